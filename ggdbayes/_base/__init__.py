@@ -1,0 +1,1 @@
+"""Input checks, errors, display and progress. Nothing here knows of a classifier's fit."""

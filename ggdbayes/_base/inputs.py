@@ -1,0 +1,185 @@
+"""Checks made once, at the public boundary. The code behind them takes clean arrays."""
+
+import math
+import numbers
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ggdbayes._base.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A finite float64 matrix: a NumPy array or a canonical ``scipy.sparse.csr_array``."""
+
+
+def is_frame(X: Any) -> bool:
+    """Whether X is a pandas data frame. Does not import pandas, which is slow to load."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(X, pandas.DataFrame)
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """The column names of a data frame, or None for a matrix."""
+    return tuple(str(name) for name in X.columns) if is_frame(X) else None
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    """Names for the columns of a matrix that has none."""
+    return tuple(f"x{j}" for j in range(count))
+
+
+def preview(values: Sequence[Any] | Array, most: int = 5) -> str:
+    """The first few values, quoted, for a one-line message."""
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values[:most]]
+    return ", ".join(shown) + (f" and {len(values) - most} more" if len(values) > most else "")
+
+
+def check_matrix(X: Any, *, columns: int | None = None) -> Matrix:
+    """X as a `Matrix`. The result may share memory with X, so never write to it."""
+    names = column_names(X)
+    matrix = _as_sparse(X) if sparse.issparse(X) else _as_dense(X)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"X must be a table of rows by features, but its shape is {matrix.shape}; "
+            "for a single feature use X.reshape(-1, 1)"
+        )
+    if 0 in matrix.shape:
+        raise InputError(f"X has shape {matrix.shape}; give at least one row and one feature")
+    if columns is not None and matrix.shape[1] != columns:
+        raise InputError(
+            f"X has {matrix.shape[1]} features but {columns} are expected; "
+            "give the columns that the model was fitted on"
+        )
+    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+        cells = sparse.coo_array(matrix)
+        at = np.flatnonzero(~np.isfinite(cells.data))[0]
+        column = repr(names[cells.col[at]]) if names else cells.col[at]
+        raise InputError(
+            f"X holds {'NaN' if np.isnan(cells.data[at]) else 'infinity'} at row "
+            f"{cells.row[at]}, column {column}; drop the row or fill in a finite value"
+        )
+    return matrix
+
+
+def _as_sparse(X: Any) -> Matrix:
+    if X.dtype.kind == "c":
+        raise InputError("X holds complex numbers; give real features")
+    matrix = sparse.csr_array(X, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _as_dense(X: Any) -> Array:
+    try:
+        values = X.to_numpy(dtype=np.float64, na_value=np.nan) if is_frame(X) else np.asarray(X)
+        if values.dtype.kind == "c":
+            raise ValueError("it holds complex numbers")
+        return values.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X must be a rectangular table of real numbers ({error}); encode text columns "
+            "first, or give a data frame to analyze or certify, which encode it"
+        ) from None
+
+
+def _label_vector(y: Any, rows: int) -> Array:
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(f"y has shape {labels.shape}; give one label for each row of X")
+    if len(labels) != rows:
+        raise InputError(f"X has {rows} rows but y has {len(labels)} labels; give one for each row")
+    if labels.dtype.kind == "O":
+        usable = (str, numbers.Real, np.bool_)
+        missing = np.array([not isinstance(v, usable) or v != v for v in labels])
+    else:
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(rows, bool)
+    if missing.any():
+        raise InputError(
+            f"y is missing, NaN or infinite at row {missing.argmax()}; drop rows without a label"
+        )
+    return labels
+
+
+def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
+    """Two-class labels as ``(signs, classes)``: ``classes[1]``, the greater, has sign +1."""
+    labels = _label_vector(y, rows)
+    try:
+        classes = np.unique(labels)
+    except TypeError:
+        raise InputError("y mixes text and numbers; give labels of one type") from None
+    if len(classes) == 1:
+        raise InputError(f"y has only one class ({preview(classes)}); give rows of two classes")
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes)} classes ({preview(classes)}) but two are needed; "
+            "set one class against the rest"
+        )
+    signs = np.where(labels == classes[1], 1.0, -1.0)
+    return signs, np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
+
+
+def check_signs(y: Any, rows: int) -> Array:
+    """Labels coded −1/+1 or 0/1, possibly of one class, as −1.0/+1.0."""
+    labels = _label_vector(y, rows)
+    found = set(labels.tolist())
+    if not (found <= {-1, 1} or found <= {0, 1}):
+        raise InputError(
+            f"y holds {preview(sorted(found, key=str))}; code it as -1 and +1, or as 0 and 1"
+        )
+    return np.where(labels == 1, 1.0, -1.0)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    ends: str = "()",
+) -> float:
+    """A real number in an interval, whose brackets `ends` gives as in "(]"."""
+    interval = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
+    scalar = np.asarray(value)
+    if scalar.ndim or scalar.dtype.kind not in "iuf":
+        raise InputError(f"{name} must be a number in {interval}, not {value!r}")
+    number = float(scalar)
+    above = number >= low if ends[0] == "[" else number > low
+    below = number <= high if ends[1] == "]" else number < high
+    if not (above and below):
+        raise InputError(f"{name} must be in {interval}, not {number:g}")
+    return number
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """A whole number that is at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def check_seed(seed: Any) -> int:
+    """A seed that both NumPy and JAX accept."""
+    if check_count("seed", seed, 0) >= 2**32:
+        raise InputError(f"seed must be below 2**32, not {seed}")
+    return int(seed)
+
+
+def check_delta(delta: Any) -> float:
+    """The probability with which a bound may fail."""
+    return check_number("delta", delta, 0, 1, ends="(]")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """One of a few named options."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

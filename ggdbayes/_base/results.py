@@ -1,0 +1,71 @@
+"""How results show themselves in a terminal and in a notebook."""
+
+import html
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCREEN_WIDTH = 100
+MOST_ROWS = 20  # Longer tables are cut in the middle; to_frame() has every row.
+
+
+def wrap(text: str, indent: str = "") -> str:
+    """Text folded to the screen's width, keeping its own line breaks."""
+    return "\n".join(
+        textwrap.fill(line, SCREEN_WIDTH, initial_indent=indent, subsequent_indent=indent)
+        for line in text.splitlines()
+    )
+
+
+def _table_options(frame: "pd.DataFrame") -> dict[str, Any]:
+    import pandas as pd
+
+    return {
+        "index": not isinstance(frame.index, pd.RangeIndex),
+        "max_rows": MOST_ROWS,
+        "float_format": "{:.4g}".format,
+        "na_rep": "",
+    }
+
+
+def table_text(frame: "pd.DataFrame") -> str:
+    """A data frame as plain text."""
+    return "" if frame.empty else str(frame.to_string(**_table_options(frame)))
+
+
+def table_html(frame: "pd.DataFrame") -> str:
+    """A data frame as HTML, with users' text escaped and kept from MathJax."""
+    if frame.empty:
+        return ""
+    classes = "tex2jax_ignore mathjax_ignore"
+    return str(frame.to_html(escape=True, border=0, classes=classes, **_table_options(frame)))
+
+
+def text_html(text: str) -> str:
+    """Each line of text as an escaped paragraph."""
+    return "".join(
+        f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>'
+        for line in text.splitlines()
+    )
+
+
+class Result:
+    """A sentence or two above a tidy table.
+
+    Subclasses are ``@dataclass(frozen=True, eq=False, repr=False)``.
+    """
+
+    def _headline(self) -> str:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The result as a tidy data frame."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{wrap(self._headline())}\n{table_text(self.to_frame())}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return f"<div>{text_html(self._headline())}{table_html(self.to_frame())}</div>"

@@ -1,0 +1,1 @@
+"""Risk certificates: their search, their arithmetic and their files."""

@@ -1,0 +1,1 @@
+"""The generalised Gaussian distribution and its special functions."""

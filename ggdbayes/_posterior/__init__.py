@@ -1,0 +1,1 @@
+"""The Bayesian posterior: the NumPyro model, the sampler and the ArviZ adapter."""

@@ -1,0 +1,1 @@
+"""The terms of the PAC-Bayes bound: risk, KL and their arithmetic."""

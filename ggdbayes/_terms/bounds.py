@@ -1,0 +1,97 @@
+"""The arithmetic of bounds. Every function here rounds towards the safe side."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.inputs import check_count, check_delta, check_number
+
+# Relative slack on a budget of nats. It is thousands of times the rounding error of the sums
+# that are compared with it, and far below any digit that is reported.
+ROUNDING = 1e-12
+
+
+def _log_excess(x: float) -> float:
+    """x − ln(1 + x), by its series where the two terms would cancel."""
+    if abs(x) < 0.01:
+        return sum((-x) ** k / k for k in range(10, 1, -1))
+    return x - math.log1p(x)
+
+
+def _bernoulli_kl(p: float, u: float) -> float:
+    """kl(p‖u) for p ≤ u < 1, free of cancellation when u is near p."""
+    if p == 0:
+        return -math.log1p(-u)
+    gap = u - p
+    if gap < 0.5 * min(p, 1 - p):
+        return p * _log_excess(gap / p) + (1 - p) * _log_excess(-gap / (1 - p))
+    return p * (math.log(p) - math.log(u)) + (1 - p) * (math.log1p(-p) - math.log1p(-u))
+
+
+def kl_inverse(p: float, c: float) -> float:
+    """The largest u with kl(p‖u) ≤ c, rounded up.
+
+    kl(p‖u) = p·ln(p/u) + (1 − p)·ln((1 − p)/(1 − u)) is the KL between two coins.
+    """
+    p = check_number("p", p, 0, 1, ends="[]")
+    c = check_number("c", c, 0, math.inf, ends="[]")
+    if c == 0:
+        return p
+    low, high = p, 1.0
+    while low < (middle := (low + high) / 2) < high:
+        if _bernoulli_kl(p, middle) > c * (1 + ROUNDING):
+            high = middle
+        else:
+            low = middle
+    return high
+
+
+def confidence_nats(n: int, delta: float, *, maurer: bool = False) -> float:
+    """ln((n + 1)/δ) as in eq. (2), or Maurer's smaller ln(2√n/δ)."""
+    return math.log(2 * math.sqrt(n) if maurer else n + 1) - math.log(delta)
+
+
+def pac_bayes_bound(error: float, kl: float, n: int, *, delta: float = 0.05) -> float:
+    """Eq. (2): the largest u with kl(error‖u) ≤ (kl + ln((n + 1)/δ))/n.
+
+    It bounds the Gibbs risk with probability 1 − δ, provided that `error` and `kl` are exact
+    or too high, and that the prior was fixed before the n rows were seen. Eq. (3) is not such
+    an `error`. For a prior chosen among K, pass ``delta / K``.
+    """
+    error = check_number("error", error, 0, 1, ends="[]")
+    kl = check_number("kl", kl, 0, math.inf, ends="[]")
+    n = check_count("n", n)
+    return kl_inverse(error, (kl + confidence_nats(n, check_delta(delta))) / n)
+
+
+def binomial_inverse(errors: int, n: int, log_delta: float) -> float:
+    """The largest u with ln P(Binomial(n, u) ≤ errors) ≥ log_delta, rounded up.
+
+    Works in logarithms throughout, because an Occam bound's δ can be below 1e-308.
+    """
+    if errors >= n:
+        return 1.0
+    counts = np.arange(errors + 1)
+    log_choose = -math.log(n + 1) - special.betaln(counts + 1, n - counts + 1)
+    # Each term below is a difference of numbers as large as n·ln n, so its error scales so.
+    target = log_delta - ROUNDING * abs(log_delta) - 1e-14 * n * math.log(n + 1)
+    low, high = 0.0, 1.0
+    while high - low > 1e-13 * high and low < (middle := (low + high) / 2) < high:
+        terms = log_choose + counts * math.log(middle) + (n - counts) * math.log1p(-middle)
+        top = terms.max()
+        if top + math.log(np.exp(terms - top).sum()) < target:
+            high = middle
+        else:
+            low = middle
+    return high
+
+
+def binomial_bound(errors: int, n: int, *, delta: float = 0.05) -> float:
+    """Binomial tail inversion (Clopper–Pearson), rounded up.
+
+    With probability 1 − δ it bounds the rate behind `errors` failures in n independent trials.
+    """
+    n = check_count("n", n)
+    check_number("errors", check_count("errors", errors, 0), 0, n, ends="[]")
+    return binomial_inverse(int(errors), n, math.log(check_delta(delta)))

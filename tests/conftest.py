@@ -1,0 +1,29 @@
+import os
+
+# Two test workers share two cores; BLAS threads on top of them only fight.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def toy():
+    """Four separable rows of one feature, small enough for quadrature."""
+    return np.array([[-2.0], [-1.0], [1.0], [2.0]]), np.array([-1, -1, 1, 1])
+
+
+@pytest.fixture(scope="session")
+def wdbc():
+    """The breast-cancer data that scikit-learn ships, standardised, with 0/1 labels."""
+    from sklearn.datasets import load_breast_cancer
+
+    X, y = load_breast_cancer(return_X_y=True)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    X.flags.writeable = False
+    return X, y
