@@ -1,4 +1,4 @@
-"""The arithmetic of bounds. Every function here rounds towards the safe side."""
+"""The arithmetic of bounds. Whatever is called a bound here is rounded towards the safe side."""
 
 import math
 
@@ -45,6 +45,21 @@ def kl_inverse(p: float, c: float) -> float:
         else:
             low = middle
     return high
+
+
+def kl_inverse_estimate(p: float, c: float) -> float:
+    """`kl_inverse` by Newton's method, for c > 0: quick, for searches, and not rounded up."""
+    p = min(max(p, 1e-300), 1 - 1e-12)
+    entropy = -p * math.log(p) - (1 - p) * math.log1p(-p)
+    # In v = −ln(1 − u) the KL is convex, and this start lies above the root.
+    v = (c + entropy) / (1 - p)
+    for _ in range(60):
+        u = -math.expm1(-v)
+        step = ((1 - p) * v - p * math.log(u) - entropy - c) / max(1 - p / u, 1e-300)
+        v -= step
+        if abs(step) < 1e-10 * v:
+            break
+    return -math.expm1(-v)
 
 
 def confidence_nats(n: int, delta: float, *, maurer: bool = False) -> float:
