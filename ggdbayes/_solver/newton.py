@@ -1,0 +1,162 @@
+"""Damped Newton steps that keep each weight on its side of zero, or set it to exactly zero."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ggdbayes._base.inputs import Array
+from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.systems import Factorised, Iterated, newton_system
+
+# At q = 1 a step admits this many new weights, or as many as are in use if that is more.
+LEAST_ENTRANTS = 10
+# Levenberg-Marquardt damping, as a share of the Hessian's diagonal. It falls tenfold after a
+# full step and rises after a short one; the floor keeps collinear columns factorisable.
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-12, 1e12
+# Re-solves within one step, each pinning at zero the weights that the last sent across it.
+MOST_PINNING_ROUNDS = 6
+# A step is halved at most this often before more damping is tried instead.
+MOST_HALVINGS = 8
+# Armijo's share of the predicted fall, and the relative rise that rounding can fake.
+SUFFICIENT_FALL, ROUNDING = 1e-4, 1e-14
+# From this q on, the penalty is smooth enough at zero for a step to pass through it.
+SMOOTH_Q = 1.5
+# Caps the penalty's curvature, which is infinite at zero for q < 2.
+MOST_CURVATURE = 1e100
+
+
+class Point(NamedTuple):
+    """Weights, their objective, and whether the work that found them ran to its end."""
+
+    w: Array
+    objective: float
+    converged: bool
+
+
+def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
+    """Go downhill from w to a stationary point. For q < 1, zero weights stay zero.
+
+    The residual is max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and c_j its convex
+    curvature in w_j: the root of twice the share of F that a Newton step in one weight would
+    remove. It does not depend on the units of the features or of the sample weights.
+    """
+    w = w.copy()
+    index = problem.in_use(w) if problem.q < 1 else np.arange(len(w))
+    block = problem.restrict(index) if problem.q < 1 else problem
+    margins = block.margins(w[index])
+    value = block.loss(margins) + block.penalty(w[index])
+    damping = FIRST_DAMPING
+    for _ in range(max_iter):
+        if problem.q == 1:
+            pull, curvature = problem.derivatives(margins)
+            previous, index = index, _working_set(problem, w, pull)
+            if not np.array_equal(previous, index):
+                block = problem.restrict(index)
+            pull = pull[index]
+        else:
+            if problem.q < 1 and len(kept := block.in_use(w[index])) < len(index):
+                block, index = block.restrict(kept), index[kept]
+            pull, curvature = block.derivatives(margins)
+        if not len(index):
+            return Point(w, value, True)
+        model = _Model(block, w[index], pull, newton_system(block, curvature))
+        residual = model.residual(value)
+        if residual <= tol:
+            return Point(w, value, True)
+        while not (moved := model.advance(margins, value, damping, residual)):
+            damping *= 100
+            if damping > MOST_DAMPING:
+                return Point(w, value, False)
+        w[index], margins, value, length = moved
+        damping = max(damping / 10, LEAST_DAMPING) if length == 1 else damping * 4 / length
+        damping = min(damping, MOST_DAMPING)
+    return Point(w, value, False)
+
+
+def _working_set(problem: Problem, w: Array, pull: Array) -> Array:
+    """The weights in use, and the zero ones whose pull most exceeds their price."""
+    used = problem.in_use(w)
+    wanted = np.abs(pull) > problem.prices
+    wanted[used] = False
+    entrants = wanted.nonzero()[0]
+    room = max(LEAST_ENTRANTS, len(used))
+    if len(entrants) > room:
+        ratio = problem.prices[entrants] / np.abs(pull[entrants])
+        entrants = entrants[ratio.argpartition(room)[:room]]
+    return np.sort(np.concatenate([used, entrants]))
+
+
+class _Model:
+    """The objective to second order around w, within one orthant."""
+
+    def __init__(
+        self, block: Problem, w: Array, pull: Array, system: Factorised | Iterated
+    ) -> None:
+        self.block, self.w, self.system = block, w, system
+        q, penalised = block.q, block.prices > 0
+        self.sides = np.sign(np.where(w == 0, pull, w)) * penalised
+        sizes = np.where(penalised, np.abs(w), 1.0)
+        force = q * block.prices * sizes ** (q - 1)
+        self.slope = self.sides * force - pull
+        if q < 1:
+            self.bend = (q - 1) * force / sizes
+        elif q == 1:
+            self.bend = np.zeros(len(w))
+        else:
+            self.bend = _secant_curvature(block, w, pull, self.slope)
+        if q >= SMOOTH_Q:
+            self.sides = np.zeros(len(w))
+
+    def residual(self, value: float) -> float:
+        """The residual that `descend` defines."""
+        curvature = self.system.diagonal + np.maximum(self.bend, 0)
+        return float((np.abs(self.slope) / np.sqrt(curvature)).max()) / math.sqrt(value or 1.0)
+
+    def advance(
+        self, margins: Array, value: float, damping: float, residual: float
+    ) -> tuple[Array, Array, float, float] | None:
+        """New weights, margins and objective, and the step's length; None if no step helps."""
+        shift = damping * self.system.diagonal
+        accuracy = min(0.1, math.sqrt(residual))
+        step = self._step(shift + self.bend, accuracy)
+        if step is None and self.block.q < 1:
+            # Without the concave term this is a step of reweighted L1, whose model is convex.
+            step = self._step(shift, accuracy)
+        if step is None or not (fall := -float(self.slope @ step)) > 0:
+            return None
+        change = self.block.transpose @ step
+        for halvings in range(MOST_HALVINGS):
+            length = 0.5**halvings
+            w, moved = self.w + length * step, margins + length * change
+            trial = self.block.loss(moved) + self.block.penalty(w)
+            if trial <= value * (1 + ROUNDING) - SUFFICIENT_FALL * length * fall:
+                return w, moved, trial, length
+        return None
+
+    def _step(self, shift: Array, accuracy: float) -> Array | None:
+        step, free = np.zeros(len(self.w)), np.ones(len(self.w), dtype=bool)
+        for _ in range(MOST_PINNING_ROUNDS):
+            solved = self.system.solve(shift, self.slope, step, free, accuracy)
+            if solved is None:
+                return None
+            crossed = self.sides * (self.w + solved) < 0
+            if not crossed.any():
+                return solved
+            step = np.where(crossed, -self.w, solved)
+            free &= ~crossed
+        return step
+
+
+def _secant_curvature(block: Problem, w: Array, pull: Array, slope: Array) -> Array:
+    """For q > 1, the penalty's mean curvature from w to where its slope would balance the pull.
+
+    The curvature at w itself is infinite at zero and misleading near it.
+    """
+    q, prices = block.q, block.prices
+    with np.errstate(all="ignore"):
+        gap = w - np.sign(pull) * (np.abs(pull) / (q * prices)) ** (1 / (q - 1))
+        tangent = q * (q - 1) * prices * np.abs(w) ** (q - 2)
+        apart = np.abs(gap) > math.sqrt(ROUNDING) * np.abs(w)
+        bend = np.where(apart, np.abs(slope / gap), tangent)
+    return np.where(prices > 0, np.minimum(bend, MOST_CURVATURE), 0.0)

@@ -1,0 +1,112 @@
+"""The objective of eq. (1), on clean and well-scaled arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ggdbayes._base.inputs import Array, Matrix
+
+# BLAS beats SciPy's sparse products on a working set once this share of its cells is filled,
+DENSE_SHARE = 0.1
+# and on any with this few cells, where SciPy's fixed costs outweigh the arithmetic.
+DENSE_CELLS = 30_000
+
+
+def log_loss(margins: Array) -> Array:
+    """ln(1 + exp(−z)), several times faster than ``numpy.logaddexp``."""
+    return np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
+
+
+def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
+    """Minus the first derivative of `log_loss`, and the second."""
+    odds = np.exp(-np.abs(margins))
+    likelier = 1 / (1 + odds)
+    rarer = odds * likelier
+    return np.where(margins > 0, rarer, likelier), rarer * likelier
+
+
+def scale_cells(A: Matrix, factors: Array) -> Matrix:
+    """``A * factors``, one factor for each column of A, keeping CSR as CSR."""
+    if sparse.issparse(A):
+        return sparse.csr_array((A.data * factors[A.indices], A.indices, A.indptr), shape=A.shape)
+    return A * factors
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise Σ_i counts_i·ln(1 + exp(−(w @ A)_i)) + Σ_j prices_j·|w_j|^q over w.
+
+    A has one row for each weight and one column for each observation, holds label times
+    feature, and has no entry beyond ±1. An intercept is a weight whose price is 0.
+    """
+
+    A: Matrix
+    counts: Array
+    prices: Array
+    q: float
+
+    @cached_property
+    def transpose(self) -> Matrix:
+        """``A.T``, which SciPy is slow to make anew for each product."""
+        return self.A.T
+
+    @cached_property
+    def squares(self) -> Matrix:
+        """A with each entry squared."""
+        if sparse.issparse(self.A):
+            parts = (self.A.data**2, self.A.indices, self.A.indptr)
+            return sparse.csr_array(parts, shape=self.A.shape)
+        return self.A**2
+
+    def margins(self, w: Array) -> Array:
+        """Label times score, for each observation."""
+        support = w.nonzero()[0]
+        if isinstance(self.A, np.ndarray) and 4 * len(support) < len(w):
+            return w[support] @ self.A[support]
+        return self.transpose @ w
+
+    def loss(self, margins: Array) -> float:
+        """The weighted sum of log losses."""
+        return float(self.counts @ log_loss(margins))
+
+    def penalty(self, w: Array) -> float:
+        """Σ_j prices_j·|w_j|^q."""
+        support = w.nonzero()[0]
+        return float(self.prices[support] @ np.abs(w[support]) ** self.q)
+
+    def objective(self, w: Array) -> float:
+        """Loss plus penalty."""
+        return self.loss(self.margins(w)) + self.penalty(w)
+
+    def derivatives(self, margins: Array) -> tuple[Array, Array]:
+        """Minus the loss's gradient in w, and its curvature in each margin."""
+        misfit, curvature = log_loss_derivatives(margins)
+        return self.A @ (self.counts * misfit), self.counts * curvature
+
+    def hessian(self, curvature: Array) -> Array:
+        """The loss's Hessian in w, dense, so only for a problem with few weights."""
+        if sparse.issparse(self.A):
+            return (scale_cells(self.A, curvature) @ self.transpose).toarray()
+        root = self.A * np.sqrt(curvature)
+        return root @ root.T
+
+    def in_use(self, w: Array) -> Array:
+        """The indices of the weights that are non-zero or unpenalised."""
+        return ((w != 0) | (self.prices == 0)).nonzero()[0]
+
+    def restrict(self, index: Array) -> "Problem":
+        """The problem with every weight outside `index` held at zero."""
+        block = self.A[index]
+        if sparse.issparse(block):
+            cells = block.shape[0] * block.shape[1]
+            if cells <= DENSE_CELLS or block.nnz >= DENSE_SHARE * cells:
+                block = block.toarray()
+        return Problem(block, self.counts, self.prices[index], self.q)
+
+    def reprice(self, prices: Array, q: float) -> "Problem":
+        """The same data under another penalty, sharing what has been computed from them."""
+        other = replace(self, prices=prices, q=q)
+        vars(other).update({k: v for k, v in vars(self).items() if k not in vars(other)})
+        return other

@@ -1,0 +1,88 @@
+"""Newton's linear system on a working set: factorised when small, iterated when large."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dposv
+
+from ggdbayes._base.inputs import Array
+from ggdbayes._solver.problem import Problem
+
+# Beyond this many weights, conjugate gradients cost less than a Hessian and its factors.
+MOST_FACTORISED_DENSE = 400
+MOST_FACTORISED_SPARSE = 120
+# A truncated solve still gives a descent direction, so the cap costs only outer steps.
+MOST_CG_STEPS = 250
+# The diagonal's floor, for a weight all of whose observations are fitted to rounding.
+LEAST_CURVATURE = 1e-100
+
+
+class Factorised:
+    """The loss's Hessian H, held as a matrix."""
+
+    def __init__(self, block: Problem, curvature: Array) -> None:
+        self.matrix = block.hessian(curvature)
+        self.diagonal = self.matrix.diagonal() + LEAST_CURVATURE
+
+    def solve(
+        self, shift: Array, slope: Array, step: Array, free: Array, accuracy: float
+    ) -> Array | None:
+        """Minimise slope·d + d·(H + diag(shift))·d/2 over d[free], the rest of d being `step`.
+
+        None if the model is not convex there.
+        """
+        index = free.nonzero()[0]
+        step = np.where(free, 0.0, step)
+        if len(index):
+            rows = self.matrix.take(index, axis=0)
+            system = rows.take(index, axis=1)
+            system.flat[:: len(index) + 1] += shift[index]
+            target = -slope[index] - rows @ step
+            _, step[index], failed = dposv(system.T, target, lower=True, overwrite_a=True)
+            if failed:
+                return None
+        return step
+
+
+class Iterated:
+    """The loss's Hessian H, known only through products with the data."""
+
+    def __init__(self, block: Problem, curvature: Array) -> None:
+        self.block, self.curvature = block, curvature
+        self.diagonal = block.squares @ curvature + LEAST_CURVATURE
+
+    def solve(
+        self, shift: Array, slope: Array, step: Array, free: Array, accuracy: float
+    ) -> Array | None:
+        """As `Factorised.solve`, to a relative `accuracy`, by conjugate gradients from `step`.
+
+        SciPy's routine does not report negative curvature, which a concave penalty can cause.
+        """
+        A, transpose = self.block.A, self.block.transpose
+
+        def times(vector: Array) -> Array:
+            return A @ (self.curvature * (transpose @ vector)) + shift * vector
+
+        preconditioner = free / (self.diagonal + np.maximum(shift, 0))
+        goal = accuracy**2 * (preconditioner @ slope**2)
+        residual = -slope - times(step) if step.any() else -slope
+        direction = preconditioner * residual
+        size = residual @ direction
+        for _ in range(MOST_CG_STEPS):
+            if size <= goal:
+                break
+            image = times(direction)
+            bend = direction @ image
+            if bend <= 0:
+                return None
+            step = step + size / bend * direction
+            residual -= size / bend * image
+            scaled = preconditioner * residual
+            size, previous = residual @ scaled, size
+            direction = scaled + size / previous * direction
+        return step
+
+
+def newton_system(block: Problem, curvature: Array) -> Factorised | Iterated:
+    """The cheaper form of the loss's Hessian on this working set."""
+    most = MOST_FACTORISED_SPARSE if sparse.issparse(block.A) else MOST_FACTORISED_DENSE
+    return (Factorised if len(block.prices) <= most else Iterated)(block, curvature)
