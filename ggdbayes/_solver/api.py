@@ -82,6 +82,7 @@ def fit_map(
         intercept=intercept,
         objective=point.objective,
         converged=point.converged,
+        n_iter=point.steps,
         q=q,
         lam=lam,
         classes=classes,
@@ -117,7 +118,7 @@ def fit_path(
             penalised weight. For q > 1 no weight is ever zero, and they start where the penalty
             keeps every feature's effect on the log odds below about 0.01.
         n_lams: The length of the default grid.
-        lam_ratio: The default grid's last lam over its first. For q > 1 it is raised to the power q.
+        lam_ratio: The default grid's last lam over its first. For q > 1 its qth power is used.
         max_features: Stop at the first fit with more non-zero weights, and leave that fit out.
         progress: Whether to show progress on standard error when the work is long.
 
@@ -129,25 +130,24 @@ def fit_path(
     """
     q = check_q(q)
     limits = _check_limits(max_iter, tol)
-    n_lams, lam_ratio = check_count("n_lams", n_lams), check_number("lam_ratio", lam_ratio, 0, 1)
+    shares = lam_shares(q, n_lams, lam_ratio)
     most = np.inf if max_features is None else check_count("max_features", max_features, 0)
     design, classes = _prepare(X, y, q, fit_intercept, sample_weight, penalty_weights)
     start: Array | None = None
     if lams is None:
         first, start = entry_lam(design, q, *limits)
-        grid = first * np.geomspace(1, lam_ratio ** max(q, 1), n_lams)
+        grid = first * shares
     else:
         grid = check_lams(lams)
 
-    coef, (intercept, objective) = (
-        np.zeros((len(grid), len(design.scales))),
-        np.zeros((2, len(grid))),
-    )
-    converged, done = np.zeros(len(grid), dtype=bool), 0
+    coef, intercept = np.zeros((len(grid), len(design.scales))), np.zeros(len(grid))
+    objective, converged, n_iter = (np.zeros(len(grid), kind) for kind in (float, bool, int))
+    done = 0
     with track(f"Path at q = {q:g}", len(grid), show=progress) as advance:
         for lam in grid:
-            start, objective[done], converged[done] = solve(design, q, lam, start, *limits)
-            coef[done], intercept[done] = design.to_caller(start)
+            point = solve(design, q, lam, start, *limits)
+            start, objective[done], converged[done], n_iter[done] = point
+            coef[done], intercept[done] = design.to_caller(point.w)
             if np.count_nonzero(coef[done]) > most:
                 break
             done += 1
@@ -160,10 +160,17 @@ def fit_path(
         intercept=intercept[:done],
         objective=objective[:done],
         converged=converged[:done],
+        n_iter=n_iter[:done],
         q=q,
         classes=classes,
         _names=column_names(X),
     )
+
+
+def lam_shares(q: float, n_lams: Any, lam_ratio: Any) -> Array:
+    """The default grid of lam, as shares of its first value."""
+    last = check_number("lam_ratio", lam_ratio, 0, 1) ** max(q, 1)
+    return np.geomspace(1, last, check_count("n_lams", n_lams))
 
 
 def check_q(q: Any) -> float:

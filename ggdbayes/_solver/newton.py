@@ -27,11 +27,12 @@ MOST_CURVATURE = 1e100
 
 
 class Point(NamedTuple):
-    """Weights, their objective, and whether the work that found them ran to its end."""
+    """Weights, their objective, whether the work ran to its end, and its Newton iterations."""
 
     w: Array
     objective: float
     converged: bool
+    steps: int
 
 
 def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
@@ -47,7 +48,7 @@ def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
     margins = block.margins(w[index])
     value = block.loss(margins) + block.penalty(w[index])
     damping = FIRST_DAMPING
-    for _ in range(max_iter):
+    for steps in range(1, max_iter + 1):
         if problem.q == 1:
             pull, curvature = problem.derivatives(margins)
             previous, index = index, _working_set(problem, w, pull)
@@ -59,19 +60,19 @@ def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
                 block, index = block.restrict(kept), index[kept]
             pull, curvature = block.derivatives(margins)
         if not len(index):
-            return Point(w, value, True)
+            return Point(w, value, True, steps)
         model = _Model(block, w[index], pull, newton_system(block, curvature))
         residual = model.residual(value)
         if residual <= tol:
-            return Point(w, value, True)
+            return Point(w, value, True, steps)
         while not (moved := model.advance(margins, value, damping, residual)):
             damping *= 100
             if damping > MOST_DAMPING:
-                return Point(w, value, False)
+                return Point(w, value, False, steps)
         w[index], margins, value, length = moved
         damping = max(damping / 10, LEAST_DAMPING) if length == 1 else damping * 4 / length
         damping = min(damping, MOST_DAMPING)
-    return Point(w, value, False)
+    return Point(w, value, False, max_iter)
 
 
 def _working_set(problem: Problem, w: Array, pull: Array) -> Array:

@@ -43,6 +43,7 @@ class MapFit(_Labelled):
         intercept: The unpenalised intercept, or 0.0 if none was fitted.
         objective: The sum of log losses plus the penalty, at these weights.
         converged: Whether the stopping rule of `fit_map` was met.
+        n_iter: The Newton iterations taken, over all starts and moves.
         q, lam: The penalty's exponent and strength.
         classes: The two labels, sorted. A positive score predicts ``classes[1]``.
         feature_names: One name for each weight.
@@ -51,6 +52,7 @@ class MapFit(_Labelled):
     intercept: float
     objective: float
     converged: bool
+    n_iter: int
     lam: float
 
     def decision_function(self, X: Any) -> Array:
@@ -96,7 +98,7 @@ class MapPath(_Labelled):
     Attributes:
         lams: The penalty strengths, largest first.
         coef: The weights, as (lam, feature).
-        intercept, objective, converged: As in `MapFit`, one for each lam.
+        intercept, objective, converged, n_iter: As in `MapFit`, one for each lam.
         q, classes, feature_names: As in `MapFit`.
     """
 
@@ -104,6 +106,7 @@ class MapPath(_Labelled):
     intercept: Array
     objective: Array
     converged: Array
+    n_iter: Array
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -115,6 +118,7 @@ class MapPath(_Labelled):
             intercept=float(self.intercept[i]),
             objective=float(self.objective[i]),
             converged=bool(self.converged[i]),
+            n_iter=int(self.n_iter[i]),
             q=self.q,
             lam=float(self.lams[i]),
             classes=self.classes,

@@ -1,0 +1,177 @@
+"""Moves that add, drop or swap a feature while the other weights adjust.
+
+A quadratic model of the loss ranks every such move in closed form. The model only proposes:
+a move is taken when it lowers the true objective.
+"""
+
+import numpy as np
+
+from ggdbayes._base.inputs import Array
+from ggdbayes._base.matrices import dense
+from ggdbayes._solver.newton import Point
+from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives, scale_cells
+
+# The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
+LARGEST_SUPPORT = 400
+# Zero weights that may enter in one round: those nearest to paying on their own.
+CANDIDATES = 60
+# Proposals are scored until they fill this many cells, and always at least the fewest.
+SCORED_CELLS, FEWEST_SCORED, MOST_SCORED = 300_000, 4, 100
+# When none pays as proposed, the best are refitted, until they fill this many cells.
+REFITTED_CELLS, MOST_REFITTED = 150_000, 24
+REFIT_STEPS = 4  # Enough for Newton's method to tell a better support from a worse.
+RIDGE = 1e-9  # A share of the Hessian's diagonal, which keeps collinear supports invertible.
+LEAST_CURVATURE = 1e-30  # For a weight all of whose observations are fitted to rounding.
+# A swap is proposed only if the leaver raises the newcomer's curvature by this share.
+RELATED = 0.01
+SIZE_ITERATIONS = 4  # The size of an entering weight need only be roughly right.
+
+
+def exchange(problem: Problem, point: Point, least_gain: float) -> Array | None:
+    """Weights that are better by more than `least_gain`, if a promising move finds some."""
+    used = problem.in_use(point.w)
+    if len(used) > LARGEST_SUPPORT:
+        return None
+    margins = problem.margins(point.w)
+    pull, curvature = problem.derivatives(margins)
+    diagonal = problem.squares @ curvature + LEAST_CURVATURE
+    index = np.concatenate([used, _candidates(problem, used, pull, diagonal)])
+    if not problem.prices[index].any():
+        return None
+    block, w = problem.restrict(index), point.w[index]
+    count = min(MOST_SCORED, max(FEWEST_SCORED, SCORED_CELLS // len(margins)))
+    trials = _propose(block, w, len(used), pull[index], curvature, diagonal[index], count)
+
+    goal = point.objective - least_gain
+    values = _objectives(block, trials @ block.A, trials, block.prices)
+    if not (values < goal).any():
+        count = min(MOST_REFITTED, REFITTED_CELLS // (len(margins) * (len(used) + 1)))
+        if not count:
+            return None
+        trials, values = _refit(block, trials[:count], len(used) + 1)
+        if not (values < goal).any():
+            return None
+    result = np.zeros(len(point.w))
+    result[index] = _combine(block, w, trials[values.argsort()[: np.count_nonzero(values < goal)]])
+    return result
+
+
+def _candidates(problem: Problem, used: Array, pull: Array, diagonal: Array) -> Array:
+    """The zero weights that the quadratic model would admit at the highest lam."""
+    outside = np.ones(len(pull), dtype=bool)
+    outside[used] = False
+    index, q = outside.nonzero()[0], problem.q
+    if len(index) <= CANDIDATES:
+        return index
+    pull = np.abs(pull[index])
+    promise = pull * (pull / diagonal[index]) ** (1 - q) / problem.prices[index]
+    return np.sort(index[(-promise).argpartition(CANDIDATES)[:CANDIDATES]])
+
+
+def _propose(
+    block: Problem, w: Array, used: int, pull: Array, curvature: Array, diagonal: Array, count: int
+) -> Array:
+    """The weights after each of the `count` moves that the model likes best, best first.
+
+    The block's first `used` weights are the support S, and B is the inverse Hessian on it.
+    Dropping i shifts S by −w_i·B_i/B_ii and costs w_i²/(2·B_ii) − (1 − q)·price_i·|w_i|^q.
+    Giving j the value t shifts S by −t·B·H_Sj, so j's curvature is a Schur complement. The
+    tables have a row for each i and a column for each j, and a last one of each for "none".
+    """
+    q, prices = block.q, block.prices
+    cross = dense(scale_cells(block.A[:used], curvature) @ block.transpose)
+    ridge = np.diag(RIDGE * diagonal[:used] + LEAST_CURVATURE)
+    inverse = np.linalg.inv(cross[:, :used] + ridge)
+    shifts = inverse @ cross[:, used:]
+    schur = diagonal[used:] - (shifts * cross[:, used:]).sum(axis=0)
+    schur = np.maximum(schur, RIDGE * diagonal[used:])
+
+    paid = prices[:used].nonzero()[0]
+    stiffness = np.append(1 / inverse.diagonal()[paid], 0)
+    leaving, coupling = np.append(w[paid], 0), np.vstack([shifts[paid], np.zeros(len(schur))])
+    refunds = (1 - q) * np.append(prices[paid], 0) * np.abs(leaving) ** q
+    sizes, changes = np.zeros((2, len(leaving), len(schur) + 1))
+    sizes[:, :-1], changes[:, :-1] = _best_entry(
+        pull[used:] + (stiffness * leaving)[:, None] * coupling,
+        schur + stiffness[:, None] * coupling**2,
+        prices[used:],
+        q,
+    )
+    changes += (stiffness * leaving**2 / 2 - refunds)[:, None]
+    # A swap whose newcomer has nothing to do with the leaver only repeats a drop and an entry.
+    related = stiffness[:, None] * coupling**2 > RELATED * schur
+    changes[:-1, :-1][~related[:-1]] = np.inf
+    changes[-1, -1] = np.inf
+    best = changes.argsort(axis=None, kind="stable")[: min(count, np.isfinite(changes).sum())]
+    rows, columns = np.unravel_index(best, changes.shape)
+
+    trials = np.tile(w, (len(best), 1))
+    adds = (columns < len(schur)).nonzero()[0]
+    added = sizes[rows[adds], columns[adds]]
+    trials[adds, used + columns[adds]] = added
+    trials[adds, :used] -= added[:, None] * shifts.T[columns[adds]]
+    drops = (rows < len(paid)).nonzero()[0]
+    dropped = paid[rows[drops]]
+    trials[drops, :used] -= (trials[drops, dropped] * stiffness[rows[drops]])[:, None] * inverse[
+        dropped
+    ]
+    trials[drops, dropped] = 0
+    return trials
+
+
+def _best_entry(pull: Array, curvature: Array, prices: Array, q: float) -> tuple[Array, Array]:
+    """The non-zero t that minimises −pull·t + curvature·t²/2 + prices·|t|^q, and that value.
+
+    Where zero is better, t is the size at which the weight comes closest to paying.
+    """
+    free = np.abs(pull) / curvature + LEAST_CURVATURE
+    sizes, least = free, 2 * (1 - q) / (2 - q) * free
+    for _ in range(SIZE_ITERATIONS):
+        sizes = np.maximum(free - q * prices * sizes ** (q - 1) / curvature, least)
+    return np.sign(pull) * sizes, (curvature * sizes / 2 - np.abs(pull)) * sizes + prices * sizes**q
+
+
+def _objectives(block: Problem, margins: Array, weights: Array, prices: Array) -> Array:
+    return log_loss(margins) @ block.counts + (prices * np.abs(weights) ** block.q).sum(axis=1)
+
+
+def _refit(block: Problem, trials: Array, width: int) -> tuple[Array, Array]:
+    """A few reweighted Newton steps on every trial's own support at once, and the objectives."""
+    q = block.q
+    index = ((trials == 0) & (block.prices > 0)).argsort(axis=1, kind="stable")[:, :width]
+    w, prices = np.take_along_axis(trials, index, axis=1), block.prices[index]
+    A = dense(block.A[index.ravel()]).reshape(*index.shape, -1)
+    margins = (w[:, None] @ A)[:, 0]
+    values = _objectives(block, margins, w, prices)
+    lengths, diagonal = np.ones(len(w)), np.arange(index.shape[1])
+    for _ in range(REFIT_STEPS):
+        misfit, curvature = log_loss_derivatives(margins)
+        free = (w != 0) | (prices == 0)
+        force = q * prices * np.sign(w) * np.where(w == 0, 1, np.abs(w)) ** (q - 1)
+        pull = (A @ (block.counts * misfit)[:, :, None])[:, :, 0] - force
+        hessians = (A * (block.counts * curvature)[:, None]) @ A.transpose(0, 2, 1)
+        hessians *= free[:, None] & free[:, :, None]
+        hessians[:, diagonal, diagonal] *= 1 + RIDGE
+        hessians[:, diagonal, diagonal] += LEAST_CURVATURE
+        steps = np.linalg.solve(hessians, (pull * free)[:, :, None])[:, :, 0]
+        moved = w + lengths[:, None] * steps
+        moved[(moved * w < 0) & (prices > 0)] = 0
+        moved_margins = (moved[:, None] @ A)[:, 0]
+        moved_values = _objectives(block, moved_margins, moved, prices)
+        fell = moved_values < values
+        w[fell], margins[fell], values[fell] = moved[fell], moved_margins[fell], moved_values[fell]
+        lengths = np.where(fell, 1.0, lengths / 3)
+    result = np.zeros(trials.shape)
+    np.put_along_axis(result, index, w, axis=1)
+    return result, values
+
+
+def _combine(block: Problem, w: Array, trials: Array) -> Array:
+    """The first trial, plus the move of each later one that still pays on top of it."""
+    best, lowest = trials[0], block.objective(trials[0])
+    for trial in trials[1:]:
+        dropped = (w != 0) & ((trial == 0) | (best == 0))
+        both = np.where(dropped, 0, best + trial - w)
+        if (value := block.objective(both)) < lowest:
+            best, lowest = both, value
+    return best
