@@ -1,0 +1,62 @@
+"""Warm-up for NUTS, pooled over the chains: one step size and one metric for all."""
+
+import math
+
+import numpy as np
+
+from ggdbayes._base.inputs import Array
+
+# Shares of warm-up after which the metric is learnt afresh. Early windows are short, because
+# gradients show a badly scaled coordinate at once. The last quarter tunes the step size alone.
+WINDOW_ENDS = (0.03, 0.06, 0.11, 0.2, 0.38, 0.75)
+LEAST_WINDOW = 8  # Fewer draws than this, over all chains, leave the metric as it is.
+LEAST_RIDGE = 1e-4  # Keeps the covariances invertible where a window barely moved.
+# Dual averaging (Hoffman and Gelman 2014). Their γ is 0.05; a mean over chains is less noisy,
+# but a larger γ keeps the iterates near their average, so that the target is met.
+GAMMA, T0, KAPPA = 0.1, 10, 0.75
+
+
+class StepSize:
+    """Dual averaging of the log step size toward a mean acceptance probability."""
+
+    def __init__(self, start: float, target: float) -> None:
+        self.current = self.average = start
+        self._centre, self._target, self._count, self._shortfall = math.log(start), target, 0, 0.0
+
+    def update(self, acceptance: float) -> None:
+        self._count += 1
+        self._shortfall += (self._target - acceptance - self._shortfall) / (self._count + T0)
+        log_step = self._centre - math.sqrt(self._count) / GAMMA * self._shortfall
+        weight = self._count**-KAPPA
+        self.current = math.exp(log_step)
+        self.average = math.exp(weight * log_step + (1 - weight) * math.log(self.average))
+
+
+def window_ends(warmup: int) -> set[int]:
+    """The iterations after which to call `learn_root`."""
+    return {round(share * warmup) for share in WINDOW_ENDS}
+
+
+def learn_root(positions: Array, gradients: Array, dense: bool) -> Array:
+    """A square root of the inverse mass matrix: a matrix, or a vector for a diagonal one.
+
+    With C and G the covariances of draws and of gradients, the inverse mass matrix M solves
+    M·G·M = C. That minimises the Fisher divergence from a normal (Seyboldt, Carlson and
+    Carpenter), and is exact for a normal target from far fewer draws than C alone needs.
+    """
+    spread, slope = positions.std(axis=0), gradients.std(axis=0)
+    moved = (spread > 0) & (slope > 0)
+    scale = np.sqrt(np.where(moved, spread, 1) / np.where(moved, slope, 1))
+    if not dense:
+        return scale
+    count, size = positions.shape
+    ridge = max((size / count) ** 2, LEAST_RIDGE) * np.eye(size)
+    draws = np.cov(positions / scale, rowvar=False) + ridge
+    half, inverse_half = _powers(np.cov(gradients * scale, rowvar=False) + ridge, 0.5, -0.5)
+    return scale[:, None] * (inverse_half @ _powers(half @ draws @ half, 0.25)[0])
+
+
+def _powers(matrix: Array, *exponents: float) -> list[Array]:
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.maximum(values, values[-1] * np.finfo(float).eps)
+    return [(vectors * values**exponent) @ vectors.T for exponent in exponents]

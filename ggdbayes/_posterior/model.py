@@ -1,0 +1,122 @@
+"""Logistic regression with a GGD prior, as a NumPyro model."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import check_labels, check_matrix, check_number, check_signs
+from ggdbayes._distribution.ggd import GGD
+from ggdbayes._posterior.design import as_design
+from ggdbayes._posterior.reparam import GGDReparam
+
+INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
+
+
+def logistic_model(
+    X: Any,
+    y: Any = None,
+    *,
+    q: Any,
+    lam: Any,
+    fit_intercept: bool = True,
+    intercept_prior: dist.Distribution | None = None,
+) -> None:
+    """The NumPyro model of Lq logistic regression.
+
+        coef_j ~ GGD(q, lam), with density ∝ exp(−lam·|coef_j|^q)
+        y_i ~ Bernoulli(sigmoid(X_i·coef + intercept))
+
+    Its sites are "coef", "intercept" and the observed "y", with "q" and "lam" if they have priors.
+    The negative log density in coef is the objective of `fit_map`, up to a constant and the
+    intercept's prior. To run NUTS on it yourself, reparameterise "coef" with `GGDReparam`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Used as given.
+    y : labels of shape (rows,), optional
+        Any two labels; the greater is the positive class, which the site "y" codes as 1. Labels
+        of one class must be coded 0/1 or −1/+1. Leave y out to sample it.
+    q, lam : positive number, or a NumPyro distribution over one
+        The prior's shape and strength.
+    fit_intercept : bool
+        Whether there is an intercept.
+    intercept_prior : NumPyro distribution, optional
+        Normal(0, 10) unless given.
+    """
+    if not isinstance(X, jax.core.Tracer):
+        X = as_design(check_matrix(X))
+    bare_model(
+        X,
+        None if y is None else _is_positive(y, X.shape[0]),
+        check_hyperparameter("q", q),
+        check_hyperparameter("lam", lam),
+        check_intercept_prior(fit_intercept, intercept_prior),
+    )
+
+
+def bare_model(X: Any, y: Any, q: Any, lam: Any, intercept_prior: Any, mask: Any = True) -> None:
+    """`logistic_model` on checked arguments. y is 0/1; rows where `mask` is false do not count."""
+    if isinstance(q, dist.Distribution):
+        q = numpyro.sample("q", q)
+    if isinstance(lam, dist.Distribution):
+        lam = numpyro.sample("lam", lam)
+    coef = numpyro.sample("coef", GGD(q=q, lam=lam).expand(X.shape[1:]).to_event(1))
+    scores = X @ jnp.asarray(coef)
+    if intercept_prior is not None:
+        scores = scores + numpyro.sample("intercept", intercept_prior)
+    likelihood = dist.BernoulliLogits(scores, validate_args=False)
+    with numpyro.plate("row", X.shape[0]):
+        numpyro.sample("y", likelihood if mask is True else likelihood.mask(mask), obs=y)
+
+
+def normal_model(*arguments: Any) -> None:
+    """`bare_model` with "coef" sampled through the standard normal site "coef_base"."""
+    with numpyro.handlers.reparam(config={"coef": GGDReparam()}):
+        bare_model(*arguments)
+
+
+def check_hyperparameter(name: str, value: Any) -> Any:
+    """q or lam: a positive number, a traced value, or a prior over one positive number."""
+    if isinstance(value, jax.core.Tracer):
+        return value
+    if not isinstance(value, dist.Distribution):
+        return check_number(name, value, 0)
+    _check_scalar_prior(f"the prior of {name}", value)
+    least = getattr(value.support, "lower_bound", -np.inf)
+    if not isinstance(least, jax.core.Tracer) and least < 0:
+        raise InputError(
+            f"the prior of {name}, a {type(value).__name__}, allows negative values; "
+            "give one on positive numbers, such as a LogNormal or a Uniform"
+        )
+    return value
+
+
+def check_intercept_prior(fit_intercept: bool, prior: Any) -> dist.Distribution | None:
+    """The intercept's prior, or None if there is no intercept."""
+    if prior is None:
+        return dist.Normal(0.0, INTERCEPT_SD) if fit_intercept else None
+    if not fit_intercept:
+        raise InputError("intercept_prior is given but fit_intercept is false; drop one of them")
+    _check_scalar_prior("intercept_prior", prior)
+    return prior
+
+
+def _check_scalar_prior(name: str, prior: Any) -> None:
+    if not isinstance(prior, dist.Distribution) or prior.shape() or prior.support.is_discrete:
+        raise InputError(f"{name} must be a continuous NumPyro distribution over one number")
+
+
+def _is_positive(y: Any, rows: int) -> Any:
+    if isinstance(y, jax.core.Tracer):
+        labels = jnp.asarray(y)
+        return (labels > jnp.where(labels.min() < labels.max(), labels.min(), 0)).astype(int)
+    values = np.ravel(y)
+    one_class = values.size > 0 and all(values == values[0])
+    signs = check_signs(y, rows) if one_class else check_labels(y, rows)[0]
+    return (signs > 0).astype(int)

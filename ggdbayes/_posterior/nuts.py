@@ -1,0 +1,181 @@
+"""NUTS on any NumPyro model whose data are arguments, so that refits reuse compiled code."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer import init_to_feasible
+from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocity_verlet
+from numpyro.infer.util import constrain_fn, potential_energy
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Array
+from ggdbayes._posterior import adaptation
+from ggdbayes._posterior.chains import (
+    COMPILED_KEPT,
+    TRACING,
+    Chains,
+    Draws,
+    Record,
+    Settings,
+    check_draws_fit,
+    running,
+    signature,
+)
+
+MOST_DEPTH = 10  # At most 1023 gradients a move, as in Stan and NumPyro.
+EARLY_DEPTH, EARLY_SHARE = 6, 0.11  # Long paths are wasted until the metric is roughly right.
+FIRST_STEP = 0.05  # Where the search for the step size starts.
+DENSE_SIZE = 100  # Up to this many parameters, a dense metric costs next to nothing.
+
+
+class Tuning(NamedTuple):
+    """NUTS runs with unit mass on θ, where position = root·θ."""
+
+    step_size: Any
+    root: Any
+    depth: Any
+
+
+@dataclass(frozen=True)
+class NutsTransition:
+    """A `Transition` on the flat vector of a model's unconstrained latent sites."""
+
+    model: Callable[..., Any]
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    keep: tuple[str, ...] | None
+
+    def unflatten(self, position: Any) -> dict[str, Any]:
+        ends = np.cumsum([math.prod(shape) for _, shape in self.shapes])
+        return {
+            name: position[end - math.prod(shape) : end].reshape(shape)
+            for (name, shape), end in zip(self.shapes, ends, strict=True)
+        }
+
+    def __call__(
+        self, position: Any, key: Any, count: Any, tuning: Tuning, arguments: Any
+    ) -> tuple[Any, Record]:
+        root, unit = tuning.root, jnp.ones_like(position)
+
+        def moved(theta: jax.Array) -> jax.Array:
+            return position + (root @ theta if root.ndim == 2 else root * theta)
+
+        def potential(theta: jax.Array) -> jax.Array:
+            return potential_energy(self.model, arguments, {}, self.unflatten(moved(theta)))
+
+        begin, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
+
+        def move(_: Any, carry: Any) -> Any:
+            state, key, stats = carry
+            key, momentum_key, tree_key = jax.random.split(key, 3)
+            tree = build_tree(
+                leapfrog,
+                euclidean_kinetic_energy,
+                state._replace(r=jax.random.normal(momentum_key, position.shape)),
+                unit,
+                tuning.step_size,
+                tree_key,
+                max_tree_depth=(tuning.depth, MOST_DEPTH),
+            )
+            state = begin(tree.z_proposal, unit, tree.z_proposal_pe, tree.z_proposal_grad)
+            acceptance = tree.sum_accept_probs / tree.num_proposals
+            return state, key, {
+                "acceptance_rate": stats["acceptance_rate"] + acceptance / count,
+                "diverging": stats["diverging"] | tree.diverging,
+                "energy": tree.z_proposal_energy,
+                "n_steps": stats["n_steps"] + tree.num_proposals,
+                "tree_depth": jnp.maximum(stats["tree_depth"], tree.depth),
+            }  # fmt: skip
+
+        stats = dict(acceptance_rate=0.0, diverging=False, energy=0.0, n_steps=0, tree_depth=0)  # noqa: C408
+        carry = (begin(jnp.zeros_like(position), unit), key, stats)
+        state, _, stats = jax.lax.fori_loop(0, count, move, carry)
+        stats |= {"lp": -state.potential_energy, "step_size": tuning.step_size}
+        end = moved(state.z)
+        sites = constrain_fn(
+            self.model, arguments, {}, self.unflatten(end), return_deterministic=True
+        )
+        sites = {name: x for name, x in sites.items() if self.keep is None or name in self.keep}
+        return end, {"sites": sites, "stats": stats, "position": end, "gradient": state.z_grad}
+
+
+def run_nuts(
+    model: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    settings: Settings,
+    *,
+    keep: tuple[str, ...] | None = None,
+    dense_size: int = DENSE_SIZE,
+    start_widths: Mapping[str, Any] | None = None,
+) -> Draws:
+    """Sample ``model(*arguments)``, where `arguments` is a pytree of arrays.
+
+    `keep` names the sites to return; by default, every latent and deterministic site. The metric
+    is dense up to `dense_size` parameters. Each unconstrained coordinate starts uniformly within
+    its site's entry in `start_widths`, or within 1, of zero.
+    """
+    with jax.enable_x64(True):
+        shapes = _latent_shapes(model, *signature(arguments))
+    widths = np.concatenate(
+        [np.broadcast_to((start_widths or {}).get(name, 1.0), s).ravel() for name, s in shapes]
+    )
+    check_draws_fit(settings, len(widths))
+    rng = np.random.default_rng(settings.seed)
+    starts = list(widths * rng.uniform(-1, 1, (settings.chains, len(widths))))
+    root = np.diag(widths) if len(widths) <= dense_size else widths
+    with running(NutsTransition(model, shapes, keep), starts, arguments, settings) as chains:
+        return chains.collect(_warm_up(chains, root, settings), settings.thin or 1)
+
+
+def _warm_up(chains: Chains, root: Array, settings: Settings) -> Tuning:
+    step = adaptation.StepSize(FIRST_STEP, settings.target_accept)
+    ends = adaptation.window_ends(settings.warmup)
+    positions: list[Array] = []
+    gradients: list[Array] = []
+    device_root = jax.device_put(root)
+    for done in range(1, settings.warmup + 1):
+        depth = EARLY_DEPTH if done <= EARLY_SHARE * settings.warmup else MOST_DEPTH
+        record = chains.step(Tuning(np.float64(step.current), device_root, np.int64(depth)))
+        if not np.isfinite(record["stats"]["lp"]).all():
+            raise InputError(
+                "the model's log density is not finite where the chains start; "
+                "standardise X, or choose a less extreme prior"
+            )
+        step.update(float(record["stats"]["acceptance_rate"].mean()))
+        if done <= max(ends):
+            positions.extend(record["position"])
+            gradients.extend(record["gradient"])
+        if done in ends and len(positions) >= adaptation.LEAST_WINDOW:
+            dense, in_theta = root.ndim == 2, np.array(gradients)
+            in_position = np.linalg.solve(root.T, in_theta.T).T if dense else in_theta / root
+            root = adaptation.learn_root(np.array(positions), in_position, dense)
+            device_root = jax.device_put(root)
+            step = adaptation.StepSize(step.average, settings.target_accept)
+            positions, gradients = [], []
+    return Tuning(np.float64(step.average), device_root, np.int64(MOST_DEPTH))
+
+
+@lru_cache(maxsize=COMPILED_KEPT)
+def _latent_shapes(
+    model: Callable[..., Any], structure: Any, leaves: Any
+) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """Each latent site's name and unconstrained shape, found without running any arithmetic."""
+
+    def unconstrained(*arguments: Any) -> dict[str, Any]:
+        started = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_feasible)
+        return {
+            name: biject_to(site["fn"].support).inv(site["value"])
+            for name, site in handlers.trace(started).get_trace(*arguments).items()
+            if site["type"] == "sample" and not site["is_observed"]
+        }
+
+    with TRACING:
+        values = jax.eval_shape(unconstrained, *jax.tree.unflatten(structure, leaves))
+    return tuple((name, value.shape) for name, value in values.items())

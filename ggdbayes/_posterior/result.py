@@ -1,0 +1,224 @@
+"""Draws from the Bayesian posterior, and what can be read from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import (
+    Array,
+    check_matrix,
+    check_number,
+    column_names,
+    default_names,
+    preview,
+)
+from ggdbayes._base.results import Result
+from ggdbayes._posterior import arviz_adapter, export
+from ggdbayes._posterior.chains import Draws
+from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
+from ggdbayes._posterior.memory import blocks
+from ggdbayes._posterior.problem import SITES, Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Result):
+    """Draws from the Bayesian posterior of `logistic_model`, as `sample_posterior` returns them.
+
+    Attributes
+    ----------
+    coef : array of shape (chain, draw, feature)
+        The weights, in the units of X as it was given.
+    intercept : array of shape (chain, draw), or None
+    q, lam : float, or array of shape (chain, draw) where the parameter had a prior
+    feature_names : tuple of str
+    classes : array of the two labels
+        ``classes[1]`` is the positive class.
+    kernel : "nuts" or "gibbs"
+    thin : int
+        Moves of the kernel for each draw kept.
+    seed : int
+    sample_stats : dict of arrays of shape (chain, draw)
+        The kernel's statistics, under ArviZ's names.
+    """
+
+    coef: Array
+    intercept: Array | None
+    q: float | Array
+    lam: float | Array
+    feature_names: tuple[str, ...]
+    classes: Array
+    kernel: str
+    thin: int
+    seed: int
+    sample_stats: dict[str, Array]
+    _problem: Problem
+
+    @classmethod
+    def from_draws(
+        cls,
+        problem: Problem,
+        draws: Draws,
+        kernel: str,
+        seed: int,
+        feature_names: tuple[str, ...],
+        classes: Array,
+    ) -> "Posterior":
+        return cls(
+            coef=draws.sites["coef"],
+            intercept=draws.sites.get("intercept"),
+            q=draws.sites.get("q", problem.q),
+            lam=draws.sites.get("lam", problem.lam),
+            feature_names=feature_names,
+            classes=classes,
+            kernel=kernel,
+            thin=draws.thin,
+            seed=seed,
+            sample_stats=draws.stats,
+            _problem=problem,
+        )
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """R-hat, ESS, MCSE and divergences, with a verdict. Computed by ArviZ on first use."""
+        return diagnose(self._sites(), self._names(), self.sample_stats["diverging"])
+
+    def predict_proba(self, X: Any) -> Array:
+        """Posterior predictive probabilities, as (row, 2), with columns in the order of `classes`.
+
+        Each is the mean over the draws of sigmoid(±(x·coef + intercept)).
+        """
+        return self._summarise_rows(
+            X, lambda scores: [special.expit(sign * scores).mean(axis=0) for sign in (-1, 1)]
+        )
+
+    def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
+        """An equal-tailed credible interval for each row's probability of the positive class.
+
+        Returns (row, 2): the lower and upper ends. This is the model's own uncertainty, and not a
+        guarantee; for one, use `certify`.
+        """
+        tail = (1 - check_number("prob", prob, 0, 1)) / 2
+        return self._summarise_rows(
+            X, lambda scores: np.quantile(special.expit(scores), [tail, 1 - tail], axis=0)
+        )
+
+    def predict(self, X: Any) -> Array:
+        """The more probable label for each row."""
+        return self.classes[self.predict_proba(X).argmax(axis=1)]
+
+    def prob_exceeds(self, size: float) -> Array:
+        """For each feature, the posterior probability that |weight| > size.
+
+        No draw is exactly zero, so this stands in for an inclusion probability. Choose the least
+        size that would matter, in the units of X.
+        """
+        size = check_number("size", size, 0, ends="[)")
+        return np.mean([(np.abs(chain) > size).mean(axis=0) for chain in self.coef], axis=0)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Each parameter's mean, sd, quantiles and diagnostics.
+
+        The column "run_ok" is ``diagnostics.ok``: where it is false, no row can be relied on.
+        """
+        summary = self._summary()
+        table = self.diagnostics.table
+        return summary.assign(**{c: table[c].to_numpy() for c in table}, run_ok=self.diagnostics.ok)
+
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: bool = True,
+        posterior_predictive: bool = False,
+        prior_predictive: bool = False,
+    ) -> Any:
+        """The draws in ArviZ's container: `InferenceData` under 0.23, `DataTree` under 1.x.
+
+        It has the groups posterior, sample_stats and observed_data, and those asked for here;
+        `prior_predictive` brings the group prior too. The variable "y" is 1 for ``classes[1]`` and
+        0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
+        gets a number, as in "age (2)".
+        """
+        problem, sites = self._problem, self._sites()
+        streams = np.random.default_rng([self.seed, 2]).spawn(2)
+        groups = {
+            "posterior": sites,
+            "sample_stats": self.sample_stats,
+            "observed_data": {"y": (problem.signs > 0).astype(np.int64)},
+        }
+        if log_likelihood:
+            groups["log_likelihood"] = {"y": export.log_likelihood(sites, problem.X, problem.signs)}
+        if posterior_predictive:
+            labels = export.predictive_labels(sites, problem.X, streams[0])
+            groups["posterior_predictive"] = {"y": labels}
+        if prior_predictive:
+            groups["prior"] = export.prior_draws(problem, self.coef.shape[1], self.seed)
+            labels = export.predictive_labels(groups["prior"], problem.X, streams[1])
+            groups["prior_predictive"] = {"y": labels}
+        coords = {"feature": export.coordinate_labels(self.feature_names)}
+        attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
+        attrs["verdict"] = self.diagnostics.verdict
+        return arviz_adapter.container(groups, coords, {"coef": ["feature"], "y": ["row"]}, attrs)
+
+    def to_netcdf(self, path: str | PathLike[str], **groups: bool) -> None:
+        """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
+        arviz_adapter.save(self.to_arviz(**groups), path)
+
+    def _sites(self) -> dict[str, Array]:
+        """Everything that was sampled, by site name."""
+        return {name: x for name in SITES if isinstance(x := getattr(self, name), np.ndarray)}
+
+    def _names(self) -> tuple[str, ...]:
+        return (*self.feature_names, *(name for name in self._sites() if name != "coef"))
+
+    def _summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        count = self.coef[..., 0].size
+        parts = []
+        for values in self._sites().values():
+            flat = values.reshape(count, -1)
+            for block in blocks(flat.shape[1], count):
+                x = flat[:, block]
+                parts.append([x.mean(axis=0), x.std(axis=0), *np.quantile(x, SUMMARY_QUANTILES, 0)])
+        columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
+        index = pd.Index(self._names(), name="parameter")
+        return pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
+
+    def _summarise_rows(self, X: Any, summary: Callable[[Array], Any]) -> Array:
+        """Apply `summary`, from (draw, row) scores to (2, row), to one block of rows at a time."""
+        matrix = check_matrix(X, columns=self.coef.shape[2])
+        names, named = column_names(X), self.feature_names != default_names(matrix.shape[1])
+        if named and names not in (None, self.feature_names):
+            raise InputError(
+                f"X has columns {preview(names or ())} but the posterior has "
+                f"{preview(self.feature_names)}; give the same columns in the same order"
+            )
+        count = self.coef[..., 0].size
+        parts = [
+            summary(export.scores(self._sites(), matrix[rows]).reshape(count, -1))
+            for rows in blocks(matrix.shape[0], count)
+        ]
+        return np.hstack(parts).T
+
+    def _headline(self) -> str:
+        chains, draws, features = self.coef.shape
+        prior = ", ".join(
+            f"{name} inferred" if np.ndim(value) else f"{name} = {value:g}"
+            for name, value in (("q", self.q), ("lam", self.lam))
+        )
+        return (
+            f"Bayesian posterior of {features} weights ({prior}): {chains} chains of {draws} "
+            f"draws by {'NUTS' if self.kernel == 'nuts' else 'Gibbs sampling'}.\n"
+            f"{self.diagnostics.verdict}"
+        )

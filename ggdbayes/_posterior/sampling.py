@@ -1,0 +1,118 @@
+"""The public entry to posterior sampling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import (
+    check_choice,
+    check_count,
+    check_labels,
+    check_matrix,
+    check_number,
+    check_seed,
+    column_names,
+    default_names,
+)
+from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.problem import KERNELS, Problem
+from ggdbayes._posterior.result import Posterior
+
+
+def sample_posterior(
+    X: Any,
+    y: Any,
+    *,
+    q: Any,
+    lam: Any,
+    fit_intercept: bool = True,
+    intercept_prior: Any = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 300,
+    thin: int | None = None,
+    kernel: str = "auto",
+    target_accept: float = 0.9,
+    vectorized: bool | None = None,
+    seed: int = 0,
+    feature_names: Sequence[str] | None = None,
+    progress: bool = True,
+) -> Posterior:
+    """Sample the Bayesian posterior of `logistic_model`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Used as given. The prior treats all columns alike, so put them on one scale first.
+    y : labels of shape (rows,)
+        Any two labels; the greater is the positive class.
+    q, lam : positive number, or a NumPyro distribution over one
+        The prior on each weight is ∝ exp(−lam·|w|^q), with q in [0.01, 100]. Given a
+        distribution, the parameter is inferred along with the weights.
+    fit_intercept : bool
+        Whether there is an intercept.
+    intercept_prior : NumPyro distribution, optional
+        Normal(0, 10) unless given.
+    chains, draws, warmup : int
+        The number of chains, and for each the draws kept and the moves discarded before them.
+    thin : int, optional
+        Moves for each draw kept. Raising it buys precision with time and no memory. By default
+        it is chosen for the kernel and q.
+    kernel : "auto", "nuts" or "gibbs"
+        "nuts" runs NUTS on the model under `GGDReparam`. "gibbs" is for wide or separable data,
+        and needs a fixed q ≤ 2. Both sample the same posterior.
+    target_accept : float
+        The acceptance probability to which NUTS tunes its step. Raise it against divergences.
+    vectorized : bool, optional
+        Whether all chains move in one vectorised call, rather than in a thread a core. By default
+        they do on a GPU and do not on a CPU.
+    seed : int
+        The same seed gives the same draws on the same machine.
+    feature_names : sequence of str, optional
+        By default a data frame's columns, or x0, x1, ….
+    progress : bool
+        Whether a long run shows progress on standard error.
+
+    Returns
+    -------
+    Posterior
+        The draws. Read ``diagnostics.verdict`` before relying on them.
+
+    Raises
+    ------
+    InputError
+        For bad input, and if the draws would not fit in memory.
+    """
+    matrix = check_matrix(X)
+    signs, classes = check_labels(y, matrix.shape[0])
+    names = _check_names(feature_names, X, matrix.shape[1])
+    settings = Settings(
+        chains=check_count("chains", chains),
+        draws=check_count("draws", draws),
+        warmup=check_count("warmup", warmup),
+        thin=None if thin is None else check_count("thin", thin),
+        seed=check_seed(seed),
+        target_accept=check_number("target_accept", target_accept, 0, 1),
+        vectorized=vectorized,
+        progress=progress,
+    )
+    problem = Problem.build(
+        matrix.copy(),  # The result keeps it for the log-likelihood, and the caller may change X.
+        signs,
+        q=q,
+        lam=lam,
+        fit_intercept=fit_intercept,
+        intercept_prior=intercept_prior,
+    )
+    kernel = problem.choose_kernel(check_choice("kernel", kernel, KERNELS))
+    return Posterior.from_draws(
+        problem, problem.sample(settings, kernel), kernel, settings.seed, names, classes
+    )
+
+
+def _check_names(names: Sequence[str] | None, X: Any, features: int) -> tuple[str, ...]:
+    if names is None:
+        return column_names(X) or default_names(features)
+    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != features:
+        raise InputError(f"feature_names must list one name for each of the {features} features")
+    return tuple(str(name) for name in names)
