@@ -1,0 +1,262 @@
+"""KL(Q‖P) between products of GGDs: exact, by the paper's eqs. (4) and (5), and by sampling."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import (
+    Array,
+    check_choice,
+    check_count,
+    check_delta,
+    check_number,
+    check_seed,
+)
+from ggdbayes._base.progress import track
+from ggdbayes._distribution.formulas import log_abs_moment, log_normaliser
+from ggdbayes._distribution.ggd import GGD
+from ggdbayes._distribution.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
+from ggdbayes._terms.coordinates import Coordinates, check_ggd, draw_blocks, draw_noise
+from ggdbayes._terms.estimate import DRAWS, Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = {"exact": "exact", "bound": "by eq. (4), an upper bound", "sampled": "sampled"}
+ROUNDING = 2e-15  # Nine units in the last place, charged on the size of every term in a sum.
+STEPS = (16, 32, 64, 128, 256, 512)  # The quadrature is refined until two of these agree.
+RELATIVE, ABSOLUTE = 1e-11, 2e-15  # How closely, on the scale that `scaled_shift_cost` uses.
+BLOCK = 128  # Integrals taken at once; their nodes stay in cache.
+KUMMER_ERROR = 2e-12  # 25 times the worst relative error seen in SciPy's ₁F₁, against mpmath.
+KUMMER_LOG_D, KUMMER_P = 10.0, 10.0  # The largest ln d and p for which ₁F₁ is relied on.
+KUMMER_LEAST_LOG_D = -2.0  # Below this, ₁F₁ − 1 would cancel, so its series is summed.
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Divergence(Estimate):
+    """The result of `kl`: an `Estimate` whose `value` is the sum of `per_coordinate`, in nats."""
+
+    per_coordinate: Array
+
+    def _headline(self) -> str:
+        subject = f"KL in nats over {self.per_coordinate.size} coordinates"
+        return self._sentence(subject, METHODS, "approximate")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Each coordinate's share of the KL."""
+        import pandas as pd
+
+        shares = self.per_coordinate.ravel()
+        return pd.DataFrame({"coordinate": np.arange(len(shares)), "kl": shares})
+
+
+def _centred(Q: Coordinates, P: Coordinates) -> tuple[Array, Array]:
+    """Each coordinate's KL if the centres agreed, and its rounding error."""
+    q, p, r = Q.q, P.q, Q.log_scale - P.log_scale
+    # With equal shapes the Gamma functions cancel exactly, and leave no rounding behind.
+    values = (np.expm1(p * r) - p * r) / p
+    errors = ROUNDING * (np.abs(r) + values) * (1 + np.abs(p * r))
+    mixed = q != p
+    q, p, r = q[mixed], p[mixed], r[mixed]
+    values[mixed] = np.maximum(centred_kl(np, special, q, p, r), 0)
+    sizes = 1 / q + 1 / p + log_normaliser(q) + log_normaliser(p) + np.abs(r)
+    exponent_sizes = 1 + np.abs(p * r) + np.abs(special.gammaln((p + 1) / q)) + log_normaliser(q)
+    penalty = np.exp(p * r + log_abs_moment(q, p))
+    errors[mixed] = ROUNDING * (sizes + penalty * (exponent_sizes + np.abs(np.log(p / q))))
+    return values, errors
+
+
+def _gaussian_shift_costs(p: Array, log_d: Array) -> tuple[Array, Array, Array]:
+    """`_shift_costs` at q = 2, where E|d + ε|^p = E|ε|^p·₁F₁(−p/2; ½; −d²)."""
+    x = -np.exp(2 * log_d)
+    small = log_d < KUMMER_LEAST_LOG_D
+    k = np.arange(10)[:, None]  # Each term is under a fifth of the last; the tenth is 1e-20.
+    series = np.cumprod((k - p / 2) / (k + 0.5) * np.where(small, x, 0) / (k + 1), axis=0).sum(0)
+    costs = np.where(small, series, special.hyp1f1(-p / 2, 0.5, x) - 1)
+    return costs, KUMMER_ERROR * (costs + ~small), log_abs_moment(2.0, p)
+
+
+def _integrated_shift_costs(q: Array, p: Array, log_d: Array) -> tuple[Array, Array, Array]:
+    """`_shift_costs` by quadrature. The error is the change in the last refinement."""
+    costs, log_units = scaled_shift_cost(np, special, q, p, log_d, tanh_sinh(STEPS[0]))
+    errors = np.zeros_like(costs)
+    open_ = np.arange(len(q))
+    for steps in STEPS[1:]:
+        rule = tanh_sinh(steps)
+        finer = scaled_shift_cost(np, special, q[open_], p[open_], log_d[open_], rule)[0]
+        errors[open_], costs[open_] = np.abs(finer - costs[open_]), finer
+        open_ = open_[errors[open_] > RELATIVE * np.abs(finer) + ABSOLUTE]
+        if not len(open_):
+            break
+    return costs, errors + RELATIVE * np.abs(costs) + ABSOLUTE, log_units
+
+
+def _shift_costs(q: Array, p: Array, log_d: Array) -> Array:
+    """Rows c, e and k, where E|d + ε|^p − E|ε|^p is (c ± e)·e^k. Equal cases are done once."""
+    order = np.lexsort((q, p, log_d))
+    cases = np.stack([q, p, log_d])[:, order]
+    fresh = np.append(True, (cases[:, 1:] != cases[:, :-1]).any(axis=0))
+    q, p, log_d = cases[:, fresh]
+
+    distinct = np.empty((3, len(q)))
+    closed = (q == 2) & (p <= KUMMER_P) & (log_d <= KUMMER_LOG_D)
+    distinct[:, closed] = _gaussian_shift_costs(p[closed], log_d[closed])
+    rest = np.flatnonzero(~closed)
+    for start in range(0, len(rest), BLOCK):
+        at = rest[start : start + BLOCK]
+        distinct[:, at] = _integrated_shift_costs(q[at], p[at], log_d[at])
+    result = np.empty_like(cases)
+    result[:, order] = distinct[:, fresh.cumsum() - 1]
+    return result
+
+
+def _shift_terms(Q: Coordinates, P: Coordinates, *, exact: bool) -> tuple[Array, Array]:
+    """What moving each centre adds to the KL, exactly or as in eq. (4), and its error."""
+    log_gap = np.log(np.abs(Q.loc - P.loc))
+    triangle = np.exp(P.q * (log_gap - P.log_scale))
+    sizes = 1 + P.q * (np.abs(log_gap) + np.abs(P.log_scale))
+    if not exact:
+        return triangle, ROUNDING * sizes * triangle
+    costs, errors, log_units = _shift_costs(Q.q, P.q, log_gap - Q.log_scale)
+    log_units += P.q * (Q.log_scale - P.log_scale)
+    with np.errstate(divide="ignore"):
+        values, errors = np.exp(np.log(np.maximum([costs, errors], 0)) + log_units)
+    errors += ROUNDING * (sizes + (2 + P.q) * np.abs(Q.log_scale) + np.abs(log_gap)) * values
+    # Far from the centre the two agree to the last digit, and rounding must not reorder them.
+    return np.where(P.q <= 1, np.minimum(values, triangle), values), errors
+
+
+def _analytic(Q: Coordinates, P: Coordinates, method: str) -> tuple[Array, float]:
+    with np.errstate(over="ignore"):  # A KL beyond 1e308 is reported as infinite.
+        values, errors = _centred(Q, P)
+        moved = Q.loc != P.loc
+        if moved.any():
+            costs, cost_errors = _shift_terms(Q.take(moved), P.take(moved), exact=method == "exact")
+            values[moved] += costs
+            errors[moved] += cost_errors
+        return values, float(errors.sum() + 4 * ROUNDING * values.sum())
+
+
+def _sampled(
+    Q: Coordinates, P: Coordinates, draws: int, seed: int, progress: bool
+) -> tuple[Array, float]:
+    """The mean of ln Q(w) − ln P(w) for each coordinate, and the standard error of their sum."""
+    rng = np.random.default_rng(seed)
+    constant = log_normaliser(P.q) - log_normaliser(Q.q) + P.log_scale - Q.log_scale
+    gap = Q.loc - P.loc
+    sums, seen, mean, squares = np.zeros(len(gap)), 0, 0.0, 0.0
+    with (
+        track("Sampling the KL", draws, show=progress) as advance,
+        np.errstate(divide="ignore", over="ignore", invalid="ignore"),
+    ):
+        log_gap = np.log(np.abs(gap))
+        moved = gap != 0
+        for size in draw_blocks(draws, len(gap)):
+            uniform, log_size = draw_noise(rng, Q.q, size)
+            log_noise = np.log(np.abs(uniform)) + log_size
+            log_distance = log_noise + Q.log_scale  # ln|w − loc_P|, once the gap is added.
+            top = np.maximum(log_distance[:, moved], log_gap[moved])
+            total = np.exp(log_gap[moved] - top)
+            total += np.copysign(np.exp(log_distance[:, moved] - top), uniform[:, moved])
+            log_distance[:, moved] = top + np.log(np.abs(total))
+            terms = constant + np.exp(P.q * (log_distance - P.log_scale)) - np.exp(Q.q * log_noise)
+            sums += terms.sum(axis=0)
+            totals = terms.sum(axis=1)
+            step = totals.mean() - mean  # Blocks' variances are pooled about a running mean.
+            squares += size * totals.var() + step**2 * seen * size / (seen + size)
+            seen += size
+            mean += step * size / seen
+            advance(size)
+    if not np.isfinite(squares):
+        raise InputError('the sampled KL overflows, because Q is far from P; use method="exact"')
+    return sums / draws, float(np.sqrt(squares / (draws - 1) / draws))
+
+
+def _check_pair(Q: Any, P: Any) -> tuple[Coordinates, Coordinates]:
+    left, right = check_ggd("Q", Q), check_ggd("P", P)
+    try:
+        shape = np.broadcast_shapes(left.q.shape, right.q.shape, (1,))
+    except ValueError:
+        raise InputError(
+            f"Q has shape {left.q.shape} but P has shape {right.q.shape}; "
+            "give both one coordinate for each weight"
+        ) from None
+    return left.broadcast(shape), right.broadcast(shape)
+
+
+def kl(
+    Q: Any,
+    P: Any,
+    *,
+    method: str = "exact",
+    draws: int = DRAWS,
+    delta: float = 0.05,
+    seed: int = 0,
+    progress: bool = True,
+) -> Divergence:
+    """KL(Q‖P) = E_Q[ln Q(w) − ln P(w)] in nats, summed over the coordinates.
+
+    Parameters
+    ----------
+    Q, P : GGD
+        They broadcast together. Each coordinate may have its own loc, scale and q on both sides.
+    method : {"exact", "bound", "sampled"}
+        "exact" takes one integral for each distinct coordinate. The true value is within
+        `numerical_error` of `value`.
+
+        "bound" is the paper's eq. (4): the KL with both centres at 0, plus lam·|loc_Q − loc_P|^q
+        at P's lam and q. It is an upper bound, exact where the centres agree, and it needs P's
+        q to be at most 1.
+
+        "sampled" averages over `draws` weight vectors. `lower` and `upper` come from Student's t
+        and are approximate, so never put them in a bound.
+    draws, delta, seed, progress
+        For "sampled" only.
+
+    Returns
+    -------
+    Divergence
+        With `value`, `per_coordinate` and `numerical_error`, and the interval if sampled.
+    """
+    method = check_choice("method", method, METHODS)
+    draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
+    Q, P = _check_pair(Q, P)
+    if method == "bound" and (P.q > 1).any():
+        raise InputError(
+            f'eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; use method="exact"'
+        )
+    differs = (Q.loc != P.loc) | (Q.log_scale != P.log_scale) | (Q.q != P.q)
+    Q, P = Q.take(differs), P.take(differs)
+    shares = np.zeros(differs.shape)
+    if method != "sampled":
+        shares[differs], error = _analytic(Q, P, method)
+        with np.errstate(over="ignore"):
+            value = float(shares.sum())
+        return Divergence(value=value, method=method, numerical_error=error, per_coordinate=shares)
+    shares[differs], standard_error = _sampled(Q, P, draws, seed, progress)
+    value = float(shares.sum())
+    half_width = -float(special.stdtrit(draws - 1, delta / 2)) * standard_error
+    return Divergence(
+        value=value,
+        method=method,
+        lower=value - half_width,
+        upper=value + half_width,
+        standard_error=standard_error,
+        draws=draws,
+        delta=delta,
+        per_coordinate=shares,
+    )
+
+
+def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
+    """Eq. (5): lam·Σ|loc_j|^q, an upper bound on the KL when Q is the prior moved to `loc`.
+
+    It is eq. (4) at its least over Q's lam and q, and it needs q in (0, 1]. Coordinates where
+    `loc` is 0 cost nothing.
+    """
+    q = check_number("q", q, 0, 1, ends="(]")
+    lam = check_number("lam", lam, 0)
+    return lam * float(np.sum(np.abs(np.asarray(GGD(loc, q=q, lam=lam).loc, np.float64)) ** q))
