@@ -1,0 +1,273 @@
+"""Read a data file in any supported format."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import default_names
+from ggdbayes._readers.cells import counted, key, quote
+from ggdbayes._readers.columns import feature_frame
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
+from ggdbayes._readers.labels import Labels, guess_target, join_labels, read_labels, two_classes
+from ggdbayes._readers.matching import match_columns, match_sparse
+from ggdbayes._readers.matrices import SparseFile
+from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.options import Dialect
+from ggdbayes._readers.results import Dataset, Features
+from ggdbayes._readers.sources import (
+    blaming,
+    check_choices,
+    check_dialect,
+    check_one_choice,
+    check_path,
+    load,
+)
+from ggdbayes._readers.table import Table
+
+__all__ = ["Dataset", "Features", "read_data", "read_features"]
+
+Columns = str | int | Iterable[str | int]
+
+
+def read_data(
+    path: str | os.PathLike[str],
+    *,
+    target: str | int | None = None,
+    positive: Any = None,
+    drop: Columns = (),
+    keep: Columns = (),
+    categorical: Columns = (),
+    transpose: bool = False,
+    labels: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    missing: str | Iterable[str] = (),
+    first_index: int | None = None,
+) -> Dataset:
+    """Read labelled rows from delimited text, xlsx, Parquet, LIBSVM, ARFF or npz.
+
+    The format and dialect are worked out from the content. All that is guessed, dropped or
+    changed is listed in the result's notes, and nothing is printed.
+
+    A column is chosen by name, ignoring case and surrounding spaces, or by position: 1 is the
+    first and -1 the last.
+
+    Parameters
+    ----------
+    path
+        The file, which may be compressed with gzip, bzip2 or xz.
+    target
+        The column of labels; with `labels`, a column of that file. By default, the only sensible
+        candidate. Rows with no label are dropped.
+    positive
+        The positive class, which is set against all others. By default, the greater of two.
+    drop, keep
+        Columns to leave out, and columns to use although they look like identifiers.
+    categorical
+        Columns to read as categories although they hold numbers.
+    transpose
+        Whether the file has features in rows and samples in columns.
+    labels
+        A second file, with the samples' names and classes.
+    format
+        "text", "xlsx", "parquet", "libsvm", "arff" or "npz".
+    delimiter, decimal, encoding
+        The character between cells, the decimal mark ("." or ",") and the text encoding.
+    header
+        The line that holds the column names, counted from 1, or 0 if there is none.
+    sheet
+        The workbook's sheet, by name or position.
+    missing
+        Markers of a missing value, beyond the usual ones such as NA and "?".
+    first_index
+        Whether a LIBSVM file's indices start at 0 or 1. By default 1, unless 0 occurs.
+
+    Returns
+    -------
+    Dataset
+        The features `X`, not yet imputed or encoded, the labels `y`, and the notes.
+
+    Raises
+    ------
+    InputError
+        If the file is unreadable, ambiguous or too large. The message names the cause and the
+        option that settles it, spelled as on the command line.
+    """
+    path = check_path("path", path)
+    labels = None if labels is None else check_path("--labels", labels)
+    target = check_one_choice("--target", target)
+    choices = {
+        flag: check_choices(flag, value)
+        for flag, value in (("--drop", drop), ("--keep", keep), ("--categorical", categorical))
+    }
+    dialect = check_dialect(
+        format=format,
+        delimiter=delimiter,
+        decimal=decimal,
+        header=header,
+        encoding=encoding,
+        sheet=sheet,
+        missing=missing,
+        first_index=first_index,
+        transpose=transpose,
+    )
+    notes: list[str] = []
+    known = {key(target)} if isinstance(target, str) else set()
+    with blaming(path):
+        source = load(path, dialect, known, notes)
+    joined = None
+    if labels is not None:
+        with blaming(labels):
+            joined = _labels_from_file(source, labels, target, positive, known, notes)
+    with blaming(path):
+        if isinstance(source, SparseFile):
+            return _sparse_dataset(source, joined, target, positive, choices, notes)
+        return _dense_dataset(source, joined, target, positive, choices, notes)
+
+
+def _labels_from_file(
+    source: Table | SparseFile,
+    path: str,
+    target: str | int | None,
+    positive: Any,
+    known: Collection[str],
+    notes: list[str],
+) -> Labels:
+    data, rows = (source, len(source)) if isinstance(source, Table) else (None, source.X.shape[0])
+    own_notes: list[str] = []
+    sheet = load(path, Dialect(missing=data.dialect.missing if data else ()), known, own_notes)
+    if isinstance(sheet, SparseFile):
+        raise InputError("it is a sparse matrix; give --labels a table of samples and classes")
+    notes.extend(f"In the labels file: {note[0].lower()}{note[1:]}" for note in own_notes)
+    return join_labels(data, rows, sheet, target, positive, notes)
+
+
+def _labelled_rows(labels: Labels, notes: list[str]) -> Any:
+    """The indices of the rows that have a label, or None if all do."""
+    absent = labels.codes < 0
+    if not absent.any():
+        return None
+    count, first = counted(absent.sum(), "row"), absent.argmax() + 1
+    notes.append(f"Dropped {count} with no label, starting at row {first}.")
+    return np.flatnonzero(~absent)
+
+
+def _sparse_dataset(
+    file: SparseFile,
+    labels: Labels | None,
+    target: str | int | None,
+    positive: Any,
+    choices: dict[str, list[str | int]],
+    notes: list[str],
+) -> Dataset:
+    for flag in choices:
+        if choices[flag]:
+            raise InputError(f"{flag} does not apply to a sparse file; leave it out")
+    if labels is None:
+        if file.labels is None:
+            raise InputError("it has no labels; save them in it as y, or give --labels")
+        if target is not None and key(str(target)) not in ("y", "label", "1"):
+            raise InputError("a sparse file keeps its labels apart; leave --target out")
+        labels = read_labels(file.labels, 0, notes)
+    y, class_names = two_classes(labels, positive, notes)
+    rows = _labelled_rows(labels, notes)
+    X = file.X if rows is None else file.X[rows]
+    return Dataset(X, y, default_names(X.shape[1]), labels.name, class_names, False, tuple(notes))
+
+
+def _dense_dataset(
+    table: Table,
+    labels: Labels | None,
+    target: str | int | None,
+    positive: Any,
+    choices: dict[str, list[str | int]],
+    notes: list[str],
+) -> Dataset:
+    lookup = Lookup(table.names)
+    drop, keep, text = (lookup.several(choices[flag], flag) for flag in choices)
+    if drop & keep:
+        both = quote(*(table.names[j] for j in drop & keep))
+        raise InputError(f"{both} is under both --drop and --keep; choose one")
+    empty = set(find_empty(table))
+    identifiers = set(find_identifiers(table)) - keep - text - drop
+    label = table.label
+    if labels is None:
+        if target is None:
+            label = guess_target(table, drop | keep | empty | identifiers, positive, notes)
+        else:
+            label = lookup.one(target, "--target")
+        if label in drop:
+            raise InputError(f"the target {quote(table.names[label])} is under --drop; take it out")
+        labels = read_labels(table, label, notes)
+    elif labels.name in lookup.exact and lookup.exact[labels.name] not in {*keep, *table.unnamed}:
+        drop.add(lookup.exact[labels.name])
+    y, class_names = two_classes(labels, positive, notes)
+    rows = _labelled_rows(labels, notes)
+    if rows is not None:
+        table = table.take(rows)
+        # A footnote or a total, now gone, can have hidden what a column is.
+        identifiers |= set(find_identifiers(table)) - keep - text - drop
+
+    for columns, note in (
+        (drop, "Left out {}."),
+        (identifiers - {label}, "Left out identifiers, which can leak the label: {}; see --keep."),
+        (empty - drop, "Left out columns with no name and no values: {}."),
+    ):
+        if columns:
+            notes.append(note.format(quote(*(table.names[j] for j in sorted(columns)))))
+    unused = drop | identifiers | empty | {label}
+    features = [j for j in range(len(table.names)) if j not in unused]
+    if not features:
+        raise InputError(
+            "no feature is left beside the labels and identifiers; "
+            "give --delimiter if columns have run together, or --keep"
+        )
+    warn_of_suspects(table, [j for j in features if j not in keep and j not in text], notes)
+    X = feature_frame(table, features, text | table.text, notes)
+    return Dataset(X, y, tuple(X.columns), labels.name, class_names, table.named, tuple(notes))
+
+
+def read_features(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str],
+    categorical: Collection[str] = (),
+    named: bool = True,
+    **options: Any,
+) -> Features:
+    """Read new rows for a fitted model. Labels and other extra columns are ignored.
+
+    `columns` are the names of the model's inputs, `categorical` those of them that are text, and
+    `named` says whether the names came from a header. `options` are `transpose` and the format
+    options of `read_data`. The result's `X` has exactly `columns`, in their order.
+    """
+    path = check_path("path", path)
+    dialect = check_dialect(**options)
+    columns, categorical = list(columns), set(categorical)
+    notes: list[str] = []
+    with blaming(path):
+        table = load(path, dialect, set(map(key, columns)), notes)
+        if isinstance(table, SparseFile):
+            return Features(match_sparse(table, columns, categorical, notes), None, tuple(notes))
+        identifiers = find_identifiers(table)
+        found = match_columns(table, columns, categorical, named, identifiers, notes)
+        used = set(found)
+        naming = next((j for j in identifiers if j not in used), None)
+        extra = set(range(len(table.names))) - used - {naming, *find_empty(table)}
+        if extra:
+            ignored = quote(*(table.names[j] for j in sorted(extra)))
+            notes.append(f"Ignored columns that the model does not use: {ignored}.")
+        text = {j for j, name in zip(found, columns, strict=True) if name in categorical}
+        X = feature_frame(table, found, text, notes, numeric=True)
+        X.columns = pd.Index(columns, dtype=object)
+        return Features(
+            X, None if naming is None else tuple(row_names(table, naming)), tuple(notes)
+        )

@@ -1,0 +1,136 @@
+"""What the text of one cell means."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from ggdbayes._base.inputs import preview
+
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+# Among words these can be categories, as "-" is beside "+".
+MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "none", "missing"})
+BOOLEANS = {"false": 0.0, "true": 1.0}
+LONGEST_QUOTE = 40  # Characters of a user's text that a message repeats.
+
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], 0x20)
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+_PLAIN = _FULL_WIDTH | _CONTROLS | _INVISIBLE
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+_CURRENCY = "[$€£¥₹]"
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])?(?:{_CURRENCY} ?(?P<inner>-)?)?"
+    r"(?P<digits>[0-9.,](?:[0-9.,'’ ]*[0-9.])?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"(?: ?(?:(?P<percent>%)|{_CURRENCY}))?(?P<trailing>-)?(?(open)\))"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<group>[{other}'’ ])[0-9]{{3}}"
+        rf"(?:(?P=group)[0-9]{{3}})*)(?:[{mark}](?P<fraction>[0-9]*))?"
+    )
+    for mark, other in (".,", ",.")
+}
+_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
+_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
+
+
+def clean(text: str) -> str:
+    """Text without the differences that a reader cannot see, and without single quotes."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text).translate(_PLAIN))
+    text = " ".join(text.split())
+    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == "'" else text
+
+
+def spelling(text: str) -> str:
+    """A category or identifier as it is shown: cleaned, and with 3.0 written as 3."""
+    text = clean(text)
+    whole = _WHOLE_WITH_POINT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def key(text: str) -> str:
+    """The form in which names and categories are compared."""
+    return spelling(text).casefold()
+
+
+def number(text: str, mark: str) -> float | None:
+    """The value of a cleaned cell under a decimal mark, or None if it is not a number.
+
+    Thousands separators, currency signs, percentages and accountants' negatives are understood.
+    """
+    text = text.replace("−", "-").replace("–", "-")
+    dressed = _DRESSED.fullmatch(text)
+    if dressed is None:
+        return float(text) if text.isascii() and _INFINITY.fullmatch(text) else None
+    digits = _DIGITS[mark].fullmatch(dressed["digits"])
+    signs = [sign for sign in dressed.group("open", "sign", "inner", "trailing") if sign]
+    if digits is None or not (digits["whole"] or digits["fraction"]) or len(signs) > 1:
+        return None
+    whole = digits["whole"].replace(digits["group"] or " ", "")
+    fraction = digits["fraction"] or ""
+    if dressed["percent"]:  # Moving the point is exact, and dividing by 100 is not.
+        whole, fraction = whole[:-2], whole[-2:].zfill(2) + fraction
+    value = float(f"0{whole}.{fraction}{dressed['exponent'] or ''}")
+    return -value if signs and signs != ["+"] else value
+
+
+def any_number(text: str) -> float | None:
+    """The value of a cleaned cell under whichever decimal mark fits, the point first."""
+    value = number(text, ".")
+    return number(text, ",") if value is None else value
+
+
+def is_blank(text: str) -> bool:
+    """Whether a cleaned cell would count as missing in a column of numbers."""
+    folded = text.casefold()
+    return folded in MISSING or folded in MISSING_AMONG_NUMBERS
+
+
+def is_word(text: str) -> bool:
+    """Whether a cleaned cell is neither a number nor missing."""
+    return not is_blank(text) and any_number(text) is None
+
+
+def proven_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks without which some cell is no number: 1,5 proves one, 1,500 neither."""
+    marks = set()
+    for text in texts:
+        point, comma = number(text, "."), number(text, ",")
+        if (point is None) != (comma is None):
+            marks.add("," if point is None else ".")
+    return marks
+
+
+def from_number(value: float) -> str:
+    """A stored number as the text of a cell, with no digit lost."""
+    return "" if value != value else repr(value).removesuffix(".0")
+
+
+def shorten(text: str) -> str:
+    """A user's text, cut to a length that suits a message."""
+    return text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + "..."
+
+
+def quote(*texts: str) -> str:
+    """The first few texts for a message: quoted, shortened, and with control characters escaped."""
+    return preview([shorten(text) for text in texts])
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Text that stays on one line and cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def spread(items: Sequence[str], most: int) -> Sequence[str]:
+    """At most `most` items, evenly spaced."""
+    return items[:: max(1, -(-len(items) // max(1, most)))]

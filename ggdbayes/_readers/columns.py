@@ -1,0 +1,228 @@
+"""What a column holds: numbers, booleans, dates or categories."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Array
+from ggdbayes._readers import dates
+from ggdbayes._readers.cells import (
+    BOOLEANS,
+    MISSING,
+    any_number,
+    clean,
+    counted,
+    is_blank,
+    key,
+    number,
+    proven_marks,
+    quote,
+    spelling,
+)
+from ggdbayes._readers.table import Cells, Table
+
+# Numbers and words together are categories, such as 2, 3, 4 and "5 or more", only if the
+# numbers take few values and the words are too common to be slips.
+MOST_CODES = 10
+LEAST_WORD_SHARE = 0.15
+LEAST_WORD_CELLS = 3
+
+_QUANTITY = re.compile(r"[<>≤≥~]?=? ?[-+]?[0-9][0-9.,]* ?(?P<unit>[^\W\d_]{1,8}(/\w+)?|°[CF]?)?")
+_GENOTYPE = re.compile(r"([A-Z])(?=[a-z])(?i:\1)")
+
+Changes = defaultdict[str, list[str]]
+"""For each kind of change, the columns or values that it touched; one note is made of each."""
+
+
+def _markers(table: Table) -> set[str]:
+    return {key(marker) for marker in table.dialect.missing}
+
+
+def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categorical:
+    """A column as sorted categories, each under its commonest spelling."""
+    missing = MISSING | _markers(table)
+    spellings = [spelling(text) for text in cells.texts]
+    groups: dict[str, dict[str, int]] = {}
+    for text, count in zip(spellings, cells.counts().tolist(), strict=True):
+        if text.casefold() not in missing:
+            group = groups.setdefault(text.casefold(), {})
+            group[text] = group.get(text, 0) + count
+        elif text.isalpha():
+            changes["Read these words as missing values, not as categories"].append(text)
+    shown = {}
+    for folded, group in groups.items():
+        shown[folded] = max(sorted(group), key=group.__getitem__)
+        if len(group) > 1 and any(map(_GENOTYPE.fullmatch, group)):
+            raise InputError(
+                f"column {quote(table.names[j])} holds {quote(*sorted(group))}, which differ only "
+                "in letter case, and categories ignore case; recode them, for example as 0, 1, 2"
+            )
+        if len(group) > 1:
+            changes["Merged spellings that differ only in letter case into"].append(shown[folded])
+    levels = sorted(shown.values())
+    index = {level.casefold(): code for code, level in enumerate(levels)}
+    codes = np.array([index.get(text.casefold(), -1) for text in spellings])
+    return pd.Categorical.from_codes(codes[cells.codes], pd.Index(levels, dtype=object))
+
+
+def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float | None]:
+    """Each text's value, or None. A text that reads two ways follows the column, then the file."""
+    if table.dialect.decimal:
+        return [number(text, table.dialect.decimal) for text in texts]
+    values = []
+    mark: str | None = ""
+    for code, text in enumerate(texts):
+        point = number(text, ".")
+        comma = number(text, ",") if "," in text or "." in text else point
+        if point is not None and comma is not None and point != comma:
+            if mark == "":
+                marks = proven_marks(texts)
+                mark = marks.pop() if len(marks) == 1 else None if marks else table.mark
+                if mark is None and not any("," in other for other in texts):
+                    mark = "."
+            if mark is None:
+                raise InputError(
+                    f"{quote(text)} at {table.where(cells.first_row(code), j)} could have a "
+                    "decimal mark or a thousands separator; give --decimal point or --decimal comma"
+                )
+            values.append(point if mark == "." else comma)
+        else:
+            values.append(comma if point is None else point)
+    return values
+
+
+def _stray(table: Table, j: int, cells: Cells, code: int, kind: str, cure: str) -> InputError:
+    return InputError(
+        f"{table.where(cells.first_row(code), j)} holds {quote(cells.texts[code].strip())} where "
+        f"{kind} is expected; correct it, or give --missing if it marks a missing value{cure}"
+    )
+
+
+def _dates(table: Table, j: int, cells: Cells, texts: list[str], cure: str) -> Array:
+    options = dates.readings([text if dates.is_date(text) else "" for text in texts if text])
+    used = np.flatnonzero([bool(text) for text in texts])
+    if len(options) > 1:
+        code = used[np.argmax(options[0] != options[1])]
+        raise InputError(
+            f"the date {quote(texts[code])} at {table.where(cells.first_row(code), j)} could have "
+            f"the day or the month first; write dates as YYYY-MM-DD{cure}"
+        )
+    if np.isnan(options[0]).any():
+        raise _stray(table, j, cells, used[np.isnan(options[0]).argmax()], "a date", cure)
+    days = np.full(len(texts), np.nan)
+    days[used] = options[0]
+    return days[cells.codes]
+
+
+def _are_categories(texts: list[str], words: Array, numeric: Array, counts: Array) -> bool:
+    """Whether a column that has words holds categories, and not numbers gone wrong."""
+    if numeric.sum() > MOST_CODES:
+        return bool(words.sum() > numeric.sum())
+    word_cells, number_cells = counts[words].sum(), counts[numeric].sum()
+    if number_cells >= word_cells:
+        common = word_cells >= max(LEAST_WORD_CELLS, LEAST_WORD_SHARE * (word_cells + number_cells))
+        return bool(common and not any((any_number(text) or 0) % 1 for text in texts))
+    quantities = [_QUANTITY.fullmatch(text) for text in texts if text]
+    units = {match["unit"] if match else "" for match in quantities}
+    return len(quantities) <= MOST_CODES or len(units) > 1 or "" in units
+
+
+def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) -> Any:
+    """A column of `table.words` as float64 values or, unless `numeric` is set, as categories."""
+    cells, name = table.words[j], table.names[j]
+    cure = "" if numeric else ", or list the column under --drop or --categorical"
+    markers = _markers(table)
+    texts = [clean(text) for text in cells.texts]
+    texts = ["" if is_blank(t) or (markers and key(t) in markers) else t for t in texts]
+    filled = np.array([bool(text) for text in texts])
+    counts = cells.counts()
+
+    truths = [BOOLEANS.get(text.casefold()) for text in texts]
+    if counts[[truth is not None for truth in truths]].sum() > counts[filled].sum() / 2:
+        others = [i for i, t in enumerate(texts) if truths[i] is None and t not in ("", "0", "1")]
+        if not others:
+            changes["Read true and false as 1 and 0 in"].append(name)
+            known = [
+                float(t or "nan") if v is None else v for t, v in zip(texts, truths, strict=True)
+            ]
+            return np.array(known)[cells.codes]
+    if counts[[dates.is_date(text) for text in texts]].sum() > counts[filled].sum() / 2:
+        changes[f"Read dates as days since {dates.DAY_ZERO} in"].append(name)
+        return _dates(table, j, cells, texts, cure)
+
+    values = _numbers(table, j, cells, texts)
+    parsed = np.array([value is not None for value in values])
+    words = filled & ~parsed
+    if not words.any():
+        if any(re.search(r"[^-+.\deE]", text.replace(table.mark or ".", ".")) for text in texts):
+            changes["Read separators, currency, percent or minus signs in the numbers of"].append(
+                name
+            )
+        return np.array(values, dtype=np.float64)[cells.codes]
+    if numeric or not _are_categories(texts, words, parsed, counts):
+        raise _stray(table, j, cells, int(words.argmax()), "a number", cure)
+    if parsed.any():
+        changes["Read a mix of numbers and words as categories in"].append(name)
+    return categories(table, j, cells, changes)
+
+
+def check_finite(table: Table, values: Array, columns: Sequence[int]) -> None:
+    """Refuse infinities, which no model can weigh."""
+    infinite = np.isinf(values)
+    if infinite.any():
+        row, column = np.unravel_index(infinite.argmax(), infinite.shape)
+        raise InputError(
+            f"{table.where(int(row), columns[column])} is infinite or too large; "
+            "correct it, or give --missing inf to read it as missing"
+        )
+
+
+def report(changes: Changes, notes: list[str]) -> None:
+    """Add one note for each kind of change."""
+    notes.extend(f"{kind}: {quote(*dict.fromkeys(items))}." for kind, items in changes.items())
+
+
+def feature_frame(
+    table: Table,
+    columns: Sequence[int],
+    text: Collection[int],
+    notes: list[str],
+    *,
+    numeric: bool = False,
+) -> pd.DataFrame:
+    """Columns as a data frame. Those in `text` are categories; `numeric` forbids any others."""
+    changes: Changes = defaultdict(list)
+    written = table.cells(j for j in columns if j in text)
+    numbers = table.numbers[:, columns]
+    worded = {}
+    for at, j in enumerate(columns):
+        if j in written:
+            worded[at] = categories(table, j, written[j], changes)
+        elif j in table.words:
+            values = interpret(table, j, changes, numeric=numeric)
+            if isinstance(values, pd.Categorical):
+                worded[at] = values
+            else:
+                numbers[:, at] = values
+    numbers[:, list(worded)] = 0.0
+    check_finite(table, numbers, columns)
+    report(changes, notes)
+
+    gaps = np.isnan(numbers).sum(axis=0)
+    gaps[list(worded)] = [(values.codes < 0).sum() for values in worded.values()]
+    names = np.array([table.names[j] for j in columns], dtype=object)
+    if gaps.any():
+        notes.append(f"Found {counted(gaps.sum(), 'missing value')}, in {quote(*names[gaps > 0])}.")
+    if len(table) > 1 and (gaps == len(table)).any():
+        notes.append(f"Found no values at all in {quote(*names[gaps == len(table)])}.")
+    frame = pd.DataFrame(numbers, copy=False)
+    if worded:  # Joined in one step, because setting columns one by one takes quadratic time.
+        parts = [frame.drop(columns=list(worded)), pd.DataFrame(worded)]
+        frame = pd.concat(parts, axis=1).sort_index(axis=1)
+    frame.columns = pd.Index(names, dtype=object)
+    return frame

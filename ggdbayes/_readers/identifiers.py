@@ -1,0 +1,109 @@
+"""Columns that name rows and do not describe them. In a file sorted by class they leak it."""
+
+import numpy as np
+
+from ggdbayes._base.inputs import Array
+from ggdbayes._readers.cells import any_number, clean, is_blank, quote, spelling, spread
+from ggdbayes._readers.dates import is_date
+from ggdbayes._readers.names import names_identifier, suggests_identifier
+from ggdbayes._readers.table import Table
+
+LEAST_ROWS = 10  # In fewer rows, values can all differ or count upwards by chance.
+DISTINCT_SHARE = 0.9  # Real identifiers repeat now and then, as when a patient returns.
+TEXT_SAMPLE = 200  # Cells looked at to tell names from numbers and dates that are held as text.
+
+
+def _is_whole(values: Array) -> bool:
+    present = values[~np.isnan(values)]
+    return bool(len(present) and np.isfinite(present).all() and (present == np.rint(present)).all())
+
+
+def _distinct(table: Table, j: int) -> int:
+    if j in table.words:
+        return sum(not is_blank(text.strip()) for text in table.words[j].texts)
+    values = table.numbers[:, j]
+    return len(np.unique(values[~np.isnan(values)]))
+
+
+def _text_sample(table: Table, j: int) -> list[str]:
+    cleaned = map(clean, spread(table.words[j].texts, TEXT_SAMPLE))
+    return [text for text in cleaned if not is_blank(text)]
+
+
+def _could_identify(table: Table, j: int) -> bool:
+    """Whether a column holds text or whole numbers, as no measurement with decimals is a name."""
+    if j not in table.words:
+        return _is_whole(table.numbers[:, j])
+    sample = _text_sample(table, j)
+    return sum(bool((any_number(text) or 0) % 1) for text in sample) < len(sample) / 2
+
+
+def _holds_names(table: Table, j: int) -> bool:
+    """Whether every row has a text of its own that is no date and does not start as a number."""
+    if len(table.words[j].texts) < len(table):
+        return False
+    sample = _text_sample(table, j)
+    measured = sum(
+        is_date(text) or any_number(text.rstrip("%/°µ abcdefghijklmnopqrstuvwxyzCFLM")) is not None
+        for text in sample
+    )
+    return measured < len(sample) / 2
+
+
+def find_identifiers(table: Table) -> list[int]:
+    """The columns whose name or evident kind shows that they identify rows."""
+    enough = len(table) >= LEAST_ROWS
+    counting = np.zeros(len(table.names), bool)
+    if enough and table.label is None:
+        for j in np.flatnonzero(np.isin(table.numbers[0], (0, 1))):
+            counting[j] = (table.numbers[:, j] == table.numbers[0, j] + np.arange(len(table))).all()
+    found = []
+    for j, name in enumerate(table.names):
+        if counting[j] or (enough and j in table.words and _holds_names(table, j)):
+            found.append(j)
+        elif j == 0 and table.named and j in table.unnamed:
+            found += [j] * _could_identify(table, j)
+        elif suggests_identifier(name) and _could_identify(table, j):
+            varied = _distinct(table, j) >= DISTINCT_SHARE * len(table)
+            found += [j] * (names_identifier(name) or varied)
+    return found
+
+
+def find_empty(table: Table) -> list[int]:
+    """The columns with neither a name nor a value, as a trailing separator leaves."""
+    return [
+        j
+        for j in table.unnamed
+        if (j not in table.words and np.isnan(table.numbers[:, j]).all())
+        or (j in table.words and not "".join(table.words[j].texts).strip())
+    ]
+
+
+def warn_of_suspects(table: Table, features: list[int], notes: list[str]) -> None:
+    """Point out whole numbers that may be identifiers, but that nothing proves to be."""
+    if len(table) < LEAST_ROWS:
+        return
+    top = table.numbers[:LEAST_ROWS]
+    rising = (top[1:] > top[:-1]).all(axis=0)
+    suspects = []
+    for j in features:
+        values = table.numbers[:, j]
+        if rising[j]:
+            suspect = (values[1:] > values[:-1]).all()
+        else:
+            suspect = j == 0 and not table.named
+            suspect = suspect and _distinct(table, j) >= DISTINCT_SHARE * len(table)
+        if suspect and _is_whole(values):
+            suspects.append(table.names[j])
+    if suspects:
+        notes.append(
+            f"Kept {quote(*suspects)}, whose whole numbers differ from row to row; "
+            "if they are identifiers, give --drop."
+        )
+
+
+def row_names(table: Table, j: int) -> list[str]:
+    """The identifiers in a column, as they are written."""
+    cells = table.cells([j])[j]
+    texts = [spelling(text) for text in cells.texts]
+    return [texts[code] for code in cells.codes]

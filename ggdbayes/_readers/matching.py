@@ -1,0 +1,126 @@
+"""Which columns of a new file are a fitted model's inputs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Matrix, default_names
+from ggdbayes._readers.cells import counted, quote
+from ggdbayes._readers.columns import interpret
+from ggdbayes._readers.identifiers import find_empty
+from ggdbayes._readers.labels import read_labels
+from ggdbayes._readers.matrices import SparseFile
+from ggdbayes._readers.names import Lookup, named_index, suggests_label
+from ggdbayes._readers.table import Table
+
+
+def _by_name(table: Table, columns: Sequence[str]) -> list[int]:
+    lookup = Lookup(table.names)
+    found = {name: lookup.by_name(name) for name in columns}
+    # Two inputs that differ only in case cannot both be served by one column.
+    exact = {j for name, j in found.items() if name in lookup.exact}
+    absent = [n for n, j in found.items() if j is None or (j in exact and n not in lookup.exact)]
+    if absent:
+        raise InputError(
+            f"it lacks {counted(len(absent), 'column')} that the model needs: {quote(*absent)}; "
+            "add or rename them, or give --transpose if features are in rows"
+        )
+    twice = [n for n in columns if f"{n} (2)" in lookup.exact and f"{n} (2)" not in found]
+    if twice:
+        raise InputError(f"it has more than one column named {quote(*twice)}; keep one")
+    return [j for j in found.values() if j is not None]
+
+
+def _by_recorded_position(count: int, columns: Sequence[str]) -> list[int] | None:
+    """The inputs' places in a file laid out like the header-less one that the model came from."""
+    places = [index for index in map(named_index, columns) if index is not None]
+    if len(places) < len(columns):
+        return None
+    if max(places) < count:
+        return places
+    # One of the columns that the model skips, the label, may be gone. That is clear if they all
+    # stand together, since it then makes no difference which.
+    skipped = sorted(set(range(count + 1)) - set(places))
+    if max(places) == count and skipped and skipped[-1] - skipped[0] == len(skipped) - 1:
+        return [place - (place > skipped[0]) for place in places]
+    return None
+
+
+def _holds_numbers(table: Table, j: int) -> bool:
+    try:
+        if j in table.words:
+            interpret(table, j, defaultdict(list), numeric=True)
+    except InputError:
+        return False
+    return True
+
+
+def _without_label(table: Table, present: list[int], numeric: list[bool]) -> list[int] | None:
+    """The columns left when a label at one end is removed, if only one end can hold it."""
+    options = []
+    for label, rest in ((present[0], present[1:]), (present[-1], present[:-1])):
+        if all(_holds_numbers(table, j) for j, needed in zip(rest, numeric, strict=True) if needed):
+            values = read_labels(table, label, []).values
+            coded = values.dtype.kind != "f" and len(values) <= 2
+            if suggests_label(table.names[label]):
+                return rest
+            if coded or values.dtype == object:
+                options.append(rest)
+    return options[0] if len(options) == 1 else None
+
+
+def match_columns(
+    table: Table,
+    columns: Sequence[str],
+    categorical: Collection[str],
+    named: bool,
+    identifiers: list[int],
+    notes: list[str],
+) -> list[int]:
+    """The index in `table` of each of the model's columns."""
+    if table.named and (named or set(columns) <= set(table.names)):
+        return _by_name(table, columns)
+    skipped = {*find_empty(table), table.label}
+    present = [j for j in range(len(table.names)) if j not in skipped]
+    if len(table.names) == len(columns) and table.label is None:
+        present = list(range(len(columns)))
+    found = present if len(present) == len(columns) else None
+    if found is None and not named and table.label is None:
+        found = _by_recorded_position(max(present, default=-1) + 1, columns)
+    if found is None:
+        present = [j for j in present if j not in identifiers]
+        if len(present) == len(columns):
+            found = present
+        elif len(present) == len(columns) + 1 and table.label is None:
+            found = _without_label(table, present, [name not in categorical for name in columns])
+    if found is None:
+        raise InputError(
+            f"it has {counted(len(present), 'column')} for the model's {len(columns):,}, and no "
+            f"names to match them by; keep only the model's columns, or add a header with "
+            f"their names: {quote(*columns)}"
+        )
+    if tuple(table.names[j] for j in found) != default_names(len(found)):
+        notes.append("Matched the columns to the model's by position, not by name.")
+    return found
+
+
+def match_sparse(
+    file: SparseFile, columns: Sequence[str], categorical: Collection[str], notes: list[str]
+) -> Matrix:
+    """A sparse file's matrix with the model's number of columns."""
+    if categorical:
+        raise InputError("it is sparse, but the model has text columns; give a table with them")
+    X, count = file.X, len(columns)
+    if X.shape[1] != count and not file.open_ended:
+        raise InputError(
+            f"it has {counted(X.shape[1], 'feature')} for the model's {count:,}; "
+            "give the features that the model was fitted on"
+        )
+    if X.shape[1] > count:
+        unseen = len(np.unique(X.indices[X.indices >= count]))
+        notes.append(f"Ignored {counted(unseen, 'feature')} past the model's {count:,}.")
+        return X[:, :count]
+    return sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], count))

@@ -1,0 +1,122 @@
+"""Column names: what they suggest, and how the user's choices are looked up."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._readers.cells import key, quote, shorten
+
+_LABEL = re.compile(r"y|(.* )?(class|classes|label|labels|target|outcome|diagnosis|response)")
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|ids|uuid|guid|identifier)|id (number|no|ref)|row ?(names?|number|no)"
+    r"|(sample|patient|subject|record|case|user|customer|row|gene|probe)id"
+    r"|unnamed 0( \d+)?|index level \d+"
+)
+_THING = "sample|patient|subject|participant|specimen|case|record|row|obs|observation|serial"
+_PERHAPS_IDENTIFIER = re.compile(
+    rf"({_THING}|gene|probe)s?( (name|code|code number|number|no|nr|num|symbol))?"
+    r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id .*"
+)
+_POSITIONAL = re.compile(r"column([1-9][0-9]{0,8})")
+_POSITION = re.compile(r"[-+]?[0-9]{1,9}")
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", shorten(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).casefold()
+
+
+def suggests_label(name: str) -> bool:
+    """Whether a name is one that people give to the column of classes."""
+    return bool(_LABEL.fullmatch(_words(name)))
+
+
+def names_identifier(name: str) -> bool:
+    """Whether a name says outright that its column identifies rows."""
+    return name == "#" or bool(_IDENTIFIER.fullmatch(_words(name)))
+
+
+def suggests_identifier(name: str) -> bool:
+    """Whether a name might be an identifier's, as "sample" and "index" might."""
+    return names_identifier(name) or bool(_PERHAPS_IDENTIFIER.fullmatch(_words(name)))
+
+
+def positional_name(index: int) -> str:
+    """The name of a column that has none. It records the position, for use on new rows."""
+    return f"column{index + 1}"
+
+
+def named_index(name: str) -> int | None:
+    """The inverse of `positional_name`, or None for any other name."""
+    match = _POSITIONAL.fullmatch(name)
+    return int(match[1]) - 1 if match else None
+
+
+def unique_names(names: Sequence[str], notes: list[str]) -> list[str]:
+    """Names with the empty ones filled in and repeats numbered, as in "TP53 (2)"."""
+    result = [name or positional_name(j) for j, name in enumerate(names)]
+    taken = set(result)
+    uses: dict[str, int] = {}
+    for j, name in enumerate(result):
+        uses[name] = uses.get(name, 0) + 1
+        if uses[name] > 1:
+            while f"{name} ({uses[name]})" in taken:
+                uses[name] += 1
+            result[j] = f"{name} ({uses[name]})"
+    repeated = [name for name, count in uses.items() if count > 1]
+    if repeated:
+        notes.append(f"Numbered the later columns that repeat a name: {quote(*repeated)}.")
+    return result
+
+
+class Lookup:
+    """Finds columns, or sheets, by name or position."""
+
+    def __init__(self, names: Sequence[str], noun: str = "column") -> None:
+        self.names, self.noun = names, noun
+        self.exact = {name: j for j, name in enumerate(names)}
+        self.loose: dict[str, list[int]] = {}
+        for j, name in enumerate(names):
+            self.loose.setdefault(key(name), []).append(j)
+
+    def by_name(self, name: str) -> int | None:
+        """The index of a name. Case and spaces count only if they tell two names apart."""
+        if name in self.exact:
+            return self.exact[name]
+        found = self.loose.get(key(name), [])
+        if len(found) > 1:
+            rivals = quote(*(self.names[j] for j in found))
+            raise InputError(f"{quote(name)} could be any of {rivals}; spell it as one of them")
+        return found[0] if found else None
+
+    def one(self, choice: str | int, flag: str) -> int:
+        """The index of a name or else a 1-based position, where -1 is the last."""
+        if isinstance(choice, str):
+            index = self.by_name(choice)
+            if index is not None:
+                return index
+            if not _POSITION.fullmatch(choice.strip()):
+                close = difflib.get_close_matches(key(choice), self.loose, 3, cutoff=0.75)
+                hint = [self.names[self.loose[name][0]] for name in close]
+                raise InputError(
+                    f"{flag} {quote(choice)} names no {self.noun}; "
+                    + (f"did you mean {quote(*hint)}?" if hint else f"it has {quote(*self.names)}")
+                )
+        position, count = int(choice), len(self.names)
+        if not 1 <= abs(position) <= count:
+            raise InputError(
+                f"{flag} {position} is no {self.noun}'s position; "
+                f"count from 1 to {count}, or back from -1 for the last"
+            )
+        return position - 1 if position > 0 else count + position
+
+    def several(self, choices: Iterable[str | int], flag: str) -> set[int]:
+        """The indices of several choices. Commas separate choices, unless they are in a name."""
+        found: set[int] = set()
+        for choice in choices:
+            parts: Sequence[str | int] = [choice]
+            if isinstance(choice, str) and self.by_name(choice) is None:
+                parts = [part for part in choice.split(",") if part.strip()]
+            found.update(self.one(part, flag) for part in parts)
+        return found

@@ -1,0 +1,74 @@
+"""The readers' options and their command-line flags. Standard library only, so --help is fast."""
+
+import argparse
+from dataclasses import dataclass, fields
+from typing import Any
+
+FORMATS = ("text", "xlsx", "parquet", "libsvm", "arff", "npz")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user has said of a file's form. None leaves the matter to the reader."""
+
+    format: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    missing: tuple[str, ...] = ()
+    first_index: int | None = None
+    transpose: bool = False
+
+
+_LABELLED = ("target", "positive", "drop", "keep", "categorical", "labels")
+
+
+def _header(text: str) -> int:
+    if text.casefold() in ("none", "no"):
+        return 0
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("give the header's line number, or 'none'")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
+    """Add the readers' flags. Those on labels and the choice of columns need `labelled`."""
+    if labelled:
+        add = parser.add_argument_group(
+            "columns",
+            "COLUMN is a name or a position: 1 is the first and -1 the last. "
+            "COLUMNS is one or more of them, separated by commas.",
+        ).add_argument
+        add("--target", metavar="COLUMN", help="the labels (default: the only sensible column)")
+        add("--positive", metavar="CLASS", help="the positive class, set against all the others")
+        for flag, purpose in (
+            ("--drop", "leave these out"),
+            ("--keep", "use these although they look like identifiers"),
+            ("--categorical", "read these as categories although they hold numbers"),
+        ):
+            add(flag, metavar="COLUMNS", action="append", help=purpose)
+        add("--labels", metavar="FILE", help="take labels from this table of samples and classes")
+
+    add = parser.add_argument_group(
+        "file format", "The reader works these out, and asks for one if the file is ambiguous."
+    ).add_argument
+    add("--transpose", action="store_true", help="features are in rows and samples in columns")
+    add("--format", choices=FORMATS, help="the kind of file")
+    add("--delimiter", metavar="CHAR", help="one character, or comma, semicolon, tab or space")
+    add("--decimal", metavar="MARK", help="the decimal mark: point or comma")
+    add("--header", metavar="LINE", type=_header, help="the line of the column names, or none")
+    add("--encoding", metavar="NAME", help="the text encoding, such as cp1251 or shift_jis")
+    add("--sheet", metavar="SHEET", help="the workbook's sheet, by name or position")
+    add("--missing", metavar="WORD", action="append", help="a further marker of a missing value")
+    add("--first-index", type=int, choices=(0, 1), help="where a LIBSVM file's indices start")
+
+
+def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
+    """The flags that the user gave, as keywords for `read_data` or `read_features`."""
+    names = (*_LABELLED, *(field.name for field in fields(Dialect)))
+    given = {name: getattr(namespace, name, None) for name in names}
+    return {
+        name: value for name, value in given.items() if value is not None and value is not False
+    }

@@ -1,0 +1,100 @@
+"""What the readers return."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.inputs import Array, is_frame
+from ggdbayes._base.results import Result, text_html, wrap
+from ggdbayes._readers.cells import counted, printable, quote
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Result):
+    """Labelled rows read from a file.
+
+    Attributes
+    ----------
+    X
+        A data frame of float64 and categorical columns, with NaN where a value is missing.
+        Nothing is imputed or encoded yet. A sparse file gives a float64 CSR array.
+    y
+        One of two labels for each row; the greater is the positive class. They are the file's
+        own, unless `positive` reverses their order or pools classes: then they are 0 and 1.
+    feature_names
+        The names of the columns of `X`.
+    target
+        The name of the column that held the labels.
+    class_names
+        The negative and the positive class in the file's words, whichever way `y` codes them.
+    named
+        Whether the feature names come from the file.
+    notes
+        A sentence on each thing that was guessed, dropped or changed.
+    """
+
+    X: Any
+    y: Array
+    feature_names: tuple[str, ...]
+    target: str
+    class_names: tuple[str, str]
+    named: bool
+    notes: tuple[str, ...]
+
+    @property
+    def classes(self) -> Array:
+        """The two values of `y`: the negative class, then the positive."""
+        return np.unique(self.y)
+
+    def summary(self) -> str:
+        """Rows, features and class counts, followed by the notes."""
+        rows, features = self.X.shape
+        kind = " (sparse)"
+        if is_frame(self.X):
+            text = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
+            kind = f" ({text:,} categorical)" if text else ""
+        positives = int((self.y == self.classes[1]).sum())
+        negative, positive = map(quote, self.class_names)
+        lines = [
+            f"Read {counted(rows, 'row')} and {counted(features, 'feature')}{kind}.",
+            f"Target {quote(self.target)}: {rows - positives:,} of {negative} "
+            f"and {positives:,} of {positive} (positive).",
+            *self.notes,
+        ]
+        return "\n".join(map(printable, lines))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The features, followed by the labels in the file's words."""
+        frame = self.X
+        if not is_frame(frame):
+            frame = pd.DataFrame(
+                {
+                    name: pd.arrays.SparseArray.from_spmatrix(column)
+                    for name, column in zip(self.feature_names, self._sparse_columns(), strict=True)
+                }
+            )
+        words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
+        return pd.concat([frame, pd.Series(words, name=self.target)], axis=1)
+
+    def _sparse_columns(self) -> list[Any]:
+        by_column = self.X.tocsc()
+        return [by_column[:, [j]] for j in range(by_column.shape[1])]
+
+    def _headline(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:  # The rows themselves would bury the summary.
+        return wrap(self.summary())
+
+    def _repr_html_(self) -> str:
+        return f"<div>{text_html(self.summary())}</div>"
+
+
+class Features(NamedTuple):
+    """Rows to predict: `X` as in `Dataset`, the rows' identifiers if they have any, and notes."""
+
+    X: Any
+    ids: tuple[str, ...] | None
+    notes: tuple[str, ...]
