@@ -1,6 +1,7 @@
 """How results show themselves in a terminal and in a notebook."""
 
 import html
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,19 @@ def wrap(text: str, indent: str = "") -> str:
         textwrap.fill(line, SCREEN_WIDTH, initial_indent=indent, subsequent_indent=indent)
         for line in text.splitlines()
     )
+
+
+def round_up(bound: float, digits: int = 3) -> float:
+    """A bound cut to significant digits for display, never downwards."""
+    if not 0 < bound < 1:
+        return bound
+    unit = 10 ** (digits - 1 - math.floor(math.log10(bound)))
+    return float(math.ceil(bound * unit) / unit)
+
+
+def plain(text: str) -> str:
+    """Users' text with control characters, which could drive a terminal, made visible."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def _table_options(frame: "pd.DataFrame") -> dict[str, Any]:
@@ -65,7 +79,7 @@ class Result:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return f"{wrap(self._headline())}\n{table_text(self.to_frame())}".rstrip()
+        return plain(f"{wrap(self._headline())}\n{table_text(self.to_frame())}".rstrip())
 
     def _repr_html_(self) -> str:
         return f"<div>{text_html(self._headline())}{table_html(self.to_frame())}</div>"

@@ -49,7 +49,7 @@ def kl_inverse(p: float, c: float) -> float:
 
 def kl_inverse_estimate(p: float, c: float) -> float:
     """`kl_inverse` by Newton's method, for c > 0: quick, for searches, and not rounded up."""
-    p = min(max(p, 1e-300), 1 - 1e-12)
+    p = min(max(p, 1e-300), 1 - 1e-4)  # Nearer to 1, the slope below is lost to rounding.
     entropy = -p * math.log(p) - (1 - p) * math.log1p(-p)
     # In v = −ln(1 − u) the KL is convex, and this start lies above the root.
     v = (c + entropy) / (1 - p)

@@ -1,0 +1,111 @@
+"""Which rows enter a bound, and the matrix they form. Fixed by the seed, never by the labels.
+
+Saved certificates are verified against these rules, so changing one needs a new format version.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._base.matrices import with_ones
+from ggdbayes._base.preprocessing import Preprocessor, is_open_ended
+from ggdbayes._base.tables import Table, text_key
+
+HASH_CHUNK_CELLS = 4_000_000  # Bounds the memory that hashing a dense matrix takes.
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All rows as the weights will see them. `set_aside` taught the preprocessing."""
+
+    matrix: Matrix
+    signs: Array
+    rows: Array
+    set_aside: Array
+    preprocessor: Preprocessor
+    fit_intercept: bool
+
+    @property
+    def n_features(self) -> int:
+        return int(self.matrix.shape[1]) - self.fit_intercept
+
+    @cached_property
+    def bound_data(self) -> tuple[Matrix, Array]:
+        """The matrix and signs of the rows that enter the bound."""
+        if len(self.set_aside) == 0:
+            return self.matrix, self.signs
+        return self.matrix[self.rows], self.signs[self.rows]
+
+
+def shuffled_rows(n: int, seed: int) -> Array:
+    """A random order of the rows. SHAKE-256, unlike NumPy's generators, will never change."""
+    stream = hashlib.shake_256(f"ggdbayes rows {seed}".encode()).digest(8 * n)
+    return np.argsort(np.frombuffer(stream, dtype="<u8"), kind="stable")
+
+
+def reserved_count(n: int) -> int:
+    """Rows that teach the preprocessing: enough for a rough scale, few enough to cost little."""
+    return min(max(5, math.isqrt(n // 3), n // 200), max(1, n // 4))
+
+
+def training_count(n: int) -> int:
+    """Rows that a hold-out certificate trains on."""
+    return n // 2
+
+
+def prepare(
+    table: Table, signs: Array, *, method: str, standardize: bool, fit_intercept: bool, seed: int
+) -> Problem:
+    """Split the rows, learn the preprocessing on those set aside, and apply it to all."""
+    n = len(table)
+    learns = (
+        (standardize and not table.is_sparse and table.numbers.shape[1] > 0)
+        or table.has_missing_numbers
+        or any(is_open_ended(column) for column in table.texts.values())
+    )
+    count = training_count(n) if method == "holdout" else reserved_count(n) if learns else 0
+    order = shuffled_rows(n, seed)
+    set_aside, rows = np.sort(order[:count]), np.sort(order[count:])
+    preprocessor = Preprocessor.learn(table, standardize=standardize, rows=set_aside)
+    matrix = preprocessor.transform(table)
+    matrix = with_ones(matrix) if fit_intercept else matrix
+    return Problem(matrix, signs, rows, set_aside, preprocessor, fit_intercept)
+
+
+def data_hash(table: Table, signs: Array) -> str:
+    """SHA-256 of the values and labels in row order, the same for dense and sparse storage."""
+    counts, places, values, rest = (hashlib.sha256() for _ in range(4))
+    n, width = table.numbers.shape
+    step = n if table.is_sparse else max(1, HASH_CHUNK_CELLS // max(width, 1))
+    for start in range(0, n if width else 0, step):
+        block = sparse.csr_array(table.numbers[start : start + step], copy=True)
+        block.eliminate_zeros()
+        counts.update(np.diff(block.indptr).astype("<i8").tobytes())
+        places.update(block.indices.astype("<i8").tobytes())
+        values.update(np.where(np.isnan(block.data), np.inf, block.data).astype("<f8").tobytes())
+    rest.update(f"{n} {width}".encode() + (signs > 0).tobytes())
+    for column in table.texts.values():
+        for level in column.levels:
+            rest.update(hashlib.sha256(text_key(level).encode(errors="replace")).digest())
+        rest.update(column.codes.astype("<i8").tobytes())
+    return hashlib.sha256(b"".join(h.digest() for h in (counts, places, values, rest))).hexdigest()
+
+
+def duplicate_rows(X: Matrix) -> int:
+    """How many rows repeat the features of an earlier one."""
+    if sparse.issparse(X):
+        spans = zip(X.indptr[:-1], X.indptr[1:], strict=True)
+        rows = (X.indices[a:b].tobytes() + X.data[a:b].tobytes() for a, b in spans)
+    else:
+        rows = (row.tobytes() for row in X)
+    return int(X.shape[0]) - len({hash(row) for row in rows})
+
+
+def majority_error(signs: Array) -> float:
+    """The share of the smaller class."""
+    return float(min((signs > 0).mean(), (signs < 0).mean()))

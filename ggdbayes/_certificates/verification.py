@@ -1,0 +1,169 @@
+"""Checking a certificate against its data, with no search and no trust in its numbers."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Array, check_labels
+from ggdbayes._base.preprocessing import Preprocessor
+from ggdbayes._base.results import Result
+from ggdbayes._base.tables import text_key
+from ggdbayes._certificates.accounting import (
+    GREATEST_PRIOR_Q,
+    LEAST_PRIOR_Q,
+    account,
+    delta_shares,
+)
+from ggdbayes._certificates.certificate import Certificate, percent_up
+from ggdbayes._certificates.problem import data_hash, majority_error, prepare
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# How far another machine's arithmetic may move a recomputed number. The Gibbs error comes from
+# quadrature that is good to 1e-6; everything else is plain rounding.
+QUADRATURE_TOLERANCE, ROUNDING_TOLERANCE = 2e-6, 1e-9
+
+CANNOT_PROVE = (
+    "No check can prove that the rows are i.i.d., or that the seed, the grid of q, the method "
+    "and the columns were chosen honestly, before the data were seen."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(Result):
+    """What `verify` found. It is true only when every check passed.
+
+    Attributes:
+        checks: Whether each claim held. Checking stops at the first that did not.
+        bound: The recomputed bound; None if an earlier check failed.
+    """
+
+    checks: dict[str, bool]
+    bound: float | None
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check passed."""
+        return all(self.checks.values())
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each check."""
+        import pandas as pd
+
+        return pd.DataFrame(self.checks.items(), columns=["check", "passed"])
+
+    def _headline(self) -> str:
+        if self.ok and self.bound is not None:
+            return f"Verified: the risk is at most {percent_up(self.bound)}.\n{CANNOT_PROVE}"
+        found = "" if self.bound is None else f" The parts give {percent_up(self.bound)}."
+        return f"NOT verified: it is not true that {list(self.checks)[-1]}.{found}"
+
+
+def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) -> Verification:
+    """Recompute a certificate, or the file of one, from its parts and the data it was made on.
+
+    The rows and the preprocessing are derived afresh from the seed. It cannot prove that the
+    seed and the grid of q were chosen before the data were seen.
+    """
+    c = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
+    checks: dict[str, bool] = {}
+    recomputed: list[float] = []
+    for claim, held in _claims(c, X, y, recomputed):
+        checks[claim] = bool(held)
+        if not held:
+            break
+    return Verification(checks, recomputed[0] if recomputed else None)
+
+
+def _claims(c: Certificate, X: Any, y: Any, recomputed: list[float]) -> Iterator[tuple[str, Any]]:
+    """Each claim and whether it holds. A claim may rely on those before it."""
+    table = c._preprocessor.conform(X)
+    signs, classes = check_labels(y, len(table))
+    ours, theirs = ([text_key(label) for label in pair] for pair in (c.classes, classes))
+    if ours == theirs[::-1] or classes.tolist() == c.classes.tolist()[::-1]:
+        signs = -signs
+    else:
+        same = ours == theirs or classes.tolist() == c.classes.tolist()
+        yield "the labels are the certificate's", same
+    same = len(table) == c.n_rows and data_hash(table, signs) == c.data_hash
+    yield "the data are those that were certified", same
+
+    problem = prepare(
+        table,
+        signs,
+        method=c.method,
+        standardize=c.standardize,
+        fit_intercept=c.fit_intercept,
+        seed=c.seed,
+    )
+    yield "the rows follow from the seed", np.array_equal(problem.rows, c.rows)
+    yield (
+        "the preprocessing follows from the rows set aside",
+        _same_preprocessing(problem.preprocessor, c._preprocessor),
+    )
+    yield from _model_claims(c)
+    yield "the shares of delta add up", _close(c.delta_shares, delta_shares(c.delta, c.prior_q), 0)
+
+    try:
+        found = account(c.method, problem, c._model, delta=c.delta, grid=len(c.prior_q or ()))
+    except InputError:
+        yield "the error and the KL can be computed", False
+        return
+    recomputed.append(found.bound)
+    tolerance = ROUNDING_TOLERANCE if found.gibbs_bound is None else QUADRATURE_TOLERANCE
+    stated = {"error": c.empirical_error, "majority": c.majority_error, **c.nats}
+    actual = {"error": found.error, "majority": majority_error(signs), **found.nats}
+    yield "the stated error and charges are right", _close(stated, actual, tolerance)
+    yield (
+        "the parts support the bound",
+        c.bound >= found.bound - 2 * tolerance
+        and (c.gibbs_bound or 0.0) >= (found.gibbs_bound or 0.0) - tolerance,
+    )
+
+
+def _model_claims(c: Certificate) -> Iterator[tuple[str, Any]]:
+    prior, posterior, grid = c._model.prior, c._model.posterior, c.prior_q or ()
+    if c.method == "occam":
+        yield "the weights are integers", np.array_equal(c.weights, np.round(c.weights))
+    if prior is not None and posterior is not None:
+        yield "the prior is zero-centred", not prior.loc.any()
+        yield "the prior has one scale", np.ptp(prior.log_scale) == 0
+        allowed = all(LEAST_PRIOR_Q <= q <= GREATEST_PRIOR_Q[c.method] for q in grid)
+        yield (
+            "the prior has one q, from the declared grid",
+            allowed and np.ptp(prior.q) == 0 and prior.q[0] in grid,
+        )
+        yield "the weights are Q's centre", np.array_equal(posterior.loc, c.weights)
+
+
+def _same_preprocessing(derived: Preprocessor, stored: Preprocessor) -> bool:
+    def keys(steps: Preprocessor) -> dict[str, list[str]]:
+        return {name: [text_key(v) for v in levels] for name, levels in steps.levels.items()}
+
+    def near(a: Array | None, b: Array | None, unit: Array) -> bool:
+        if a is None or b is None:
+            return a is b
+        return bool((np.abs(a - b) <= 1e-12 * (np.abs(a) + unit)).all())
+
+    return (
+        keys(derived) == keys(stored)
+        and near(derived.centre, stored.centre, derived.scale)
+        and near(derived.scale, stored.scale, derived.scale)
+        and near(derived.fill, stored.fill, derived.scale)
+    )
+
+
+def _close(stated: dict[str, float], actual: dict[str, float], tolerance: float) -> bool:
+    return stated.keys() == actual.keys() and all(
+        math.isclose(stated[name], value, rel_tol=1e-7, abs_tol=tolerance)
+        for name, value in actual.items()
+    )
