@@ -9,6 +9,8 @@ from ggdbayes._base.inputs import Array
 # Shares of warm-up after which the metric is learnt afresh. Early windows are short, because
 # gradients show a badly scaled coordinate at once. The last quarter tunes the step size alone.
 WINDOW_ENDS = (0.03, 0.06, 0.11, 0.2, 0.38, 0.75)
+EARLY_SHARE = 0.11  # Until here the metric is rough, and long paths would be wasted.
+LEAST_STEP = 1e-12  # A floor for a model on which every move fails.
 LEAST_WINDOW = 8  # Fewer draws than this, over all chains, leave the metric as it is.
 LEAST_RIDGE = 1e-4  # Keeps the covariances invertible where a window barely moved.
 # Dual averaging (Hoffman and Gelman 2014). Their γ is 0.05; a mean over chains is less noisy,
@@ -19,17 +21,22 @@ GAMMA, T0, KAPPA = 0.1, 10, 0.75
 class StepSize:
     """Dual averaging of the log step size toward a mean acceptance probability."""
 
-    def __init__(self, start: float, target: float) -> None:
-        self.current = self.average = start
-        self._centre, self._target, self._count, self._shortfall = math.log(start), target, 0, 0.0
+    def __init__(self, start: float, target: float, most: float = math.inf) -> None:
+        self.average, self._target, self._most = start, target, most
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin again from the average so far, after the metric has changed."""
+        self.current = self.average
+        self._centre, self._count, self._shortfall = math.log(self.average), 0, 0.0
 
     def update(self, acceptance: float) -> None:
         self._count += 1
         self._shortfall += (self._target - acceptance - self._shortfall) / (self._count + T0)
         log_step = self._centre - math.sqrt(self._count) / GAMMA * self._shortfall
+        self.current = min(max(math.exp(log_step), LEAST_STEP), self._most)
         weight = self._count**-KAPPA
-        self.current = math.exp(log_step)
-        self.average = math.exp(weight * log_step + (1 - weight) * math.log(self.average))
+        self.average = self.current**weight * self.average ** (1 - weight)
 
 
 def window_ends(warmup: int) -> set[int]:

@@ -1,11 +1,55 @@
-"""Exact Hamiltonian dynamics for a centred normal confined to the positive orthant."""
+"""A move for logistic regression with a normal prior, where rows act as hard walls.
+
+On wide or separable data the prior lets margins grow far beyond 1, and a leapfrog step has to
+shrink to match. This move has no step size. It writes row i's likelihood as
+P(margin_i + e_i > 0), with e_i logistic. With e_i taken as Student's t and given its variance,
+(weights, e) is a normal confined by one wall a row, whose Hamiltonian paths are known exactly. A
+Metropolis step corrects from t to logistic, so the move is exact.
+"""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.nn import log_sigmoid, softplus
+
+from ggdbayes._posterior.chains import Record
 
 MOST_BOUNCES = 200_000  # About a second. A longer path is rejected, as its reverse would be.
+# Student's t with 7 degrees of freedom and the same variance is very nearly logistic.
+NOISE_DF = 7
+NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.
+NOISE_SHAPE = (NOISE_DF + 1) // 2  # A row's precision is a sum of this many exponentials.
+ROW_UNIFORMS = 1 + NOISE_SHAPE
+
+
+def propose_by_walls(
+    weights: jax.Array, sd: jax.Array, rows: jax.Array, normals: jax.Array, uniforms: jax.Array
+) -> tuple[jax.Array, jax.Array, Record]:
+    """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
+
+    Takes a normal for each weight and then each row, and `ROW_UNIFORMS` uniforms for each row.
+    """
+    margins, logs = rows @ weights, jnp.log(uniforms.reshape(ROW_UNIFORMS, -1))
+    # e given margin + e > 0, by inversion; then its variance given e.
+    log_tail = logs[0] + log_sigmoid(margins)
+    noise = jnp.log(-jnp.expm1(log_tail)) - log_tail
+    noise_variance = (NOISE_SQUARE + noise**2) / (-2 * logs[1:].sum(axis=0))
+
+    spread = rows * sd
+    covariance = spread @ spread.T + jnp.diag(noise_variance)
+    speed, noise_speed = sd * normals[: len(sd)], jnp.sqrt(noise_variance) * normals[len(sd) :]
+    heights = jnp.maximum(margins + noise, 0)
+    impulses, bounces, ended = bounce(heights, rows @ speed + noise_speed, covariance)
+    new_noise = noise_speed + noise_variance * impulses
+    gain = jnp.sum(_log_noise_ratio(new_noise) - _log_noise_ratio(noise))
+    return speed + sd**2 * (impulses @ rows), jnp.where(ended, gain, jnp.nan), {"n_steps": bounces}
+
+
+def _log_noise_ratio(noise: jax.Array) -> jax.Array:
+    """ln(logistic density/Student density), up to a constant."""
+    return noise - 2 * softplus(noise) + NOISE_SHAPE * jnp.log1p(noise**2 / NOISE_SQUARE)
 
 
 def bounce(height: jax.Array, speed: jax.Array, covariance: jax.Array) -> tuple[Any, Any, Any]:

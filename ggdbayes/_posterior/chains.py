@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import joblib
 import numpy as np
 
@@ -18,12 +19,22 @@ from ggdbayes._posterior.memory import check_fits
 
 Record: TypeAlias = dict[str, Any]
 Transition: TypeAlias = Callable[..., tuple[Any, Record]]
-"""``(state, key, count, tuning, data) -> (state, record)``: `count` moves of one chain.
+"""``(state, key, tuning, data) -> (state, record)``: one move of one chain.
 
 It is hashable, and equal transitions share compiled code. The record has a part "sites", the
-values to keep, and a part "stats".
+values to keep, and a part "stats". Warm-up sees any other part too.
 """
 
+# A call into compiled code costs as much as a cheap move, so one call makes several draws: up to
+# this many, and few enough on large data that progress and Ctrl-C stay prompt.
+MOST_BLOCK, BLOCK_CELLS = 50, 2_000_000
+# How a statistic carries over the moves between two kept draws. Others take the last value.
+MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "acceptance_rate": lambda old, new, earlier: old + (new - old) / (earlier + 1),
+    "diverging": lambda old, new, _: old | new,
+    "n_steps": lambda old, new, _: old + new,
+    "tree_depth": lambda old, new, _: jnp.maximum(old, new),
+}
 COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
 # NumPyro's handler stack is global, so only one thread may trace a model at a time.
 TRACING = threading.RLock()
@@ -38,7 +49,7 @@ class Settings:
     warmup: int = 300
     thin: int | None = None
     seed: int = 0
-    target_accept: float = 0.9
+    target_accept: float | None = None
     vectorized: bool | None = None
     progress: bool = False
 
@@ -66,62 +77,64 @@ class Chains:
     ) -> None:
         self._transition, self._settings, self._pool = transition, settings, pool
         self._advance, self._data = advance, jax.device_put(data)
-        self._vectorized = settings.vectorized
-        if self._vectorized is None:
-            self._vectorized = jax.default_backend() != "cpu"
+        on_cpu = jax.default_backend() == "cpu"
+        self._vectorized = not on_cpu if settings.vectorized is None else settings.vectorized
         # A group is what one call moves: a single chain, or all of them at once.
-        self._states = [_stack(states)] if self._vectorized else states
-        self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._states))
-        self._stop = threading.Event()
+        self._groups = [_stack(states)] if self._vectorized else states
+        self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
+        cells = sum(np.size(leaf) for leaf in jax.tree.leaves(data))
+        self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
         self._compiled: Any = None
 
-    def step(self, tuning: Any) -> Record:
-        """One move of every chain, for warm-up. The record's leaves lead with the chain."""
-        self._prepare(tuning)
-        records = list(self._pool.map(partial(self._move, 1, tuning), range(len(self._states))))
-        return records[0] if self._vectorized else _stack(records)
+    def run(self, tuning: Any, draws: int, thin: int = 1, *, warm_up: bool = False) -> Record:
+        """The record of every `thin`-th move, with leading axes (chain, draw)."""
+        if self._compiled is None:
+            counts = np.array([draws, thin])
+            shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
+            self._compiled = _compile(self._transition, self._block, self._vectorized, *shapes)
+        shapes = self._compiled.out_info[1]
+        parts = list(shapes) if warm_up else ["sites", "stats"]
+        leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
+        kept = {
+            part: {k: np.empty(leading + x.shape[skip:], x.dtype) for k, x in shapes[part].items()}
+            for part in parts
+        }
+        stop = threading.Event()
 
-    def collect(self, tuning: Any, thin: int) -> Draws:
-        """Keep the state after every `thin` moves."""
-        self._prepare(tuning)
-        tuning = jax.device_put(tuning)
-        chains, draws = self._settings.chains, self._settings.draws
-        shapes = {part: self._compiled.out_info[1][part] for part in ("sites", "stats")}
-        skip = 1 if self._vectorized else 0
-        kept = jax.tree.map(lambda x: np.empty((chains, draws, *x.shape[skip:]), x.dtype), shapes)
-
-        def run(group: int) -> None:
-            for draw in range(draws):
-                if self._stop.is_set():
+        def fill(group: int) -> None:
+            chains = slice(None) if self._vectorized else slice(group, group + 1)
+            for start in range(0, draws, self._block):
+                if stop.is_set():
                     return
-                record = self._move(thin, tuning, group)
+                count = min(self._block, draws - start)
+                record = self._call(group, np.array([count, thin]), tuning)
                 for part, arrays in kept.items():
                     for name, array in arrays.items():
-                        array[slice(None) if self._vectorized else group, draw] = record[part][name]
+                        block = np.asarray(record[part][name])
+                        block = block if self._vectorized else block[None]
+                        array[chains, start : start + count] = block[:, :count]
+                self._advance(count * (self._settings.chains if self._vectorized else 1))
 
         try:
-            list(self._pool.map(run, range(len(self._states))))
+            list(self._pool.map(fill, range(len(self._groups))))
         finally:
-            self._stop.set()  # After Ctrl-C or an error, the other threads end within a draw.
-        return Draws(kept["sites"], kept["stats"], thin)
+            stop.set()  # After Ctrl-C or an error, the other threads end within a block.
+        return kept
+
+    def collect(self, tuning: Any, thin: int) -> Draws:
+        """The draws that follow warm-up."""
+        return Draws(**self.run(tuning, self._settings.draws, thin), thin=thin)
 
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains, 2) if self._vectorized else (2,)
         return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)
 
-    def _prepare(self, tuning: Any) -> None:
-        if self._compiled is None:
-            arguments = (self._states[0], self._key(0), np.int64(1), tuning, self._data)
-            self._compiled = _compile(self._transition, self._vectorized, *signature(arguments))
-
-    def _move(self, count: int, tuning: Any, group: int) -> Record:
+    def _call(self, group: int, counts: Array, tuning: Any) -> Record:
         with jax.enable_x64(True):
-            self._states[group], record = self._compiled(
-                self._states[group], self._key(group), np.int64(count), tuning, self._data
+            self._groups[group], record = self._compiled(
+                self._groups[group], self._key(group), counts, tuning, self._data
             )
-            record = jax.tree.map(np.asarray, record)
-        self._advance(self._settings.chains if self._vectorized else 1)
-        return record
+        return dict(record)
 
 
 @contextmanager
@@ -154,11 +167,36 @@ def signature(arguments: Any) -> tuple[Hashable, tuple[jax.ShapeDtypeStruct, ...
 
 
 @lru_cache(maxsize=COMPILED_KEPT)
-def _compile(transition: Transition, vectorized: bool, structure: Any, leaves: Any) -> Any:
-    if vectorized:
-        transition = jax.vmap(transition, in_axes=(0, 0, None, None, None))
+def _compile(
+    transition: Transition, block: int, vectorized: bool, structure: Any, leaves: Any
+) -> Any:
+    """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
+    move = jax.jit(transition)  # So that finding the record's shapes does not trace it twice.
+
+    def make_draws(state: Any, seed: Any, counts: Any, tuning: Any, data: Any) -> Any:
+        draws, thin = counts
+        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+        def step(index: Any, carry: Any) -> Any:
+            state, kept = carry
+            row, earlier = jax.lax.div(index, thin), jax.lax.rem(index, thin)
+            state, record = move(state, jax.random.fold_in(key, index), tuning, data)
+            for name, new in record["stats"].items():
+                if name in MERGES:
+                    record["stats"][name] = MERGES[name](kept["stats"][name][row], new, earlier)
+            return state, jax.tree.map(
+                lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, row, 0),
+                kept,
+                record,
+            )
+
+        _, shapes = jax.eval_shape(move, state, key, tuning, data)
+        empty = jax.tree.map(lambda x: jnp.zeros((block, *x.shape), x.dtype), shapes)
+        return jax.lax.fori_loop(0, draws * thin, step, (state, empty))
+
+    function = jax.vmap(make_draws, (0, 0, None, None, None)) if vectorized else make_draws
     with TRACING:
-        lowered = jax.jit(transition).lower(*jax.tree.unflatten(structure, leaves))
+        lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, leaves))
     return lowered.compile()
 
 

@@ -1,109 +1,176 @@
-"""A Gibbs sampler for wide or separable data, with q ≤ 2.
+"""A Gibbs sampler that uses the GGD's form as a scale mixture of normals, for q ≤ 2.
 
-There the prior lets scores grow far beyond 1, the likelihood is a set of nearly hard walls, and
-NUTS needs ever smaller steps. This kernel has no step size. A sweep does three things:
+A sweep does three things, and each leaves the posterior exactly as it is:
 
-1. It updates each weight's variance in the prior's scale mixture (`local_scales`).
-2. It writes row i's likelihood as P(margin_i + e_i > 0), with e_i logistic. Given the variances,
-   and with e_i taken as Student's t and given its own variance, (weights, intercept, e) is a normal
-   confined by one wall a row, and `billiard` moves all of it at once. A Metropolis step corrects
-   from t to logistic, so the sweep is exact.
-3. If lam has a prior, it updates lam by Metropolis steps that rescale all weights together.
+1. It updates each weight's prior variance (`local_scales`).
+2. Given those, the prior is normal, and it moves all the weights at once: by `leapfrog` where the
+   likelihood is smooth, and by `billiard` where the rows act as hard walls.
+3. If lam has a prior, it updates lam.
 """
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.nn import log_sigmoid, softplus
+from jax.nn import log_sigmoid
 from jax.scipy.special import erfinv
+from scipy import special
 
-from ggdbayes._posterior.billiard import bounce
-from ggdbayes._posterior.chains import Draws, Record, Settings, check_draws_fit, running
-from ggdbayes._posterior.local_scales import Scales, log_stable, update_scales
+from ggdbayes._base.inputs import Matrix
+from ggdbayes._base.matrices import dense
+from ggdbayes._posterior import adaptation, billiard, leapfrog
+from ggdbayes._posterior.chains import Chains, Draws, Record, Settings, check_draws_fit, running
+from ggdbayes._posterior.design import as_design
+from ggdbayes._posterior.local_scales import Scales, first_scales, log_stable, update_scales
 
-# Student's t with 7 degrees of freedom and the same variance is very nearly logistic.
-NOISE_DF = 7
-NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.
-NOISE_SHAPE = (NOISE_DF + 1) // 2  # A row's precision is a sum of this many exponentials.
-LAM_STEPS = (2.0, 0.7, 0.25, 0.08, 0.03)  # Random-walk widths that cover any posterior of ln lam.
+# A billiard sweep costs rows² × features. It is the first choice for wide data up to WIDE_ROWS.
+# It takes over from the leapfrog move, where that meets walls, up to WALL_COST.
+WIDE_ROWS, WALL_COST = 500, 2e8
+WALL_ROWS = 3000  # It holds a rows × rows matrix for each running chain.
+WALL_STEP = 0.05  # A leapfrog step below this means that the path keeps meeting walls.
+WALL_DIVERGENCES = 0.01  # So does this share of divergent draws at the end of warm-up.
+FIRST_STEP = 0.5  # The mass matrix is nearly right from the start.
+TARGET_ACCEPT = 0.85
+EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
+MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
+LAM_STEPS = (2.0, 0.5, 0.12, 0.03)  # Random-walk widths that cover any posterior of ln lam.
 SWEEPS = 2.0  # Sweeps a draw are this over q: a weight's size forgets itself in about that many.
 
 
 class Data(NamedTuple):
-    """The arguments of the compiled sweep. `intercept_sd` is None without an intercept."""
+    """The arguments of the compiled sweep.
 
-    X: Any
-    signs: Any
-    mask: Any
+    ``rows @ weights`` is the margins. The intercept, if `intercept_sd` is not None, is the last
+    weight.
+    """
+
+    rows: Any
     q: Any
     lam: Any
     intercept_sd: Any
 
 
 class State(NamedTuple):
-    """x = coef·lam^(1/q). `free_lam` is lam in unconstrained form, if it has a prior."""
+    """`free_lam` is lam in unconstrained form, if it has a prior."""
 
-    x: Any
-    intercept: Any
+    weights: Any
     scales: Scales
     free_lam: Any
 
 
-def run_gibbs(data: Data, settings: Settings) -> Draws:
-    """Sample "coef", with "intercept" and "lam" where the model has them."""
-    features = data.X.shape[1]
-    check_draws_fit(settings, features)
-    rng = np.random.default_rng(settings.seed)
-    # Weights start at 0, where every row is possible, and the first sweep draws them afresh.
-    zeros, alpha = np.zeros(features), data.q / 2
-    log_b = np.full(features, np.log(np.sin(alpha * np.pi / 2) ** alpha))
-    log_b += np.log(np.cos(alpha * np.pi / 2) ** (1 - alpha))
-    scales = Scales(np.full(features, np.pi / 2), log_b, zeros)
-    starts = [State(zeros, np.float64(0), scales, u) for u in rng.uniform(-1, 1, settings.chains)]
-    with running(gibbs_transition, starts, data, settings) as chains:
-        for _ in range(settings.warmup):
-            chains.step(())
-        return chains.collect((), settings.thin or int(np.ceil(SWEEPS / data.q)))
+@dataclass(frozen=True)
+class Sweep:
+    """The `Transition`, with the billiard move if `walls` and the leapfrog move otherwise."""
 
+    walls: bool
 
-def gibbs_transition(
-    state: State, key: Any, count: Any, _: tuple[()], data: Data
-) -> tuple[State, Record]:
-    """A `Transition` of `count` sweeps."""
+    def __call__(self, state: State, key: Any, tuning: Any, data: Data) -> tuple[State, Record]:
+        features, (count, size) = len(state.scales.angle), data.rows.shape
+        scale_draws, normals, move_draws, accept_draw, lam_draws = _uniforms(
+            key,
+            (3, features),
+            (size + count,) if self.walls else (size,),
+            (billiard.ROW_UNIFORMS * count,) if self.walls else (),
+            (),
+            (2 * len(LAM_STEPS), 2),
+        )
+        normals = np.sqrt(2) * erfinv(2 * normals - 1)
+        log_scale = -jnp.log(_lam(state.free_lam, data)) / data.q
+        x = state.weights[:features] * jnp.exp(-log_scale)
+        scales = update_scales(state.scales, x, data.q, scale_draws)
+        sd = jnp.exp(log_scale - log_stable(scales, data.q) / 2) / np.sqrt(2)
+        if data.intercept_sd is not None:
+            sd = jnp.append(sd, data.intercept_sd)
 
-    def sweep(index: Any, carry: Any) -> Any:
-        state, stats = carry
-        scale_draws, *move_draws, lam_draws = _uniforms(jax.random.fold_in(key, index), data)
-        state = state._replace(scales=update_scales(state.scales, state.x, data.q, scale_draws))
-        state, acceptance, bounces, ended = _move_weights(state, data, *move_draws)
+        inputs = (state.weights, sd, data.rows, normals, move_draws)
+        if self.walls:
+            proposal, gain, stats = billiard.propose_by_walls(*inputs)
+        else:
+            proposal, gain, stats = leapfrog.propose_by_leapfrog(*inputs, tuning)
+        diverging = ~((gain > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
+        acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(gain, 0)))
+        weights = jnp.where(accept_draw < acceptance, proposal, state.weights)
+        state = State(weights, scales, state.free_lam)
+
+        sites = {}
         if isinstance(data.lam, dist.Distribution):
-            state = _move_lam(state, data, lam_draws)
-        return state, {
-            "acceptance_rate": stats["acceptance_rate"] + acceptance / count,
-            "diverging": stats["diverging"] | ~ended,
-            "n_steps": stats["n_steps"] + bounces,
-        }
-
-    stats = {"acceptance_rate": 0.0, "diverging": False, "n_steps": 0}
-    state, stats = jax.lax.fori_loop(0, count, sweep, (state, stats))
-    lam = _lam(state.free_lam, data)
-    sites = {"coef": state.x * lam ** (-1 / data.q)}
-    if data.intercept_sd is not None:
-        sites["intercept"] = state.intercept
-    if isinstance(data.lam, dist.Distribution):
-        sites["lam"] = lam
-    return state, {"sites": sites, "stats": stats}
+            state = _move_lam(state, sd[:features], data, lam_draws)
+            sites["lam"] = _lam(state.free_lam, data)
+        sites["coef"] = state.weights[:features]
+        if data.intercept_sd is not None:
+            sites["intercept"] = state.weights[features]
+        stats |= {"acceptance_rate": acceptance, "diverging": diverging}
+        return state, {"sites": sites, "stats": stats, "window": {"weights": state.weights}}
 
 
-def _uniforms(key: Any, data: Data) -> list[jax.Array]:
-    """All of a sweep's randomness from one call, since each call takes long to compile."""
-    rows, features = data.X.shape
-    shapes = [(3, features), (features + rows + 1,), (1 + NOISE_SHAPE, rows), (1,)]
-    shapes.append((len(LAM_STEPS), 2))
-    ends = np.cumsum([np.prod(shape) for shape in shapes])
+def run_gibbs(data: Data, settings: Settings) -> Draws:
+    """Sample "coef", with "intercept" and "lam" where the model has them.
+
+    ``data.rows`` is a `Matrix` here. A row of zeros does not count.
+    """
+    rows, (count, size) = data.rows, data.rows.shape
+    check_draws_fit(settings, size)
+    rng = np.random.default_rng(settings.seed)
+    scales = first_scales(size - (data.intercept_sd is not None), data.q)
+    starts = [
+        State(rng.uniform(-1, 1, size) * start_sizes(rows), scales, rng.uniform(-1, 1))
+        for _ in range(settings.chains)
+    ]
+    thin = settings.thin or math.ceil(SWEEPS / data.q)
+    if count > min(size, WIDE_ROWS):
+        smooth = data._replace(rows=as_design(rows, single=True))
+        with running(Sweep(walls=False), starts, smooth, settings) as chains:
+            tuning, met_walls = _warm_up(chains, rows, settings, thin)
+            if not met_walls or count > WALL_ROWS or count**2 * size > WALL_COST:
+                return chains.collect(tuning, thin)
+    with running(Sweep(walls=True), starts, data._replace(rows=dense(rows)), settings) as chains:
+        for _ in range(settings.warmup):
+            chains.run((), 1, thin)
+        return chains.collect((), thin)
+
+
+def start_sizes(X: Matrix) -> Any:
+    """For each column, a size of weight that keeps scores near 1, where the likelihood is smooth."""
+    norms = np.sqrt(np.asarray((X**2).sum(axis=0)) * X.shape[1] / X.shape[0])
+    return 1 / np.where(norms > 0, norms, 1)
+
+
+def _warm_up(
+    chains: Chains, rows: Matrix, settings: Settings, thin: int
+) -> tuple[leapfrog.Tuning, bool]:
+    """Learn the step size and the mean curvature from all chains, and say if they met walls."""
+    target = settings.target_accept or TARGET_ACCEPT
+    step = adaptation.StepSize(FIRST_STEP, target, most=leapfrog.PATH_LENGTH)
+    ends = adaptation.window_ends(settings.warmup)
+    curvature = jax.device_put(leapfrog.curvature(rows, np.full(rows.shape[0], 0.25)))
+    variances, diverged, seen = np.zeros(rows.shape[0]), 0.0, 0
+    for done in range(1, settings.warmup + 1):
+        early = done <= adaptation.EARLY_SHARE * settings.warmup
+        most_steps = EARLY_STEPS if early else leapfrog.MOST_STEPS
+        tuning = leapfrog.Tuning.build(step.current, curvature, most_steps)
+        record = chains.run(tuning, 1, thin, warm_up=True)
+        step.update(float(record["stats"]["acceptance_rate"].mean()))
+        chance = special.expit(rows @ record["window"]["weights"][:, 0].T)
+        variances += (chance * (1 - chance)).mean(axis=1)
+        diverged, seen = diverged + record["stats"]["diverging"].mean(), seen + 1
+        if done in ends and done < settings.warmup:
+            curvature = jax.device_put(leapfrog.curvature(rows, variances / seen))
+            variances, diverged, seen = np.zeros_like(variances), 0.0, 0
+            step.restart()
+    # The likelihood is near normal only while the rows near the boundary outnumber the weights.
+    near_boundary = 4 * variances[np.asarray(abs(rows).sum(axis=1)) > 0].sum() / seen
+    few = near_boundary < rows.shape[1]
+    met_walls = few or step.average < WALL_STEP or diverged / seen > WALL_DIVERGENCES
+    return leapfrog.Tuning.build(step.average, curvature), bool(met_walls)
+
+
+def _uniforms(key: Any, *shapes: tuple[int, ...]) -> list[jax.Array]:
+    """All of a sweep's randomness, within (0, 1), from one call: each call is slow to compile."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
     flat = jax.random.uniform(key, (int(ends[-1]),), minval=np.finfo(float).epsneg)
     parts = jnp.split(jax.lax.optimization_barrier(flat), ends[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
@@ -115,68 +182,37 @@ def _lam(free_lam: Any, data: Data) -> Any:
     return data.lam
 
 
-def _move_weights(
-    state: State, data: Data, speed_draws: Any, noise_draws: Any, accept_draw: Any
-) -> tuple[State, Any, Any, Any]:
-    X, signs = data.X, data.signs
-    scale = _lam(state.free_lam, data) ** (-1 / data.q)
-    intercept_sd = 0.0 if data.intercept_sd is None else data.intercept_sd
+def _move_lam(state: State, sd: jax.Array, data: Data, draws: jax.Array) -> State:
+    """Metropolis steps on lam that take turns to hold the weights still and to rescale them.
 
-    def margins(x: Any, intercept: Any) -> Any:
-        return signs * (scale * (X @ x) + intercept)
+    The first kind mixes where the data fix the weights, and the second where the prior does.
+    """
+    transform, features = dist.biject_to(data.lam.support), len(sd)
+    is_coef = jnp.arange(len(state.weights)) < features
+    coef_part = data.rows @ jnp.where(is_coef, state.weights, 0)
+    intercept_part = data.rows @ jnp.where(is_coef, 0, state.weights)
+    square = jnp.sum((state.weights[:features] / sd) ** 2)
 
-    # e given margin + e > 0, by inversion; then its variance given e.
-    margin = margins(state.x, state.intercept)
-    log_draws = jnp.log(noise_draws)
-    log_tail = log_draws[0] + log_sigmoid(margin)
-    noise = jnp.log(-jnp.expm1(log_tail)) - log_tail
-    noise_variance = (NOISE_SQUARE + noise**2) / (-2 * log_draws[1:].sum(axis=0))
+    def log_scale(free: Any) -> Any:
+        return -jnp.log(transform(free)) / data.q
 
-    sd = jnp.exp(-log_stable(state.scales, data.q) / 2) / np.sqrt(2)
-    spread = X * (scale * sd)
-    covariance = (spread @ spread.T + intercept_sd**2) * jnp.outer(signs, signs)
-    covariance += jnp.diag(noise_variance)
-    normals = np.sqrt(2) * erfinv(2 * speed_draws - 1)
-    x, new_noise = sd * normals[: len(sd)], jnp.sqrt(noise_variance) * normals[len(sd) : -1]
-    intercept = intercept_sd * normals[-1]
-
-    speed = margins(x, intercept) + new_noise
-    # A row that does not count starts infinitely far from its wall.
-    height = jnp.where(data.mask, jnp.maximum(margin + noise, 0), jnp.inf)
-    impulses, bounces, ended = bounce(height, speed, covariance)
-    x += scale * sd**2 * ((signs * impulses) @ X)
-    intercept += intercept_sd**2 * (signs @ impulses)
-    new_noise += noise_variance * impulses
-
-    gain = jnp.sum(_log_noise_ratio(new_noise) - _log_noise_ratio(noise), where=data.mask)
-    ended &= jnp.isfinite(x.sum() + gain)
-    acceptance = jnp.where(ended, jnp.exp(jnp.minimum(gain, 0)), 0)
-    accept = accept_draw[0] < acceptance
-    state = state._replace(
-        x=jnp.where(accept, x, state.x), intercept=jnp.where(accept, intercept, state.intercept)
-    )
-    return state, acceptance, bounces, ended
-
-
-def _log_noise_ratio(noise: jax.Array) -> jax.Array:
-    """ln(logistic density/Student density), up to a constant."""
-    return noise - 2 * softplus(noise) + NOISE_SHAPE * jnp.log1p(noise**2 / NOISE_SQUARE)
-
-
-def _move_lam(state: State, data: Data, draws: jax.Array) -> State:
-    transform, scores = dist.biject_to(data.lam.support), data.X @ state.x
-
-    def log_density(free: Any) -> Any:
-        lam = transform(free)
-        margin = data.signs * (lam ** (-1 / data.q) * scores + state.intercept)
+    def log_density(free: Any, log_stretch: Any) -> Any:
+        """In (free, ln stretch), where the weights are `stretch` times those of `state`."""
+        lam, relative = transform(free), log_stretch - log_scale(free) + log_scale(state.free_lam)
         prior = data.lam.log_prob(lam) + transform.log_abs_det_jacobian(free, lam)
-        return prior + jnp.sum(log_sigmoid(margin), where=data.mask)
+        prior += features * relative - square * jnp.exp(2 * relative) / 2
+        return prior + log_sigmoid(jnp.exp(log_stretch) * coef_part + intercept_part).sum()
 
-    def step(free: Any, inputs: Any) -> tuple[Any, None]:
-        width, (offset, draw) = inputs
-        pair = jnp.stack([free, free + width * (2 * offset - 1)])
-        before, after = jax.vmap(log_density)(pair)
-        return jnp.where(jnp.log(draw) < after - before, pair[1], free), None
+    def step(carry: Any, inputs: Any) -> tuple[Any, None]:
+        (free, log_stretch, _), (width, rescale, (offset, draw)) = carry, inputs
+        new_free = free + width * (2 * offset - 1)
+        new_stretch = log_stretch + rescale * (log_scale(new_free) - log_scale(free))
+        new = (new_free, new_stretch, log_density(new_free, new_stretch))
+        accept = jnp.log(draw) < new[2] - carry[2]
+        return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, carry), None
 
-    free, _ = jax.lax.scan(step, state.free_lam, (jnp.array(LAM_STEPS), draws))
-    return state._replace(free_lam=free)
+    start = (state.free_lam, jnp.zeros(()), log_density(state.free_lam, 0.0))
+    plan = (np.repeat(LAM_STEPS, 2), np.tile([0.0, 1.0], len(LAM_STEPS)), draws)
+    (free, log_stretch, _), _ = jax.lax.scan(step, start, plan)
+    weights = state.weights * jnp.where(is_coef, jnp.exp(log_stretch), 1)
+    return State(weights, state.scales, free)

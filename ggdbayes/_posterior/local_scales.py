@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import xlogy
 
 # Student's t with 2 degrees of freedom is closest to a standard normal at about this scale.
@@ -23,6 +24,13 @@ class Scales(NamedTuple):
     angle: Any
     log_b: Any
     log_e: Any
+
+
+def first_scales(count: int, q: float) -> Scales:
+    """A start for `count` weights: U = π/2 and E = 1."""
+    alpha = q / 2
+    log_b = np.log(np.sin(alpha * np.pi / 2) ** alpha * np.cos(alpha * np.pi / 2) ** (1 - alpha))
+    return Scales(np.full(count, np.pi / 2), np.full(count, log_b), np.zeros(count))
 
 
 def log_stable(scales: Scales, q: Any) -> jax.Array:

@@ -31,7 +31,8 @@ from ggdbayes._posterior.chains import (
 )
 
 MOST_DEPTH = 10  # At most 1023 gradients a move, as in Stan and NumPyro.
-EARLY_DEPTH, EARLY_SHARE = 6, 0.11  # Long paths are wasted until the metric is roughly right.
+EARLY_DEPTH = 6  # For the first part of warm-up.
+TARGET_ACCEPT = 0.95  # At 0.9, a few paths in 4000 diverge on the breast-cancer data.
 FIRST_STEP = 0.05  # Where the search for the step size starts.
 DENSE_SIZE = 100  # Up to this many parameters, a dense metric costs next to nothing.
 
@@ -60,9 +61,9 @@ class NutsTransition:
         }
 
     def __call__(
-        self, position: Any, key: Any, count: Any, tuning: Tuning, arguments: Any
+        self, position: Any, key: Any, tuning: Tuning, arguments: Any
     ) -> tuple[Any, Record]:
-        root, unit = tuning.root, jnp.ones_like(position)
+        root = tuning.root
 
         def moved(theta: jax.Array) -> jax.Array:
             return position + (root @ theta if root.ndim == 2 else root * theta)
@@ -70,40 +71,32 @@ class NutsTransition:
         def potential(theta: jax.Array) -> jax.Array:
             return potential_energy(self.model, arguments, {}, self.unflatten(moved(theta)))
 
-        begin, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
-
-        def move(_: Any, carry: Any) -> Any:
-            state, key, stats = carry
-            key, momentum_key, tree_key = jax.random.split(key, 3)
-            tree = build_tree(
-                leapfrog,
-                euclidean_kinetic_energy,
-                state._replace(r=jax.random.normal(momentum_key, position.shape)),
-                unit,
-                tuning.step_size,
-                tree_key,
-                max_tree_depth=(tuning.depth, MOST_DEPTH),
-            )
-            state = begin(tree.z_proposal, unit, tree.z_proposal_pe, tree.z_proposal_grad)
-            acceptance = tree.sum_accept_probs / tree.num_proposals
-            return state, key, {
-                "acceptance_rate": stats["acceptance_rate"] + acceptance / count,
-                "diverging": stats["diverging"] | tree.diverging,
-                "energy": tree.z_proposal_energy,
-                "n_steps": stats["n_steps"] + tree.num_proposals,
-                "tree_depth": jnp.maximum(stats["tree_depth"], tree.depth),
-            }  # fmt: skip
-
-        stats = dict(acceptance_rate=0.0, diverging=False, energy=0.0, n_steps=0, tree_depth=0)  # noqa: C408
-        carry = (begin(jnp.zeros_like(position), unit), key, stats)
-        state, _, stats = jax.lax.fori_loop(0, count, move, carry)
-        stats |= {"lp": -state.potential_energy, "step_size": tuning.step_size}
-        end = moved(state.z)
-        sites = constrain_fn(
-            self.model, arguments, {}, self.unflatten(end), return_deterministic=True
+        begin, leapfrog = velocity_verlet(jax.jit(potential), euclidean_kinetic_energy)
+        momentum_key, tree_key = jax.random.split(key)
+        tree = build_tree(
+            leapfrog,
+            euclidean_kinetic_energy,
+            begin(jnp.zeros_like(position), jax.random.normal(momentum_key, position.shape)),
+            jnp.ones_like(position),
+            tuning.step_size,
+            tree_key,
+            max_tree_depth=(tuning.depth, MOST_DEPTH),
         )
+        stats = {
+            "acceptance_rate": tree.sum_accept_probs / tree.num_proposals,
+            "diverging": tree.diverging,
+            "energy": tree.z_proposal_energy,
+            "lp": -tree.z_proposal_pe,
+            "n_steps": tree.num_proposals,
+            "step_size": tuning.step_size,
+            "tree_depth": tree.depth,
+        }
+        end = moved(tree.z_proposal)
+        values = self.unflatten(end)
+        sites = constrain_fn(self.model, arguments, {}, values, return_deterministic=True)
         sites = {name: x for name, x in sites.items() if self.keep is None or name in self.keep}
-        return end, {"sites": sites, "stats": stats, "position": end, "gradient": state.z_grad}
+        window = {"position": end, "gradient": tree.z_proposal_grad}
+        return end, {"sites": sites, "stats": stats, "window": window}
 
 
 def run_nuts(
@@ -135,14 +128,15 @@ def run_nuts(
 
 
 def _warm_up(chains: Chains, root: Array, settings: Settings) -> Tuning:
-    step = adaptation.StepSize(FIRST_STEP, settings.target_accept)
+    step = adaptation.StepSize(FIRST_STEP, settings.target_accept or TARGET_ACCEPT)
     ends = adaptation.window_ends(settings.warmup)
     positions: list[Array] = []
     gradients: list[Array] = []
     device_root = jax.device_put(root)
     for done in range(1, settings.warmup + 1):
-        depth = EARLY_DEPTH if done <= EARLY_SHARE * settings.warmup else MOST_DEPTH
-        record = chains.step(Tuning(np.float64(step.current), device_root, np.int64(depth)))
+        depth = EARLY_DEPTH if done <= adaptation.EARLY_SHARE * settings.warmup else MOST_DEPTH
+        tuning = Tuning(np.float64(step.current), device_root, np.int64(depth))
+        record = chains.run(tuning, 1, warm_up=True)
         if not np.isfinite(record["stats"]["lp"]).all():
             raise InputError(
                 "the model's log density is not finite where the chains start; "
@@ -150,14 +144,14 @@ def _warm_up(chains: Chains, root: Array, settings: Settings) -> Tuning:
             )
         step.update(float(record["stats"]["acceptance_rate"].mean()))
         if done <= max(ends):
-            positions.extend(record["position"])
-            gradients.extend(record["gradient"])
+            positions.extend(record["window"]["position"][:, 0])
+            gradients.extend(record["window"]["gradient"][:, 0])
         if done in ends and len(positions) >= adaptation.LEAST_WINDOW:
             dense, in_theta = root.ndim == 2, np.array(gradients)
             in_position = np.linalg.solve(root.T, in_theta.T).T if dense else in_theta / root
             root = adaptation.learn_root(np.array(positions), in_position, dense)
             device_root = jax.device_put(root)
-            step = adaptation.StepSize(step.average, settings.target_accept)
+            step.restart()
             positions, gradients = [], []
     return Tuning(np.float64(step.average), device_root, np.int64(MOST_DEPTH))
 

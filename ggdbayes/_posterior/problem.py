@@ -1,26 +1,27 @@
 """One posterior to be sampled: its checked data and prior, and the choice of kernel."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, Matrix, check_number
-from ggdbayes._base.matrices import dense
+from ggdbayes._base.matrices import with_ones
 from ggdbayes._posterior import gibbs
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.design import as_design
-from ggdbayes._posterior.memory import check_fits
 from ggdbayes._posterior.model import check_hyperparameter, check_intercept_prior, normal_model
 from ggdbayes._posterior.normal_scores import LEAST_Q, MOST_Q, normal_from_weights
 from ggdbayes._posterior.nuts import DENSE_SIZE, run_nuts
 
 KERNELS = ("auto", "nuts", "gibbs")
 SITES = ("coef", "intercept", "lam", "q")
-GIBBS_ROWS = 500  # A sweep costs rows² × features, so beyond this NUTS is the cheaper.
+UNKNOWN_Q = 0.5  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
 MOST_DENSE_SIZE = 1000  # Warm-up has too few draws to learn a larger dense metric.
 
 
@@ -65,36 +66,42 @@ class Problem:
         return as_design(self.X, single=single), labels, *priors, self.mask.astype(bool)
 
     def choose_kernel(self, kernel: str = "auto") -> str:
-        """ "nuts" or "gibbs"."""
+        """The kernel to run: Gibbs wherever it applies, unless the caller names one."""
         obstacle = self._gibbs_obstacle()
         if kernel == "gibbs" and obstacle:
             raise InputError(f"kernel 'gibbs' needs {obstacle}; use kernel='nuts'")
         if kernel != "auto":
             return kernel
-        rows, features = self.X.shape
-        return "gibbs" if not obstacle and rows <= min(features, GIBBS_ROWS) else "nuts"
+        return "nuts" if obstacle else "gibbs"
 
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
-        rows, features = self.X.shape
-        if self.choose_kernel(kernel) == "nuts":
-            return run_nuts(
-                normal_model,
-                self.model_arguments(single=True),
-                settings,
-                keep=SITES,
-                dense_size=min(max(DENSE_SIZE, rows), MOST_DENSE_SIZE),
-                start_widths={"coef_base": self._start_widths()},
-            )
-        check_fits(
-            f"kernel 'gibbs' on {rows} rows and {features} features",
-            settings.chains * rows * (rows + features),
-            "use kernel='nuts'",
+        if self.choose_kernel(kernel) == "gibbs":
+            intercept_sd = None if self.intercept_prior is None else self.intercept_prior.scale
+            priors = _in_float64((self.q, self.lam, intercept_sd))
+            return gibbs.run_gibbs(gibbs.Data(self._signed_rows(), *priors), settings)
+        # Where q or lam is unknown, any ordinary value gives a start of the right order.
+        q, lam = (1.0 if isinstance(x, dist.Distribution) else x for x in (self.q, self.lam))
+        widths = normal_from_weights(gibbs.start_sizes(self.X), q, -np.log(lam) / q)
+        least_q = UNKNOWN_Q if isinstance(self.q, dist.Distribution) else q
+        return run_nuts(
+            normal_model,
+            self.model_arguments(single=True),
+            replace(settings, thin=settings.thin or math.ceil(1 / least_q)),
+            keep=SITES,
+            dense_size=min(max(DENSE_SIZE, self.X.shape[0]), MOST_DENSE_SIZE),
+            start_widths={"coef_base": np.minimum(widths, 1)},
         )
-        intercept_sd = None if self.intercept_prior is None else self.intercept_prior.scale
-        priors = _in_float64((self.q, self.lam, intercept_sd))
-        data = gibbs.Data(dense(self.X), self.signs, self.mask.astype(bool), *priors)
-        return gibbs.run_gibbs(data, settings)
+
+    def _signed_rows(self) -> Matrix:
+        """The matrix whose product with (coef, intercept) is the margins, 0 on masked rows."""
+        X = self.X if self.intercept_prior is None else with_ones(self.X)
+        factors = self.signs * self.mask
+        if not sparse.issparse(X):
+            return X * factors[:, None]
+        # Masked entries stay stored, so that the compiled code sees the same shapes.
+        values = X.data * np.repeat(factors, np.diff(X.indptr))
+        return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
     def _gibbs_obstacle(self) -> str:
         if isinstance(self.q, dist.Distribution) or self.q > 2:
@@ -103,14 +110,6 @@ class Problem:
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"
         return ""
-
-    def _start_widths(self) -> Array:
-        """For each weight, the z at which scores are about 1, where the likelihood is smooth."""
-        rows, features = self.X.shape
-        sizes = np.sqrt(np.asarray((self.X**2).sum(axis=0)) * features / rows)
-        q, lam = (1.0 if isinstance(x, dist.Distribution) else x for x in (self.q, self.lam))
-        weights = 1 / np.where(sizes > 0, sizes, 1)
-        return np.minimum(normal_from_weights(weights, q, -np.log(lam) / q), 1)
 
 
 def _in_float64(priors: Any) -> Any:

@@ -32,7 +32,7 @@ def sample_posterior(
     warmup: int = 300,
     thin: int | None = None,
     kernel: str = "auto",
-    target_accept: float = 0.9,
+    target_accept: float | None = None,
     vectorized: bool | None = None,
     seed: int = 0,
     feature_names: Sequence[str] | None = None,
@@ -86,13 +86,15 @@ def sample_posterior(
     matrix = check_matrix(X)
     signs, classes = check_labels(y, matrix.shape[0])
     names = _check_names(feature_names, X, matrix.shape[1])
+    if target_accept is not None:
+        target_accept = check_number("target_accept", target_accept, 0, 1)
     settings = Settings(
         chains=check_count("chains", chains),
         draws=check_count("draws", draws),
         warmup=check_count("warmup", warmup),
         thin=None if thin is None else check_count("thin", thin),
         seed=check_seed(seed),
-        target_accept=check_number("target_accept", target_accept, 0, 1),
+        target_accept=target_accept,
         vectorized=vectorized,
         progress=progress,
     )

@@ -1,0 +1,87 @@
+"""A move for logistic regression with a normal prior, where the likelihood is smooth.
+
+It is Hamiltonian Monte Carlo whose mass matrix is the prior's precision plus the likelihood's
+mean curvature. The prior changes with every sweep of the Gibbs sampler and the mass matrix follows
+it, so a few steps cross the distribution however narrow a weight's prior has become.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import softplus
+from jax.scipy.linalg import solve_triangular
+from scipy import sparse
+
+from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._base.matrices import dense
+from ggdbayes._posterior.chains import Record
+
+PATH_LENGTH = math.pi / 2  # A quarter period, after which a normal has forgotten its start.
+MOST_STEPS = 256  # Bounds the time of a sweep.
+JITTER = 0.5  # The step varies by this share either way, to pass regions of high curvature.
+RIDGE = 1e-12  # Relative to the diagonal. Keeps the Cholesky factor real on collinear columns.
+# A full mass matrix costs size³ a sweep. It pays up to this many times the non-zeros of X.
+CHOLESKY_WORTH = 2000
+MOST_CHOLESKY_SIZE = 2000
+
+
+class Tuning(NamedTuple):
+    """`curvature` is the likelihood's mean Hessian, or its diagonal."""
+
+    step_size: Any
+    steps: Any
+    curvature: Any
+
+    @classmethod
+    def build(cls, step_size: float, curvature: Any, most_steps: int = MOST_STEPS) -> "Tuning":
+        """A whole number of steps, each at most `step_size`, that cover `PATH_LENGTH`."""
+        steps = math.ceil(PATH_LENGTH / step_size)
+        return cls(np.float64(PATH_LENGTH / steps), np.int64(min(steps, most_steps)), curvature)
+
+
+def curvature(rows: Matrix, variances: Array) -> Array:
+    """Σ variance_i·row_i·row_iᵀ, or its diagonal where a full matrix would not pay."""
+    size = rows.shape[1]
+    if size > MOST_CHOLESKY_SIZE or size**3 > CHOLESKY_WORTH * rows.size:
+        return np.asarray(variances @ rows**2)
+    return dense(rows.T @ (sparse.diags_array(variances) @ rows))
+
+
+def propose_by_leapfrog(
+    weights: jax.Array, sd: jax.Array, rows: Any, normals: jax.Array, uniform: Any, tuning: Tuning
+) -> tuple[jax.Array, jax.Array, Record]:
+    """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``."""
+    # In units of sd the prior is standard, and the mass matrix is I + sd·curvature·sd.
+    if tuning.curvature.ndim == 2:
+        scaled = sd[:, None] * tuning.curvature * sd
+        mass = scaled + jnp.diag(1 + RIDGE * jnp.diag(scaled))
+        factor = jax.lax.linalg.cholesky(mass, symmetrize_input=False)
+    else:
+        factor = jnp.sqrt(1 + sd**2 * tuning.curvature)
+
+    def moved(theta: jax.Array) -> jax.Array:
+        if factor.ndim == 2:
+            return weights + sd * solve_triangular(factor, theta, lower=True, trans="T")
+        return weights + sd * theta / factor
+
+    def potential(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
+        point = moved(theta)
+        return softplus(-(rows @ point)).sum() + jnp.sum((point / sd) ** 2) / 2, point
+
+    step = tuning.step_size * (1 + JITTER * (2 * uniform - 1))
+
+    def visit(index: Any, carry: Any) -> Any:
+        """Kick and drift. The two ends kick half as hard, which leaves one gradient to compile."""
+        theta, momentum, change, _ = carry
+        (energy, point), slope = jax.value_and_grad(potential, has_aux=True)(theta)
+        end = (index == tuning.steps).astype(float) - (index == 0)
+        momentum -= step * (1 - jnp.abs(end) / 2) * slope
+        return theta + step * momentum, momentum, change + end * energy, point
+
+    start = (jnp.zeros_like(weights), normals, 0.0, weights)
+    _, momentum, change, point = jax.lax.fori_loop(0, tuning.steps + 1, visit, start)
+    gain = jnp.sum(normals**2 - momentum**2) / 2 - change
+    return point, gain, {"n_steps": tuning.steps, "step_size": tuning.step_size}
