@@ -24,7 +24,7 @@ LEAST_GAP = 1e-30  # Keeps a node off the kink itself, where a derivative is inf
 
 def log_penalty_ratio(xp: Any, special: Any, q: Any, p: Any, r: Any) -> Any:
     """u = ln(p·e^(p·r)·E|ε|^p): ln of Q's mean penalty under P, over P's own."""
-    moment = special.gammaln((p + 1) / q) - special.gammaln(1 + 1 / q) + xp.log(p / q)
+    moment = special.gammaln(p / q + 1 / q) - special.gammaln(1 + 1 / q) + xp.log(p / q)
     return p * r + moment
 
 
