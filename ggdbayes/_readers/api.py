@@ -12,7 +12,8 @@ from ggdbayes._base.inputs import default_names
 from ggdbayes._readers.cells import counted, key, quote
 from ggdbayes._readers.columns import feature_frame
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
-from ggdbayes._readers.labels import Labels, guess_target, join_labels, read_labels, two_classes
+from ggdbayes._readers.joining import join_labels
+from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
 from ggdbayes._readers.matching import match_columns, match_sparse
 from ggdbayes._readers.matrices import SparseFile
 from ggdbayes._readers.names import Lookup
@@ -207,8 +208,12 @@ def _dense_dataset(
         if label in drop:
             raise InputError(f"the target {quote(table.names[label])} is under --drop; take it out")
         labels = read_labels(table, label, notes)
-    elif labels.name in lookup.exact and lookup.exact[labels.name] not in {*keep, *table.unnamed}:
-        drop.add(lookup.exact[labels.name])
+    else:
+        if labels.keys is not None and labels.keys not in keep | drop:
+            identifiers.add(labels.keys)
+        copy = lookup.by_name(labels.name)  # The same labels in the data would give them away.
+        if copy is not None and copy not in {*keep, *table.unnamed}:
+            drop.add(copy)
     y, class_names = two_classes(labels, positive, notes)
     rows = _labelled_rows(labels, notes)
     if rows is not None:
@@ -216,10 +221,12 @@ def _dense_dataset(
         # A footnote or a total, now gone, can have hidden what a column is.
         identifiers |= set(find_identifiers(table)) - keep - text - drop
 
+    nameless = set(table.unnamed) if table.named else set()
     for columns, note in (
         (drop, "Left out {}."),
         (identifiers - {label}, "Left out identifiers, which can leak the label: {}; see --keep."),
         (empty - drop, "Left out columns with no name and no values: {}."),
+        (nameless - empty - identifiers, "Named the columns without a name by position: {}."),
     ):
         if columns:
             notes.append(note.format(quote(*(table.names[j] for j in sorted(columns)))))

@@ -3,17 +3,23 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from ggdbayes._base.inputs import preview
+
+Item = TypeVar("Item")
 
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 # Among words these can be categories, as "-" is beside "+".
-MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "none", "missing"})
+MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "missing"})
 BOOLEANS = {"false": 0.0, "true": 1.0}
+LARGEST_WHOLE = 2**53  # From here on, float64 does not hold every integer.
 LONGEST_QUOTE = 40  # Characters of a user's text that a message repeats.
+# A number with a unit or a detection limit, such as "12 mg" or "<0.05".
+QUANTITY = re.compile(r"[<>≤≥~]?=? ?[-+]?[0-9][0-9.,]* ?(?P<unit>[^\W\d_]{1,8}(/\w+)?|°[CF]?)?")
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], 0x20)
@@ -131,6 +137,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def spread(items: Sequence[str], most: int) -> Sequence[str]:
+def spread(items: Sequence[Item], most: int) -> Sequence[Item]:
     """At most `most` items, evenly spaced."""
     return items[:: max(1, -(-len(items) // max(1, most)))]

@@ -1,7 +1,7 @@
 """What a column holds: numbers, booleans, dates or categories."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,6 +14,7 @@ from ggdbayes._readers import dates
 from ggdbayes._readers.cells import (
     BOOLEANS,
     MISSING,
+    QUANTITY,
     any_number,
     clean,
     counted,
@@ -32,7 +33,7 @@ MOST_CODES = 10
 LEAST_WORD_SHARE = 0.15
 LEAST_WORD_CELLS = 3
 
-_QUANTITY = re.compile(r"[<>≤≥~]?=? ?[-+]?[0-9][0-9.,]* ?(?P<unit>[^\W\d_]{1,8}(/\w+)?|°[CF]?)?")
+_UNPLAIN = re.compile(r"[^-+.\deE]|-$")
 _GENOTYPE = re.compile(r"([A-Z])(?=[a-z])(?i:\1)")
 
 Changes = defaultdict[str, list[str]]
@@ -47,11 +48,13 @@ def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categ
     """A column as sorted categories, each under its commonest spelling."""
     missing = MISSING | _markers(table)
     spellings = [spelling(text) for text in cells.texts]
-    groups: dict[str, dict[str, int]] = {}
-    for text, count in zip(spellings, cells.counts().tolist(), strict=True):
-        if text.casefold() not in missing:
-            group = groups.setdefault(text.casefold(), {})
-            group[text] = group.get(text, 0) + count
+    keys = [text.casefold() for text in spellings]
+    present = set(keys) - missing
+    keys = [k[:-1] if k.endswith(".") and k[:-1] in present else k for k in keys]
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for text, folded, count in zip(spellings, keys, cells.counts().tolist(), strict=True):
+        if folded in present:
+            groups[folded][text] += count
         elif text.isalpha():
             changes["Read these words as missing values, not as categories"].append(text)
     shown = {}
@@ -63,11 +66,14 @@ def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categ
                 "in letter case, and categories ignore case; recode them, for example as 0, 1, 2"
             )
         if len(group) > 1:
-            changes["Merged spellings that differ only in letter case into"].append(shown[folded])
-    levels = sorted(shown.values())
-    index = {level.casefold(): code for code, level in enumerate(levels)}
-    codes = np.array([index.get(text.casefold(), -1) for text in spellings])
-    return pd.Categorical.from_codes(codes[cells.codes], pd.Index(levels, dtype=object))
+            changes["Merged spellings that differ in case or a full stop into"].append(
+                shown[folded]
+            )
+    order = sorted(shown, key=shown.__getitem__)
+    index = {folded: code for code, folded in enumerate(order)}
+    codes = np.array([index.get(folded, -1) for folded in keys])
+    levels = pd.Index([shown[folded] for folded in order], dtype=object)
+    return pd.Categorical.from_codes(codes[cells.codes], levels)
 
 
 def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float | None]:
@@ -99,7 +105,7 @@ def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float
 def _stray(table: Table, j: int, cells: Cells, code: int, kind: str, cure: str) -> InputError:
     return InputError(
         f"{table.where(cells.first_row(code), j)} holds {quote(cells.texts[code].strip())} where "
-        f"{kind} is expected; correct it, or give --missing if it marks a missing value{cure}"
+        f"{kind} is expected; correct it, or give it to --missing{cure}"
     )
 
 
@@ -127,7 +133,7 @@ def _are_categories(texts: list[str], words: Array, numeric: Array, counts: Arra
     if number_cells >= word_cells:
         common = word_cells >= max(LEAST_WORD_CELLS, LEAST_WORD_SHARE * (word_cells + number_cells))
         return bool(common and not any((any_number(text) or 0) % 1 for text in texts))
-    quantities = [_QUANTITY.fullmatch(text) for text in texts if text]
+    quantities = [QUANTITY.fullmatch(text) for text in texts if text]
     units = {match["unit"] if match else "" for match in quantities}
     return len(quantities) <= MOST_CODES or len(units) > 1 or "" in units
 
@@ -135,38 +141,33 @@ def _are_categories(texts: list[str], words: Array, numeric: Array, counts: Arra
 def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) -> Any:
     """A column of `table.words` as float64 values or, unless `numeric` is set, as categories."""
     cells, name = table.words[j], table.names[j]
-    cure = "" if numeric else ", or list the column under --drop or --categorical"
+    cure = "" if numeric else ", or give the column to --drop or --categorical"
     markers = _markers(table)
     texts = [clean(text) for text in cells.texts]
     texts = ["" if is_blank(t) or (markers and key(t) in markers) else t for t in texts]
     filled = np.array([bool(text) for text in texts])
     counts = cells.counts()
 
-    truths = [BOOLEANS.get(text.casefold()) for text in texts]
-    if counts[[truth is not None for truth in truths]].sum() > counts[filled].sum() / 2:
-        others = [i for i, t in enumerate(texts) if truths[i] is None and t not in ("", "0", "1")]
-        if not others:
-            changes["Read true and false as 1 and 0 in"].append(name)
-            known = [
-                float(t or "nan") if v is None else v for t, v in zip(texts, truths, strict=True)
-            ]
-            return np.array(known)[cells.codes]
     if counts[[dates.is_date(text) for text in texts]].sum() > counts[filled].sum() / 2:
         changes[f"Read dates as days since {dates.DAY_ZERO} in"].append(name)
         return _dates(table, j, cells, texts, cure)
 
     values = _numbers(table, j, cells, texts)
+    truths = [BOOLEANS.get(text.casefold()) for text in texts]
+    boolean = set(truths) != {None} and set(values) <= {None, 0, 1}
+    if boolean:
+        values = [v if truth is None else truth for v, truth in zip(values, truths, strict=True)]
     parsed = np.array([value is not None for value in values])
     words = filled & ~parsed
     if not words.any():
-        if any(re.search(r"[^-+.\deE]", text.replace(table.mark or ".", ".")) for text in texts):
-            changes["Read separators, currency, percent or minus signs in the numbers of"].append(
-                name
-            )
+        if boolean:
+            changes["Read true and false as 1 and 0 in"].append(name)
+        elif any(_UNPLAIN.search(text.replace(table.mark or ".", ".")) for text in texts):
+            changes["Read separators and signs within the numbers of"].append(name)
         return np.array(values, dtype=np.float64)[cells.codes]
     if numeric or not _are_categories(texts, words, parsed, counts):
         raise _stray(table, j, cells, int(words.argmax()), "a number", cure)
-    if parsed.any():
+    if parsed.any() and not boolean:
         changes["Read a mix of numbers and words as categories in"].append(name)
     return categories(table, j, cells, changes)
 
@@ -178,7 +179,7 @@ def check_finite(table: Table, values: Array, columns: Sequence[int]) -> None:
         row, column = np.unravel_index(infinite.argmax(), infinite.shape)
         raise InputError(
             f"{table.where(int(row), columns[column])} is infinite or too large; "
-            "correct it, or give --missing inf to read it as missing"
+            f"correct it, or give --missing={values[row, column]} to read it as missing"
         )
 
 

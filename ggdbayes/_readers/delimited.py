@@ -14,14 +14,18 @@ from itertools import chain, islice
 from ggdbayes._base.errors import InputError
 from ggdbayes._readers import limits
 from ggdbayes._readers.cells import any_number, clean, counted
+from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, is_comment, join
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SNIFF_LINES = 60  # Enough for rows of data to outnumber a title and export details.
 SNIFF_CELLS = 30  # Of each line, to judge whether a delimiter leaves sensible cells.
+SPACE_HANDICAP = 0.75  # Spaces occur in any text, so they must fit clearly better than the rest.
 
-_DECLARATION = re.compile(rb'"?sep=(.)"?[,;]*\n', re.IGNORECASE)
-_UNSPLIT = re.compile(r"[\t;,|]|\d \S*\d")
+_QUOTED = re.compile(r'"[^"]*"')
+_SPACES = re.compile(r"[ \t]{2,}|\t")
+_DECLARATION = re.compile(rb'"?sep=([\t -!#-~])"?[,;]*\n', re.IGNORECASE)
+_UNSPLIT = re.compile(r"[\t;,|]|\d +[-+]?\d")
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -30,26 +34,26 @@ def _lines(data: bytes) -> Iterator[str]:
 
 def _score(lines: list[str], delimiter: str) -> float:
     """How well a delimiter fits: rows of equal width, whose cells hold no other delimiter."""
-    if delimiter == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    rows = [re.sub(r'"[^"]*"', "x", line).split(delimiter) for line in lines]
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
+    counts = [line.count(delimiter) for line in lines]
+    if not any(counts):
         return 0.0
-    usual, count = widths.most_common(1)[0]
-    cells = [cell.strip(" \n") for row in rows if len(row) == usual for cell in row[:SNIFF_CELLS]]
-    sensible = sum(not _UNSPLIT.search(c) or any_number(clean(c)) is not None for c in cells)
-    if len(rows[-1]) == 1 and count <= len(rows) / 2:
+    usual, fitting = Counter(filter(None, reversed(counts))).most_common(1)[0]
+    if counts[-1] == 0 and fitting <= len(lines) / 2:
         return 0.0  # A single column, with a delimiter in its name or in a few cells.
-    return count / len(rows) * (0.25 + sensible / len(cells))
+    rows = (line for line, count in zip(lines, counts, strict=True) if count == usual)
+    cells = [c.strip() for row in rows for c in row.split(delimiter, SNIFF_CELLS)[:SNIFF_CELLS]]
+    sensible = sum(not _UNSPLIT.search(c) or any_number(clean(c)) is not None for c in cells)
+    return fitting / len(lines) * (1 + 4 * sensible / len(cells)) / 5
 
 
-def _sniff(data: bytes) -> str:
-    filled = (line for line in _lines(data) if not line.isspace() and not is_comment(line))
-    lines = list(islice(filled, SNIFF_LINES)) or list(islice(_lines(data), SNIFF_LINES))
-    scores = {delimiter: _score(lines, delimiter) for delimiter in DELIMITERS.values()}
-    # Spaces occur in any text, so they must fit clearly better than a real delimiter does.
-    scores[" "] *= 0.75
+def _sniff(data: bytes, skip: int) -> str:
+    filled = (line for line in islice(_lines(data), skip, None) if not line.isspace())
+    plain = list(islice((line for line in filled if not is_comment(line)), SNIFF_LINES))
+    lines = [_QUOTED.sub("x", line) for line in plain or islice(_lines(data), SNIFF_LINES)]
+    scores = {char: _score(lines, char) for char in DELIMITERS.values() if char != " "}
+    if max(scores.values()) < SPACE_HANDICAP:
+        squeezed = [_SPACES.sub(" ", line.strip()) for line in lines]
+        scores[" "] = SPACE_HANDICAP * _score(squeezed, " ")
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
@@ -76,26 +80,26 @@ def _quoted_cells(
     return cells, len(taken)
 
 
-def read_records(data: bytes, delimiter: str | None, notes: list[str]) -> Records:
+def read_records(data: bytes, dialect: Dialect, notes: list[str]) -> Records:
     """The records of some UTF-8 text."""
+    limits.check_dense(data.count(b"\n"), 1)
     declared = _DECLARATION.match(data)
+    skip = min(len(data), max(bool(declared), (dialect.header or 1) - 1))
+    delimiter = dialect.delimiter
     if delimiter is None:
-        delimiter = declared[1].decode() if declared else _sniff(data)
+        delimiter = declared[1].decode() if declared else _sniff(data, skip)
         if delimiter != ",":
             name = {char: name for name, char in DELIMITERS.items()}.get(delimiter, delimiter)
             notes.append(f"Read the columns as {name}-separated.")
-    limits.check_dense(data.count(b"\n"), 1)
     if delimiter != " ":
         limits.check_cells(data.count(delimiter.encode()))
 
     records = Records(delimiter=delimiter)
-    lines = _lines(data)
-    line = broken = 0
+    lines = islice(_lines(data), skip, None)
+    line, broken = skip, 0
     for text in lines:
         line += 1
-        if declared and line == 1:
-            continue
-        if '"' not in text or (is_comment(text) and text.count('"') % 2):
+        if '"' not in text or (is_comment(text) and text.count('"') % 2 == 1):
             if delimiter == " ":
                 records.add(line, SEPARATOR.join(text.split()))
             else:

@@ -13,6 +13,7 @@ from ggdbayes._readers import limits
 from ggdbayes._readers.cells import from_number, quote
 from ggdbayes._readers.files import open_zip, optional, parsing
 from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, join, width
 
 PEEK_ROWS = 50  # Rows of each sheet whose cells are counted to find the one with the data.
@@ -22,12 +23,12 @@ _UNCOMPUTED = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _LOOKS_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, mark: str) -> str:
     if value is None:
         return ""
     if isinstance(value, float):  # A fourth decimal shows that the point is not for thousands.
         text = from_number(value)
-        return text + "0" if _LOOKS_GROUPED.fullmatch(text) else text
+        return (text + "0" if _LOOKS_GROUPED.fullmatch(text) else text).replace(".", mark)
     return str(value).replace(SEPARATOR, " ")
 
 
@@ -71,7 +72,7 @@ def _check_formulas(openpyxl: Any, data: bytes, values: Any, index: int) -> None
                     )
 
 
-def read_records(data: bytes, sheet: str | int | None, notes: list[str]) -> Records:
+def read_records(data: bytes, dialect: Dialect, notes: list[str]) -> Records:
     """The records of one sheet, all of the same width and with no empty margin on the left."""
     openpyxl = optional("openpyxl", "excel")
     records = Records(unit="sheet row")
@@ -81,11 +82,11 @@ def read_records(data: bytes, sheet: str | int | None, notes: list[str]) -> Reco
         with closing(
             openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         ) as book:
-            index = _choose_sheet(book.worksheets, sheet, notes)
+            index = _choose_sheet(book.worksheets, dialect.sheet, notes)
             _check_formulas(openpyxl, data, book.worksheets[index], index)
             count = 0
             for line, row in enumerate(_rows(book.worksheets[index], values_only=True), 1):
-                text = join(map(_text, row)).rstrip()
+                text = join(_text(value, dialect.decimal or ".") for value in row).rstrip()
                 records.add(line, text)
                 count = max(count, width(text))
                 limits.check_dense(line, 1)

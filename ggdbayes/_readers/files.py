@@ -48,7 +48,9 @@ _MARKS = (  # UTF-32 comes first, because its mark starts with that of UTF-16.
 )
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(rb"^[ \t]*@(relation|attribute)\s", re.IGNORECASE | re.MULTILINE)
-_LIBSVM = re.compile(rb"(?:[^\s:;]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))")
+_LIBSVM = re.compile(
+    rb"(?:[^\s:;,]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))"
+)
 _MARKUP = re.compile(rb'\s*(<!doctype|<html|<\?xml|\[\s*[\[{]|\{\s*")', re.IGNORECASE)
 
 

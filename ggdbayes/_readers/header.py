@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import dropwhile, islice, pairwise
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._readers.cells import any_number, is_blank, is_word, key, quote, spread
+from ggdbayes._readers.cells import any_number, clean, is_blank, is_word, key, quote, spread
 from ggdbayes._readers.names import suggests_identifier, suggests_label
-from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, split, width
+from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, width
 
 TOP_RECORDS = 40  # The header is looked for among this many, comments aside.
 SAMPLE_RECORDS = 100  # Rows that show what each column holds.
-SAMPLE_COLUMNS = 60  # Columns looked at in a wide table: half at each end.
-FEW_ROWS = 5  # With fewer, that a word never recurs below is no sign of a column name.
+END_COLUMNS = 30  # Of a wide table, only this many columns at each end are looked at.
+FEW_ROWS = 4  # With fewer, that a word never recurs below is no sign of a column name.
 MOST_HEADER_ROWS = 3  # Group names, column names and units.
+LONG_RUN = 9  # So many random numbers fall in order once in 180,000 rows.
+TITLE_CELLS = 2  # A title fills one cell, and an export detail such as "Date, 1 May" two.
 
 
 @dataclass(frozen=True)
@@ -26,127 +28,172 @@ class Top:
     width: int
 
 
-def usual_width(texts: list[str]) -> int:
+def _usual_width(texts: list[str]) -> int:
     """The commonest width. Titles are narrow, so narrow records count for less."""
     sample = [text for text in spread(texts, SAMPLE_RECORDS) if not is_comment(text)] or texts
     counts = Counter(map(width, reversed(sample)))
-    return max(counts, key=lambda cells: counts[cells] * min(cells, 6))
+    return max(counts, key=lambda cells: counts[cells] * min(cells, 3 * TITLE_CELLS))
 
 
-def uncommented(record: str) -> str:
-    """A header without the "# " that NumPy and others write before it."""
-    return record[2:] if record.startswith("# ") else record
+def uncommented(record: str, count: int) -> str:
+    """A header of `count` names without the "# " that NumPy and others write before it."""
+    marked = record.startswith("#" + SEPARATOR) and span(record) > count
+    return record[2:] if marked or record.startswith("# ") else record
+
+
+def _in_order(numbers: list[float]) -> bool:
+    steps = [after - before for before, after in pairwise(numbers)]
+    return all(step > 0 for step in steps) or all(step < 0 for step in steps)
 
 
 class _Profile:
-    """What the columns hold, and how a record at the top compares with that."""
+    """What the columns hold, and how a record at the top, given by index, compares with that."""
 
-    def __init__(self, texts: list[str], count: int) -> None:
-        self.count = count
-        half = SAMPLE_COLUMNS // 2
-        self.columns = [j for j in range(count) if j < half or j >= count - half]
-        fitting = [t for t in spread(texts, SAMPLE_RECORDS) if width(t) >= count] or texts[-1:]
-        fitting = [text for text in fitting if not is_comment(text)] or fitting
-        self.rows = {text: self.cells(text) for text in fitting}
-        lower = [self.rows[text] for text in fitting[len(fitting) // 2 :]]
-        self.filled = sorted(sum(map(bool, row)) for row in lower)[len(lower) // 2]
+    def __init__(self, texts: list[str], known: Collection[str]) -> None:
+        self.texts, self.known = texts, known
+        self.count = _usual_width(texts)
+        everywhere = range(len(texts))
+        sample = [i for i in spread(everywhere, SAMPLE_RECORDS) if width(texts[i]) >= self.count]
+        sample = [i for i in sample if not is_comment(texts[i])] or sample or [len(texts) - 1]
+        # In a file sorted by class, the first row's class may occur only near the top.
+        near = [i for i in everywhere[:TOP_RECORDS] if width(texts[i]) == self.count]
+        self.rows = {i: self.cells(i) for i in {*sample, *near}}
+        lower = [self.rows[i] for i in sample[len(sample) // 2 :]]
+        self.usually_filled = sorted(sum(map(bool, row)) for row in lower)[len(lower) // 2]
         self.numeric = []
         for column in zip(*lower, strict=True):
             words = [is_word(cell) for cell in column if not is_blank(cell)]
-            self.numeric.append(sum(words) < len(words) / 2)
+            self.numeric.append(bool(words) and sum(words) <= len(words) / 2)
 
-    def cells(self, record: str) -> list[str]:
-        """The sampled cells. A record that is one short is taken for R's header."""
-        cells = record.split(SEPARATOR)
-        cells = [""] * (len(cells) == self.count - 1) + cells + [""] * self.count
-        return split(SEPARATOR.join(cells[j] for j in self.columns))
+    def cells(self, i: int) -> list[str]:
+        """The cells that are looked at. A record that is one short is taken for R's header."""
+        record = uncommented(self.texts[i], self.count)
+        short = self.count - width(record)
+        record = SEPARATOR + record if short == 1 else record + SEPARATOR * short
+        if self.count <= 2 * END_COLUMNS:
+            cells = record.split(SEPARATOR, self.count)[: self.count]
+        else:
+            last = record.rsplit(SEPARATOR, END_COLUMNS + max(0, -short))[1 : END_COLUMNS + 1]
+            cells = record.split(SEPARATOR, END_COLUMNS)[:END_COLUMNS] + last
+        return [clean(cell) for cell in cells]
 
-    def is_title(self, record: str) -> bool:
-        """Whether a record is too short or too empty to be the header or a row."""
-        if width(record) < self.count - 1 or (width(record) == 1 < self.count):
-            return True
-        if span(record) > self.count:
-            return True
-        cells = self.cells(record)
-        filled = sum(map(bool, cells))
-        if filled == self.count - 1 and not cells[0]:
-            return False
-        first = next((cell for cell in cells if cell), "")
-        return filled <= min(2, self.filled / 2) and is_word(first) and not self._recurs(record)
+    def filled(self, i: int) -> list[str]:
+        """The cells that are not empty."""
+        return [cell for cell in self.cells(i) if cell]
 
-    def _recurs(self, record: str) -> bool:
-        return any(seen for seen, _ in self.echoes(record))
-
-    def in_numeric(self, record: str) -> list[str]:
-        """The cells that stand above numbers and are not blank."""
-        pairs = zip(self.cells(record), self.numeric, strict=True)
+    def above_numbers(self, i: int) -> list[str]:
+        """The cells that stand in columns of numbers and are not blank."""
+        pairs = zip(self.cells(i), self.numeric, strict=True)
         return [cell for cell, numeric in pairs if numeric and not is_blank(cell)]
 
-    def is_wordy(self, record: str) -> bool:
-        """Whether words stand above most of the columns of numbers."""
-        cells = self.in_numeric(record)
+    def numbers(self, i: int) -> list[float]:
+        """The numbers that stand in columns of numbers."""
+        return [value for value in map(any_number, self.above_numbers(i)) if value is not None]
+
+    def is_wordy(self, i: int) -> bool:
+        """Whether words stand in most of the columns of numbers."""
+        cells = self.above_numbers(i)
         return sum(map(is_word, cells)) > len(cells) / 2
 
-    def echoes(self, record: str) -> list[tuple[bool, str]]:
-        """For each column of categories, whether the record's cell recurs in it, and that cell."""
-        others = [row for text, row in self.rows.items() if text != record]
-        result = []
-        for j, cell in enumerate(self.cells(record)):
+    def echoes(self, i: int) -> tuple[list[str], list[str]]:
+        """The record's cells in columns of categories: those that recur there, and the rest."""
+        others = [row for at, row in self.rows.items() if at != i]
+        recurring, novel = [], []
+        for j, cell in enumerate(self.cells(i)):
             if not self.numeric[j] and not is_blank(cell):
                 values = {row[j].casefold() for row in others}
-                if cell.casefold() in values or len(values) <= len(others) / 2:
-                    result.append((cell.casefold() in values, cell))
-        return result
+                if cell.casefold() in values:
+                    recurring.append(cell)
+                elif len(values) <= len(others) / 2:
+                    novel.append(cell)
+        return recurring, novel
 
-    def has_fractions(self) -> bool:
-        """Whether any sampled number is not whole."""
-        return any((any_number(cell) or 0) % 1 for row in self.rows.values() for cell in row)
+    def is_familiar(self, i: int) -> bool:
+        """Whether a record has a word that is typical of headers, and is no value of its column."""
+        cells, (recurring, novel) = self.cells(i), self.echoes(i)
+        words = [cell for cell in cells if is_word(cell) and cell not in recurring]
+        if cells[0] in words and cells[0] not in novel and suggests_identifier(cells[0]):
+            return True
+        answers = any(cell in ("n", "N") for row in self.rows.values() for cell in row)
+        names = [word for word in words if not (answers and word in ("y", "Y"))]
+        return any(key(name) in self.known or suggests_label(name) for name in names)
 
+    def is_remark(self, i: int) -> bool:
+        """Whether a record is a comment, and not a header or row such as "#,age" or "#N/A,3"."""
+        text = self.texts[i]
+        plainly = text.startswith(("# ", "!", "//"))
+        return is_comment(text) and (plainly or width(text) != self.count or span(text) == 1)
 
-def _ambiguous(records: Records, index: int, cause: str) -> InputError:
-    line = records.lines[index]
-    return InputError(
-        f"cannot tell whether {records.unit} {line} holds column names or data, since {cause}; "
-        f"give --header {line} or --header none"
-    )
-
-
-def _is_header(records: Records, index: int, profile: _Profile, known: Collection[str]) -> bool:
-    record = uncommented(records.texts[index])
-    if profile.is_wordy(record):
-        return True
-    cells, echoes = profile.cells(record), profile.echoes(record)
-    recurring = {cell for seen, cell in echoes if seen}
-    words = [cell for cell in cells if is_word(cell) and cell not in recurring]
-    familiar = any(key(w) in known or suggests_label(w) or suggests_identifier(w) for w in words)
-    above_numbers = profile.in_numeric(record)
-    if not any(profile.numeric):
-        if len(recurring) and sum(seen for seen, _ in echoes) >= len(echoes) / 2:
-            return familiar and len(words) > len(cells) / 2
-        if familiar or len(records.texts) - index > FEW_ROWS:
-            return bool(words)
-        if index == len(records.texts) - 1:
+    def is_sparse(self, i: int) -> bool:
+        """Whether a record has the few cells of a title, with a word first and no category."""
+        filled = self.filled(i)
+        if len(filled) > min(TITLE_CELLS, self.count - 1):
             return False
-        raise _ambiguous(records, index, "these few rows are all text")
+        return not filled or (is_word(filled[0]) and not set(filled[1:]) & set(self.echoes(i)[0]))
 
-    # Names can be numbers: wavelengths, or the 0, 1, 2 of a data frame.
-    numbers = [value for value in map(any_number, above_numbers) if value is not None]
-    strays = [cell for cell in above_numbers if is_word(cell)]
-    if familiar and not recurring and len(set(numbers)) == len(numbers):
+    def is_title(self, i: int) -> bool:
+        """Whether a record is too short, long or empty to be the header or a row."""
+        cells = width(self.texts[i])
+        if cells < min(self.count, max(2, self.count - 1)) or span(self.texts[i]) > self.count:
+            return True
+        filled = len(self.filled(i))
+        if filled == self.count - 1 and not self.cells(i)[0]:
+            return False
+        return filled <= self.usually_filled / 2 and self.is_sparse(i)
+
+
+def _words_are_header(profile: _Profile, i: int) -> bool | str:
+    """For a table with no column of numbers: whether a record is the header, or why in doubt."""
+    recurring, novel = profile.echoes(i)
+    if profile.is_familiar(i):
         return True
-    steps = [b - a for a, b in pairwise(numbers)]
-    counting = len(steps) > 1 and numbers[0] in (0, 1) and steps.count(1) >= len(steps) - 1 > 0
-    counting = counting and min(steps) >= 1 and not recurring
-    rising = len(steps) > 2 and min(steps) > 0 and not recurring
-    if (counting and profile.has_fractions() and numbers[0] == 0) or (
-        rising and (strays or echoes or not cells[0])
-    ):
+    if len(recurring) > len(novel) or i == len(profile.texts) - 1:
+        return False
+    if len(recurring) == len(novel) > 0:
+        return f"{quote(recurring[0])} recurs below it and {quote(novel[0])} does not"
+    return len(profile.texts) - i > FEW_ROWS or "these few rows are all text"
+
+
+def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
+    """Whether a record's numbers are names, such as wavelengths or a data frame's 0, 1, 2."""
+    recurring, novel = profile.echoes(i)
+    numbers = profile.numbers(i)
+    strays = [cell for cell in profile.above_numbers(i) if is_word(cell)]
+    if not recurring and len(set(numbers)) == len(numbers) and i < len(profile.texts) - 1:
+        others = [profile.numbers(at) for at in profile.rows if at > i]
+        ordered = _in_order(numbers)
+        if profile.is_familiar(i):
+            return ordered or not novel or "it has numbers beside a name"
+        counts_up = len(numbers) > 2 and numbers[:3] == [0, 1, 2] and ordered
+        unusual = ordered and sum(map(_in_order, others)) < len(others) / 2
+        if unusual and (counts_up or len(numbers) >= LONG_RUN):
+            fractions = any(value % 1 for row in others for value in row)
+            proven = strays or novel or not profile.cells(i)[0] or (counts_up and fractions)
+            return bool(proven) or "its numbers are in order"
+    return bool(strays) and f"it has {quote(strays[0])} in a column of numbers"
+
+
+def _is_header(records: Records, profile: _Profile, i: int) -> bool:
+    cells = profile.filled(i)
+    expected = {key(cell) for cell in cells if key(cell) in profile.known}
+    if profile.is_wordy(i) or len(expected) > max(1, len(cells) / 2):
         return True
-    if counting and (numbers[0] == 0 or len(steps) > FEW_ROWS):
-        raise _ambiguous(records, index, "it counts upwards")
-    if strays:
-        raise _ambiguous(records, index, f"it has {quote(strays[0])} among numbers")
-    return False
+    verdict = (_numbers_are_header if any(profile.numeric) else _words_are_header)(profile, i)
+    if isinstance(verdict, str):
+        raise InputError(
+            f"cannot tell whether {records.unit} {records.lines[i]} holds column names or data, "
+            f"since {verdict}; give --header {records.lines[i]} or --header none"
+        )
+    return verdict
+
+
+def _first_row(profile: _Profile) -> int:
+    """The first record that is no comment or title."""
+    plain = (i for i in range(len(profile.texts)) if not profile.is_remark(i))
+    rest = list(dropwhile(profile.is_title, islice(plain, TOP_RECORDS))) or [0]
+    # In a narrow table a title is hardly emptier than a row, so only a header below betrays it.
+    fuller = next(dropwhile(profile.is_sparse, rest), rest[0])
+    return fuller if profile.is_wordy(fuller) and not profile.echoes(fuller)[0] else rest[0]
 
 
 def find_top(
@@ -158,34 +205,25 @@ def find_top(
         if header not in records.lines:
             raise InputError(f"--header {header} is a blank or absent {records.unit}; count from 1")
         index = records.lines.index(header)
-        return Top(index, index + 1, usual_width(texts[index + 1 :] or texts))
+        return Top(index, index + 1, _usual_width(texts[index + 1 :] or texts))
 
-    profile = _Profile(texts, usual_width(texts))
-    plain = (i for i, text in enumerate(texts) if not _is_remark(text, profile))
-    tops = (i for i in islice(plain, TOP_RECORDS) if not profile.is_title(texts[i]))
-    first = next(tops, 0)
+    profile = _Profile(texts, known)
+    count, first = profile.count, _first_row(profile)
     if header == 0:
-        return Top(None, first, profile.count)
-    if not _is_header(records, first, profile, known):
-        above = uncommented(texts[first - 1]) if first else ""
-        if first and width(above) == profile.count == span(above) and profile.is_wordy(above):
-            return Top(first - 1, first, profile.count)
-        return Top(None, first, profile.count)
+        return Top(None, first, count)
+    if not _is_header(records, profile, first):
+        above = first - 1
+        fits = above >= 0 and span(uncommented(texts[above], count)) == count
+        commented = fits and (profile.is_wordy(above) or profile.is_familiar(above))
+        return Top(above if commented else None, first, count)
 
-    # Of several rows of words, the names are the most varied. A transposed table's second row of
-    # words holds the classes.
+    # Of several rows of words, the names are the most familiar and varied. In a transposed table
+    # a second row of words holds the classes.
     stack = [first]
     while not transpose and len(stack) < MOST_HEADER_ROWS and stack[-1] + 2 < len(texts):
-        below = texts[stack[-1] + 1]
-        if not profile.is_wordy(below) or any(seen for seen, _ in profile.echoes(below)):
+        below = stack[-1] + 1
+        if not profile.is_wordy(below) or profile.echoes(below)[0]:
             break
-        stack.append(stack[-1] + 1)
-    best = max(stack, key=lambda i: len(set(profile.cells(texts[i])) - {""}))
-    return Top(best, stack[-1] + 1, profile.count)
-
-
-def _is_remark(record: str, profile: _Profile) -> bool:
-    """Whether a record is a comment, and not a header or row such as "#,age" or "#N/A,3"."""
-    if not is_comment(record):
-        return False
-    return record.startswith(("# ", "!", "//")) or width(record) != profile.count
+        stack.append(below)
+    best = max(stack, key=lambda i: (len(set(profile.filled(i))), profile.is_familiar(i)))
+    return Top(best, stack[-1] + 1, count)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ggdbayes._base.inputs import Array
-from ggdbayes._readers.cells import any_number, clean, is_blank, quote, spelling, spread
+from ggdbayes._readers.cells import QUANTITY, any_number, clean, is_blank, quote, spelling, spread
 from ggdbayes._readers.dates import is_date
 from ggdbayes._readers.names import names_identifier, suggests_identifier
 from ggdbayes._readers.table import Table
@@ -39,34 +39,36 @@ def _could_identify(table: Table, j: int) -> bool:
 
 
 def _holds_names(table: Table, j: int) -> bool:
-    """Whether every row has a text of its own that is no date and does not start as a number."""
+    """Whether every row has a text of its own that is no date, number or quantity."""
     if len(table.words[j].texts) < len(table):
         return False
     sample = _text_sample(table, j)
     measured = sum(
-        is_date(text) or any_number(text.rstrip("%/°µ abcdefghijklmnopqrstuvwxyzCFLM")) is not None
+        is_date(text) or any_number(text) is not None or bool(QUANTITY.fullmatch(text))
         for text in sample
     )
     return measured < len(sample) / 2
 
 
+def _is_named_identifier(table: Table, j: int) -> bool:
+    """Whether the name suggests an identifier and the values agree. R and pandas give no name."""
+    name = table.names[j]
+    row_names = j == 0 and table.named and j in table.unnamed
+    if not (row_names or suggests_identifier(name)) or not _could_identify(table, j):
+        return False
+    return row_names or names_identifier(name) or _distinct(table, j) >= DISTINCT_SHARE * len(table)
+
+
 def find_identifiers(table: Table) -> list[int]:
     """The columns whose name or evident kind shows that they identify rows."""
-    enough = len(table) >= LEAST_ROWS
-    counting = np.zeros(len(table.names), bool)
-    if enough and table.label is None:
-        for j in np.flatnonzero(np.isin(table.numbers[0], (0, 1))):
-            counting[j] = (table.numbers[:, j] == table.numbers[0, j] + np.arange(len(table))).all()
-    found = []
-    for j, name in enumerate(table.names):
-        if counting[j] or (enough and j in table.words and _holds_names(table, j)):
-            found.append(j)
-        elif j == 0 and table.named and j in table.unnamed:
-            found += [j] * _could_identify(table, j)
-        elif suggests_identifier(name) and _could_identify(table, j):
-            varied = _distinct(table, j) >= DISTINCT_SHARE * len(table)
-            found += [j] * (names_identifier(name) or varied)
-    return found
+    found = {j for j in range(len(table.names)) if _is_named_identifier(table, j)}
+    if len(table) >= LEAST_ROWS:
+        found.update(j for j in table.words if _holds_names(table, j))
+        top = table.numbers[:2]
+        for j in np.flatnonzero(np.isin(top[0], (0, 1)) & (top[1] == top[0] + 1)).tolist():
+            if (table.numbers[:, j] == top[0, j] + np.arange(len(table))).all():
+                found.add(j)
+    return sorted(found)
 
 
 def find_empty(table: Table) -> list[int]:
@@ -91,7 +93,7 @@ def warn_of_suspects(table: Table, features: list[int], notes: list[str]) -> Non
         if rising[j]:
             suspect = (values[1:] > values[:-1]).all()
         else:
-            suspect = j == 0 and not table.named
+            suspect = j == 0 and j in table.unnamed
             suspect = suspect and _distinct(table, j) >= DISTINCT_SHARE * len(table)
         if suspect and _is_whole(values):
             suspects.append(table.names[j])

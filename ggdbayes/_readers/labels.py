@@ -1,6 +1,5 @@
 """Which column holds the labels, and which two classes they make."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,22 +11,22 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array
 from ggdbayes._readers.cells import (
     BOOLEANS,
+    LARGEST_WHOLE,
     MISSING,
     any_number,
     clean,
-    counted,
     from_number,
     is_blank,
     key,
     quote,
 )
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
-from ggdbayes._readers.names import Lookup, suggests_label
+from ggdbayes._readers.names import suggests_label
 from ggdbayes._readers.table import Table
 
 MOST_CLASSES = 20  # A column with more values is not offered as a candidate for the labels.
-LARGEST_WHOLE = 2**53  # Floats beyond this are not exact integers.
+MOST_SPELLINGS = 5 * MOST_CLASSES  # Past this, merging spellings cannot leave few classes.
+MOST_SLIPS = 2  # With so few rows outside its two main classes, a column is meant to have two.
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Labels:
     name: str
     codes: Array
     values: Array
+    keys: int | None = None  # The data's column by which a labels file was matched.
 
 
 def class_name(value: Any) -> str:
@@ -44,17 +44,47 @@ def class_name(value: Any) -> str:
     return from_number(value) if isinstance(value, float) else str(value)
 
 
-def _few_values(table: Table, j: int) -> set[str]:
-    """The keys of a column's values, or an empty set if there are too many to be classes."""
+def _class_counts(table: Table, j: int) -> Counter[str]:
+    """How many rows hold each of a column's values; empty if there are too many to be classes."""
     if j in table.words:
-        texts = table.words[j].texts
-        if len(texts) > 5 * MOST_CLASSES:  # Too many even if each class has several spellings.
-            return set()
-        found = {key(text) for text in texts} - MISSING - set(map(key, table.dialect.missing))
+        texts, counts = table.words[j].texts, table.words[j].counts()
     else:
-        values = np.unique(table.numbers[:, j])[: MOST_CLASSES + 2]
-        found = set(map(from_number, values.tolist())) - {""}
-    return found if len(found) <= MOST_CLASSES else set()
+        values, counts = np.unique(table.numbers[:, j], return_counts=True)
+        texts = list(map(from_number, values[: MOST_SPELLINGS + 1].tolist()))
+    found: Counter[str] = Counter()
+    missing = MISSING | set(map(key, table.dialect.missing))
+    if len(texts) <= MOST_SPELLINGS:
+        for folded, count in zip(map(key, texts), counts.tolist(), strict=True):
+            if folded not in missing:
+                found[folded.removesuffix(".")] += count
+    return found if len(found) <= MOST_CLASSES else Counter()
+
+
+def _is_pair(counts: Counter[str]) -> bool:
+    """Whether there are two classes, perhaps with a slip or two."""
+    sizes = sorted(counts.values())
+    return len(sizes) == 2 or (len(sizes) > 2 and sum(sizes[:-2]) <= MOST_SLIPS < sizes[-2])
+
+
+def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Counter[str]]:
+    """Columns of two values, and those with a few if their name or place suits labels too."""
+    numbers = table.numbers
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    binary = (low < high) & ~((numbers > low) & (numbers < high)).any(axis=0)
+    ends = usable[:1] + usable[-1:]
+    found = {}
+    for j in usable:
+        named = suggests_label(table.names[j])
+        if binary[j] or j in table.words or named or j in ends:
+            counts = _class_counts(table, j)
+            placed = j in ends and (j in table.words or positive is not None)
+            few = 2 < len(counts) <= len(table) / 2
+            if _is_pair(counts) or (named and counts) or (placed and few):
+                found[j] = counts
+    if positive is None:
+        return found
+    wanted = {key(str(positive)), class_name(any_number(clean(str(positive))))}
+    return {j: counts for j, counts in found.items() if wanted & counts.keys()} or found
 
 
 def guess_target(table: Table, excluded: Collection[int], positive: Any, notes: list[str]) -> int:
@@ -62,38 +92,22 @@ def guess_target(table: Table, excluded: Collection[int], positive: Any, notes: 
     if table.label is not None and table.label not in excluded:
         notes.append(f"Took {quote(table.names[table.label])} as the target, as the format does.")
         return table.label
-    numbers = table.numbers
-    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    binary = (low < high) & ~((numbers > low) & (numbers < high)).any(axis=0)
     usable = [j for j in range(len(table.names)) if j not in excluded]
-    named = {j for j in usable if suggests_label(table.names[j])}
-    ends = {*usable[:1], *usable[-1:]}
-    candidates = {}
-    for j in usable:
-        if binary[j] or j in table.words or j in named or j in ends:
-            values = _few_values(table, j)
-            repeated = 2 < len(values) <= len(table) / 2
-            several = j in named or (j in ends and (j in table.words or positive is not None))
-            if len(values) == 2 or (repeated and several) or (len(values) == 1 and j in named):
-                candidates[j] = values
-    if positive is not None:
-        wanted = {key(str(positive)), class_name(any_number(clean(str(positive))))}
-        candidates = {
-            j: values for j, values in candidates.items() if wanted & values
-        } or candidates
-    pairs = [j for j, values in candidates.items() if len(values) == 2]
-    favoured = [j for j in candidates if j in named]
-    if len(candidates) == 1 or (len(favoured) == 1 and (favoured[0] in pairs or not pairs)):
-        choice = (favoured or list(candidates))[0]
-        reason = "the only sensible candidate" if len(candidates) == 1 else "going by its name"
-        notes.append(f"Took {quote(table.names[choice])} as the target, {reason}; see --target.")
-        return choice
+    candidates = _candidates(table, usable, positive)
     if not candidates:
         raise InputError(
             "no column holds just two classes; name the labels with --target, and --positive if "
             "there are several classes, or give --transpose and --labels if samples are in columns"
         )
-    ranked = sorted(candidates, key=lambda j: (j not in named, j not in ends))
+    pairs = [j for j, counts in candidates.items() if _is_pair(counts)]
+    named = [j for j in candidates if suggests_label(table.names[j])]
+    if len(candidates) == 1 or (len(named) == 1 and (named[0] in pairs or not pairs)):
+        choice = (named or list(candidates))[0]
+        reason = "the only sensible candidate" if len(candidates) == 1 else "going by its name"
+        notes.append(f"Took {quote(table.names[choice])} as the target, {reason}; see --target.")
+        return choice
+    likely = {*named, usable[0], usable[-1]}
+    ranked = sorted(candidates, key=lambda j: (j not in likely, not _is_pair(candidates[j])))
     raise InputError(
         f"several columns could hold the labels: {quote(*(table.names[j] for j in ranked))}; "
         "choose one with --target"
@@ -122,74 +136,6 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
     codes = np.where(np.isnan(numbers), -1, np.searchsorted(values, numbers))
     whole = (values == np.rint(values)).all() and (np.abs(values) <= LARGEST_WHOLE).all()
     return Labels(table.names[j], codes, values.astype(np.int64) if whole else values)
-
-
-def _loose(name: str) -> str:
-    """A sample's name without what R changes when it makes a column name of it."""
-    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold()))
-
-
-def _match_samples(
-    data: Table, sheet: Table, rivals: list[int]
-) -> tuple[int, list[str], list[str]]:
-    """The column of `sheet` that shares most names with `data`, and the two lists of names."""
-    best: tuple[int, list[str], list[str]] = (-1, [], [])
-    most = 0
-    identifiers = find_identifiers(data) or [0] * (0 in data.words)
-    for samples in (row_names(data, j) for j in identifiers):
-        for j in rivals:
-            listed = row_names(sheet, j)
-            for form in (str, str.casefold, _loose):
-                ours, theirs = list(map(form, samples)), list(map(form, listed))
-                shared = len((set(ours) & set(theirs)) - {""})
-                if shared > most and len(set(ours)) == len(set(samples)):
-                    best, most = (j, ours, theirs), shared
-    if not most:
-        ours = row_names(data, identifiers[0]) if identifiers else []
-        raise InputError(
-            f"none of its names ({quote(*row_names(sheet, 0)[:2])}) is a sample's in the data "
-            f"({quote(*ours[:2]) or 'which has no names'}); give --transpose if samples are in "
-            "columns, or a single column of labels in the order of the rows"
-        )
-    return best
-
-
-def join_labels(
-    data: Table | None, rows: int, sheet: Table, target: Any, positive: Any, notes: list[str]
-) -> Labels:
-    """Labels from a second file, matched by sample name, or by order if it has no names."""
-    columns = sorted(set(range(len(sheet.names))) - set(find_empty(sheet)))
-    j = None if target is None else Lookup(sheet.names).one(target, "--target")
-    if len(columns) == 1 or data is None:
-        if len(columns) > 1 or len(sheet) != rows:
-            raise InputError(
-                f"it has {counted(len(sheet), 'row')} and the data {rows:,}, with no names to "
-                "match them by; give one column that has a label for each row"
-            )
-        notes.append("Matched the labels to the rows by their order, as they have no names.")
-        return read_labels(sheet, columns[0], notes)
-
-    keys, ours, theirs = _match_samples(data, sheet, [c for c in columns if c != j])
-    if j is None and len(columns) == 2:
-        j = next(column for column in columns if column != keys)
-    elif j is None:
-        j = guess_target(sheet, {keys, *find_identifiers(sheet)}, positive, notes)
-    labels = read_labels(sheet, j, notes)
-    code_of: dict[str, int] = {}
-    for row, (name, code) in enumerate(zip(theirs, labels.codes.tolist(), strict=True)):
-        if name and code >= 0 and code_of.setdefault(name, code) != code:
-            raise InputError(
-                f"{sheet.where(row, keys)} gives {quote(name)} a second, different label; keep one"
-            )
-    notes.append(f"Matched the labels to the samples by the names in {quote(sheet.names[keys])}.")
-    for names, kind in (
-        (sorted(set(theirs) - set(ours) - {""}), "Found labels but no data for"),
-        ([name for name in ours if name not in code_of], "Found no label for"),
-        ([name for name, uses in Counter(ours).items() if uses > 1], "Found several rows for"),
-    ):
-        if names:
-            notes.append(f"{kind} {counted(len(names), 'sample')}: {quote(*names)}.")
-    return Labels(labels.name, np.array([code_of.get(name, -1) for name in ours]), labels.values)
 
 
 def _positive_index(values: Array, positive: Any, name: str) -> int:

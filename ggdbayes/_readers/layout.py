@@ -13,6 +13,7 @@ from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, split, width
 
 ANNOTATION_SAMPLE = 200  # Features looked at to tell a column of descriptions from a sample.
+SAMPLE_COLUMN = "sample ID"  # The name that a transposed header takes as a column.
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|summe|gesamt):?")
 
@@ -53,9 +54,11 @@ def _skip_top(records: Records, top: Top, dialect: Dialect, notes: list[str]) ->
         )
 
 
-def _column_names(records: Records, top: Top, index: int) -> tuple[list[str], int]:
+def _column_names(
+    records: Records, top: Top, index: int, notes: list[str]
+) -> tuple[list[str], int]:
     """The header's names, and the least width that a row may have."""
-    record = uncommented(records.texts[index])
+    record = uncommented(records.texts[index], top.width)
     names = split(record)[: span(record)]
     body = [t for t in spread(records.texts[top.start :], SAMPLE_RECORDS) if width(t) == top.width]
     used = max(map(span, body), default=0)
@@ -63,10 +66,14 @@ def _column_names(records: Records, top: Top, index: int) -> tuple[list[str], in
         firsts = [_first_cell(text) for text in body]
         if len(set(firsts)) == len(firsts) and not any((any_number(c) or 0) % 1 for c in firsts):
             names.insert(0, "")
+            notes.append("Took the first column for row names, as the header is one name short.")
         else:
             raise _ragged(records, top.start, width(record))
     elif width(record) < used:
         raise _ragged(records, index, used)
+    if sum(any_number(name) is not None for name in spread(names, SAMPLE_RECORDS)) > 1:
+        line = f"{records.unit} {records.lines[index]}"
+        notes.append(f"Took {line} for the header, although it has numbers; see --header.")
     return names + [""] * (top.width - len(names)), max(len(names), used)
 
 
@@ -74,6 +81,8 @@ def _rows(records: Records, top: Top, count: int, least: int, notes: list[str]) 
     """The rows of data, each with exactly `count` cells."""
     rows = Records(unit=records.unit, delimiter=records.delimiter)
     header = None if top.header is None else records.texts[top.header]
+    if header and (count == 1 or not any(map(is_word, split(header)[:SAMPLE_RECORDS]))):
+        header = None  # A row of data could look the same.
     asides = []
     for i in range(top.start, len(records.texts)):
         text = records.texts[i]
@@ -85,7 +94,11 @@ def _rows(records: Records, top: Top, count: int, least: int, notes: list[str]) 
             if cells < least or span(text) > count:
                 raise _ragged(records, i, least)
             text = text.rstrip() + SEPARATOR * (count - span(text))
-        rows.add(records.lines[i], text)
+        rows.texts.append(text)
+        rows.lines.append(records.lines[i])
+    blanks = sum(rows.lines[0] < line < rows.lines[-1] for line in records.blanks if rows.lines)
+    if blanks:
+        notes.append(f"Skipped {counted(blanks, 'blank row')} among the data.")
     if asides:
         notes.append(
             f"Skipped {counted(len(asides), 'comment or repeated header')} among the data, "
@@ -110,29 +123,34 @@ def _transpose(
     if names is not None:
         rows = replace(rows, texts=[SEPARATOR.join(names), *rows.texts])
     turned = rows.transposed()
-    skip = int(names is not None)
-    wordy = []
+    words, numbers = [], []
     for text in turned.texts:
-        cells = [clean(c) for c in spread(text.split(SEPARATOR)[skip:], ANNOTATION_SAMPLE)]
-        words, numbers = sum(map(is_word, cells)), sum(any_number(c) is not None for c in cells)
-        wordy.append(words > numbers or numbers == 0)
+        values = text.split(SEPARATOR)[names is not None :]
+        cells = [clean(cell) for cell in spread(values, ANNOTATION_SAMPLE)]
+        words.append(sum(map(is_word, cells)))
+        numbers.append(sum(any_number(cell) is not None for cell in cells))
 
+    corner = None if names is None else names[turned.lines[0] - 1]
     features = None
-    corner = names[turned.lines[0] - 1] if names else None
-    if wordy[0] or corner == "" or (corner and suggests_identifier(corner) and corner.isalpha()):
+    if words[0] > numbers[0] or corner == "" or (corner and suggests_identifier(corner)):
         features = split(turned.texts[0])
-        if corner is not None and not suggests_label(corner):
-            features[0] = ""
-    first = int(features is not None)
+    elif corner is not None:
+        features = [""] * width(turned.texts[0])
+    if features and corner is not None and not suggests_label(corner):
+        features[0] = SAMPLE_COLUMN
+    first = int(words[0] > numbers[0] or any((features or [])[1:]))
+
+    # Every sample has words where features are categorical; a description has them throughout.
+    usual_words = min((w for w, n in zip(words, numbers, strict=True) if n), default=max(words))
     samples = Records(unit=turned.unit, delimiter=turned.delimiter)
-    annotations, all_wordy = [], all(wordy[first:])
+    annotations = []
     for i in range(first, len(turned.texts)):
-        if wordy[i] and not all_wordy:
+        if words[i] > max(numbers[i], 2 * usual_words) or numbers[i] + words[i] == 0:
             annotations.append(_first_cell(turned.texts[i]))
         else:
             samples.add(turned.lines[i], turned.texts[i])
     if annotations:
-        notes.append(f"Left out columns that are not samples' numbers: {quote(*annotations)}.")
+        notes.append(f"Left out columns that hold no sample's numbers: {quote(*annotations)}.")
     return features, samples
 
 
@@ -140,9 +158,9 @@ def lay_out(
     records: Records, dialect: Dialect, known: Collection[str], notes: list[str]
 ) -> tuple[list[str] | None, Records]:
     """The column names, or None if there are none, and rows that all have the same width."""
-    if not records.texts:
+    if not records.texts and not dialect.header:
         raise InputError("it is empty; give a file with rows of data")
-    limits.check_dense(1, max(map(width, records.texts)))
+    limits.check_dense(1, max(map(width, records.texts), default=0))
     top = find_top(records, dialect.header, known, transpose=dialect.transpose)
     _skip_top(records, top, dialect, notes)
     if top.header is None:
@@ -151,7 +169,7 @@ def lay_out(
         if dialect.header is None:
             notes.append("Found no header; if there is one, give its line with --header.")
     else:
-        names, least = _column_names(records, top, top.header)
+        names, least = _column_names(records, top, top.header, notes)
         count = len(names)
     limits.check_dense(len(records.texts) - top.start, count)
     rows = _rows(records, top, count, min(least, count), notes)

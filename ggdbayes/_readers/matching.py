@@ -16,6 +16,8 @@ from ggdbayes._readers.matrices import SparseFile
 from ggdbayes._readers.names import Lookup, named_index, suggests_label
 from ggdbayes._readers.table import Table
 
+CLASS_CODES = range(-1, 10)  # Numbers that people give to classes.
+
 
 def _by_name(table: Table, columns: Sequence[str]) -> list[int]:
     lookup = Lookup(table.names)
@@ -64,7 +66,7 @@ def _without_label(table: Table, present: list[int], numeric: list[bool]) -> lis
     for label, rest in ((present[0], present[1:]), (present[-1], present[:-1])):
         if all(_holds_numbers(table, j) for j, needed in zip(rest, numeric, strict=True) if needed):
             values = read_labels(table, label, []).values
-            coded = values.dtype.kind != "f" and len(values) <= 2
+            coded = len(values) <= 2 and set(values.tolist()) <= set(CLASS_CODES)
             if suggests_label(table.names[label]):
                 return rest
             if coded or values.dtype == object:

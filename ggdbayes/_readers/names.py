@@ -16,15 +16,15 @@ _IDENTIFIER = re.compile(
 _THING = "sample|patient|subject|participant|specimen|case|record|row|obs|observation|serial"
 _PERHAPS_IDENTIFIER = re.compile(
     rf"({_THING}|gene|probe)s?( (name|code|code number|number|no|nr|num|symbol))?"
-    r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id .*"
+    r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id \D*"
 )
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _POSITIONAL = re.compile(r"column([1-9][0-9]{0,8})")
 _POSITION = re.compile(r"[-+]?[0-9]{1,9}")
 
 
 def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", shorten(name))
-    return " ".join(re.findall(r"[^\W_]+", spaced)).casefold()
+    return _WORD_BREAK.sub(" ", shorten(name)).strip().casefold()
 
 
 def suggests_label(name: str) -> bool:

@@ -9,14 +9,12 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import clean, quote
+from ggdbayes._readers.cells import LARGEST_WHOLE, clean, quote
 from ggdbayes._readers.files import optional, parsing
 from ggdbayes._readers.layout import lay_out
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import Records, join
 from ggdbayes._readers.table import Cells, Table, from_records, new_table
-
-LARGEST_EXACT = 2**53  # Longer integers are identifiers, whose digits float64 would lose.
 
 
 def _texts(column: Any) -> list[str]:
@@ -46,10 +44,10 @@ def _load(data: bytes) -> tuple[list[str], list[Any]]:
 def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: list[str]) -> Table:
     """The table in a Parquet file. A dictionary column, such as R's factor, holds categories."""
     types = optional("pyarrow", "parquet").types
-    dialect = replace(dialect, decimal=dialect.decimal or ".", header=1)
     with parsing("Parquet"):
         names, columns = _load(data)
         if dialect.transpose:
+            dialect = replace(dialect, decimal=".", header=1)
             records = Records(unit="row")
             for line, row in enumerate([names, *zip(*map(_texts, columns), strict=True)], 1):
                 records.add(line, join(row))
@@ -58,14 +56,12 @@ def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: lis
         numbers = np.full((len(columns[0]) if columns else 0, len(columns)), np.nan, order="F")
         words = {}
         for j, column in enumerate(columns):
-            if types.is_floating(column.type) or types.is_integer(column.type):
-                numbers[:, j] = column.to_numpy()
-                if (
-                    types.is_floating(column.type)
-                    or not (abs(numbers[:, j]) >= LARGEST_EXACT).any()
-                ):
+            whole = types.is_integer(column.type)
+            if whole or types.is_floating(column.type):
+                values = column.to_numpy().astype(np.float64)
+                if not (whole and (abs(values) >= LARGEST_WHOLE).any()):  # Identifiers keep digits.
+                    numbers[:, j] = values
                     continue
-            numbers[:, j] = np.nan
             words[j] = Cells.of(_texts(column))
     text = {j for j, column in enumerate(columns) if types.is_dictionary(column.type)}
     return new_table(names, numbers, words, dialect, notes, text=text)

@@ -43,12 +43,15 @@ class Records:
     lines: list[int] = field(default_factory=list)  # Where each stands in the file, from 1.
     unit: str = "line"  # What `lines` counts.
     delimiter: str | None = None
+    blanks: list[int] = field(default_factory=list)  # The lines that were blank.
 
     def add(self, line: int, record: str) -> None:
         """Append a record, unless it is blank."""
         if record and not record.isspace():
             self.texts.append(record)
             self.lines.append(line)
+        else:
+            self.blanks.append(line)
 
     def transposed(self) -> "Records":
         """Records of equal width, with rows and columns exchanged."""

@@ -62,7 +62,7 @@ def check_dialect(**options: Any) -> Dialect:
     delimiter, decimal, header = given.delimiter, given.decimal, given.header
     if delimiter is not None:
         delimiter = (delimited.DELIMITERS | {"\\t": "\t"}).get(str(delimiter), str(delimiter))
-        if len(delimiter) != 1 or delimiter in '"\r\n':
+        if len(delimiter) != 1 or delimiter in '"\r\n' or not delimiter.isascii():
             raise InputError(
                 f"--delimiter must be one character, or comma, semicolon, tab or space, "
                 f"not {given.delimiter!r}"
@@ -80,6 +80,7 @@ def check_dialect(**options: Any) -> Dialect:
         delimiter=delimiter,
         decimal=decimal,
         header=header,
+        transpose=bool(given.transpose),
         sheet=check_one_choice("--sheet", given.sheet),
         missing=tuple(str(marker) for marker in markers if marker is not None),
     )
@@ -118,9 +119,9 @@ def load(
     if kind == "parquet":
         return parquet.read_table(data, dialect, known, notes)
     if kind == "xlsx":
-        records = excel.read_records(data, dialect.sheet, notes)
+        records = excel.read_records(data, dialect, notes)
     else:
-        records = delimited.read_records(data, dialect.delimiter, notes)
+        records = delimited.read_records(data, dialect, notes)
     del data  # As large as the records, and no longer needed.
     names, records = lay_out(records, dialect, known, notes)
     return from_records(names, records, dialect, notes)

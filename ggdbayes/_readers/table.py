@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ggdbayes._base.inputs import Array
 from ggdbayes._readers import limits
 from ggdbayes._readers.cells import (
     MISSING,
+    MISSING_AMONG_NUMBERS,
     clean,
     from_number,
     number,
@@ -22,6 +24,7 @@ from ggdbayes._readers.cells import (
     quote,
     spread,
 )
+from ggdbayes._readers.files import parsing
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import BLOCK_CELLS, SEPARATOR, Records, width
@@ -30,7 +33,9 @@ LEAST_BLOCK_ROWS = 256  # pandas pays for each column of each block, so blocks a
 MARK_SAMPLE = 100  # Rows, and cells of each, that are searched for the file's decimal mark.
 
 # Spellings that pandas can skip at full speed. Any other still counts, by the slower route.
-_QUICKLY_MISSING = sorted({*MISSING, *(word.upper() for word in MISSING), "NaN"})
+_QUICKLY_MISSING = sorted(
+    {*MISSING, *MISSING_AMONG_NUMBERS, *(word.upper() for word in MISSING), "NaN"}
+)
 # Before 3.1, pandas rounds the last digit of a number wrongly unless it is asked not to.
 _EXACT = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
 
@@ -133,47 +138,67 @@ def new_table(
     return Table(unique, numbers, words, dialect, names is not None, unnamed, **details)
 
 
-def _blocks(texts: list[str], **options: Any) -> Iterator[tuple[slice, pd.DataFrame]]:
+def _number_blocks(
+    texts: list[str], mark: str, markers: Iterable[str]
+) -> Iterator[tuple[slice, pd.DataFrame]]:
     step = max(LEAST_BLOCK_ROWS, BLOCK_CELLS // width(texts[0]))
     for start in range(0, len(texts), step):
         rows = slice(start, start + step)
-        yield (
-            rows,
-            pd.read_csv(
+        with parsing("text"):
+            frame = pd.read_csv(
                 io.BytesIO("\n".join(texts[rows]).encode(errors="replace")),
                 sep=SEPARATOR,
                 header=None,
                 quoting=csv.QUOTE_NONE,
                 skipinitialspace=True,
                 skip_blank_lines=False,
+                decimal=mark,
+                na_values=[*_QUICKLY_MISSING, *markers],
                 keep_default_na=False,
                 low_memory=False,
-                **options,
-            ),
-        )
+                **_EXACT,
+            )
+        yield rows, frame
 
 
-def _text_columns(texts: list[str], columns: list[int]) -> dict[int, Cells]:
-    if not columns:
-        return {}
-    columns = sorted(set(columns))
-    blocks = _blocks(texts, usecols=columns, dtype=object, na_filter=False)
-    cells = np.concatenate([frame.to_numpy(dtype=object) for _, frame in blocks])
-    return {j: Cells.of(column) for j, column in zip(columns, cells.T, strict=True)}
+def _text_columns(texts: list[str], columns: Iterable[int]) -> dict[int, Cells]:
+    """Columns as text. Records are split from the nearer end, and no further than is needed."""
+    count = width(texts[0])
+    wanted = set(columns)
+    result = {}
+    for side in ([j for j in wanted if j < count / 2], [j for j in wanted if j >= count / 2]):
+        if not side:
+            continue
+        if side[0] < count / 2:
+            cut, splits, pick = str.split, max(side) + 1, itemgetter(*side)
+        else:
+            cut, splits, pick = (
+                str.rsplit,
+                count - min(side),
+                itemgetter(*(j - count for j in side)),
+            )
+        cells = np.empty((len(texts), len(side)), dtype=object)
+        for row, text in enumerate(texts):
+            cells[row] = pick(cut(text, SEPARATOR, splits))
+        result.update(zip(side, map(Cells.of, cells.T), strict=True))
+    return result
 
 
 def _decimal_mark(records: Records) -> str | None:
     """The decimal mark that a sample of cells proves, if it proves just one."""
     sample = {
         clean(cell)
-        for text in spread(records.texts, MARK_SAMPLE)
+        for text in spread(records.texts, min(MARK_SAMPLE, BLOCK_CELLS // width(records.texts[0])))
         for cell in spread(text.split(SEPARATOR), MARK_SAMPLE)
         if "," in cell or "." in cell
     }
     marks = proven_marks(sample)
-    if not marks and records.delimiter == ";":  # Where semicolons separate, points often group.
+    if (
+        len(marks) != 1 and records.delimiter == ";"
+    ):  # Where semicolons separate, points often group.
         for text in sorted(sample):
-            if "." in text and number(text, ".") != number(text, ","):
+            readings = {number(text, "."), number(text, ",")}
+            if "." in text and len(readings - {None}) == 2:
                 raise InputError(
                     f"the point in {quote(text)} could mark decimals or thousands; "
                     "give --decimal point or --decimal comma"
@@ -192,9 +217,7 @@ def from_records(
         notes.append("Read commas as decimal marks.")
     numbers = np.empty(shape, order="F")
     plain = np.ones(shape[1], bool)
-    for rows, frame in _blocks(
-        records.texts, decimal=mark or ".", na_values=_QUICKLY_MISSING, **_EXACT
-    ):
+    for rows, frame in _number_blocks(records.texts, mark or ".", dialect.missing):
         plain &= np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
         numbers[rows, plain] = frame.loc[:, plain].to_numpy(dtype=np.float64)
     numbers[:, ~plain] = np.nan

@@ -1,0 +1,89 @@
+"""Labels from a second file, matched to the samples by name."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._readers.cells import counted, key, quote
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
+from ggdbayes._readers.labels import Labels, guess_target, read_labels
+from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.table import Table
+
+MOST_KEY_COLUMNS = 5  # Of each file, that are tried as the samples' names.
+
+
+def _mangled(name: str) -> str:
+    """A sample's name without what R changes when it makes a column name of it."""
+    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold()))
+
+
+def _key_columns(table: Table, other: Table, target: int | None) -> dict[int, list[str]]:
+    """Identifiers, columns named in both files, and columns of text, with their values."""
+    theirs = set(map(key, other.names)) if table.named and other.named else set()
+    shared = [j for j, name in enumerate(table.names) if key(name) in theirs]
+    others = [0, 1] if len(table.names) == 2 else sorted(table.words)
+    columns = [j for j in dict.fromkeys(find_identifiers(table) + shared + others) if j != target]
+    return {j: row_names(table, j) for j in columns[:MOST_KEY_COLUMNS]}
+
+
+def _match(data: Table, sheet: Table, target: int | None) -> tuple[int, int, list[str], list[str]]:
+    """The column of each table that has most names in common, and those names made comparable."""
+    samples, listed = _key_columns(data, sheet, None), _key_columns(sheet, data, target)
+    best, most = None, 0
+    for form, i, j in product((str, str.casefold, _mangled), samples, listed):
+        ours, theirs = list(map(form, samples[i])), list(map(form, listed[j]))
+        shared = len((set(ours) & set(theirs)) - {""})
+        if shared > most and len(set(ours)) == len(set(samples[i])):
+            best, most = (i, j, ours, theirs), shared
+    if best is None:
+        examples = quote(*next(iter(samples.values()), [])[:2]) or "which has no names"
+        raise InputError(
+            f"none of its names ({quote(*row_names(sheet, 0)[:2])}) is a sample's in the data "
+            f"({examples}); give --transpose if samples are in columns, "
+            "or a single column of labels in the order of the rows"
+        )
+    return best
+
+
+def join_labels(
+    data: Table | None, rows: int, sheet: Table, target: Any, positive: Any, notes: list[str]
+) -> Labels:
+    """The labels in `sheet`, for each row of the data. One column alone is matched by order."""
+    columns = sorted(set(range(len(sheet.names))) - set(find_empty(sheet)))
+    j = None if target is None else Lookup(sheet.names).one(target, "--target")
+    if len(columns) == 1 or data is None:
+        if len(columns) != 1 or len(sheet) != rows:
+            raise InputError(
+                f"it has {counted(len(sheet), 'row')} and the data {rows:,}, with no names to "
+                "match them by; give one column that has a label for each row"
+            )
+        notes.append("Matched the labels to the rows by their order, as they have no names.")
+        return read_labels(sheet, columns[0], notes)
+
+    samples, keys, ours, theirs = _match(data, sheet, j)
+    if j is None and len(columns) == 2:
+        j = next(column for column in columns if column != keys)
+    elif j is None:
+        j = guess_target(sheet, {keys, *find_identifiers(sheet)}, positive, notes)
+    labels = read_labels(sheet, j, notes)
+    code_of: dict[str, int] = {}
+    for row, (name, code) in enumerate(zip(theirs, labels.codes.tolist(), strict=True)):
+        if name and code >= 0 and code_of.setdefault(name, code) != code:
+            raise InputError(
+                f"{sheet.where(row, keys)} gives {quote(name)} a second, different label; keep one"
+            )
+    notes.append(f"Matched the labels to the samples by the names in {quote(sheet.names[keys])}.")
+    for names, kind in (
+        (sorted(set(theirs) - set(ours) - {""}), "Found labels but no data for"),
+        ([name for name in ours if name not in code_of], "Found no label for"),
+        ([name for name, uses in Counter(ours).items() if uses > 1], "Found several rows for"),
+    ):
+        if names:
+            notes.append(f"{kind} {counted(len(names), 'sample')}: {quote(*names)}.")
+    return replace(labels, codes=np.array([code_of.get(name, -1) for name in ours]), keys=samples)
