@@ -122,7 +122,7 @@ class GGD(Distribution):
         return jnp.exp(self.log_cdf(value))
 
     def icdf(self, q: Any) -> jax.Array:
-        """The quantile at probability `q` (NumPyro's name for it, not the shape); NaN off [0, 1]."""
+        """The quantile at probability `q` (NumPyro's name, not the shape); NaN outside [0, 1]."""
         p, loc, log_scale, shape = kernels.floats(q, self.loc, self.log_scale, self.q)
         return loc + kernels.quantile_gap(p, log_scale, shape)
 

@@ -35,7 +35,7 @@ def check_ggd(name: str, distribution: Any) -> Coordinates:
         base = base.base_dist
     if not isinstance(base, GGD):
         raise InputError(
-            f"{name} must be a GGD, not {type(base).__name__}; build it with GGD(loc, q=..., lam=...)"
+            f"{name} must be a GGD, not {type(base).__name__}; use GGD(loc, q=..., lam=...)"
         )
     arrays = (np.asarray(v, dtype=np.float64) for v in (base.loc, base.log_scale, base.q))
     result = Coordinates(*arrays)

@@ -226,7 +226,8 @@ def kl(
     Q, P = _check_pair(Q, P)
     if method == "bound" and (P.q > 1).any():
         raise InputError(
-            f'eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; use method="exact"'
+            f"eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; "
+            'use method="exact"'
         )
     differs = (Q.loc != P.loc) | (Q.log_scale != P.log_scale) | (Q.q != P.q)
     Q, P = Q.take(differs), P.take(differs)

@@ -1,0 +1,176 @@
+import dataclasses
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+import ggdbayes as gb
+
+PRIOR = {"q": 0.5, "lam": 2.0}
+AS_GIVEN = {**PRIOR, "standardize": False, "fit_intercept": False}
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 4))
+    y = np.where(X[:, 0] - X[:, 1] + 0.5 * rng.normal(size=40) > 0.3, "sick", "well")
+    return X * [1, 3, 0.2, 1] + 1, y
+
+
+@pytest.fixture(scope="module")
+def posterior(data):
+    return gb.sample_posterior(*data, **PRIOR, kernel="gibbs", thin=3, progress=False)
+
+
+def row(checks, Q, term):
+    return checks.table.set_index(["Q", "term"]).loc[Q, term]
+
+
+def test_an_optimistic_eq_3_is_called_out_with_its_row_and_cause():
+    X, y = np.array([[1.0, 0.0], [0.0, -1.0]]), [1, 0]
+    checks = gb.check_approximations(X, y, **AS_GIVEN, Q=gb.GGD([1e6, 100], q=0.5, lam=1))
+    error, worst = row(checks, "given", "error"), checks.worst_rows.iloc[0]
+    assert_allclose([error.analytic, error.exact], [3.466e-20 / 2, 2.497e-4 / 2], rtol=1e-3)
+    assert error.gap == error.analytic - error.exact
+    assert (error.verdict, checks.optimistic) == ("optimistic", True)
+    assert checks.verdict.startswith("Warning")
+    assert "row 1: few effective features and heavy tails" in checks.verdict
+    assert len(checks.worst_rows) == 1
+    expected = [1, stats.gennorm(0.5).stats("k")]
+    assert_allclose([worst.effective_features, worst.excess_kurtosis], expected)
+
+
+def test_gaussian_weights_are_accurate_and_an_unmoved_centre_is_tight(data):
+    checks = gb.check_approximations(*data, **PRIOR, Q=gb.GGD([1, -1, 0, 0, 0.3], q=2, lam=5))
+    assert list(checks.table.verdict) == ["accurate", "loose"]
+    assert checks.worst_rows.empty
+    assert not checks.optimistic
+    centred = gb.check_approximations(*data, **PRIOR, Q=gb.GGD(q=0.8, lam=3))
+    assert row(centred, "given", "KL").verdict == "tight"
+    assert_allclose(row(centred, "given", "KL").exact, 5 * 0.36402260008, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("columns", "q", "reason"), [(2, 1.5, "few effective features"), (50, 0.2, "heavy tails")]
+)
+def test_the_two_causes_are_told_apart(columns, q, reason):
+    X = np.array([[1.0], [-1.0]]) * np.ones(columns)
+    Q = gb.GGD(stats.gennorm(q).std() / columns**0.5, q=q, lam=1)
+    checks = gb.check_approximations(X, [1, 0], **AS_GIVEN, Q=Q, draws=10)
+    assert set(checks.worst_rows.reason) == {reason}
+    assert_allclose(checks.worst_rows.effective_features, columns)
+
+
+def test_the_default_q_is_tuned_at_the_map_of_the_standardised_data(data):
+    X, y = data
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    fit = gb.fit_map(Z, y, **PRIOR)
+    checks = gb.check_approximations(pd.DataFrame(X), y, **PRIOR, delta=1e-4)
+    reused = gb.check_approximations(Z, y, **PRIOR, fit=fit, standardize=False, delta=1e-4)
+    assert_allclose(checks.distributions["tuned"].loc, [*fit.coef, fit.intercept], atol=1e-6)
+    assert_allclose(checks.table.exact, reused.table.exact, rtol=1e-4)
+    assert checks.table.exact.between(checks.table.lower, checks.table.upper).all()
+    assert_allclose(checks.per_row.exact.mean(), row(checks, "tuned", "error").exact)
+    assert (checks.units, checks.sweep.empty) == ("per standard deviation", True)
+
+
+def test_sparse_and_dense_agree_and_the_seed_is_followed(data):
+    X, y = data
+    dense, again = (gb.check_approximations(m, y, **AS_GIVEN) for m in (X, sparse.csr_array(X)))
+    other = gb.check_approximations(X, y, **AS_GIVEN, seed=1)
+    pd.testing.assert_frame_equal(dense.table, again.table, rtol=1e-4)
+    assert (dense.table.sampled != other.table.sampled).all()
+
+
+def test_without_an_exact_value_the_sampled_one_is_the_reference():
+    X, Q = np.array([[1.0], [-1.0]]), gb.GGD(0.5, q=20, lam=1)
+    many, few = (gb.check_approximations(X, [1, 0], **AS_GIVEN, Q=Q, draws=n) for n in (10_000, 3))
+    error = row(many, "given", "error")
+    assert np.isnan(error.exact)
+    assert (error.gap, error.verdict) == (error.analytic - error.sampled, "optimistic")
+    assert row(few, "given", "error").verdict == "unresolved"
+
+
+def test_a_sweep_is_tidy_and_shows_the_central_limit_at_work():
+    X = np.array([[1.0], [-1.0]]) * np.ones(400)
+    Q = gb.GGD(np.append(np.zeros(399), 3.0), q=1, lam=1)
+    grid = {"q": [0.5, 2], "features": [1, 400]}
+    checks = gb.check_approximations(X, [1, 0], **AS_GIVEN, Q=Q, sweep=grid, draws=50)
+    errors = checks.sweep.query("term == 'error'").set_index(["q", "features"])
+    assert len(checks.sweep) == 8
+    assert_allclose(errors.analytic, np.tile(stats.norm.sf(3 / np.sqrt([2, 800])), 2))
+    assert list(errors.verdict) == ["optimistic", "accurate", "accurate", "accurate"]
+    assert "1 of the sweep's 4 points" in checks.verdict
+
+
+def test_a_sweep_over_lam_sets_it_and_keeps_the_intercept():
+    X, Q = np.array([[1.0, 5], [-1.0, 5]]), gb.GGD([3.0, 0, 0], q=1, lam=7)
+    sweep = {"lam": [1], "features": 1}
+    checks = gb.check_approximations(X, [1, 0], **PRIOR, Q=Q, standardize=False, sweep=sweep)
+    first = checks.sweep.iloc[0]
+    assert (first.q, first.lam, first.features) == (1, 1, 1)
+    assert_allclose(first.exact, 0.06223383546, rtol=1e-8)
+
+
+@pytest.mark.arviz
+def test_a_posterior_adds_a_fitted_q_and_the_error_of_its_own_draws(data, posterior):
+    X, y = data
+    checks = gb.check_approximations(X, y, **PRIOR, posterior=posterior)
+    scores = posterior.coef @ X.T + posterior.intercept[..., None]
+    draws, fitted = row(checks, "draws", "error"), checks.distributions["fitted"]
+    assert posterior.diagnostics.ok
+    assert list(checks.table.Q) == ["tuned", "tuned", "fitted", "fitted", "draws"]
+    assert_allclose(draws.sampled, np.mean((scores > 0) != (y == "well")))
+    assert draws.lower < draws.sampled < draws.upper < row(checks, "fitted", "error").exact
+    assert (fitted.q <= 2).all()
+    assert_allclose(fitted.loc[:4], np.median(posterior.coef, axis=(0, 1)), atol=0.3)
+    assert "as given" in checks.units  # The draws are in those units, so nothing is standardised.
+    assert "fail" not in repr(checks).lower()
+    assert max(map(len, repr(checks).splitlines())) <= 100
+    assert len(json.loads(checks.table.to_json(orient="records"))) == 5
+
+
+@pytest.mark.arviz
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_failed_posterior_is_flagged_on_every_row_that_rests_on_it(data, posterior, stuck):
+    coef = posterior.coef + np.arange(4)[:, None, None]
+    if stuck:
+        coef[..., 0] = 1
+    checks = gb.check_approximations(
+        *data, **PRIOR, posterior=dataclasses.replace(posterior, coef=coef)
+    )
+    for frame, column in [(checks.table, "verdict"), (checks.worst_rows, "reason")]:
+        assert (frame[column].str.endswith("sampler failed") == (frame.Q != "tuned")).all()
+    assert ("fitted" in checks.distributions) != stuck
+    assert checks.verdict.count("FAILED") == (1 if stuck else 2)
+
+
+@pytest.mark.arviz
+def test_a_posterior_of_other_data_is_refused(data, posterior):
+    with pytest.raises(gb.InputError, match="other data"):
+        gb.check_approximations(2 * data[0], data[1], **PRIOR, posterior=posterior)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"q": 1.5}, "q must be"),
+        ({"lam": 0}, "lam must be"),
+        ({"Q": gb.GGD(np.ones(3), q=1, lam=1)}, "Q has shape"),
+        ({"posterior": gb.GGD(q=1, lam=1)}, "sample_posterior"),
+        ({"fit": np.ones(4)}, "fit_map"),
+        ({"fit": np.ones(4), "Q": gb.GGD(q=1, lam=1)}, "not both"),
+        ({"sweep": [1, 2]}, "sweep must be a dict"),
+        ({"sweep": {"delta": [0.1]}}, "key of sweep"),
+        ({"sweep": {"q": []}}, "empty"),
+        ({"sweep": {"lam": [-1]}}, "lam"),
+        ({"sweep": {"features": [5]}}, "features"),
+    ],
+)
+def test_bad_input_is_named(data, change, message):
+    with pytest.raises(gb.InputError, match=message):
+        gb.check_approximations(*data, **(PRIOR | change))
