@@ -75,7 +75,8 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
         try:
             return validate_data(self, *data, accept_sparse="csr", dtype=np.float64, reset=reset)
         except ValueError as error:
-            raise InputError(" ".join(str(error).split())) from None
+            # scikit-learn's checks, and code written for its estimators, match this exact text.
+            raise InputError(str(error)) from None
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array]:
         """X, y, and each row's sample weight times the weight of its class."""
@@ -95,8 +96,9 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
             weights = weights * check_weights("class_weight", factors, 2, "class")[(signs > 0) * 1]
         return X, y, weights
 
-    def _solver_options(self) -> dict[str, Any]:
+    def _solver_options(self, weights: Array) -> dict[str, Any]:
         return {
+            "sample_weight": weights,
             "fit_intercept": self.fit_intercept,
             "penalty_weights": self.penalty_weights,
             "max_iter": self.max_iter,
@@ -162,8 +164,8 @@ class LqLogisticRegression(_LqClassifier):
         """Fit to dense or sparse X and two-class y, with an optional weight for each row."""
         X, y, weights = self._training_data(X, y, sample_weight)
         start = self.coef_[0] if self.warm_start and hasattr(self, "coef_") else None
-        options = self._solver_options() | {"sample_weight": weights, "warm_start": start}
-        return self._adopt(fit_map(X, y, q=self.q, lam=self.lam, **options))
+        options = self._solver_options(weights)
+        return self._adopt(fit_map(X, y, q=self.q, lam=self.lam, warm_start=start, **options))
 
 
 class LqLogisticRegressionCV(_LqClassifier):
@@ -240,29 +242,24 @@ class LqLogisticRegressionCV(_LqClassifier):
             scores = self._cross_validate(X, y, weights, qs, lams, folds)
             means = scores.mean(axis=2)
             if np.isnan(means).all():
-                raise InputError(
-                    "scoring gave NaN for every q and lam; use another, or fewer folds"
-                )
-            best = np.unravel_index(np.nanargmax(means), means.shape)
+                raise InputError("scoring gave NaN at every q and lam; use another or fewer folds")
         else:
             warnings.warn(
                 "a class has only one row, so lam cannot be cross-validated and the greatest is "
                 "kept; set lam yourself, or give more rows",
                 stacklevel=2,
             )
-            scores, means, best = np.empty((*lams.shape, 0)), np.full(lams.shape, np.nan), (0, 0)
+            scores, means = np.empty((*lams.shape, 0)), np.full(lams.shape, np.nan)
+        row, column = divmod(int(np.nanargmax(means)) if folds else 0, lams.shape[1])
         self.qs_, self.lams_, self.scores_ = qs, lams, scores
-        self.q_, self.lam_ = float(qs[best[0]]), float(lams[best])
-        self.best_score_ = float(means[best])
-        options = self._solver_options()
-        return self._adopt(
-            fit_map(X, y, q=self.q_, lam=self.lam_, sample_weight=weights, **options)
-        )
+        self.q_, self.lam_ = float(qs[row]), float(lams[row, column])
+        self.best_score_ = float(means[row, column])
+        return self._adopt(fit_map(X, y, q=self.q_, lam=self.lam_, **self._solver_options(weights)))
 
     def _grid(self, X: Matrix, y: Array, weights: Array, q: float) -> Array:
         if self.lams is not None:
             return check_lams(np.atleast_1d(self.lams))
-        first = fit_path(X, y, q=q, n_lams=1, sample_weight=weights, **self._solver_options())
+        first = fit_path(X, y, q=q, n_lams=1, **self._solver_options(weights))
         return first.lams[0] * lam_shares(q, self.n_lams, self.lam_ratio)
 
     def _folds(self, X: Matrix, y: Array, weights: Array, groups: Any) -> list[Fold]:
@@ -291,9 +288,9 @@ class LqLogisticRegressionCV(_LqClassifier):
         self, X: Matrix, y: Array, weights: Array, qs: Array, lams: Array, folds: list[Fold]
     ) -> Array:
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
-        options = self._solver_options()
+        options = self._solver_options(weights)
         tasks = [
-            delayed(_score_path)(X, y, weights, fold, scorer, q=q, lams=grid, **options)
+            delayed(_score_path)(X, y, fold, scorer, q=q, lams=grid, **options)
             for q, grid in zip(qs, lams, strict=True)
             for fold in folds
         ]
@@ -310,12 +307,14 @@ class LqLogisticRegressionCV(_LqClassifier):
 
 
 def _score_path(
-    X: Matrix, y: Array, weights: Array, fold: Fold, scorer: Any, **options: Any
+    X: Matrix, y: Array, fold: Fold, scorer: Any, *, sample_weight: Array, **options: Any
 ) -> Array:
     """The test score at each lam of a path fitted on one fold's training rows."""
     train, test = fold
-    path = fit_path(X[train], y[train], sample_weight=weights[train], progress=False, **options)
-    X, y, weights = X[test], y[test], weights[test]
+    path = fit_path(
+        X[train], y[train], sample_weight=sample_weight[train], progress=False, **options
+    )
+    X, y, weights = X[test], y[test], sample_weight[test]
     if scorer is None:
         signs = np.where(y == path.classes[1], 1.0, -1.0)
         margins = signs[:, None] * (X @ path.coef.T + path.intercept)

@@ -18,10 +18,10 @@ from ggdbayes._base.inputs import (
 from ggdbayes._base.progress import track
 from ggdbayes._solver.design import Design, make_design
 from ggdbayes._solver.results import MapFit, MapPath
-from ggdbayes._solver.search import entry_lam, solve
+from ggdbayes._solver.search import entry_lam, solve, within_reach
 
 MAX_ITER = 500  # Ten times what hard problems have needed.
-TOL = 1e-8  # Its square is the rounding error of the objective.
+TOL = 1e-7  # Its square is close to the rounding error of the objective.
 N_LAMS, LAM_RATIO = 30, 1e-3  # Steps of about a fifth, down to a nearly unpenalised fit.
 
 
@@ -72,7 +72,9 @@ def fit_map(
     q, lam = check_q(q), check_number("lam", lam, 0)
     limits = _check_limits(max_iter, tol)
     design, classes = _prepare(X, y, q, fit_intercept, sample_weight, penalty_weights)
-    start = None if warm_start is None else _check_start(warm_start, design)
+    start = None
+    if warm_start is not None:
+        start = within_reach(design.problem(q, lam), _check_start(warm_start, design))
     point = solve(design, q, lam, start, *limits)
     if not point.converged:
         _warn([lam], q, max_iter)
@@ -221,7 +223,7 @@ def _check_start(warm_start: Any, design: Design) -> Array:
         raise InputError(
             f"warm_start has {len(coef)} weights; give {len(design.scales)}, one for each feature"
         )
-    return design.to_solver(coef, warm_start.intercept if fitted else -coef @ design.centres)
+    return design.to_solver(coef, warm_start.intercept if fitted else -float(coef @ design.centres))
 
 
 def _prepare(

@@ -4,6 +4,7 @@ Columns are centred where that is free, scaled to at most 1 in size and, for q â
 copies. The penalty is adjusted to match, so the minima are those of the caller's problem.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,8 @@ from ggdbayes._solver.problem import Problem
 
 # Columns are copies when two random projections of them agree this closely, per âˆš(rows).
 COPY_TOLERANCE = 1e-13
-# Prices are capped here, far beyond any gain in loss, so that sums of them stay finite.
-HIGHEST_PRICE = 1e200
+# Prices are capped at exp(this), far beyond any gain in loss, so that sums of them stay finite.
+HIGHEST_LOG_PRICE = 400.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +29,18 @@ class Design:
     """For each of the solver's other weights, its column in X."""
     centres: Array
     scales: Array
-    penalty_weights: Array
+    log_factors: Array
+    """The logarithms of the penalty weights of `columns`."""
+    log_scales: Array
+    """The logarithms of the scales of `columns`."""
     fit_intercept: bool
 
     def problem(self, q: float, lam: float) -> Problem:
         """The objective at one (q, lam)."""
         prices = np.zeros(self.base.A.shape[0])
-        with np.errstate(over="ignore"):
-            units = np.minimum(self.scales[self.columns] ** -q, HIGHEST_PRICE)
-            prices[: len(units)] = lam * self.penalty_weights[self.columns] * units
-        return self.base.reprice(np.minimum(prices, HIGHEST_PRICE), q)
+        log_prices = math.log(lam) + self.log_factors - q * self.log_scales
+        prices[: len(log_prices)] = np.exp(np.minimum(log_prices, HIGHEST_LOG_PRICE))
+        return self.base.reprice(prices, q)
 
     def to_caller(self, w: Array) -> tuple[Array, float]:
         """The solver's weights as ``(coef, intercept)``."""
@@ -62,15 +65,17 @@ def make_design(
     A, centres, scales = normalise(X, signs, counts / counts.sum(), fit_intercept)
     useful = scales > 0
     scales[~useful] = 1.0
+    with np.errstate(divide="ignore"):
+        log_factors, log_scales = np.log(penalty_weights), np.log(scales)
     if q <= 1:
-        with np.errstate(divide="ignore"):
-            log_prices = np.log(penalty_weights) - q * np.log(scales)
-        useful &= _cheapest_copies(A, log_prices)
+        useful &= _cheapest_copies(A, log_factors - q * log_scales)
     columns = useful.nonzero()[0]
     if not useful.all():
         A = A[np.append(columns, len(scales)) if fit_intercept else columns]
     base = Problem(A, counts, np.zeros(A.shape[0]), q)
-    return Design(base, columns, centres, scales, penalty_weights, fit_intercept)
+    return Design(
+        base, columns, centres, scales, log_factors[columns], log_scales[columns], fit_intercept
+    )
 
 
 def _normalise_dense(

@@ -13,13 +13,15 @@ from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives, sc
 
 # The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
 LARGEST_SUPPORT = 400
-# Zero weights that may enter in one round: those nearest to paying on their own.
-CANDIDATES = 60
-# Proposals are scored until they fill this many cells, and always at least the fewest.
-SCORED_CELLS, FEWEST_SCORED, MOST_SCORED = 300_000, 4, 100
+# Zero weights that may enter in one round: those nearest to paying on their own. Long data
+# admit only as many as fill the cells.
+CANDIDATES, FEWEST_CANDIDATES, CANDIDATE_CELLS = 60, 10, 300_000
+# A round scores this many proposals, and one more for every two weights in use, but on long
+# data only as many as fill this many cells: there the model ranks them well.
+PROPOSALS, FEWEST_PROPOSALS, SCORED_CELLS = 24, 4, 300_000
 # When none pays as proposed, the best are refitted, until they fill this many cells.
-REFITTED_CELLS, MOST_REFITTED = 150_000, 24
-REFIT_STEPS = 4  # Enough for Newton's method to tell a better support from a worse.
+REFITTED_CELLS = 40_000
+REFIT_STEPS = 3  # Enough for Newton's method to tell a better support from a worse.
 RIDGE = 1e-9  # A share of the Hessian's diagonal, which keeps collinear supports invertible.
 LEAST_CURVATURE = 1e-30  # For a weight all of whose observations are fitted to rounding.
 # A swap is proposed only if the leaver raises the newcomer's curvature by this share.
@@ -39,13 +41,13 @@ def exchange(problem: Problem, point: Point, least_gain: float) -> Array | None:
     if not problem.prices[index].any():
         return None
     block, w = problem.restrict(index), point.w[index]
-    count = min(MOST_SCORED, max(FEWEST_SCORED, SCORED_CELLS // len(margins)))
+    count = min(PROPOSALS + len(used) // 2, max(FEWEST_PROPOSALS, SCORED_CELLS // len(margins)))
     trials = _propose(block, w, len(used), pull[index], curvature, diagonal[index], count)
 
     goal = point.objective - least_gain
     values = _objectives(block, trials @ block.A, trials, block.prices)
     if not (values < goal).any():
-        count = min(MOST_REFITTED, REFITTED_CELLS // (len(margins) * (len(used) + 1)))
+        count = REFITTED_CELLS // (len(margins) * (len(used) + 1))
         if not count:
             return None
         trials, values = _refit(block, trials[:count], len(used) + 1)
@@ -61,11 +63,12 @@ def _candidates(problem: Problem, used: Array, pull: Array, diagonal: Array) -> 
     outside = np.ones(len(pull), dtype=bool)
     outside[used] = False
     index, q = outside.nonzero()[0], problem.q
-    if len(index) <= CANDIDATES:
+    count = min(CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // len(problem.counts)))
+    if len(index) <= count:
         return index
     pull = np.abs(pull[index])
     promise = pull * (pull / diagonal[index]) ** (1 - q) / problem.prices[index]
-    return np.sort(index[(-promise).argpartition(CANDIDATES)[:CANDIDATES]])
+    return np.sort(index[(-promise).argpartition(count)[:count]])
 
 
 def _propose(

@@ -1,7 +1,7 @@
 """Damped Newton steps that keep each weight on its side of zero, or set it to exactly zero."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,10 @@ LEAST_ENTRANTS = 10
 # full step and rises after a short one; the floor keeps collinear columns factorisable.
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-12, 1e12
 # Re-solves within one step, each pinning at zero the weights that the last sent across it.
-MOST_PINNING_ROUNDS = 6
+MOST_PINNING_ROUNDS = 4
+# An iterated solve cuts its residual to this share, and further near the minimum, which makes
+# convergence superlinear.
+LOOSEST_SOLVE = 0.3
 # A step is halved at most this often before more damping is tried instead.
 MOST_HALVINGS = 8
 # Armijo's share of the predicted fall, and the relative rise that rounding can fake.
@@ -23,7 +26,10 @@ SUFFICIENT_FALL, ROUNDING = 1e-4, 1e-14
 # From this q on, the penalty is smooth enough at zero for a step to pass through it.
 SMOOTH_Q = 1.5
 # Caps the penalty's curvature, which is infinite at zero for q < 2.
-MOST_CURVATURE = 1e100
+MOST_CURVATURE = 1e250
+
+Moved: TypeAlias = tuple[Array, Array, float, float]
+"""New weights, margins and objective, and the share of the step that was taken."""
 
 
 class Point(NamedTuple):
@@ -36,7 +42,7 @@ class Point(NamedTuple):
 
 
 def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
-    """Go downhill from w to a stationary point. For q < 1, zero weights stay zero.
+    """Go downhill from w to a local minimum. For q < 1, zero weights stay zero.
 
     The residual is max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and c_j its convex
     curvature in w_j: the root of twice the share of F that a Newton step in one weight would
@@ -64,8 +70,13 @@ def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
         model = _Model(block, w[index], pull, newton_system(block, curvature))
         residual = model.residual(value)
         if residual <= tol:
-            return Point(w, value, True, steps)
-        while not (moved := model.advance(margins, value, damping, residual)):
+            if not (moved := model.leave_saddle(margins, value)):
+                return Point(w, value, True, steps)
+            w[index], margins, value, _ = moved
+            continue
+        if steps == 1:
+            damping = max(min(damping, residual), LEAST_DAMPING)
+        while not (moved := model.advance(margins, value, damping, residual, tol)):
             damping *= 100
             if damping > MOST_DAMPING:
                 return Point(w, value, False, steps)
@@ -115,23 +126,39 @@ class _Model:
         return float((np.abs(self.slope) / np.sqrt(curvature)).max()) / math.sqrt(value or 1.0)
 
     def advance(
-        self, margins: Array, value: float, damping: float, residual: float
-    ) -> tuple[Array, Array, float, float] | None:
-        """New weights, margins and objective, and the step's length; None if no step helps."""
-        shift = damping * self.system.diagonal
-        accuracy = min(0.1, math.sqrt(residual))
+        self, margins: Array, value: float, damping: float, residual: float, tol: float
+    ) -> Moved | None:
+        """One Newton step, or None if none helps at this damping."""
+        # Where saturated rows leave no curvature, the slope's term keeps the step finite.
+        shift = damping * (self.system.diagonal + np.abs(self.slope) / (1 + np.abs(self.w)))
+        shift += self.system.extra_damping(residual) * self.system.diagonal
+        accuracy = min(LOOSEST_SOLVE, max(residual**0.25, LOOSEST_SOLVE * tol / residual))
         step = self._step(shift + self.bend, accuracy)
         if step is None and self.block.q < 1:
             # Without the concave term this is a step of reweighted L1, whose model is convex.
             step = self._step(shift, accuracy)
         if step is None or not (fall := -float(self.slope @ step)) > 0:
             return None
+        return self._line_search(margins, step, value * (1 + ROUNDING), fall)
+
+    def leave_saddle(self, margins: Array, value: float) -> Moved | None:
+        """A step along negative curvature, if there is any. Symmetric data lead to saddles."""
+        direction = self.system.concave_direction(self.bend) if self.block.q < 1 else None
+        if direction is None:
+            return None
+        paid = self.sides != 0
+        step = direction / np.abs(direction[paid] / self.w[paid]).max() / 2
+        return self._line_search(margins, step, value * (1 - ROUNDING), 0.0)
+
+    def _line_search(
+        self, margins: Array, step: Array, ceiling: float, fall: float
+    ) -> Moved | None:
         change = self.block.transpose @ step
         for halvings in range(MOST_HALVINGS):
             length = 0.5**halvings
             w, moved = self.w + length * step, margins + length * change
             trial = self.block.loss(moved) + self.block.penalty(w)
-            if trial <= value * (1 + ROUNDING) - SUFFICIENT_FALL * length * fall:
+            if trial <= ceiling - SUFFICIENT_FALL * length * fall:
                 return w, moved, trial, length
         return None
 

@@ -14,17 +14,25 @@ DENSE_SHARE = 0.1
 DENSE_CELLS = 30_000
 
 
+def _odds(margins: Array) -> Array:
+    """exp(−|z|), the odds of the less likely label, which cannot overflow."""
+    odds = np.abs(margins)
+    return np.exp(np.negative(odds, out=odds), out=odds)
+
+
 def log_loss(margins: Array) -> Array:
     """ln(1 + exp(−z)), several times faster than ``numpy.logaddexp``."""
-    return np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
+    losses = _odds(margins)
+    np.log1p(losses, out=losses)
+    losses -= np.minimum(margins, 0)
+    return losses
 
 
 def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
     """Minus the first derivative of `log_loss`, and the second."""
-    odds = np.exp(-np.abs(margins))
+    odds = _odds(margins)
     likelier = 1 / (1 + odds)
-    rarer = odds * likelier
-    return np.where(margins > 0, rarer, likelier), rarer * likelier
+    return np.maximum(odds, margins <= 0) * likelier, odds * likelier * likelier
 
 
 def scale_cells(A: Matrix, factors: Array) -> Matrix:

@@ -12,13 +12,18 @@ from ggdbayes._solver.problem import Problem
 # A move must lower the objective by this share of it, which is far above rounding.
 LEAST_GAIN = 1e-9
 # Residuals for a fit that only seeds another, and for one that moves are judged against.
-SEED_TOL, SEARCH_TOL = 1e-2, 1e-4
+SEED_TOL, SEARCH_TOL = 3e-2, 1e-4
+POLISH_GAIN = 1e-6  # A hundred times the share of the objective that SEARCH_TOL leaves.
 # A route fits the lasso at a multiple of lam, then lowers q in stages, given as shares of the
-# way left to go. A weaker lasso keeps features that pay only in company.
-ROUTES = ((1.0, (1.0, 2 / 3, 1 / 3)), (1 / 3, (1.0, 0.5)))
+# way from 1. A weaker lasso keeps features that pay only in company.
+ROUTES = ((1.0, (0.5,)), (1 / 3, (0.5,)))
 # Later routes are tried while the best support is no larger than this. On larger ones the
 # routes' luck averages out, and a second gains a fraction of a percent for twice the time.
 LARGEST_RESTARTED = 50
+# From more than this multiple of the objective at zero, Newton steps only crawl.
+ABSURD_START = 10.0
+# A starting weight below this moves no margin, and its penalty's curvature could overflow.
+NEGLIGIBLE_START = 1e-16
 # A path starts this far above the first entry, so that rounding cannot admit the feature.
 ENTRY_MARGIN = 1 + 1e-6
 MOST_ENTRY_ROUNDS = 40  # The search for that lam converges superlinearly, in about five.
@@ -36,48 +41,68 @@ def solve(
     zero = np.zeros(len(problem.prices))
     if q >= 1:
         return descend(problem, zero if start is None else start, max_iter, tol)
-    if start is not None:
-        return _finish(problem, _search(problem, start, max_iter), max_iter, tol)
-    found: list[Point] = []
-    steps = 0
-    for multiple, stages in ROUTES:
-        w = zero
-        for share in stages:
-            stage = design.problem(1 - (1 - share) * (1 - q), multiple * lam)
-            seed = descend(stage, w, max_iter, SEED_TOL)
-            w, steps = seed.w, steps + seed.steps
-        found.append(_search(problem, w, max_iter))
-        steps += found[-1].steps
-        if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
-            break
-    best = min(found, key=lambda point: point.objective)
-    empty = descend(problem, zero, max_iter, SEARCH_TOL)
-    if empty.objective < best.objective * (1 - LEAST_GAIN):
-        best = _search(problem, empty.w, max_iter)
-    return _finish(problem, best._replace(steps=steps), max_iter, tol)
-
-
-def _search(problem: Problem, w: Array, max_iter: int) -> Point:
-    """Alternate descents and moves until no move pays."""
-    steps = 0
+    search = _Search(problem, max_iter)
+    if start is None:
+        lasso, found = zero, [search.descend(problem, zero, SEARCH_TOL)]
+        for multiple, stages in ROUTES:
+            w = lasso = search.descend(design.problem(1.0, multiple * lam), lasso, SEED_TOL).w
+            for share in stages:
+                w = search.descend(
+                    design.problem(1 - share * (1 - q), multiple * lam), w, SEED_TOL
+                ).w
+            found.append(search.improve(w, with_jumps=False))
+            if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
+                break
+        start = min(found, key=lambda point: point.objective).w
     for _ in range(max_iter):
-        point = descend(problem, w, max_iter, SEARCH_TOL)
-        steps += point.steps
-        least_gain = LEAST_GAIN * point.objective
-        moved = exchange(problem, point, least_gain)
-        if moved is None:
-            moved = jump(problem, point, least_gain)
-        if moved is None:
-            return point._replace(steps=steps)
-        w = moved
-    return Point(w, problem.objective(w), False, steps)
+        best = search.improve(start)
+        final = search.descend(problem, best.w, tol)
+        # Moves were judged at `best`, so they are judged again if polishing went far from it.
+        settled = final.objective >= best.objective * (1 - POLISH_GAIN)
+        if settled or not (best.converged and final.converged):
+            break
+        start = final.w
+    converged = settled and best.converged and final.converged
+    return final._replace(converged=converged, steps=search.steps)
 
 
-def _finish(problem: Problem, point: Point, max_iter: int, tol: float) -> Point:
-    final = descend(problem, point.w, max_iter, tol)
-    return Point(
-        final.w, final.objective, final.converged and point.converged, final.steps + point.steps
-    )
+class _Search:
+    """Local search at one q < 1 and lam, which remembers where exchanges led nowhere."""
+
+    def __init__(self, problem: Problem, max_iter: int) -> None:
+        self.problem, self.max_iter = problem, max_iter
+        self.steps = 0
+        self.dead_ends: set[bytes] = set()
+
+    def descend(self, problem: Problem, w: Array, tol: float) -> Point:
+        """`newton.descend`, with its iterations counted."""
+        point = descend(problem, w, self.max_iter, tol)
+        self.steps += point.steps
+        return point
+
+    def improve(self, w: Array, *, with_jumps: bool = True) -> Point:
+        """Alternate descents and moves until no move pays."""
+        for _ in range(self.max_iter):
+            point = self.descend(self.problem, w, SEARCH_TOL)
+            least_gain, support = LEAST_GAIN * point.objective, point.w.nonzero()[0].tobytes()
+            moved = None if support in self.dead_ends else exchange(self.problem, point, least_gain)
+            if moved is None:
+                self.dead_ends.add(support)
+                moved = jump(self.problem, point, least_gain) if with_jumps else None
+            if moved is None:
+                return point
+            w = moved
+        return point._replace(converged=False)
+
+
+def within_reach(problem: Problem, start: Array) -> Array:
+    """A caller's start, shrunk until its objective is not absurdly above that of zero weights."""
+    ceiling = ABSURD_START * problem.objective(np.zeros(len(start)))
+    start = np.nan_to_num(start)
+    with np.errstate(all="ignore"):
+        while not problem.objective(start) <= ceiling:
+            start = start / 10
+    return np.where(np.abs(start) < NEGLIGIBLE_START, 0.0, start)
 
 
 def entry_lam(design: Design, q: float, max_iter: int, tol: float) -> tuple[float, Array]:
@@ -103,7 +128,7 @@ def entry_lam(design: Design, q: float, max_iter: int, tol: float) -> tuple[floa
     sizes = 2 * (1 - q) / (2 - q) * np.abs(pull[paid]) / (unit.squares @ curvature)[paid]
     lam, bracketed = float((ratios * sizes ** (1 - q)).max()) / (2 - q), False
     for _ in range(MOST_ENTRY_ROUNDS):
-        w = _search(design.problem(q, lam), null, max_iter).w
+        w = _Search(design.problem(q, lam), max_iter).improve(null).w
         if penalty := unit.penalty(w):
             ratio = (rest.objective - unit.loss(unit.margins(w))) / penalty
             lam, bracketed = max(lam, ratio) * ENTRY_MARGIN, True

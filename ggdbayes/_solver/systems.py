@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dpotrf
 
 from ggdbayes._base.inputs import Array
 from ggdbayes._solver.problem import Problem
@@ -12,8 +12,11 @@ MOST_FACTORISED_DENSE = 400
 MOST_FACTORISED_SPARSE = 120
 # A truncated solve still gives a descent direction, so the cap costs only outer steps.
 MOST_CG_STEPS = 250
+# On word counts, this much damping cuts the products with the data to a quarter.
+DAMPING_PER_RESIDUAL, MOST_EXTRA_DAMPING = 1.5, 0.15
+FLAT = 1e-9  # Curvature nearer zero than this share of the diagonal is rounding.
 # The diagonal's floor, for a weight all of whose observations are fitted to rounding.
-LEAST_CURVATURE = 1e-100
+LEAST_CURVATURE = 1e-280
 
 
 class Factorised:
@@ -22,6 +25,18 @@ class Factorised:
     def __init__(self, block: Problem, curvature: Array) -> None:
         self.matrix = block.hessian(curvature)
         self.diagonal = self.matrix.diagonal() + LEAST_CURVATURE
+
+    def extra_damping(self, residual: float) -> float:
+        """None: a factorisation costs the same however ill-conditioned H is."""
+        return 0.0
+
+    def concave_direction(self, bend: Array) -> Array | None:
+        """The direction of most negative curvature of H + diag(bend), if it has any."""
+        if not dpotrf(self.matrix + np.diag(bend))[1]:
+            return None
+        units = 1 / np.sqrt(self.diagonal - bend)
+        values, vectors = np.linalg.eigh((self.matrix + np.diag(bend)) * np.outer(units, units))
+        return units * vectors[:, 0] if values[0] < -FLAT else None
 
     def solve(
         self, shift: Array, slope: Array, step: Array, free: Array, accuracy: float
@@ -49,6 +64,14 @@ class Iterated:
     def __init__(self, block: Problem, curvature: Array) -> None:
         self.block, self.curvature = block, curvature
         self.diagonal = block.squares @ curvature + LEAST_CURVATURE
+
+    def extra_damping(self, residual: float) -> float:
+        """Damping that spares the iteration H's flat directions, and vanishes at the minimum."""
+        return min(DAMPING_PER_RESIDUAL * residual, MOST_EXTRA_DAMPING)
+
+    def concave_direction(self, bend: Array) -> Array | None:
+        """None: with this many weights the second-order check is not made."""
+        return None
 
     def solve(
         self, shift: Array, slope: Array, step: Array, free: Array, accuracy: float
