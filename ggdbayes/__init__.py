@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from ggdbayes._certificates.api import certify
     from ggdbayes._certificates.certificate import Certificate
     from ggdbayes._certificates.verification import Verification, verify
+    from ggdbayes._comparison.api import Comparison, compare
     from ggdbayes._distribution.fitting import fit_ggd
     from ggdbayes._distribution.ggd import GGD
     from ggdbayes._jobs.analysis import Analysis, analyze
     from ggdbayes._jobs.checks import Checks, check_approximations
     from ggdbayes._jobs.estimators import LqLogisticRegression, LqLogisticRegressionCV
+    from ggdbayes._posterior.evidence import Evidence, log_evidence
     from ggdbayes._posterior.model import logistic_model
     from ggdbayes._posterior.reparam import GGDReparam
     from ggdbayes._posterior.result import Posterior
@@ -36,11 +38,13 @@ _HOMES = {
     "_certificates.api": ["certify"],
     "_certificates.certificate": ["Certificate"],
     "_certificates.verification": ["Verification", "verify"],
+    "_comparison.api": ["Comparison", "compare"],
     "_distribution.fitting": ["fit_ggd"],
     "_distribution.ggd": ["GGD"],
     "_jobs.analysis": ["Analysis", "analyze"],
     "_jobs.checks": ["Checks", "check_approximations"],
     "_jobs.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
+    "_posterior.evidence": ["Evidence", "log_evidence"],
     "_posterior.model": ["logistic_model"],
     "_posterior.reparam": ["GGDReparam"],
     "_posterior.result": ["Posterior"],
@@ -59,8 +63,10 @@ __all__ = [
     "Analysis",
     "Certificate",
     "Checks",
+    "Comparison",
     "ConvergenceWarning",
     "Dataset",
+    "Evidence",
     "GGDReparam",
     "InputError",
     "LqLogisticRegression",
@@ -73,6 +79,7 @@ __all__ = [
     "binomial_bound",
     "certify",
     "check_approximations",
+    "compare",
     "fit_ggd",
     "fit_map",
     "fit_path",
@@ -80,6 +87,7 @@ __all__ = [
     "kl",
     "kl_inverse",
     "kl_shift_bound",
+    "log_evidence",
     "logistic_model",
     "pac_bayes_bound",
     "read_data",

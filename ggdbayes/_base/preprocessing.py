@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, check_matrix, is_frame
+from ggdbayes._base.inputs import Array, Matrix, check_matrix, is_frame, preview
 from ggdbayes._base.matrices import dense
 from ggdbayes._base.tables import Table, TextColumn, check_table, select_columns, text_key
 
@@ -118,6 +118,19 @@ class Preprocessor:
         if self.rescales:
             numbers = (dense(numbers) - self.centre) / self.scale
         return self._with_indicators(numbers, table) if self.levels else numbers
+
+    def surprises(self, table: Table) -> list[str]:
+        """A sentence on each thing that `transform` has to make up for."""
+        notes = []
+        if table.has_missing_numbers:
+            notes.append(f"Filled in {np.isnan(table.numbers).sum():,} missing numbers with means.")
+        for name, column in table.texts.items():
+            known = set(map(text_key, self.levels[name]))
+            if unseen := [level for level in column.levels if text_key(level) not in known]:
+                notes.append(
+                    f"Column {name!r} has unseen levels, which score 0: {preview(unseen)}."
+                )
+        return notes
 
     def _filled(self, numbers: Array) -> Array:
         if self.fill is not None:

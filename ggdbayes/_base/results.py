@@ -33,6 +33,17 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
+def json_values(value: Any) -> Any:
+    """Nested dicts, lists and arrays as plain JSON values, with None for NaN and infinity."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: json_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_values(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def _table_options(frame: "pd.DataFrame") -> dict[str, Any]:
     import pandas as pd
 

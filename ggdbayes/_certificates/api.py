@@ -113,7 +113,7 @@ def certify(
     delta, seed = check_delta(delta), check_seed(seed)
     q = FIT_Q[method] if q is None else check_q(q)
     lam = None if lam is None else check_number("lam", lam, 0)
-    grid = _check_prior_q(prior_q, method)
+    grid = check_prior_q(prior_q, method)
     most = None if max_features is None else check_count("max_features", max_features, 0)
     if model is not None and method not in GIBBS_METHODS:
         raise InputError(f'method {method!r} builds its own model; certify yours with "tight"')
@@ -164,7 +164,8 @@ def certify(
     )
 
 
-def _check_prior_q(prior_q: Any, method: str) -> tuple[float, ...]:
+def check_prior_q(prior_q: Any, method: str) -> tuple[float, ...]:
+    """The sorted grid that `method` pays for; empty if it has no GGD prior."""
     if prior_q is None:
         return PRIOR_Q.get(method, ())
     if method not in GIBBS_METHODS:
@@ -249,8 +250,13 @@ def _notes(table: Table, problem: Problem, method: str, *, guessed_schema: bool)
         notes.append(f"The model saw only {aside} rows. Refitting it on more voids the bound.")
     elif aside:
         notes.append(f"{aside} random rows taught the preprocessing and are not in the bound.")
+    if table.has_missing_numbers:
+        count = np.isnan(table.numbers).sum()
+        notes.append(f"{count} missing numbers are filled in with means of the rows set aside.")
     if guessed_schema:
-        notes.append("The columns, their types and levels are assumed to be fixed in advance.")
+        notes.append(
+            "The schema (columns, types, levels, missingness) is assumed fixed in advance."
+        )
     if open_ended := [name for name, column in table.texts.items() if is_open_ended(column)]:
         notes.append(
             f"The levels of {preview(open_ended)} are open-ended, so only those in the "

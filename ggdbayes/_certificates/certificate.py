@@ -24,6 +24,8 @@ _NOUNS = {
     "holdout": "linear classifier",
 }
 
+EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
+
 
 def percent_up(bound: float) -> str:
     """A bound as a percentage, rounded up."""
@@ -107,10 +109,14 @@ class Certificate(Result):
         return self.bound < self.majority_error
 
     @property
+    def _confidence(self) -> str:
+        return f"{100 * (1 - self.delta):.14g}%"
+
+    @property
     def statement(self) -> str:
         """The guarantee in one sentence."""
         return (
-            f"With {100 * (1 - self.delta):.10g}% confidence, if the rows are independent draws "
+            f"With {self._confidence} confidence, if the rows are independent draws "
             f"from one population (i.i.d.), this {len(self.features)}-feature "
             f"{_NOUNS[self.method]} is wrong on at most {percent_up(self.bound)} of new rows "
             "from that population."

@@ -84,7 +84,7 @@ class SupportObjective:
             if self._rest > k and typical.any():
                 scale = math.log(off * margin) - math.log(np.median(typical[typical > 0])) / 2
             else:
-                power = np.mean((np.abs(centre) + np.exp(widths)) ** self._q)
+                power = np.mean((np.abs(centre) + np.exp(widths)) ** self._q) if k else 1.0
                 scale = math.log(self._q * power) / self._q
             trial = Candidate(self._q, self._support, centre, widths, scale)
             trials.append(replace(trial, estimate=math.exp(self._value(self._encode(trial))[0])))

@@ -1,0 +1,5 @@
+"""``python -m ggdbayes``."""
+
+from ggdbayes._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,93 @@
+"""What the commands write: JSON, CSV, and a folder in which only our own files are replaced."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.files import replacing
+from ggdbayes._base.results import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MANIFEST = ".ggdbayes-files"  # Lines of "SHA-256 name", for the files that we wrote.
+_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+_NUMBER = re.compile(r"[+-]\d*\.?\d+([eE][+-]?\d+)?")
+
+
+def json_text(content: dict[str, Any]) -> str:
+    """Strict JSON."""
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def csv_text(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return "" if value != value else value
+        is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+        return plain(f"'{value}" if is_formula else value)
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (header, *rows))
+    return text.getvalue()
+
+
+def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+    """A frame's columns, without its index."""
+    text = csv_text(list(frame.columns), frame.itertuples(index=False, name=None))
+    path.write_text(text, encoding="utf-8")
+
+
+def _entry(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.name}"
+
+
+class Folder:
+    """The folder of ``--out``. It is checked when made, before any long work."""
+
+    def __init__(self, path: str, names: Sequence[str]) -> None:
+        self.path, self._names = Path(path), names
+        nearest = next(p for p in (self.path, *self.path.absolute().parents) if os.path.lexists(p))
+        if not nearest.is_dir():
+            raise InputError(f"--out needs a folder, but {str(nearest)!r} is a file; name another")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"{str(nearest)!r} cannot be written to; give --out another folder")
+        self._check_ours()
+
+    def _check_ours(self) -> list[str]:
+        """The manifest's lines, once it is sure that nothing else would be replaced."""
+        manifest = self.path / MANIFEST
+        ours = manifest.read_text(errors="replace").splitlines() if manifest.is_file() else []
+        for target in (self.path / name for name in self._names):
+            if os.path.lexists(target) and not (target.is_file() and _entry(target) in ours):
+                raise InputError(
+                    f"--out would replace {str(target)!r}, which ggdbayes did not write or which "
+                    "has been edited; move it, or name another folder"
+                )
+        return ours
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield a scratch folder. Its files move into place only once all are written."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".ggdbayes-", dir=self.path) as scratch:
+            yield Path(scratch)
+            written = [Path(scratch, name) for name in self._names]
+            # Old entries stay, so that a run cut short between two moves still owns every file.
+            entries = dict.fromkeys([*self._check_ours(), *map(_entry, written)])
+            with replacing(self.path / MANIFEST) as manifest:
+                manifest.write_text("\n".join(entries) + "\n")
+            for file in written:
+                file.replace(self.path / file.name)

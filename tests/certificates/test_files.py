@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import ggdbayes as gb
+from ggdbayes._certificates.storage import FORMAT_VERSION
+
+SAVED = Path(__file__).with_name("saved")
+
+
+def edited(certificate, path, **changes):
+    """Save, then set each dotted key (written with __) to a value or a function of the old one."""
+    certificate.save(path)
+    content = json.loads(path.read_text())
+    for keys, change in changes.items():
+        *outer, last = keys.split("__")
+        part = content
+        for key in outer:
+            part = part[key]
+        part[last] = change(part[last]) if callable(change) else change
+    path.write_text(json.dumps(content))
+    return path
+
+
+def doubled(values):
+    return [2 * value for value in values]
+
+
+def test_a_saved_certificate_comes_back_whole(certificate, data, tmp_path):
+    certificate.save(tmp_path / "a.json")
+    loaded = gb.Certificate.load(tmp_path / "a.json")
+    loaded.save(tmp_path / "b.json")
+    assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
+    assert loaded.to_dict() == certificate.to_dict()
+    assert np.array_equal(loaded.decision_function(data[0]), certificate.decision_function(data[0]))
+    assert gb.verify(tmp_path / "a.json", *data).bound == certificate.bound
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("method", ["tight", "occam"])
+def test_a_file_of_every_format_version_loads_predicts_and_verifies(clinic, version, method):
+    path = SAVED / f"version-{version}-{method}.json"
+    c, (X, y) = gb.Certificate.load(path), clinic
+    assert c.bound == json.loads(path.read_text())["bound"]
+    assert (c.predict(X) != y).mean() < 0.2
+    assert gb.verify(c, X[X.columns[::-1]], y)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [-1.5, 2.5], [False, True]])
+def test_labels_keep_their_type(toy, labels, tmp_path):
+    gb.certify(toy[0], np.repeat(labels, 2)).save(tmp_path / "c.json")
+    classes = gb.Certificate.load(tmp_path / "c.json").classes.tolist()
+    assert [(type(v), v) for v in classes] == [(type(v), v) for v in labels]
+
+
+def test_verify_fails_on_other_data_but_not_on_other_storage(certificate, data):
+    X, y = data
+    nudged = X.copy()
+    nudged[-1, -1] += 1e-9
+    for other in [(nudged, y), (X, np.roll(y, 1)), (X[1:], y[1:]), (X, y == "yes")]:
+        assert not gb.verify(certificate, *other)
+    plain = gb.certify(X, y, standardize=False)
+    assert gb.verify(plain, sparse.csc_array(X), y)
+
+
+@pytest.mark.parametrize(
+    ("certificate", "changes", "claim"),
+    [
+        ("occam", {"bound": lambda b: b - 1e-4}, "support the bound"),
+        ("occam", {"delta": 0.01}, "shares of delta"),
+        ("occam", {"empirical_error": 0.0}, "stated error"),
+        ("occam", {"weights__values": lambda v: [x + 0.25 for x in v]}, "integers"),
+        ("occam", {"weights__values": lambda v: [5 * x for x in v]}, "stated error"),
+        ("occam", {"rows": lambda rows: rows[1:]}, "rows follow"),
+        ("occam", {"seed": 1}, "rows follow"),
+        ("occam", {"method": "holdout"}, "rows follow"),
+        ("occam", {"preprocessing__scale__values": doubled}, "preprocessing"),
+        ("holdout", {"weights__values": lambda v: [-x for x in v]}, "stated error"),
+        ("tight", {"gibbs_bound": lambda b: b - 1e-4}, "support the bound"),
+        ("tight", {"prior__loc__default": 0.1}, "zero-centred"),
+        ("tight", {"prior__log_scale__indices": [0], "prior__log_scale__values": [9]}, "one scale"),
+        ("tight", {"prior__q__default": 0.3}, "declared grid"),
+        ("tight", {"prior_q": []}, "declared grid"),
+        ("tight", {"weights__values": doubled}, "Q's centre"),
+        ("tight", {"nats__KL": 1.0}, "stated error"),
+        ("tight", {"posterior__q": {"default": 3, "indices": [], "values": []}}, "computed"),
+        ("paper", {"prior_q": [2], "prior__q__default": 2}, "declared grid"),
+    ],
+    indirect=["certificate"],
+)
+def test_verify_names_the_part_that_was_altered(certificate, data, tmp_path, changes, claim):
+    result = gb.verify(edited(certificate, tmp_path / "c.json", **changes), *data)
+    assert not result.ok and claim in list(result.checks)[-1] and "NOT verified" in str(result)
+
+
+@pytest.mark.parametrize("certificate", ["tight"], indirect=True)
+def test_damage_to_any_field_is_one_clear_error(certificate, tmp_path):
+    path = edited(certificate, tmp_path / "c.json")
+    text = path.read_text()
+    content = json.loads(text)
+    damaged = ["", "[]", "\x00\x01", text[: len(text) // 2]]
+    for key in content.keys() - {"written_by"}:
+        damaged.append(json.dumps({k: v for k, v in content.items() if k != key}))
+        damaged += [json.dumps(content | {key: bad}) for bad in (None, [[]], float("nan"))]
+    for damage in damaged:
+        path.write_text(damage)
+        with pytest.raises(gb.InputError, match=r"\A[^\n]*damaged[^\n]*\Z"):
+            gb.Certificate.load(path)
+
+
+@pytest.mark.parametrize("certificate", ["occam"], indirect=True)
+def test_a_newer_format_is_refused(certificate, tmp_path):
+    path = edited(certificate, tmp_path / "c.json", format_version=FORMAT_VERSION + 1)
+    with pytest.raises(gb.InputError, match=r"newer.*upgrade"):
+        gb.Certificate.load(path)
