@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import default_names
+from ggdbayes._base.inputs import Array, default_names
 from ggdbayes._readers.cells import counted, key, quote
 from ggdbayes._readers.columns import feature_frame
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
@@ -151,7 +151,7 @@ def _labels_from_file(
     return join_labels(data, rows, sheet, target, positive, notes)
 
 
-def _labelled_rows(labels: Labels, notes: list[str]) -> Any:
+def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
     """The indices of the rows that have a label, or None if all do."""
     absent = labels.codes < 0
     if not absent.any():
@@ -181,7 +181,8 @@ def _sparse_dataset(
     y, class_names = two_classes(labels, positive, notes)
     rows = _labelled_rows(labels, notes)
     X = file.X if rows is None else file.X[rows]
-    return Dataset(X, y, default_names(X.shape[1]), labels.name, class_names, False, tuple(notes))
+    names = default_names(X.shape[1])
+    return Dataset(X, y, names, labels.name, class_names, False, tuple(notes), file.first_index)
 
 
 def _dense_dataset(
@@ -233,9 +234,11 @@ def _dense_dataset(
     unused = drop | identifiers | empty | {label}
     features = [j for j in range(len(table.names)) if j not in unused]
     if not features:
+        left_out = quote(*(table.names[j] for j in sorted(identifiers - {label})))
         raise InputError(
-            "no feature is left beside the labels and identifiers; "
-            "give --delimiter if columns have run together, or --keep"
+            f"no feature is left once the identifiers {left_out} are out; see --keep"
+            if left_out
+            else "no feature is left beside the labels; check --drop and --delimiter"
         )
     warn_of_suspects(table, [j for j in features if j not in keep and j not in text], notes)
     X = feature_frame(table, features, text | table.text, notes)

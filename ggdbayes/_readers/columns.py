@@ -80,7 +80,7 @@ def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float
     """Each text's value, or None. A text that reads two ways follows the column, then the file."""
     if table.dialect.decimal:
         return [number(text, table.dialect.decimal) for text in texts]
-    values = []
+    values: list[float | None] = []
     mark: str | None = ""
     for code, text in enumerate(texts):
         point = number(text, ".")
@@ -178,7 +178,7 @@ def check_finite(table: Table, values: Array, columns: Sequence[int]) -> None:
     if infinite.any():
         row, column = np.unravel_index(infinite.argmax(), infinite.shape)
         raise InputError(
-            f"{table.where(int(row), columns[column])} is infinite or too large; "
+            f"{table.where(int(row), columns[int(column)])} is infinite or too large; "
             f"correct it, or give --missing={values[row, column]} to read it as missing"
         )
 

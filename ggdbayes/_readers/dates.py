@@ -37,7 +37,7 @@ def readings(texts: Sequence[str]) -> list[Array]:
     NaN marks a date that does not exist, under the order that leaves the fewest such.
     """
     days = _days(texts, format="ISO8601")
-    rest = np.flatnonzero(np.isnan(days))
+    rest = np.flatnonzero(np.isnan(days)).tolist()
     options = []
     for day_first in (True, False):
         ordered = [_ordered(texts[i], day_first) for i in rest]
@@ -45,7 +45,7 @@ def readings(texts: Sequence[str]) -> list[Array]:
         option[rest] = _days(ordered, format="mixed")
         options.append(option)
     gaps = [np.isnan(option).sum() for option in options]
-    if gaps[0] == gaps[1] == 0 and not np.array_equal(*options):
+    if gaps[0] == gaps[1] == 0 and not np.array_equal(options[0], options[1]):
         return options
     return [options[int(np.argmin(gaps))]]
 

@@ -20,7 +20,8 @@ from ggdbayes._readers.records import SEPARATOR, Records, is_comment, join
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SNIFF_LINES = 60  # Enough for rows of data to outnumber a title and export details.
 SNIFF_CELLS = 30  # Of each line, to judge whether a delimiter leaves sensible cells.
-SPACE_HANDICAP = 0.75  # Spaces occur in any text, so they must fit clearly better than the rest.
+UNSPLIT_CREDIT = 0.25  # Equal widths count for something even if cells hold other delimiters.
+GOOD_SCORE = 0.6  # A delimiter that fits this well is not given up for spaces.
 
 _QUOTED = re.compile(r'"[^"]*"')
 _SPACES = re.compile(r"[ \t]{2,}|\t")
@@ -43,7 +44,10 @@ def _score(lines: list[str], delimiter: str) -> float:
     rows = (line for line, count in zip(lines, counts, strict=True) if count == usual)
     cells = [c.strip() for row in rows for c in row.split(delimiter, SNIFF_CELLS)[:SNIFF_CELLS]]
     sensible = sum(not _UNSPLIT.search(c) or any_number(clean(c)) is not None for c in cells)
-    return fitting / len(lines) * (1 + 4 * sensible / len(cells)) / 5
+    share = sensible / len(cells)
+    if delimiter == " " and share < 1:  # Spaces occur in any text, so they must fit cleanly.
+        share /= 2
+    return fitting / len(lines) * (share + UNSPLIT_CREDIT) / (1 + UNSPLIT_CREDIT)
 
 
 def _sniff(data: bytes, skip: int) -> str:
@@ -51,9 +55,9 @@ def _sniff(data: bytes, skip: int) -> str:
     plain = list(islice((line for line in filled if not is_comment(line)), SNIFF_LINES))
     lines = [_QUOTED.sub("x", line) for line in plain or islice(_lines(data), SNIFF_LINES)]
     scores = {char: _score(lines, char) for char in DELIMITERS.values() if char != " "}
-    if max(scores.values()) < SPACE_HANDICAP:
-        squeezed = [_SPACES.sub(" ", line.strip()) for line in lines]
-        scores[" "] = SPACE_HANDICAP * _score(squeezed, " ")
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] < (1 if best == "," else GOOD_SCORE):  # Commas may be decimal marks.
+        scores[" "] = _score([_SPACES.sub(" ", line.strip()) for line in lines], " ")
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
@@ -101,7 +105,9 @@ def read_records(data: bytes, dialect: Dialect, notes: list[str]) -> Records:
         line += 1
         if '"' not in text or (is_comment(text) and text.count('"') % 2 == 1):
             if delimiter == " ":
-                records.add(line, SEPARATOR.join(text.split()))
+                cells = text.split()
+                comment = "# " if cells[:1] == ["#"] else ""
+                records.add(line, comment + SEPARATOR.join(cells[bool(comment) :]))
             else:
                 records.add(line, text.rstrip("\n").replace(delimiter, SEPARATOR))
             continue

@@ -35,15 +35,18 @@ def _usual_width(texts: list[str]) -> int:
     return max(counts, key=lambda cells: counts[cells] * min(cells, 3 * TITLE_CELLS))
 
 
-def uncommented(record: str, count: int) -> str:
-    """A header of `count` names without the "# " that NumPy and others write before it."""
-    marked = record.startswith("#" + SEPARATOR) and span(record) > count
-    return record[2:] if marked or record.startswith("# ") else record
+def uncommented(record: str) -> str:
+    """A header without the "# " that NumPy and others write before it."""
+    return record.removeprefix("# ")
 
 
 def _in_order(numbers: list[float]) -> bool:
     steps = [after - before for before, after in pairwise(numbers)]
     return all(step > 0 for step in steps) or all(step < 0 for step in steps)
+
+
+def _all_whole(numbers: list[float]) -> bool:
+    return all(value.is_integer() for value in numbers)
 
 
 class _Profile:
@@ -67,7 +70,7 @@ class _Profile:
 
     def cells(self, i: int) -> list[str]:
         """The cells that are looked at. A record that is one short is taken for R's header."""
-        record = uncommented(self.texts[i], self.count)
+        record = uncommented(self.texts[i])
         short = self.count - width(record)
         record = SEPARATOR + record if short == 1 else record + SEPARATOR * short
         if self.count <= 2 * END_COLUMNS:
@@ -129,7 +132,7 @@ class _Profile:
         filled = self.filled(i)
         if len(filled) > min(TITLE_CELLS, self.count - 1):
             return False
-        return not filled or (is_word(filled[0]) and not set(filled[1:]) & set(self.echoes(i)[0]))
+        return not filled or (is_word(filled[0]) and not self.echoes(i)[0])
 
     def is_title(self, i: int) -> bool:
         """Whether a record is too short, long or empty to be the header or a row."""
@@ -164,12 +167,15 @@ def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
         ordered = _in_order(numbers)
         if profile.is_familiar(i):
             return ordered or not novel or "it has numbers beside a name"
-        counts_up = len(numbers) > 2 and numbers[:3] == [0, 1, 2] and ordered
+        counts_up = numbers[:3] == [0, 1, 2]
         unusual = ordered and sum(map(_in_order, others)) < len(others) / 2
+        only_whole = _all_whole(numbers) and not any(map(_all_whole, others))
+        if (strays and novel) or (only_whole and ordered and (novel or counts_up)):
+            return True
         if unusual and (counts_up or len(numbers) >= LONG_RUN):
-            fractions = any(value % 1 for row in others for value in row)
-            proven = strays or novel or not profile.cells(i)[0] or (counts_up and fractions)
-            return bool(proven) or "its numbers are in order"
+            return bool(strays or novel or not profile.cells(i)[0]) or "its numbers are in order"
+        if unusual and novel and len(numbers) > 2 and _all_whole(numbers):
+            return f"its numbers are in order and {quote(novel[0])} does not recur below it"
     return bool(strays) and f"it has {quote(strays[0])} in a column of numbers"
 
 
@@ -213,8 +219,9 @@ def find_top(
         return Top(None, first, count)
     if not _is_header(records, profile, first):
         above = first - 1
-        fits = above >= 0 and span(uncommented(texts[above], count)) == count
-        commented = fits and (profile.is_wordy(above) or profile.is_familiar(above))
+        fits = above >= 0 and span(uncommented(texts[above])) == count
+        commented = fits and profile.is_remark(above) and not profile.echoes(above)[0]
+        commented = commented and (profile.is_wordy(above) or not profile.numbers(above))
         return Top(above if commented else None, first, count)
 
     # Of several rows of words, the names are the most familiar and varied. In a transposed table
@@ -222,7 +229,7 @@ def find_top(
     stack = [first]
     while not transpose and len(stack) < MOST_HEADER_ROWS and stack[-1] + 2 < len(texts):
         below = stack[-1] + 1
-        if not profile.is_wordy(below) or profile.echoes(below)[0]:
+        if not profile.is_wordy(below) or profile.numbers(below) or profile.echoes(below)[0]:
             break
         stack.append(below)
     best = max(stack, key=lambda i: (len(set(profile.filled(i))), profile.is_familiar(i)))

@@ -73,9 +73,12 @@ def find_identifiers(table: Table) -> list[int]:
 
 def find_empty(table: Table) -> list[int]:
     """The columns with neither a name nor a value, as a trailing separator leaves."""
+    resaved = (
+        j for j, name in enumerate(table.names) if name.startswith("Unnamed: ")
+    )  # By pandas.
     return [
         j
-        for j in table.unnamed
+        for j in {*table.unnamed, *resaved}
         if (j not in table.words and np.isnan(table.numbers[:, j]).all())
         or (j in table.words and not "".join(table.words[j].texts).strip())
     ]
@@ -86,16 +89,13 @@ def warn_of_suspects(table: Table, features: list[int], notes: list[str]) -> Non
     if len(table) < LEAST_ROWS:
         return
     top = table.numbers[:LEAST_ROWS]
-    rising = (top[1:] > top[:-1]).all(axis=0)
+    rising = set(np.flatnonzero((top[1:] > top[:-1]).all(axis=0)).tolist())
     suspects = []
     for j in features:
         values = table.numbers[:, j]
-        if rising[j]:
-            suspect = (values[1:] > values[:-1]).all()
-        else:
-            suspect = j == 0 and j in table.unnamed
-            suspect = suspect and _distinct(table, j) >= DISTINCT_SHARE * len(table)
-        if suspect and _is_whole(values):
+        ascends = j in rising and (values[1:] > values[:-1]).all()
+        leads = j == 0 and j in table.unnamed and _distinct(table, j) >= DISTINCT_SHARE * len(table)
+        if (ascends or leads) and _is_whole(values):
             suspects.append(table.names[j])
     if suspects:
         notes.append(

@@ -161,7 +161,14 @@ def two_classes(labels: Labels, positive: Any, notes: list[str]) -> tuple[Array,
     column = f"the target {quote(labels.name)}"
     if len(values) < 2:
         held = f"only one class, {quote(*names)}" if names else "no labels"
+        if len(codes) < len(labels.codes) and names:
+            held += ", beside cells that are empty or marked as missing, as NA is"
         raise InputError(f"{column} has {held}; give rows of two classes, or another --target")
+    if positive is None and len(values) > MOST_CLASSES:
+        raise InputError(
+            f"{column} has {len(values):,} different values, not two classes; "
+            "give another --target, or set one value against the rest with --positive"
+        )
     if positive is None and len(values) > 2:
         rarest = counts.argmin()
         row = np.argmax(labels.codes == used[rarest]) + 1

@@ -58,7 +58,7 @@ def _column_names(
     records: Records, top: Top, index: int, notes: list[str]
 ) -> tuple[list[str], int]:
     """The header's names, and the least width that a row may have."""
-    record = uncommented(records.texts[index], top.width)
+    record = uncommented(records.texts[index])
     names = split(record)[: span(record)]
     body = [t for t in spread(records.texts[top.start :], SAMPLE_RECORDS) if width(t) == top.width]
     used = max(map(span, body), default=0)

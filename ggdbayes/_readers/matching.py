@@ -116,7 +116,7 @@ def match_sparse(
     if categorical:
         raise InputError("it is sparse, but the model has text columns; give a table with them")
     X, count = file.X, len(columns)
-    if X.shape[1] != count and not file.open_ended:
+    if X.shape[1] != count and file.first_index is None:
         raise InputError(
             f"it has {counted(X.shape[1], 'feature')} for the model's {count:,}; "
             "give the features that the model was fitted on"

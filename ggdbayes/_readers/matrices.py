@@ -31,7 +31,7 @@ class SparseFile:
 
     X: Matrix
     labels: Table | None
-    open_ended: bool = False  # Whether the file is silent on trailing features that are all zero.
+    first_index: int | None = None  # Of a LIBSVM file, which does not state its width.
 
 
 def _table(
@@ -109,13 +109,10 @@ def read_libsvm(data: bytes, dialect: Dialect, notes: list[str]) -> SparseFile:
         raise InputError("it has a feature with index 0; give --first-index 0")
     first = int(not has_zero) if dialect.first_index is None else dialect.first_index
     if dialect.first_index is None:
-        notes.append(
-            f"Read the LIBSVM indices as starting at {first}, so that index {first} is x0"
-            + ("; give --first-index 0 with new rows too." if has_zero else "; see --first-index.")
-        )
+        notes.append(f"Read the LIBSVM indices as starting at {first}; see --first-index.")
     shape = X.shape[0], max(1, X.shape[1] - first)
     X = sparse.csr_array((X.data, X.indices - first, X.indptr), shape=shape)
-    return replace(_sparse_file(X, y, dialect, notes), open_ended=True)
+    return replace(_sparse_file(X, y, dialect, notes), first_index=first)
 
 
 def _array(archive: zipfile.ZipFile, name: str, kinds: str) -> Array:

@@ -33,6 +33,8 @@ class Dataset(Result):
         Whether the feature names come from the file.
     notes
         A sentence on each thing that was guessed, dropped or changed.
+    first_index
+        For a LIBSVM file, the index that became the first column; read new rows with the same.
     """
 
     X: Any
@@ -42,6 +44,7 @@ class Dataset(Result):
     class_names: tuple[str, str]
     named: bool
     notes: tuple[str, ...]
+    first_index: int | None = None
 
     @property
     def classes(self) -> Array:
@@ -68,19 +71,13 @@ class Dataset(Result):
     def to_frame(self) -> pd.DataFrame:
         """The features, followed by the labels in the file's words."""
         frame = self.X
-        if not is_frame(frame):
-            frame = pd.DataFrame(
-                {
-                    name: pd.arrays.SparseArray.from_spmatrix(column)
-                    for name, column in zip(self.feature_names, self._sparse_columns(), strict=True)
-                }
-            )
+        if not is_frame(frame):  # Not DataFrame.sparse.from_spmatrix, which fills with NaN.
+            by_column = self.X.tocsc()
+            columns = (by_column[:, [j]] for j in range(by_column.shape[1]))
+            arrays = map(pd.arrays.SparseArray.from_spmatrix, columns)
+            frame = pd.DataFrame(dict(zip(self.feature_names, arrays, strict=True)))
         words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
         return pd.concat([frame, pd.Series(words, name=self.target)], axis=1)
-
-    def _sparse_columns(self) -> list[Any]:
-        by_column = self.X.tocsc()
-        return [by_column[:, [j]] for j in range(by_column.shape[1])]
 
     def _headline(self) -> str:
         return self.summary()

@@ -21,7 +21,6 @@ _APPLIES_TO = {
     "delimiter": ("text",),
     "header": ("text", "xlsx"),
     "sheet": ("xlsx",),
-    "first_index": ("libsvm",),
     "transpose": ("text", "xlsx", "parquet", "npz"),
 }
 
@@ -108,8 +107,7 @@ def load(
         kind = kind or ("text" if dialect.delimiter else files.text_format(data))
     for option, kinds in _APPLIES_TO.items():
         if kind not in kinds and getattr(dialect, option) is not getattr(Dialect, option):
-            flag = option.replace("_", "-")
-            raise InputError(f"--{flag} does not apply to the {kind} format; leave it out")
+            raise InputError(f"--{option} does not apply to the {kind} format; leave it out")
     if kind == "npz":
         return matrices.read_npz(data, dialect, notes)
     if kind == "libsvm":

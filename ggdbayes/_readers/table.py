@@ -165,7 +165,7 @@ def _text_columns(texts: list[str], columns: Iterable[int]) -> dict[int, Cells]:
     """Columns as text. Records are split from the nearer end, and no further than is needed."""
     count = width(texts[0])
     wanted = set(columns)
-    result = {}
+    result: dict[int, Cells] = {}
     for side in ([j for j in wanted if j < count / 2], [j for j in wanted if j >= count / 2]):
         if not side:
             continue

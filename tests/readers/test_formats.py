@@ -153,6 +153,7 @@ def test_libsvm_stays_sparse(read, zero_based):
         ("x0", "x1", "x2"),
     )
     np.testing.assert_array_equal(data.X.toarray(), MATRIX)
+    assert data.first_index == (0 if zero_based else 1)
     np.testing.assert_array_equal(data.to_frame().iloc[:, :3].to_numpy(), MATRIX)
     assert data.y.tolist() == SIGNS.tolist()
 

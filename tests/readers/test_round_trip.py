@@ -59,9 +59,8 @@ def write(rng, columns, labels):
         target = -2 if target == -1 else target
     if rng.random() < 0.3:
         rows.insert(rng.integers(len(rows)), [])
-    if header:
-        rows = pick(rng, [[], [["Results"], []], [["#", "exported"]] * (delimiter == " ")]) + rows
-    text = io.StringIO()
+    text = io.StringIO(newline="")
+    text.write(pick(rng, ["", "# exported\n", "Results\n\n" * bool(header)]))
     quoting = pick(rng, [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
     ending = pick(rng, ["\n", "\r\n"])
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=ending).writerows(rows)

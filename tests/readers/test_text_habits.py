@@ -82,6 +82,7 @@ SAME = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the header": lines(HEADER + ",", *ROWS),
     "trailing separator in the rows": lines(HEADER, *(row + "," for row in ROWS)),
+    "empty column saved again by pandas": lines(HEADER + ",Unnamed: 4", *(r + "," for r in ROWS)),
     "empty first column": lines(*("," + line for line in [HEADER, *ROWS])),
     "R's write.csv": lines('"",' + HEADER, *(f'"{i}",{row}' for i, row in enumerate(ROWS, 1))),
     "R's write.table": lines(HEADER, *(f'"r{i}",{row}' for i, row in enumerate(ROWS))),
@@ -149,8 +150,14 @@ def test_numbers_can_be_column_names(read, header):
     assert "although it has numbers" in data.summary()
 
 
+def test_years_as_names_do_not_join_the_negative_class(read):
+    rows = (f"{i}.5,0.{i + 1},{'ab'[i % 2]}" for i in range(6))
+    data = read(lines("2001,2002,state", *rows), target=-1, positive="a")
+    assert (data.feature_names, data.class_names) == (("2001", "2002"), ("b", "a"))
+
+
 def test_doubtful_first_row_asks_for_the_header_option(read, refusal):
-    text = lines("1.5,oops,2,0", "2.5,3,1,1", "0.5,4,7,1")
+    text = lines("1.5,oops,2,0", "2.5,3,1,1", "0.5,4,7,0")
     assert "--header 1 or --header none" in refusal(text)
     assert read(text, header=1, target=4).feature_names == ("1.5", "oops", "2")
     assert "row 1 (line 1), column 'column2'" in refusal(text, header=0)
