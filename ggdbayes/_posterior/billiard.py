@@ -16,7 +16,7 @@ from jax.nn import log_sigmoid, softplus
 
 from ggdbayes._posterior.chains import Record
 
-MOST_BOUNCES = 200_000  # About a second. A longer path is rejected, as its reverse would be.
+MOST_BOUNCES = 100_000  # Under a second. A longer path is rejected, as its reverse would be.
 # Student's t with 7 degrees of freedom and the same variance is very nearly logistic.
 NOISE_DF = 7
 NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.

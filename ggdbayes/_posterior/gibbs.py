@@ -29,12 +29,16 @@ from ggdbayes._posterior.local_scales import Scales, first_scales, log_stable, u
 
 # A billiard sweep costs rows² × features. It is the first choice for wide data up to WIDE_ROWS.
 # It takes over from the leapfrog move, where that meets walls, up to WALL_COST.
-WIDE_ROWS, WALL_COST = 500, 2e8
+WIDE_ROWS, WALL_COST = 500, 5e7
 WALL_ROWS = 3000  # It holds a rows × rows matrix for each running chain.
 WALL_STEP = 0.05  # A leapfrog step below this means that the path keeps meeting walls.
 WALL_DIVERGENCES = 0.01  # So does this share of divergent draws at the end of warm-up.
+WALL_SHARE = 0.25  # So do fewer rows near the boundary than this many for each weight.
+# Walls that meet at a sharp angle, as near-equal rows of opposite class do, make long paths. The
+# billiard gives up after running over this many bounces a sweep by PATIENCE draws' worth.
+BOUNCE_BUDGET, BOUNCE_PATIENCE = 4000, 5
 FIRST_STEP = 0.5  # The mass matrix is nearly right from the start.
-TARGET_ACCEPT = 0.85
+TARGET_ACCEPT = 0.9
 EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
 LAM_STEPS = (2.0, 0.5, 0.12, 0.03)  # Random-walk widths that cover any posterior of ln lam.
@@ -121,15 +125,28 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
         for _ in range(settings.chains)
     ]
     thin = settings.thin or math.ceil(SWEEPS / data.q)
-    if count > min(size, WIDE_ROWS):
-        smooth = data._replace(rows=as_design(rows, single=True))
-        with running(Sweep(walls=False), starts, smooth, settings) as chains:
-            tuning, met_walls = _warm_up(chains, rows, settings, thin)
-            if not met_walls or count > WALL_ROWS or count**2 * size > WALL_COST:
-                return chains.collect(tuning, thin)
-    with running(Sweep(walls=True), starts, data._replace(rows=dense(rows)), settings) as chains:
+    wide = count <= min(size, WIDE_ROWS)
+    if wide and (draws := _run_billiard(data, starts, settings, thin)):
+        return draws
+    smooth = data._replace(rows=as_design(rows, single=True))
+    with running(Sweep(walls=False), starts, smooth, settings) as chains:
+        tuning, met_walls = _warm_up(chains, rows, settings, thin)
+        untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
+        if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
+            return draws
+        return chains.collect(tuning, thin)
+
+
+def _run_billiard(data: Data, starts: list[State], settings: Settings, thin: int) -> Draws | None:
+    """Draws by the billiard move, or None if warm-up shows that its paths are too long."""
+    data = data._replace(rows=dense(data.rows))
+    with running(Sweep(walls=True), starts, data, settings) as chains:
+        excess = 0.0
         for _ in range(settings.warmup):
-            chains.run((), 1, thin)
+            bounces = chains.run((), 1, thin)["stats"]["n_steps"].mean() / thin
+            excess = max(excess + bounces - BOUNCE_BUDGET, 0)
+            if excess > BOUNCE_PATIENCE * BOUNCE_BUDGET:
+                return None
         return chains.collect((), thin)
 
 
@@ -161,9 +178,8 @@ def _warm_up(
             curvature = jax.device_put(leapfrog.curvature(rows, variances / seen))
             variances, diverged, seen = np.zeros_like(variances), 0.0, 0
             step.restart()
-    # The likelihood is near normal only while the rows near the boundary outnumber the weights.
     near_boundary = 4 * variances[np.asarray(abs(rows).sum(axis=1)) > 0].sum() / seen
-    few = near_boundary < rows.shape[1]
+    few = near_boundary < WALL_SHARE * rows.shape[1]
     met_walls = few or step.average < WALL_STEP or diverged / seen > WALL_DIVERGENCES
     return leapfrog.Tuning.build(step.average, curvature), bool(met_walls)
 

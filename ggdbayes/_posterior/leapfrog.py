@@ -19,7 +19,9 @@ from ggdbayes._base.inputs import Array, Matrix
 from ggdbayes._base.matrices import dense
 from ggdbayes._posterior.chains import Record
 
-PATH_LENGTH = math.pi / 2  # A quarter period, after which a normal has forgotten its start.
+# A normal forgets its start after π/2. A little more helps the directions that are wider than the
+# mass matrix says.
+PATH_LENGTH = 2.0
 MOST_STEPS = 256  # Bounds the time of a sweep.
 JITTER = 0.5  # The step varies by this share either way, to pass regions of high curvature.
 RIDGE = 1e-12  # Relative to the diagonal. Keeps the Cholesky factor real on collinear columns.
