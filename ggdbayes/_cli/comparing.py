@@ -1,0 +1,95 @@
+"""The flags of `ggdbayes compare`. Heavy imports wait for `run`, so that --help is fast."""
+
+import argparse
+import runpy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ggdbayes._comparison.result import Comparison
+    from ggdbayes._readers.results import Dataset
+
+
+class _GroupColumn(argparse.Action):
+    """Groups look like identifiers, which the reader drops unless it is told to keep them."""
+
+    def __call__(self, parser: Any, namespace: Any, column: Any, flag: Any = None) -> None:
+        namespace.groups = column
+        namespace.keep = [*(getattr(namespace, "keep", None) or []), column]
+
+
+def numbers(text: str) -> list[float]:
+    """A flag's value such as 0.5,1,2."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError("give numbers separated by commas") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that only `compare` takes."""
+    add = parser.add_argument
+    add("--q", type=numbers, default=[0.5, 1, 2], metavar="Q,Q,...", help="default 0.5,1,2")
+    add("--lam", type=numbers, metavar="LAM,...", help="one, or one a q (default: a fair prior)")
+    add("--model", action="append", metavar="FILE.py", help="run this file and add its `model`")
+    add("--cv", type=int, metavar="K", help="use K folds (default: leave-one-out if it is safe)")
+    add("--groups", action=_GroupColumn, metavar="COLUMN", help="hold these groups out whole")
+    add("--evidence", action="store_true", help="add the log evidence and Bayes factors")
+    add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
+    add("--draws", type=int, default=500, metavar="N", help="draws a chain (default 500)")
+    add("--jobs", type=int, metavar="N", help="processes to spread the fits over (-1: one a core)")
+
+
+def run(args: argparse.Namespace, data: "Dataset") -> "Comparison":
+    """Compare the models that the flags name."""
+    models = _built_in_models(args.q, args.lam)
+    for path in args.model or []:
+        name = Path(path).stem
+        models[path if name in models else name] = _load_model(path)
+    X, groups = (data.X, None) if args.groups is None else _split_off(data.X, args.groups)
+
+    from ggdbayes._comparison.api import compare
+
+    shared = ("cv", "evidence", "standardize", "fit_intercept", "chains", "draws", "seed")
+    options = {name: getattr(args, name) for name in (*shared, "progress")}
+    return compare(X, data.y, models, groups=groups, n_jobs=args.jobs, **options)
+
+
+def _built_in_models(qs: list[float], lams: list[float] | None) -> dict[str, Any]:
+    from ggdbayes._base.errors import InputError
+
+    if lams is None:
+        return {f"q={q:g}": {"q": q} for q in qs}
+    if len(qs) == 1 or len(lams) == 1:
+        pairs = [(q, lam) for q in qs for lam in lams]
+    elif len(qs) == len(lams):
+        pairs = list(zip(qs, lams, strict=True))
+    else:
+        raise InputError(f"--lam has {len(lams)} values but --q has {len(qs)}; give 1, or one a q")
+    return {f"q={q:g} lam={lam:g}": {"q": q, "lam": lam} for q, lam in pairs}
+
+
+def _load_model(path: str) -> Any:
+    from ggdbayes._base.errors import InputError
+
+    try:
+        names = runpy.run_path(path)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(f"--model {path} could not be run ({cause}); correct it") from error
+    if not callable(names.get("model")):
+        raise InputError(f"--model {path} has no function named model; define model(X, y=None)")
+    return names["model"]
+
+
+def _split_off(X: Any, column: str) -> tuple[Any, Any]:
+    """The features without the column of groups, and that column."""
+    from ggdbayes._base.errors import InputError
+    from ggdbayes._base.inputs import is_frame
+    from ggdbayes._base.tables import text_key
+
+    names = list(X.columns) if is_frame(X) else []
+    found = [column] if column in names else [n for n in names if text_key(n) == text_key(column)]
+    if len(found) != 1:
+        raise InputError(f"--groups names {column!r}, which is not a feature column; correct it")
+    return X.drop(columns=found), X[found[0]].to_numpy()

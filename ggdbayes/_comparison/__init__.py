@@ -1,0 +1,1 @@
+"""Comparison of Bayesian models by their predictions of held-out rows."""

@@ -1,0 +1,165 @@
+"""The public entry to model comparison."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Array, check_count, check_labels, check_seed
+from ggdbayes._base.tables import check_table
+from ggdbayes._comparison import ranking
+from ggdbayes._comparison.candidates import Candidate, check_models, notes_on_priors
+from ggdbayes._comparison.elpd import Elpd, Fitter, estimate_elpd
+from ggdbayes._comparison.folds import Data, check_groups, make_folds
+from ggdbayes._comparison.result import Comparison
+from ggdbayes._comparison.scoring import FullFit
+from ggdbayes._posterior.evidence_runs import LEAST_DRAWS, short_run
+
+__all__ = ["Comparison", "compare"]
+
+
+def compare(
+    X: Any,
+    y: Any,
+    models: Mapping[str, Any] | None = None,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    evidence: bool = False,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    chains: int = 4,
+    draws: int = 500,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Rank Bayesian classifiers by how well they predict rows that they have not seen.
+
+    The score is the elpd: the sum over rows of ln p(y_i | the training rows), in nats. Without
+    `cv` or `groups` it starts as PSIS-LOO. Rows that fail the Pareto check, and are not predicted
+    almost surely, are refitted one by one. If a model has more than 15 of them, as when features
+    outnumber rows, all the models move to the same 10 folds.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        A data frame may hold text columns and missing values.
+    y : labels of shape (rows,)
+        Any two labels.
+    models : dict by name, optional
+        By default "bridge", "lasso" and "ridge", with q = 0.5, 1 and 2. Each is one of:
+
+        - a dict with "q", and optionally "lam", "fit_intercept" and "intercept_prior", as in
+          `sample_posterior`. Without "lam", lam gets a prior that gives the scores the same prior
+          width under every q, so that the comparison is one of shapes;
+        - a NumPyro function ``model(X, y=None)`` that observes y, coded 0/1, at one Bernoulli
+          site. It receives X dense, encoded and scaled, with the held-out rows still in it.
+    cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
+        Folds to use in place of PSIS-LOO. A number gives shuffled folds, balanced by class.
+    groups : array of shape (rows,), optional
+        Rows of one group, such as a patient, are held out together and count as one unit in the
+        standard errors. PSIS-LOO is then not used.
+    evidence : bool
+        Whether to add each model's log evidence and Bayes factor; see `log_evidence`.
+    standardize : bool
+        Whether to centre and scale the columns, on each fit's own training rows. A lam then
+        applies to weights per standard deviation. Sparse X and 0/1 columns are left as they are.
+    fit_intercept : bool
+        Whether the built-in models have an intercept, unless their own dict says.
+    chains, draws : int
+        The number of chains, and the draws in each refit; a fit on all rows takes twice the
+        draws. A fit that fails its checks is repeated with 4 and then 16 times the work.
+    seed : int
+        The same seed gives the same table on the same machine, whatever `n_jobs` is.
+    n_jobs : int, optional
+        The number of joblib processes over which fits are spread; −1 is one a core. One fit
+        already runs a chain on each core, so this pays where cores outnumber chains.
+    progress : bool
+        Whether a long run shows progress on standard error.
+
+    Returns
+    -------
+    Comparison
+        Its `verdict` says which model predicts best, or that the data cannot tell.
+
+    Raises
+    ------
+    InputError
+        For bad input, before any sampling.
+    """
+    table = check_table(X)
+    signs, classes = check_labels(y, len(table))
+    data, codes = Data(table, signs, standardize), check_groups(groups, len(table))
+    settings = short_run(
+        check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
+    )
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
+    folds = make_folds(cv, data, classes[(signs > 0).astype(int)], codes, seed)
+    candidates = check_models(models, data.rows(), fit_intercept)
+
+    fitter = Fitter(candidates, data, settings, n_jobs, progress)
+    leave_one_out = cv is None and groups is None
+    fits = fitter.full_fits(evidence) if leave_one_out or evidence else {}
+    if leave_one_out:
+        elpds, how = estimate_elpd(fitter, fits, folds)
+    else:
+        elpds = fitter.cross_validate(folds)
+        whole = "" if groups is None else ", which keep each group whole"
+        how = f"Every model was refitted on the same {len(folds)} folds{whole}."
+    return _report(candidates, elpds, fits, np.arange(len(table)) if codes is None else codes, how)
+
+
+def _report(
+    candidates: Mapping[str, Candidate],
+    elpds: Mapping[str, Elpd],
+    fits: Mapping[str, FullFit],
+    groups: Array,
+    how: str,
+) -> Comparison:
+    every_row = pd.DataFrame({name: elpd.pointwise for name, elpd in elpds.items()})
+    pointwise = every_row.dropna(how="all").rename_axis("row")
+    faults = {name: elpd.fault for name, elpd in elpds.items() if elpd.fault}
+    reliable = [name for name in elpds if name not in faults]
+    table = ranking.rank(pointwise, reliable, groups[pointwise.index])
+    details = {
+        name: {
+            "method": elpd.method,
+            "reliable": not elpd.fault,
+            "prior": candidates[name].prior,
+            "high_k": fits[name].high_k if fits else np.nan,
+            "refits": elpd.refits,
+            "mcse": elpd.mcse,
+            "r_hat": elpd.mixing.r_hat,
+            "ess": np.floor(elpd.mixing.ess),
+            "divergences": elpd.mixing.divergences,
+        }
+        for name, elpd in elpds.items()
+    }
+    table = table.join(pd.DataFrame.from_dict(details, orient="index"))
+    notes = [how, *notes_on_priors(candidates)]
+    if len(pointwise) < len(groups):
+        notes.append(f"The folds test only {len(pointwise)} of the {len(groups)} rows.")
+    notes += [
+        f"The elpd of {name!r} is unreliable, because {fault}; raise draws."
+        for name, fault in faults.items()
+    ]
+    if estimates := {name: fit.evidence for name, fit in fits.items() if fit.evidence}:
+        table = table.join(ranking.bayes_factors(estimates))
+        notes += [
+            f"The evidence of {name!r} cannot be trusted, because {estimate.fault}."
+            for name, estimate in estimates.items()
+            if estimate.fault
+        ]
+    pareto_k = pd.DataFrame({name: fit.pareto_k for name, fit in fits.items()}).rename_axis("row")
+    return Comparison(
+        table=table.rename_axis("model"),
+        verdict=ranking.verdict(table, faults),
+        notes=tuple(notes),
+        pointwise=pointwise,
+        pareto_k=pareto_k if fits else None,
+    )

@@ -1,0 +1,132 @@
+"""One fit of one model, reduced to the log predictive density of each row that it scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.inputs import Array
+from ggdbayes._comparison.candidates import Candidate
+from ggdbayes._comparison.folds import Data, Fold
+from ggdbayes._posterior.arviz_adapter import mcse_mean
+from ggdbayes._posterior.arviz_loo import loo_weights, pareto_limit
+from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.evidence_bridge import LogEvidence
+from ggdbayes._posterior.evidence_runs import Mixing, attempts
+from ggdbayes._posterior.memory import check_fits
+
+WATCHED_ROWS = 50  # Mixing is judged on the rows predicted worst, which carry the elpd.
+# A density is a mean over draws. If fewer than this carry it, its logarithm may be far too low.
+LEAST_CARRYING = 4
+# Rows that fail the Pareto check keep their PSIS value if, in nats, little is at stake in each
+# and in all together. Differences under 4 are never called, so 1 cannot decide a verdict.
+ROW_STAKE, TOTAL_STAKE = 0.1, 1.0
+ONE_SD_BELOW = 0.16  # The quantile that lies one sd below a normal's centre.
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The elpd of each of `rows`, the Monte Carlo error of their sum, and the run's health."""
+
+    rows: Array
+    elpd: Array
+    mcse: float
+    mixing: Mixing
+    fault: str
+
+
+@dataclass(frozen=True, eq=False)
+class FullFit:
+    """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter."""
+
+    scores: Scores
+    refit: Array
+    pareto_k: Array
+    high_k: int
+    evidence: LogEvidence | None = None
+
+
+def score_fold(model: Candidate, data: Data, fold: Fold, first: Settings) -> Scores:
+    """Fit on the fold's training rows and predict its test rows, for longer if need be."""
+    rows = data.rows(fold.train)
+    for settings in attempts(first):
+        draws = model.sample(rows, settings)
+        scores = held_out(
+            model.margins(rows, draws, fold.test), draws.stats["diverging"], fold.test
+        )
+        if not scores.fault:
+            break
+    return scores
+
+
+def fit_all_rows(model: Candidate, data: Data, first: Settings, evidence: bool) -> FullFit:
+    """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
+    rows, every = data.rows(), np.arange(len(data.signs))
+    for settings in attempts(first):
+        size = 2 * settings.chains * settings.draws * len(every)
+        check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
+        draws = model.sample(rows, settings)
+        fit = psis_loo(model.margins(rows, draws, every), draws.stats["diverging"])
+        if not fit.scores.fault:
+            break
+    return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
+
+
+def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
+    """elpd_i = ln mean σ(margin_i), over draws that never saw row i."""
+    log_p = special.log_expit(margins)
+    totals = special.logsumexp(log_p, axis=(0, 1))
+    shares, elpd = np.exp(log_p - totals), totals - np.log(diverging.size)
+    mixing = _mixing(margins, elpd, diverging)
+    fault, carrying = mixing.fault, 1 / np.square(shares).sum(axis=(0, 1))
+    if not fault and not carrying.min() >= LEAST_CARRYING:
+        fault = f"row {rows[carrying.argmin()]} is so unlikely that too few draws predict it"
+    return Scores(rows, elpd, _error_of_sum(shares.sum(axis=2)), mixing, fault)
+
+
+def psis_loo(margins: Array, diverging: Array) -> FullFit:
+    """elpd_i = ln Σ_s weight_is·σ(margin_is), with weights ∝ 1/σ(margin_is), Pareto-smoothed."""
+    count = diverging.size
+    flat = margins.reshape(count, -1)
+    mixing = _mixing(margins, special.log_expit(flat.min(axis=0)), diverging)
+    efficiency = min(mixing.ess / count, 1.0) if mixing.ess > 0 else 1.0
+    weights = np.empty(flat.shape[::-1])
+    elpd, pareto_k = np.empty((2, len(weights)))
+    for row, margin in enumerate(flat.T):
+        log_p = special.log_expit(margin)
+        log_weights, pareto_k[row] = loo_weights(log_p, efficiency)
+        elpd[row], weights[row] = np.logaddexp.reduce(log_weights + log_p), np.exp(log_weights)
+    high = np.flatnonzero(pareto_k > pareto_limit(count))
+    refit = high[_matter(stakes(flat[:, high], elpd[high]))]
+    kept = ~np.isin(np.arange(len(elpd)), refit)
+    error = _error_of_sum((kept @ weights).reshape(diverging.shape))
+    scores = Scores(np.flatnonzero(kept), np.minimum(elpd[kept], 0), error, mixing, mixing.fault)
+    return FullFit(scores, refit, pareto_k, len(high))
+
+
+def stakes(margins: Array, elpd: Array) -> Array:
+    """Roughly how far each row's true elpd may lie from PSIS's, given (draw, row) margins.
+
+    Leaving a row out frees the mass that its likelihood kept from the wrong side of zero. A
+    likelihood of 1 in every draw does not show that there is none: under a wide prior the margins
+    are huge, yet press against zero like a wall. So the stake is the loss that PSIS sees, plus the
+    share of draws within half a spread of the wall. For a truncated normal that share is more than
+    the mass cut off, wherever either is below 0.1.
+    """
+    low, middle = np.quantile(margins, [ONE_SD_BELOW, 0.5], axis=0)
+    return np.asarray(np.mean(margins < (middle - low) / 2, axis=0) - elpd)
+
+
+def _matter(stake: Array) -> Array:
+    order = np.argsort(stake)
+    slight = (stake[order] <= ROW_STAKE) & (np.cumsum(stake[order]) <= TOTAL_STAKE)
+    return np.sort(order[~slight])
+
+
+def _mixing(margins: Array, merit: Array, diverging: Array) -> Mixing:
+    return Mixing.of(margins[..., np.argsort(merit)[:WATCHED_ROWS]], diverging)
+
+
+def _error_of_sum(shares: Array) -> float:
+    """The Monte Carlo error of a sum of log means, from each draw's total share in those means."""
+    return mcse_mean(shares * shares.size) if np.ptp(shares) else 0.0
