@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ggdbayes._readers.joining import join_labels
 from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
 from ggdbayes._readers.matching import match_columns, match_sparse
 from ggdbayes._readers.matrices import SparseFile
-from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.names import Lookup, repeat_name
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.results import Dataset, Features
 from ggdbayes._readers.sources import (
@@ -32,6 +33,15 @@ from ggdbayes._readers.table import Table
 __all__ = ["Dataset", "Features", "read_data", "read_features"]
 
 Columns = str | int | Iterable[str | int]
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """What the user has said of the labels, and the columns given under each flag."""
+
+    target: str | int | None
+    positive: Any
+    columns: dict[str, list[str | int]]
 
 
 def read_data(
@@ -104,11 +114,15 @@ def read_data(
     """
     path = check_path("path", path)
     labels = None if labels is None else check_path("--labels", labels)
-    target = check_one_choice("--target", target)
-    choices = {
-        flag: check_choices(flag, value)
-        for flag, value in (("--drop", drop), ("--keep", keep), ("--categorical", categorical))
-    }
+    choice = _Choice(
+        check_one_choice("--target", target),
+        positive,
+        {
+            "--drop": check_choices("--drop", drop),
+            "--keep": check_choices("--keep", keep),
+            "--categorical": check_choices("--categorical", categorical),
+        },
+    )
     dialect = check_dialect(
         format=format,
         delimiter=delimiter,
@@ -127,28 +141,33 @@ def read_data(
     joined = None
     if labels is not None:
         with blaming(labels):
-            joined = _labels_from_file(source, labels, target, positive, known, notes)
+            joined = _labels_from_file(source, labels, choice, known, notes)
     with blaming(path):
         if isinstance(source, SparseFile):
-            return _sparse_dataset(source, joined, target, positive, choices, notes)
-        return _dense_dataset(source, joined, target, positive, choices, notes)
+            return _sparse_dataset(source, joined, choice, notes)
+        return _dense_dataset(source, joined, choice, notes)
 
 
 def _labels_from_file(
-    source: Table | SparseFile,
-    path: str,
-    target: str | int | None,
-    positive: Any,
-    known: Collection[str],
-    notes: list[str],
+    source: Table | SparseFile, path: str, choice: _Choice, known: Collection[str], notes: list[str]
 ) -> Labels:
     data, rows = (source, len(source)) if isinstance(source, Table) else (None, source.X.shape[0])
     own_notes: list[str] = []
-    sheet = load(path, Dialect(missing=data.dialect.missing if data else ()), known, own_notes)
+    try:
+        sheet = load(path, Dialect(missing=data.dialect.missing if data else ()), known, own_notes)
+    except InputError as error:
+        cause, _, cure = str(error).rpartition("; ")
+        if "--" not in cure:
+            raise
+        # The format options describe the data file, so they are no cure for this one.
+        raise InputError(f"{cause}; save it as CSV with the header sample,class") from None
     if isinstance(sheet, SparseFile):
         raise InputError("it is a sparse matrix; give --labels a table of samples and classes")
-    notes.extend(f"In the labels file: {note[0].lower()}{note[1:]}" for note in own_notes)
-    return join_labels(data, rows, sheet, target, positive, notes)
+    for note in own_notes:
+        notes.append(
+            f"In the labels file: {note[0].lower()}{note[1:].partition('; ')[0].rstrip('.')}."
+        )
+    return join_labels(data, rows, sheet, choice.target, choice.positive, notes)
 
 
 def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
@@ -162,23 +181,18 @@ def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
 
 
 def _sparse_dataset(
-    file: SparseFile,
-    labels: Labels | None,
-    target: str | int | None,
-    positive: Any,
-    choices: dict[str, list[str | int]],
-    notes: list[str],
+    file: SparseFile, labels: Labels | None, choice: _Choice, notes: list[str]
 ) -> Dataset:
-    for flag in choices:
-        if choices[flag]:
+    for flag, columns in choice.columns.items():
+        if columns:
             raise InputError(f"{flag} does not apply to a sparse file; leave it out")
     if labels is None:
         if file.labels is None:
             raise InputError("it has no labels; save them in it as y, or give --labels")
-        if target is not None and key(str(target)) not in ("y", "label", "1"):
+        if choice.target is not None and key(str(choice.target)) not in ("y", "label", "1"):
             raise InputError("a sparse file keeps its labels apart; leave --target out")
         labels = read_labels(file.labels, 0, notes)
-    y, class_names = two_classes(labels, positive, notes)
+    y, class_names = two_classes(labels, choice.positive, notes)
     rows = _labelled_rows(labels, notes)
     X = file.X if rows is None else file.X[rows]
     names = default_names(X.shape[1])
@@ -186,15 +200,11 @@ def _sparse_dataset(
 
 
 def _dense_dataset(
-    table: Table,
-    labels: Labels | None,
-    target: str | int | None,
-    positive: Any,
-    choices: dict[str, list[str | int]],
-    notes: list[str],
+    table: Table, labels: Labels | None, choice: _Choice, notes: list[str]
 ) -> Dataset:
+    target, positive = choice.target, choice.positive
     lookup = Lookup(table.names)
-    drop, keep, text = (lookup.several(choices[flag], flag) for flag in choices)
+    drop, keep, text = (lookup.several(given, flag) for flag, given in choice.columns.items())
     if drop & keep:
         both = quote(*(table.names[j] for j in drop & keep))
         raise InputError(f"{both} is under both --drop and --keep; choose one")
@@ -208,6 +218,12 @@ def _dense_dataset(
             label = lookup.one(target, "--target")
         if label in drop:
             raise InputError(f"the target {quote(table.names[label])} is under --drop; take it out")
+        twin = lookup.exact.get(repeat_name(table.names[label], 2))
+        if twin is not None and twin not in drop | keep:
+            raise InputError(
+                f"column {twin + 1} has the target's name too, and may give the labels away; "
+                f"give --drop {twin + 1} or --keep {twin + 1}"
+            )
         labels = read_labels(table, label, notes)
     else:
         if labels.keys is not None and labels.keys not in keep | drop:
@@ -278,6 +294,5 @@ def read_features(
         text = {j for j, name in zip(found, columns, strict=True) if name in categorical}
         X = feature_frame(table, found, text, notes, numeric=True)
         X.columns = pd.Index(columns, dtype=object)
-        return Features(
-            X, None if naming is None else tuple(row_names(table, naming)), tuple(notes)
-        )
+        ids = None if naming is None else tuple(row_names(table, naming))
+        return Features(X, ids, tuple(notes))

@@ -13,7 +13,7 @@ from ggdbayes._readers.columns import interpret
 from ggdbayes._readers.identifiers import find_empty
 from ggdbayes._readers.labels import read_labels
 from ggdbayes._readers.matrices import SparseFile
-from ggdbayes._readers.names import Lookup, named_index, suggests_label
+from ggdbayes._readers.names import Lookup, named_index, repeat_name, suggests_label
 from ggdbayes._readers.table import Table
 
 CLASS_CODES = range(-1, 10)  # Numbers that people give to classes.
@@ -30,7 +30,8 @@ def _by_name(table: Table, columns: Sequence[str]) -> list[int]:
             f"it lacks {counted(len(absent), 'column')} that the model needs: {quote(*absent)}; "
             "add or rename them, or give --transpose if features are in rows"
         )
-    twice = [n for n in columns if f"{n} (2)" in lookup.exact and f"{n} (2)" not in found]
+    unused = lookup.exact.keys() - found.keys()
+    twice = [name for name in columns if repeat_name(name, 2) in unused]
     if twice:
         raise InputError(f"it has more than one column named {quote(*twice)}; keep one")
     return [j for j in found.values() if j is not None]
@@ -60,18 +61,21 @@ def _holds_numbers(table: Table, j: int) -> bool:
     return True
 
 
-def _without_label(table: Table, present: list[int], numeric: list[bool]) -> list[int] | None:
-    """The columns left when a label at one end is removed, if only one end can hold it."""
+def _could_be_labels(table: Table, j: int) -> bool:
+    values = read_labels(table, j, []).values
+    return values.dtype == object or (len(values) <= 2 and set(values.tolist()) <= set(CLASS_CODES))
+
+
+def _without_label(table: Table, present: list[int], numeric: list[bool]) -> list[list[int]]:
+    """The columns left when a label is removed, for each end of the table that could hold it."""
     options = []
     for label, rest in ((present[0], present[1:]), (present[-1], present[:-1])):
         if all(_holds_numbers(table, j) for j, needed in zip(rest, numeric, strict=True) if needed):
-            values = read_labels(table, label, []).values
-            coded = len(values) <= 2 and set(values.tolist()) <= set(CLASS_CODES)
             if suggests_label(table.names[label]):
-                return rest
-            if coded or values.dtype == object:
+                return [rest]
+            if _could_be_labels(table, label):
                 options.append(rest)
-    return options[0] if len(options) == 1 else None
+    return options
 
 
 def match_columns(
@@ -89,6 +93,7 @@ def match_columns(
     present = [j for j in range(len(table.names)) if j not in skipped]
     if len(table.names) == len(columns) and table.label is None:
         present = list(range(len(columns)))
+    numeric = [name not in categorical for name in columns]
     found = present if len(present) == len(columns) else None
     if found is None and not named and table.label is None:
         found = _by_recorded_position(max(present, default=-1) + 1, columns)
@@ -97,7 +102,11 @@ def match_columns(
         if len(present) == len(columns):
             found = present
         elif len(present) == len(columns) + 1 and table.label is None:
-            found = _without_label(table, present, [name not in categorical for name in columns])
+            options = _without_label(table, present, numeric)
+            found = options[0] if len(options) == 1 else None
+    elif found == present[1:] and present[0] not in identifiers:
+        # It may be the old first column that is gone, and the last that holds labels.
+        found = None if _without_label(table, present, numeric) == [present[:-1]] else found
     if found is None:
         raise InputError(
             f"it has {counted(len(present), 'column')} for the model's {len(columns):,}, and no "

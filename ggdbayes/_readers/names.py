@@ -53,17 +53,22 @@ def named_index(name: str) -> int | None:
     return int(match[1]) - 1 if match else None
 
 
+def repeat_name(name: str, use: int) -> str:
+    """The name of a later column that repeats another's, as in "TP53 (2)"."""
+    return f"{name} ({use})"
+
+
 def unique_names(names: Sequence[str], notes: list[str]) -> list[str]:
-    """Names with the empty ones filled in and repeats numbered, as in "TP53 (2)"."""
+    """Names with the empty ones filled in and repeats numbered."""
     result = [name or positional_name(j) for j, name in enumerate(names)]
     taken = set(result)
     uses: dict[str, int] = {}
     for j, name in enumerate(result):
         uses[name] = uses.get(name, 0) + 1
         if uses[name] > 1:
-            while f"{name} ({uses[name]})" in taken:
+            while repeat_name(name, uses[name]) in taken:
                 uses[name] += 1
-            result[j] = f"{name} ({uses[name]})"
+            result[j] = repeat_name(name, uses[name])
     repeated = [name for name, count in uses.items() if count > 1]
     if repeated:
         notes.append(f"Numbered the later columns that repeat a name: {quote(*repeated)}.")

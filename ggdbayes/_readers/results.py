@@ -71,11 +71,8 @@ class Dataset(Result):
     def to_frame(self) -> pd.DataFrame:
         """The features, followed by the labels in the file's words."""
         frame = self.X
-        if not is_frame(frame):  # Not DataFrame.sparse.from_spmatrix, which fills with NaN.
-            by_column = self.X.tocsc()
-            columns = (by_column[:, [j]] for j in range(by_column.shape[1]))
-            arrays = map(pd.arrays.SparseArray.from_spmatrix, columns)
-            frame = pd.DataFrame(dict(zip(self.feature_names, arrays, strict=True)))
+        if not is_frame(frame):
+            frame = pd.DataFrame.sparse.from_spmatrix(frame, columns=self.feature_names).fillna(0)
         words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
         return pd.concat([frame, pd.Series(words, name=self.target)], axis=1)
 

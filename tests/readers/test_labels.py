@@ -150,3 +150,16 @@ def test_labels_file_leaves_neither_its_key_nor_a_copy_among_the_features(read, 
     labels = save("tube,class\n30,b\n10,a\n20,a\n", "labels.csv")
     data = read("x,tube,class\n0.5,10,a\n1.5,20,a\n2.5,30,b\n", labels=labels)
     assert (data.feature_names, data.y.tolist()) == (("x",), ["a", "a", "b"])
+
+
+def test_second_column_with_the_target_s_name_is_not_a_feature_by_default(read, refusal):
+    text = "x,y,y\n1,a,a\n2,b,b\n3,a,a\n"
+    assert "--drop 3" in refusal(text, target="y")
+    assert read(text, target="y", drop=3).feature_names == ("x",)
+
+
+def test_labels_file_is_not_offered_the_data_s_options(refusal, save):
+    labels = save("sample,class\ns-1,a\ns-2\ns-3,b\ns-4,b\n", "labels.csv")
+    message = refusal(GENES, transpose=True, labels=labels)
+    assert "line 3 has 1 field" in message
+    assert "--" not in message

@@ -95,3 +95,10 @@ def test_one_transposed_sample_is_read(new):
 def test_libsvm_is_fitted_to_the_model_s_width(new, content):
     X = new(content, columns=["x0", "x1", "x2"], categorical=[], named=False).X
     np.testing.assert_array_equal(X.toarray(), [[0, 5, 0]])
+
+
+def test_label_is_not_shifted_into_the_place_of_a_dropped_identifier(new):
+    model = {"columns": ["column2", "column3"], "categorical": [], "named": False}
+    assert new("901,0.5,7.5\n902,1.5,8\n", **model).X["column2"].tolist() == [0.5, 1.5]
+    with pytest.raises(InputError, match="keep only the model's columns"):
+        new("0.5,7.5,0\n1.5,8,1\n", **model)
