@@ -1,6 +1,9 @@
 """The solver beside skglm and liblinear, on 24 cells: 4 data sets, 2 lams and 3 qs.
 
-Needs skglm. Every fit has no intercept and one thread. Times are the least of a few warm runs.
+Needs skglm, and scikit-learn 1.8 or later.
+Every fit has no intercept and one thread. Times are the least of a few warm runs.
+For q < 1 the peer is skglm's reweighted route; --all-routes adds its direct solvers, which are
+slow to run and count only towards the best objective.
 """
 
 import subprocess
@@ -85,7 +88,7 @@ def ours(X: Any, y: np.ndarray, q: float, lam: float) -> np.ndarray:
 
 def warm_seconds(fit: Callable[[], Any]) -> float:
     times: list[float] = []
-    while len(times) < RUNS and (len(times) < 2 or sum(times) < ENOUGH_SECONDS):
+    while len(times) < RUNS and sum(times) < ENOUGH_SECONDS:
         start = time.perf_counter()
         fit()
         times.append(time.perf_counter() - start)
@@ -98,7 +101,10 @@ def objective(X: Any, y: np.ndarray, q: float, lam: float, coef: Any) -> float:
 
 
 def main() -> None:
-    folder = parser(__doc__).parse_args().data.resolve()
+    options = parser(__doc__)
+    options.add_argument("--all-routes", action="store_true")
+    arguments = options.parse_args()
+    folder = arguments.data.resolve()
     print_header("Data", "lam", "q", "Objective", "Peer's best", "ms", "Peer's ms", "Speed-up")
     cells = []
     for name in DATA:
@@ -106,9 +112,10 @@ def main() -> None:
         for lam in LAMS:
             for q in QS:
                 routes = peer_routes(X, y, q, lam)
+                timed = list(routes.values()) if q == 1 else [routes["reweighted"]]
+                tried = routes.values() if arguments.all_routes else timed
                 with warnings.catch_warnings(action="ignore"):
-                    best = min(objective(X, y, q, lam, route()) for route in routes.values())
-                    timed = routes.values() if q == 1 else [routes["reweighted"]]
+                    best = min(objective(X, y, q, lam, route()) for route in tried)
                     theirs = min(map(warm_seconds, timed))
                 value = objective(X, y, q, lam, ours(X, y, q, lam))
                 mine = warm_seconds(partial(ours, X, y, q, lam))

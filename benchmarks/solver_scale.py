@@ -45,7 +45,7 @@ def measure(rows: int, layout: str, q: float, lam: float) -> tuple:
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--lam", type=float, default=2.0)
+    options.add_argument("--lam", type=float, default=1.0)
     lam = options.parse_args().lam
     print_header("Columns", "Rows", "Non-zeros", "q", "lam", "Kept", "Converged", "Seconds", "MB")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:

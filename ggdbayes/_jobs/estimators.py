@@ -89,12 +89,13 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
             )
         signs, classes = check_labels(y, X.shape[0])
         weights = check_weights("sample_weight", sample_weight, len(y), "row")
-        if self.class_weight is not None and weights[signs > 0].any() and weights[signs < 0].any():
-            factors = compute_class_weight(
-                self.class_weight, classes=classes, y=y, sample_weight=weights
-            )
-            weights = weights * check_weights("class_weight", factors, 2, "class")[(signs > 0) * 1]
-        return X, y, weights
+        labels = (signs > 0).astype(int)
+        if self.class_weight == "balanced":  # By weight, which scikit-learn 1.6 does not do.
+            totals = np.bincount(labels, weights)
+            factors = totals.mean() / np.where(totals > 0, totals, 1.0)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+        return X, y, weights * check_weights("class_weight", factors, 2, "class")[labels]
 
     def _solver_options(self, weights: Array) -> dict[str, Any]:
         return {

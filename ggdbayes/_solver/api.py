@@ -20,7 +20,7 @@ from ggdbayes._solver.design import Design, make_design
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes._solver.search import entry_lam, solve, within_reach
 
-MAX_ITER = 500  # Ten times what hard problems have needed.
+MAX_ITER = 500  # Ordinary problems need tens of steps in a descent, and of rounds.
 TOL = 1e-7  # Its square is close to the rounding error of the objective.
 N_LAMS, LAM_RATIO = 30, 1e-3  # Steps of about a fifth, down to a nearly unpenalised fit.
 
@@ -45,9 +45,9 @@ def fit_map(
         Σ_i sample_weight_i·ln(1 + exp(−y_i·(w·x_i + b))) + lam·Σ_j penalty_weights_j·|w_j|^q.
 
     For q ≥ 1 this is convex, and the result is its global minimum. For q < 1 the result is a
-    **local** minimum of this kind: it is stationary in the non-zero weights, and the objective
-    cannot be lowered by setting any one weight to zero, nor by giving any one zero weight a
-    value. The solver also tries adding, dropping and swapping features with the others refitted.
+    **local** minimum of this kind: no small step lowers the objective, and neither does setting
+    any one weight to zero, nor giving any one zero weight a value. The solver also tries adding,
+    dropping and swapping features with the others refitted. docs/solver.md has the tolerances.
 
     Args:
         X: Rows by features: an array, a SciPy sparse matrix or a data frame. It is used as

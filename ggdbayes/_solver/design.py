@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.inputs import Array, Matrix
-from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.problem import Data, Problem
 
 # Columns are copies when two random projections of them agree this closely, per √(rows).
 COPY_TOLERANCE = 1e-13
@@ -23,8 +23,8 @@ HIGHEST_LOG_PRICE = 400.0
 class Design:
     """A caller's data in the solver's units. The solver's last weight is the intercept, if any."""
 
-    base: Problem
-    """The data, unpenalised."""
+    data: Data
+    counts: Array
     columns: Array
     """For each of the solver's other weights, its column in X."""
     centres: Array
@@ -37,10 +37,10 @@ class Design:
 
     def problem(self, q: float, lam: float) -> Problem:
         """The objective at one (q, lam)."""
-        prices = np.zeros(self.base.A.shape[0])
+        prices = np.zeros(self.data.A.shape[0])
         log_prices = math.log(lam) + self.log_factors - q * self.log_scales
         prices[: len(log_prices)] = np.exp(np.minimum(log_prices, HIGHEST_LOG_PRICE))
-        return self.base.reprice(prices, q)
+        return Problem(self.data, self.counts, prices, q)
 
     def to_caller(self, w: Array) -> tuple[Array, float]:
         """The solver's weights as ``(coef, intercept)``."""
@@ -72,9 +72,15 @@ def make_design(
     columns = useful.nonzero()[0]
     if not useful.all():
         A = A[np.append(columns, len(scales)) if fit_intercept else columns]
-    base = Problem(A, counts, np.zeros(A.shape[0]), q)
     return Design(
-        base, columns, centres, scales, log_factors[columns], log_scales[columns], fit_intercept
+        Data(A),
+        counts,
+        columns,
+        centres,
+        scales,
+        log_factors[columns],
+        log_scales[columns],
+        fit_intercept,
     )
 
 

@@ -36,7 +36,7 @@ def exchange(problem: Problem, point: Point, least_gain: float) -> Array | None:
         return None
     margins = problem.margins(point.w)
     pull, curvature = problem.derivatives(margins)
-    diagonal = problem.squares @ curvature + LEAST_CURVATURE
+    diagonal = problem.data.squares @ curvature + LEAST_CURVATURE
     index = np.concatenate([used, _candidates(problem, used, pull, diagonal)])
     if not problem.prices[index].any():
         return None
@@ -82,7 +82,7 @@ def _propose(
     tables have a row for each i and a column for each j, and a last one of each for "none".
     """
     q, prices = block.q, block.prices
-    cross = dense(scale_cells(block.A[:used], curvature) @ block.transpose)
+    cross = dense(scale_cells(block.A[:used], curvature) @ block.data.transpose)
     ridge = np.diag(RIDGE * diagonal[:used] + LEAST_CURVATURE)
     inverse = np.linalg.inv(cross[:, :used] + ridge)
     shifts = inverse @ cross[:, used:]

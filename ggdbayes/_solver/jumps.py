@@ -20,55 +20,104 @@ LEAST_WEIGHT = 1e-8
 GAIN_ACCURACY = 0.05
 # Each probe skips a stretch that cannot pay, and few weights need more than five.
 MOST_PROBES = 60
-CROSSING_ITERATIONS = 6  # Any number is safe; more skip further.
+# After this many jumps in a row have been spoilt by earlier ones, the list is out of date.
+MOST_REFUSALS = 100
+# Any number of these is safe. More rule out more weights, and skip further.
+SCREENING_ROUNDS, CROSSING_ITERATIONS = 4, 6
+MOST_LOG_SIZE = 600.0  # A larger weight would overflow.
 
 
 def jump(problem: Problem, point: Point, least_gain: float) -> Array | None:
     """Weights that are better by more than `least_gain`, if a jump of one weight gains that."""
     w = point.w
     margins = problem.margins(w)
-    leaving = ((w != 0) & (problem.prices > 0)).nonzero()[0]
-    refund = problem.prices[leaving] * np.abs(w[leaving]) ** problem.q
-    leaving_gains = refund + _probe(problem, margins, leaving, -w[leaving])[0]
-    entering, sizes, entering_gains = _entries(problem, w, margins)
+    pull, curvature = problem.derivatives(margins)
+    bends = problem.data.squares @ curvature
+    leaving, leaving_gains = _exits(problem, w, margins, pull, bends)
+    entering, sizes, entering_gains = _entries(problem, w, margins, pull, bends)
 
     index = np.concatenate([leaving, entering])
     values = np.concatenate([np.zeros(len(leaving)), sizes])
     gains = np.concatenate([leaving_gains, entering_gains])
     chosen = (-gains).argsort(kind="stable")[: np.count_nonzero(gains > least_gain)]
-    # Jumps interfere, so halve the batch for as long as that helps; the best alone always pays.
-    best, lowest = None, point.objective - least_gain
-    while len(chosen):
-        trial = w.copy()
-        trial[index[chosen]] = values[chosen]
-        value = problem.objective(trial)
-        if value < lowest:
-            best, lowest = trial, value
-        elif best is not None:
+    moved = _take_in_turn(problem, w, margins, index[chosen], values[chosen], least_gain)
+    return None if np.array_equal(moved, w) else moved
+
+
+def _take_in_turn(
+    problem: Problem, w: Array, margins: Array, index: Array, values: Array, least_gain: float
+) -> Array:
+    """Make each jump that still pays after those before it."""
+    A, q, is_sparse = problem.A, problem.q, sparse.issparse(problem.A)
+    w, margins, losses = w.copy(), margins.copy(), log_loss(margins)
+    charges = problem.prices[index] * (np.abs(values) ** q - np.abs(w[index]) ** q)
+    refusals = 0
+    for j, value, charge in zip(index, values, charges, strict=True):
+        if is_sparse:
+            span = slice(A.indptr[j], A.indptr[j + 1])
+            rows, cells = A.indices[span].astype(np.intp), A.data[span]
+        else:
+            rows, cells = slice(None), A[j]
+        moved = margins[rows] + (value - w[j]) * cells
+        moved_losses = log_loss(moved)
+        if problem.counts[rows] @ (losses[rows] - moved_losses) - charge > least_gain:
+            w[j], margins[rows], losses[rows], refusals = value, moved, moved_losses, 0
+        elif (refusals := refusals + 1) > MOST_REFUSALS:
             break
-        chosen = chosen[: len(chosen) // 2]
-    return best
+    return w
 
 
-def _entries(problem: Problem, w: Array, margins: Array) -> tuple[Array, Array, Array]:
+def _most_fall(slope: Array, bend: Array, size: Array) -> Array:
+    """An upper bound on the fall in loss when one weight moves by `size`.
+
+    `slope` and `bend` are the fall's slope and the loss's curvature at the start. As |A| ≤ 1,
+    curvature decays no faster than exp(−size) (the logistic loss is self-concordant).
+    """
+    return slope * size - bend * (np.expm1(-size) + size)
+
+
+def _exits(
+    problem: Problem, w: Array, margins: Array, pull: Array, bends: Array
+) -> tuple[Array, Array]:
+    """The non-zero weights that might be better at zero, and the gain from each."""
+    index = ((w != 0) & (problem.prices > 0)).nonzero()[0]
+    sizes = np.abs(w[index])
+    refunds = problem.prices[index] * sizes**problem.q
+    hopeful = refunds + _most_fall(-np.sign(w[index]) * pull[index], bends[index], sizes) > 0
+    index = index[hopeful]
+    return index, refunds[hopeful] + _probe(problem, margins, index, -w[index])[0]
+
+
+def _hopeful_entries(
+    problem: Problem, w: Array, pull: Array, bends: Array, ceilings: Array
+) -> tuple[Array, Array]:
+    """The zero weights that bounds alone cannot rule out, and the least size that could pay.
+
+    The mean rate of fall only drops as a weight grows, and the penalty's must be below it.
+    """
+    q = problem.q
+    index = ((w == 0) & (problem.prices > 0) & (ceilings > 0) & (pull != 0)).nonzero()[0]
+    rates = np.abs(pull[index])
+    for _ in range(SCREENING_ROUNDS):
+        log_prices = np.log(problem.prices[index])
+        log_sizes = (log_prices - np.log(rates)) / (1 - q)
+        keep = (log_prices + q * log_sizes < np.log(ceilings[index])) & (log_sizes < MOST_LOG_SIZE)
+        index, sizes = index[keep], np.maximum(np.exp(log_sizes[keep]), LEAST_WEIGHT)
+        rates = _most_fall(np.abs(pull[index]), bends[index], sizes) / sizes
+        index, sizes, rates = index[rates > 0], sizes[rates > 0], rates[rates > 0]
+    return index, sizes
+
+
+def _entries(
+    problem: Problem, w: Array, margins: Array, pull: Array, bends: Array
+) -> tuple[Array, Array, Array]:
     """The zero weights that might pay, with the best value found for each and its gain.
 
     Along one weight the fall in loss is concave, so it lies below each of its tangents. No size
     pays before the tangent overtakes the penalty, and the search skips to that point.
     """
-    q = problem.q
-    pull, curvature = problem.derivatives(margins)
-    index = ((w == 0) & (problem.prices > 0) & (pull != 0)).nonzero()[0]
-    log_ceiling = np.log(max(problem.loss(margins), np.finfo(float).tiny))
-    log_prices = np.log(problem.prices[index])
-    log_sizes = (log_prices - np.log(np.abs(pull[index]))) / (1 - q)
-    affordable = log_prices + q * log_sizes < log_ceiling
-    index, sizes = index[affordable], np.maximum(np.exp(log_sizes[affordable]), LEAST_WEIGHT)
-    # As |A| ≤ 1, curvature decays no faster than exp(−size), which bounds the slope left there.
-    slope_left = np.abs(pull[index]) + (problem.squares @ curvature)[index] * np.expm1(-sizes)
-    hopeful = (slope_left > 0) | (sizes == LEAST_WEIGHT)
-    index, sizes = index[hopeful], sizes[hopeful]
-
+    q, ceilings = problem.q, problem.reachable_loss(margins)
+    index, sizes = _hopeful_entries(problem, w, pull, bends, ceilings)
     sides, prices = np.sign(pull[index]), problem.prices[index]
     best_sizes, best_gains = np.zeros((2, len(index)))
     live = np.arange(len(index))
@@ -89,7 +138,7 @@ def _entries(problem: Problem, w: Array, margins: Array) -> tuple[Array, Array, 
             go_on = np.where(
                 best_gains[live] > 0,
                 better & (excess**2 > 2 * GAIN_ACCURACY * gain * bend),
-                (slope > 0) & (np.log(price) + q * np.log(crossing) < log_ceiling),
+                (slope > 0) & (price * crossing**q < ceilings[index[live]]),
             )
         sizes = np.where(better, refined, np.maximum(crossing, LEAST_GROWTH * sizes))[go_on]
         live = live[go_on]

@@ -153,7 +153,7 @@ class _Model:
     def _line_search(
         self, margins: Array, step: Array, ceiling: float, fall: float
     ) -> Moved | None:
-        change = self.block.transpose @ step
+        change = self.block.data.transpose @ step
         for halvings in range(MOST_HALVINGS):
             length = 0.5**halvings
             w, moved = self.w + length * step, margins + length * change

@@ -1,6 +1,6 @@
 """The objective of eq. (1), on clean and well-scaled arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -37,9 +37,33 @@ def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
 
 def scale_cells(A: Matrix, factors: Array) -> Matrix:
     """``A * factors``, one factor for each column of A, keeping CSR as CSR."""
-    if sparse.issparse(A):
-        return sparse.csr_array((A.data * factors[A.indices], A.indices, A.indptr), shape=A.shape)
-    return A * factors
+    return _refill(A, A.data * factors[A.indices]) if sparse.issparse(A) else A * factors
+
+
+def _refill(A: Matrix, values: Array) -> Matrix:
+    return sparse.csr_array((values, A.indices, A.indptr), shape=A.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A matrix and the forms derived from it, which problems with different penalties share."""
+
+    A: Matrix
+
+    @cached_property
+    def transpose(self) -> Matrix:
+        """``A.T``, which SciPy is slow to make anew for each product."""
+        return self.A.T
+
+    @cached_property
+    def squares(self) -> Matrix:
+        """A with each entry squared."""
+        return _refill(self.A, self.A.data**2) if sparse.issparse(self.A) else self.A**2
+
+    @cached_property
+    def pattern(self) -> Matrix:
+        """For sparse A, a matrix of ones where A has entries."""
+        return _refill(self.A, np.ones(self.A.nnz))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,34 +74,32 @@ class Problem:
     feature, and has no entry beyond ±1. An intercept is a weight whose price is 0.
     """
 
-    A: Matrix
+    data: Data
     counts: Array
     prices: Array
     q: float
 
-    @cached_property
-    def transpose(self) -> Matrix:
-        """``A.T``, which SciPy is slow to make anew for each product."""
-        return self.A.T
-
-    @cached_property
-    def squares(self) -> Matrix:
-        """A with each entry squared."""
-        if sparse.issparse(self.A):
-            parts = (self.A.data**2, self.A.indices, self.A.indptr)
-            return sparse.csr_array(parts, shape=self.A.shape)
-        return self.A**2
+    @property
+    def A(self) -> Matrix:
+        """The matrix itself."""
+        return self.data.A
 
     def margins(self, w: Array) -> Array:
         """Label times score, for each observation."""
         support = w.nonzero()[0]
         if isinstance(self.A, np.ndarray) and 4 * len(support) < len(w):
             return w[support] @ self.A[support]
-        return self.transpose @ w
+        return self.data.transpose @ w
 
     def loss(self, margins: Array) -> float:
         """The weighted sum of log losses."""
         return float(self.counts @ log_loss(margins))
+
+    def reachable_loss(self, margins: Array) -> Array:
+        """For each weight, an upper bound on the loss that it alone could remove."""
+        if sparse.issparse(self.A):
+            return self.data.pattern @ (self.counts * log_loss(margins))
+        return np.full(len(self.prices), self.loss(margins))
 
     def penalty(self, w: Array) -> float:
         """Σ_j prices_j·|w_j|^q."""
@@ -96,7 +118,7 @@ class Problem:
     def hessian(self, curvature: Array) -> Array:
         """The loss's Hessian in w, dense, so only for a problem with few weights."""
         if sparse.issparse(self.A):
-            return (scale_cells(self.A, curvature) @ self.transpose).toarray()
+            return (scale_cells(self.A, curvature) @ self.data.transpose).toarray()
         root = self.A * np.sqrt(curvature)
         return root @ root.T
 
@@ -111,10 +133,4 @@ class Problem:
             cells = block.shape[0] * block.shape[1]
             if cells <= DENSE_CELLS or block.nnz >= DENSE_SHARE * cells:
                 block = block.toarray()
-        return Problem(block, self.counts, self.prices[index], self.q)
-
-    def reprice(self, prices: Array, q: float) -> "Problem":
-        """The same data under another penalty, sharing what has been computed from them."""
-        other = replace(self, prices=prices, q=q)
-        vars(other).update({k: v for k, v in vars(self).items() if k not in vars(other)})
-        return other
+        return Problem(Data(block), self.counts, self.prices[index], self.q)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ggdbayes._base.inputs import Array
 from ggdbayes._solver.design import Design
-from ggdbayes._solver.exchanges import exchange
+from ggdbayes._solver.exchanges import LARGEST_SUPPORT, exchange
 from ggdbayes._solver.jumps import jump
 from ggdbayes._solver.newton import Point, descend
 from ggdbayes._solver.problem import Problem
@@ -24,6 +24,8 @@ LARGEST_RESTARTED = 50
 ABSURD_START = 10.0
 # A starting weight below this moves no margin, and its penalty's curvature could overflow.
 NEGLIGIBLE_START = 1e-16
+# On a support too large for exchanges, jumps get their turn after this many Newton steps.
+HURRIED_STEPS = 4
 # A path starts this far above the first entry, so that rounding cannot admit the feature.
 ENTRY_MARGIN = 1 + 1e-6
 MOST_ENTRY_ROUNDS = 40  # The search for that lam converges superlinearly, in about five.
@@ -74,15 +76,21 @@ class _Search:
         self.steps = 0
         self.dead_ends: set[bytes] = set()
 
-    def descend(self, problem: Problem, w: Array, tol: float) -> Point:
+    def descend(self, problem: Problem, w: Array, tol: float, most: int | None = None) -> Point:
         """`newton.descend`, with its iterations counted."""
-        point = descend(problem, w, self.max_iter, tol)
+        point = descend(problem, w, min(most or self.max_iter, self.max_iter), tol)
         self.steps += point.steps
         return point
 
     def improve(self, w: Array, *, with_jumps: bool = True) -> Point:
         """Alternate descents and moves until no move pays."""
         for _ in range(self.max_iter):
+            if np.count_nonzero(w) > LARGEST_SUPPORT and with_jumps:
+                point = self.descend(self.problem, w, SEARCH_TOL, HURRIED_STEPS)
+                moved = jump(self.problem, point, LEAST_GAIN * point.objective)
+                w = point.w if moved is None else moved
+                if moved is not None:
+                    continue
             point = self.descend(self.problem, w, SEARCH_TOL)
             least_gain, support = LEAST_GAIN * point.objective, point.w.nonzero()[0].tobytes()
             moved = None if support in self.dead_ends else exchange(self.problem, point, least_gain)
@@ -125,7 +133,7 @@ def entry_lam(design: Design, q: float, max_iter: int, tol: float) -> tuple[floa
     if q >= 1:
         return float(ratios.max()) * ENTRY_MARGIN / (q * SMALL_EFFECT ** (q - 1)), null
 
-    sizes = 2 * (1 - q) / (2 - q) * np.abs(pull[paid]) / (unit.squares @ curvature)[paid]
+    sizes = 2 * (1 - q) / (2 - q) * np.abs(pull[paid]) / (unit.data.squares @ curvature)[paid]
     lam, bracketed = float((ratios * sizes ** (1 - q)).max()) / (2 - q), False
     for _ in range(MOST_ENTRY_ROUNDS):
         w = _Search(design.problem(q, lam), max_iter).improve(null).w

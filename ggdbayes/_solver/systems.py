@@ -63,7 +63,7 @@ class Iterated:
 
     def __init__(self, block: Problem, curvature: Array) -> None:
         self.block, self.curvature = block, curvature
-        self.diagonal = block.squares @ curvature + LEAST_CURVATURE
+        self.diagonal = block.data.squares @ curvature + LEAST_CURVATURE
 
     def extra_damping(self, residual: float) -> float:
         """Damping that spares the iteration H's flat directions, and vanishes at the minimum."""
@@ -80,7 +80,7 @@ class Iterated:
 
         SciPy's routine does not report negative curvature, which a concave penalty can cause.
         """
-        A, transpose = self.block.A, self.block.transpose
+        A, transpose = self.block.A, self.block.data.transpose
 
         def times(vector: Array) -> Array:
             return A @ (self.curvature * (transpose @ vector)) + shift * vector

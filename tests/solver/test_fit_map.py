@@ -23,6 +23,15 @@ def counts_problem(rows, width, density, seed=0):
     return X, rng.random(rows) < expit(X @ rng.normal(size=width))
 
 
+def scikit_learn_model(*, C, lasso=False, **options):
+    """LogisticRegression, whose names for the penalty differ between supported versions."""
+    defaults = LogisticRegression().get_params()
+    options |= {"alpha": 1 / C} if "alpha" in defaults else {"C": C}
+    if lasso:
+        options |= {"penalty": "l1"} if defaults.get("penalty") == "l2" else {"l1_ratio": 1}
+    return LogisticRegression(**options)
+
+
 def test_a_concave_penalty_does_not_stick_at_zero(toy):
     fit = gb.fit_map(*toy, q=0.5, lam=0.5, fit_intercept=False)
     assert fit.converged
@@ -124,8 +133,8 @@ def test_units_and_offsets_of_features_do_not_matter(wdbc, q, container):
 @pytest.mark.parametrize("shape", [(80, 20, 0.5), (500, 1500, 0.02)])
 def test_the_lasso_matches_liblinear(shape):
     X, y = counts_problem(*shape)
-    peer = LogisticRegression(
-        C=2, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-8, random_state=0
+    peer = scikit_learn_model(
+        C=2, lasso=True, solver="liblinear", fit_intercept=False, tol=1e-8, random_state=0
     )
     w = peer.fit(X, y).coef_[0]
     expected = np.logaddexp(0, -(2 * y - 1) * (X @ w)).sum() + 0.5 * np.abs(w).sum()
@@ -137,7 +146,7 @@ def test_the_lasso_matches_liblinear(shape):
 def test_ridge_matches_scikit_learn_with_sample_weights(width):
     rng = np.random.default_rng(1)
     X, y, weights = rng.normal(size=(50, width)), rng.random(50) < 0.4, rng.uniform(0, 3, 50)
-    peer = LogisticRegression(C=1 / 6, tol=1e-12, solver="newton-cholesky").fit(X, y, weights)
+    peer = scikit_learn_model(C=1 / 6, tol=1e-12, solver="newton-cholesky").fit(X, y, weights)
     fit = gb.fit_map(X, y, q=2, lam=3, sample_weight=weights)
     assert_allclose(fit.coef, peer.coef_[0], atol=1e-6)
     assert_allclose(fit.predict_proba(X), peer.predict_proba(X), atol=1e-6)
@@ -170,7 +179,7 @@ def test_whole_sample_weights_repeat_or_remove_rows(wdbc, q):
 def test_a_penalty_weight_of_zero_frees_its_feature(wdbc, q):
     X, y = wdbc
     fit = gb.fit_map(X, y, q=q, lam=1e6, penalty_weights=np.arange(30) != 1)
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(X[:, [1]], y)
+    peer = scikit_learn_model(C=1e12, tol=1e-10).fit(X[:, [1]], y)
     assert_array_equal(fit.coef.nonzero()[0], [1])
     assert fit.coef[1] == pytest.approx(peer.coef_[0, 0], rel=1e-6)
 
