@@ -5,7 +5,7 @@ A sweep does three things, and each leaves the posterior exactly as it is:
 1. It updates each weight's prior variance (`local_scales`).
 2. Given those, the prior is normal, and it moves all the weights at once: by `leapfrog` where the
    likelihood is smooth, and by `billiard` where the rows act as hard walls.
-3. If lam has a prior, it updates lam.
+3. If lam has a prior, it updates lam (`global_scale`).
 """
 
 import math
@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.nn import log_sigmoid
 from jax.scipy.special import erfinv
 from scipy import special
 
@@ -25,6 +24,7 @@ from ggdbayes._base.matrices import dense
 from ggdbayes._posterior import adaptation, billiard, leapfrog
 from ggdbayes._posterior.chains import Chains, Draws, Record, Settings, check_draws_fit, running
 from ggdbayes._posterior.design import as_design
+from ggdbayes._posterior.global_scale import LAM_STEPS, lam_value, update_lam
 from ggdbayes._posterior.local_scales import Scales, first_scales, log_stable, update_scales
 
 # A billiard sweep costs rows² × features. It is the first choice for wide data up to WIDE_ROWS.
@@ -41,7 +41,6 @@ FIRST_STEP = 0.5  # The mass matrix is nearly right from the start.
 TARGET_ACCEPT = 0.9
 EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
-LAM_STEPS = (2.0, 0.5, 0.12, 0.03)  # Random-walk widths that cover any posterior of ln lam.
 SWEEPS = 2.0  # Sweeps a draw are this over q: a weight's size forgets itself in about that many.
 
 
@@ -80,10 +79,10 @@ class Sweep:
             (size + count,) if self.walls else (size,),
             (billiard.ROW_UNIFORMS * count,) if self.walls else (),
             (),
-            (2 * len(LAM_STEPS), 2),
+            (LAM_STEPS, 2),
         )
         normals = np.sqrt(2) * erfinv(2 * normals - 1)
-        log_scale = -jnp.log(_lam(state.free_lam, data)) / data.q
+        log_scale = -jnp.log(lam_value(data.lam, state.free_lam)) / data.q
         x = state.weights[:features] * jnp.exp(-log_scale)
         scales = update_scales(state.scales, x, data.q, scale_draws)
         sd = jnp.exp(log_scale - log_stable(scales, data.q) / 2) / np.sqrt(2)
@@ -98,17 +97,19 @@ class Sweep:
         diverging = ~((gain > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
         acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(gain, 0)))
         weights = jnp.where(accept_draw < acceptance, proposal, state.weights)
-        state = State(weights, scales, state.free_lam)
 
-        sites = {}
+        sites, free_lam = {}, state.free_lam
         if isinstance(data.lam, dist.Distribution):
-            state = _move_lam(state, sd[:features], data, lam_draws)
-            sites["lam"] = _lam(state.free_lam, data)
-        sites["coef"] = state.weights[:features]
+            free_lam, weights = update_lam(
+                free_lam, weights, sd, features, data.rows, data.q, data.lam, lam_draws
+            )
+            sites["lam"] = lam_value(data.lam, free_lam)
+        sites["coef"] = weights[:features]
         if data.intercept_sd is not None:
-            sites["intercept"] = state.weights[features]
+            sites["intercept"] = weights[features]
         stats |= {"acceptance_rate": acceptance, "diverging": diverging}
-        return state, {"sites": sites, "stats": stats, "window": {"weights": state.weights}}
+        record = {"sites": sites, "stats": stats, "window": {"weights": weights}}
+        return State(weights, scales, free_lam), record
 
 
 def run_gibbs(data: Data, settings: Settings) -> Draws:
@@ -190,45 +191,3 @@ def _uniforms(key: Any, *shapes: tuple[int, ...]) -> list[jax.Array]:
     flat = jax.random.uniform(key, (int(ends[-1]),), minval=np.finfo(float).epsneg)
     parts = jnp.split(jax.lax.optimization_barrier(flat), ends[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
-def _lam(free_lam: Any, data: Data) -> Any:
-    if isinstance(data.lam, dist.Distribution):
-        return dist.biject_to(data.lam.support)(free_lam)
-    return data.lam
-
-
-def _move_lam(state: State, sd: jax.Array, data: Data, draws: jax.Array) -> State:
-    """Metropolis steps on lam that take turns to hold the weights still and to rescale them.
-
-    The first kind mixes where the data fix the weights, and the second where the prior does.
-    """
-    transform, features = dist.biject_to(data.lam.support), len(sd)
-    is_coef = jnp.arange(len(state.weights)) < features
-    coef_part = data.rows @ jnp.where(is_coef, state.weights, 0)
-    intercept_part = data.rows @ jnp.where(is_coef, 0, state.weights)
-    square = jnp.sum((state.weights[:features] / sd) ** 2)
-
-    def log_scale(free: Any) -> Any:
-        return -jnp.log(transform(free)) / data.q
-
-    def log_density(free: Any, log_stretch: Any) -> Any:
-        """In (free, ln stretch), where the weights are `stretch` times those of `state`."""
-        lam, relative = transform(free), log_stretch - log_scale(free) + log_scale(state.free_lam)
-        prior = data.lam.log_prob(lam) + transform.log_abs_det_jacobian(free, lam)
-        prior += features * relative - square * jnp.exp(2 * relative) / 2
-        return prior + log_sigmoid(jnp.exp(log_stretch) * coef_part + intercept_part).sum()
-
-    def step(carry: Any, inputs: Any) -> tuple[Any, None]:
-        (free, log_stretch, _), (width, rescale, (offset, draw)) = carry, inputs
-        new_free = free + width * (2 * offset - 1)
-        new_stretch = log_stretch + rescale * (log_scale(new_free) - log_scale(free))
-        new = (new_free, new_stretch, log_density(new_free, new_stretch))
-        accept = jnp.log(draw) < new[2] - carry[2]
-        return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, carry), None
-
-    start = (state.free_lam, jnp.zeros(()), log_density(state.free_lam, 0.0))
-    plan = (np.repeat(LAM_STEPS, 2), np.tile([0.0, 1.0], len(LAM_STEPS)), draws)
-    (free, log_stretch, _), _ = jax.lax.scan(step, start, plan)
-    weights = state.weights * jnp.where(is_coef, jnp.exp(log_stretch), 1)
-    return State(weights, state.scales, free)
