@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SCREEN_WIDTH = 100
+LONGEST_NAME = 40
 MOST_ROWS = 20  # Longer tables are cut in the middle; to_frame() has every row.
 
 
@@ -26,6 +27,11 @@ def round_up(bound: float, digits: int = 3) -> float:
         return bound
     unit = 10 ** (digits - 1 - math.floor(math.log10(bound)))
     return float(math.ceil(bound * unit) / unit)
+
+
+def shortened(name: str) -> str:
+    """A name cut to fit a column of a table or the axis of a plot."""
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
 
 
 def plain(text: str) -> str:

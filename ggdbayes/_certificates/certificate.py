@@ -122,6 +122,13 @@ class Certificate(Result):
             "from that population."
         )
 
+    @property
+    def _against_guessing(self) -> str:
+        verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
+        return (
+            f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
+        )
+
     def transform(self, X: Any) -> Matrix:
         """The matrix that `weights` multiply. With an intercept, its last column is ones."""
         matrix = self._preprocessor.transform(X)
@@ -187,12 +194,11 @@ class Certificate(Result):
         return frame.astype({"weight": int}) if self.method == "occam" else frame
 
     def _headline(self) -> str:
-        verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
         kind = "Training" if self.method != "holdout" else "Held-out"
         charges = ", ".join(f"{name} {value:.3g}" for name, value in self.nats.items())
         lines = [
             f"Certificate ({self.method}). {self.statement}",
-            f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data.",
+            self._against_guessing,
             f"{kind if self.gibbs_bound is None else 'Gibbs training'} error "
             f"{self.empirical_error:.2%} on {len(self.rows)} rows. Charges in nats: {charges}.",
         ]

@@ -152,7 +152,9 @@ def _unpack_preprocessor(part: dict[str, Any]) -> Preprocessor:
 
 
 def _pack_product(product: Product | None) -> dict[str, Any] | None:
-    return product and {name: _pack(getattr(product, name)) for name in _PARAMETERS}
+    if product is None:
+        return None
+    return {name: _pack(getattr(product, name)) for name in _PARAMETERS}
 
 
 def _pack(vector: Array) -> dict[str, Any]:

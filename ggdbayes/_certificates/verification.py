@@ -20,7 +20,7 @@ from ggdbayes._certificates.accounting import (
     delta_shares,
 )
 from ggdbayes._certificates.certificate import Certificate, percent_up
-from ggdbayes._certificates.problem import data_hash, majority_error, prepare
+from ggdbayes._certificates.problem import Problem, data_hash, majority_error, prepare
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,27 +84,33 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
     return Verification(checks, recomputed[0] if recomputed else None)
 
 
-def _claims(c: Certificate, X: Any, y: Any, recomputed: list[float]) -> Iterator[tuple[str, Any]]:
-    """Each claim and whether it holds. A claim may rely on those before it."""
+def _rederived(c: Certificate, X: Any, y: Any) -> Problem | None:
+    """The problem that the certificate's seed gives, or None if these are not its data."""
     table = c._preprocessor.conform(X)
     signs, classes = check_labels(y, len(table))
-    ours, theirs = ([text_key(label) for label in pair] for pair in (c.classes, classes))
-    if ours == theirs[::-1] or classes.tolist() == c.classes.tolist()[::-1]:
-        signs = -signs
-    else:
-        same = ours == theirs or classes.tolist() == c.classes.tolist()
-        yield "the labels are the certificate's", same
-    same = len(table) == c.n_rows and data_hash(table, signs) == c.data_hash
-    yield "the data are those that were certified", same
+    # Labels that were read from a file may differ in type or letter case, and so in order.
+    ours, theirs = c.classes.tolist(), classes.tolist()
+    if ours not in (theirs, theirs[::-1]):
+        ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
+    signs = signs if ours == theirs else -signs
+    if ours not in (theirs, theirs[::-1]) or data_hash(table, signs) != c.data_hash:
+        return None
+    settings = {"standardize": c.standardize, "fit_intercept": c.fit_intercept}
+    return prepare(table, signs, method=c.method, seed=c.seed, **settings)
 
-    problem = prepare(
-        table,
-        signs,
-        method=c.method,
-        standardize=c.standardize,
-        fit_intercept=c.fit_intercept,
-        seed=c.seed,
-    )
+
+def certified_problem(certificate: Certificate, X: Any, y: Any) -> Problem:
+    """The rows and the matrix on which a certificate was made."""
+    if (problem := _rederived(certificate, X, y)) is None:
+        raise InputError("X and y are not the data that were certified; give those")
+    return problem
+
+
+def _claims(c: Certificate, X: Any, y: Any, recomputed: list[float]) -> Iterator[tuple[str, Any]]:
+    """Each claim and whether it holds. A claim may rely on those before it."""
+    problem = _rederived(c, X, y)
+    yield "the data are those that were certified", problem and len(problem.signs) == c.n_rows
+    assert problem is not None
     yield "the rows follow from the seed", np.array_equal(problem.rows, c.rows)
     yield (
         "the preprocessing follows from the rows set aside",
@@ -121,7 +127,7 @@ def _claims(c: Certificate, X: Any, y: Any, recomputed: list[float]) -> Iterator
     recomputed.append(found.bound)
     tolerance = ROUNDING_TOLERANCE if found.gibbs_bound is None else QUADRATURE_TOLERANCE
     stated = {"error": c.empirical_error, "majority": c.majority_error, **c.nats}
-    actual = {"error": found.error, "majority": majority_error(signs), **found.nats}
+    actual = {"error": found.error, "majority": majority_error(problem.signs), **found.nats}
     yield "the stated error and charges are right", _close(stated, actual, tolerance)
     yield (
         "the parts support the bound",

@@ -137,7 +137,7 @@ def certify(args: Namespace) -> bool:
         content["holdout"] = {"bound": other.bound, "training_rows": trained}
         text += "\n" + wrap(
             f"For comparison, --method holdout certifies {percent_up(other.bound)} for a "
-            f"{len(other.features)}-feature model trained on only {trained} of the rows. "
+            f"model of {len(other.features)} features, trained on only {trained} of the rows. "
             + EACH_ALONE
         )
     print(json_text(content) if args.json else f"{text}\n", end="", flush=True)

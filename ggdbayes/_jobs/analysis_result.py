@@ -12,6 +12,7 @@ from ggdbayes._base.results import (
     Result,
     json_values,
     plain,
+    shortened,
     table_html,
     table_text,
     text_html,
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
     from ggdbayes._posterior.evidence import Evidence
 
 SHOWN_WEIGHTS = 5  # With these, the whole summary fits a screen of about 40 lines.
-LONGEST_NAME = 40
-_SUBJECTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}
+RANDOM_WEIGHTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}
 
 
 class Section(NamedTuple):
@@ -138,9 +138,7 @@ class Analysis(Result):
             low, high = np.quantile(draws, [0.05, 0.95])
             rows.append(
                 {
-                    "feature": name
-                    if len(name) <= LONGEST_NAME
-                    else name[: LONGEST_NAME - 1] + "…",
+                    "feature": shortened(name),
                     "MAP": f"{fit.coef[j]:.3g}",
                     "posterior mean": f"{draws.mean():.3g}",
                     "90% interval": f"{low:.3g} to {high:.3g}{FAILED * (not health.ok)}",
@@ -164,7 +162,7 @@ class Analysis(Result):
             span = f"({row.lower:{form}}, {row.upper:{form}})"
             rows.append(
                 {
-                    "random weights": _SUBJECTS[row.Q],
+                    "random weights": RANDOM_WEIGHTS[row.Q],
                     "term": row.term,
                     "shortcut": number(row.analytic, form),
                     "sampled (interval)": number(row.sampled, form)

@@ -1,0 +1,53 @@
+"""A paper certificate's bound over a grid of λ̃ and q̃."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import Array
+from ggdbayes._base.progress import track
+from ggdbayes._certificates.accounting import Product, account
+from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.verification import certified_problem
+from ggdbayes._distribution.formulas import log_abs_moment
+from ggdbayes._terms.tuning import SHAPE_RANGE
+
+WIDEST_REACH = 0.6  # In ln q̃ and ln λ̃, either way from the tuned values.
+
+
+class Surface(NamedTuple):
+    """Gibbs bounds as (q̃, λ̃), in the units where the prior has lam = 1."""
+
+    qs: Array
+    lams: Array
+    bounds: Array
+    tuned: tuple[float, float]
+
+
+def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surface:
+    """The grid follows the valley of eq. (4), along which E|w|^q is constant."""
+    model = certificate._model
+    if certificate.method != "paper" or model.prior is None or model.posterior is None:
+        raise InputError('only a certificate of method "paper" has one λ̃ and q̃; give one of those')
+    problem = certified_problem(certificate, X, y)
+    p, unit = model.prior.q[0], model.prior.log_scale[0]
+    q, log_scale = model.posterior.q[0], model.posterior.log_scale[0]
+    # The KL grows as m·step², and matters once it nears n.
+    reach = min(WIDEST_REACH, math.sqrt(len(certificate.rows) / len(model.weights)) / 3)
+    steps = np.linspace(-reach, reach, points)
+    shapes = np.geomspace(*np.clip(q * np.exp(steps[[0, -1]]), *SHAPE_RANGE), points)
+    qs = np.repeat(shapes[:, None], points, axis=1)
+    log_scales = log_scale + (log_abs_moment(q, p) - log_abs_moment(qs, p)) / p - steps / qs
+
+    bounds, grid = np.empty(qs.shape), len(certificate.prior_q or ())
+    with track("Bound surface", bounds.size) as advance:
+        for at in np.ndindex(qs.shape):
+            moved = replace(model, posterior=Product.alike(model.weights, qs[at], log_scales[at]))
+            found = account("paper", problem, moved, delta=certificate.delta, grid=grid)
+            bounds[at] = found.gibbs_bound
+            advance(1)
+    lams = np.exp(qs * (unit - log_scales))
+    return Surface(qs, lams, bounds, (math.exp(q * (unit - log_scale)), q))

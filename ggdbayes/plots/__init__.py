@@ -1,0 +1,21 @@
+"""Plots of the package's results. Each draws on `ax`, or on a new figure, and returns the axes.
+
+For trace and rank plots, give ``posterior.to_arviz()`` to ArviZ.
+"""
+
+from ggdbayes.plots._bounds import bound_surface, certificates, sparsity
+from ggdbayes.plots._checks import checks, row_errors
+from ggdbayes.plots._models import comparison, path, penalty, prior, weights
+
+__all__ = [
+    "bound_surface",
+    "certificates",
+    "checks",
+    "comparison",
+    "path",
+    "penalty",
+    "prior",
+    "row_errors",
+    "sparsity",
+    "weights",
+]

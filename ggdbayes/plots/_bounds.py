@@ -1,0 +1,117 @@
+"""Plots of certificates."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import check_count
+from ggdbayes._certificates.certificate import Certificate, percent_up
+from ggdbayes._certificates.surface import width_surface
+from ggdbayes.plots import _style as style
+
+Certificates = Certificate | Iterable[Certificate] | Mapping[str, Certificate]
+_PARTS = (
+    ("measured error", style.BLUE, ""),
+    ("confidence", style.SKY, ".."),
+    ("model's complexity", style.ORANGE, "//"),
+    ("doubling, for fixed weights", "white", "xx"),
+)
+
+
+def _named(given: Certificates) -> list[tuple[str, Certificate]]:
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        items = list(given) if isinstance(given, Iterable) else [given]
+        pairs = [(getattr(item, "method", ""), item) for item in items]
+    if not pairs:
+        raise InputError("there is no certificate to draw; give one or more")
+    for _, item in pairs:
+        style.expect("each certificate", item, Certificate)
+    return pairs
+
+
+def _parts(c: Certificate) -> list[float]:
+    """The bound in pieces. What it adds to the error is shared out in proportion to the nats."""
+    inner, total = c.gibbs_bound or c.bound, math.fsum(c.nats.values())
+    added, share = inner - c.empirical_error, c.nats["confidence"] / total if total else 1.0
+    return [c.empirical_error, added * share, added * (1 - share), c.bound - inner]
+
+
+def certificates(results: Certificates, *, ax: Axes | None = None) -> Axes:
+    """Bounds side by side, split into their parts, against always guessing the larger class."""
+    names, found = zip(*_named(results), strict=True)
+    xlabel = "bound on the error of new rows (each holds on its own)"
+    ax = style.axes(ax, xlabel, "certificate", height=1.8 + 0.45 * len(found))
+    rows, parts = np.arange(len(found)), np.array([_parts(c) for c in found])
+    starts = parts.cumsum(axis=1) - parts
+    for (name, colour, hatch), widths, left in zip(_PARTS, parts.T, starts.T, strict=True):
+        if widths.any():
+            look: dict[str, Any] = {"color": colour, "hatch": hatch, "ec": "#333333", "lw": 0.6}
+            ax.barh(rows, widths, 0.6, left, label=name, **look)
+    for row, c in enumerate(found):
+        place: dict[str, Any] = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+        ax.annotate(
+            percent_up(c.bound), (c.bound, row), bbox={"fc": "w", "lw": 0, "pad": 1}, **place
+        )
+    majority = [c.majority_error for c in found]
+    ax.vlines(majority, rows - 0.5, rows + 0.5, "black", "--", label="always the larger class")
+    ax.set_xlim(0, 1.14 * max(*majority, *(c.bound for c in found)))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.name_rows(ax, names)
+    style.legend(ax, above=True)
+    return ax
+
+
+def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None = None) -> Axes:
+    """Bounds against the number of features, beside each model's error on rows it never saw.
+
+    Make the certificates with different values of `max_features`.
+    """
+    found = sorted((c for _, c in _named(results)), key=lambda c: len(c.features))
+    sizes, labels = [len(c.features) for c in found], np.ravel(y_test)
+    predictions = [c.predict(X_test) for c in found]
+    if len(labels) != len(predictions[0]) or not np.isin(labels, found[0].classes).all():
+        raise InputError("y_test must have one of the certificates' labels for each row of X_test")
+    ax = style.axes(ax, "features in the model", "error")
+    series = {
+        "bound": [c.bound for c in found],
+        "test error": [np.mean(predicted != labels) for predicted in predictions],
+        "error in the bound": [c.empirical_error for c in found],
+    }
+    if all(c.gibbs_bound is not None for c in found):
+        series["Gibbs bound"] = [c.gibbs_bound for c in found]
+    for index, (name, values) in enumerate(series.items()):
+        ax.plot(sizes, values, marker="osv^"[index], label=name, **style.line_style(index))
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    style.legend(ax)
+    return ax
+
+
+def bound_surface(
+    certificate: Certificate, X: Any, y: Any, *, points: int = 13, ax: Axes | None = None
+) -> Axes:
+    """The Gibbs bound of a `paper` certificate as λ̃ and q̃ move from their tuned values.
+
+    X and y are the certified data. Each of the `points` × `points` values is a valid bound, with
+    the exact error. λ̃ is for weights rescaled so that the prior has lam = 1.
+    """
+    style.expect("certificate", certificate, Certificate)
+    surface = width_surface(certificate, X, y, check_count("points", points, 3))
+    ax = style.axes(ax, r"$\tilde\lambda$ at prior lam = 1 (narrower to the right)", r"$\tilde q$")
+    least = surface.bounds.min()
+    levels = MaxNLocator(10).tick_values(least, np.quantile(surface.bounds, 0.8) + 1e-6)
+    filled = ax.contourf(
+        surface.lams, surface.qs, surface.bounds, levels, cmap="cividis", extend="max"
+    )
+    ax.plot(*surface.tuned, "*", ms=14, color="white", mec="black", label="tuned through eq. (3)")
+    ax.figure.colorbar(filled, ax=ax, label="bound on the Gibbs risk")
+    style.legend(ax, above=True)
+    return ax

@@ -1,0 +1,116 @@
+"""Plots of priors, fits and their comparison."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.inputs import check_count, check_number
+from ggdbayes._distribution.formulas import log_normaliser
+from ggdbayes._solver.results import MapFit, MapPath
+from ggdbayes.plots import _style as style
+
+if TYPE_CHECKING:
+    from ggdbayes._comparison.api import Comparison
+    from ggdbayes._posterior.result import Posterior
+
+QS = (0.25, 0.5, 1.0, 2.0)
+# Weights from −3 to 3, crowded near the cusp.
+_W = 3 * np.linspace(-1, 1, 401) ** 3
+
+
+def _by_shape(ax: Axes, qs: Sequence[float], lam: float, *, density: bool) -> Axes:
+    lam = check_number("lam", lam, 0)
+    for index, value in enumerate(np.atleast_1d(qs)):
+        q = check_number("qs", value, 0)
+        curve = lam * np.abs(_W) ** q
+        if density:
+            curve = np.exp(np.log(lam) / q - log_normaliser(q) - curve)
+        ax.plot(_W, curve, label=f"q = {q:g}", **style.line_style(index))
+    style.legend(ax, title=f"lam = {lam:g}")
+    return ax
+
+
+def prior(qs: Sequence[float] = QS, *, lam: float = 2.0, ax: Axes | None = None) -> Axes:
+    """The prior's density for each q, on a logarithmic scale so that its tails show."""
+    ax = _by_shape(style.axes(ax, "weight w", "prior density"), qs, lam, density=True)
+    top = ax.get_ylim()[1]
+    ax.set(yscale="log", ylim=(top * 1e-3, top * 1.3))
+    return ax
+
+
+def penalty(qs: Sequence[float] = QS, *, lam: float = 2.0, ax: Axes | None = None) -> Axes:
+    """The penalty lam·|w|^q for each q."""
+    ax = _by_shape(style.axes(ax, "weight w", "penalty lam·|w|^q"), qs, lam, density=False)
+    ax.set_ylim(0, 3 * lam)
+    return ax
+
+
+def path(fits: MapPath, *, top: int = 6, ax: Axes | None = None) -> Axes:
+    """The weights along a result of `fit_path`, naming the `top` features that weigh most."""
+    style.expect("fits", fits, MapPath)
+    top = check_count("top", top, 0)
+    ax = style.axes(ax, "lam (weaker to the right)", f"MAP weight at q = {fits.q:g}")
+    sizes = np.abs(fits.coef)
+    totals = sizes.sum(axis=1, keepdims=True)
+    shares = (sizes / np.where(totals > 0, totals, 1)).sum(axis=0)
+    order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    ax.plot(fits.lams, fits.coef[:, order[top:]], color=style.GREY, alpha=0.4, linewidth=0.7)
+    lines = [
+        ax.plot(fits.lams, fits.coef[:, j], **style.line_style(index))[0]
+        for index, j in enumerate(order[:top])
+    ]
+    ax.set_xscale("log")
+    ax.xaxis.set_inverted(True)
+    if lines:
+        names = fits.feature_names
+        style.legend(ax, lines, [style.label(names[j]) for j in order[:top]], loc="best")
+    return ax
+
+
+def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | None = None) -> Axes:
+    """The MAP estimate against 50% and 90% posterior intervals.
+
+    It shows `top` features: those that the MAP keeps, then those of largest posterior mean.
+    """
+    from ggdbayes._posterior.result import Posterior
+
+    style.expect("fit", fit, MapFit)
+    style.expect("posterior", posterior, Posterior)
+    if len(fit.coef) != posterior.coef.shape[-1]:
+        raise InputError("fit and posterior have different features; fit both to the same X")
+    means = posterior.coef.mean(axis=(0, 1))
+    shown = np.lexsort((-np.abs(means), -np.abs(fit.coef)))[: check_count("top", top)]
+    rows = np.arange(len(shown))
+    ends = np.quantile(posterior.coef[..., shown], [0.05, 0.25, 0.75, 0.95], axis=(0, 1))
+    xlabel = "weight" if posterior.diagnostics.ok else f"weight ({style.FAILED})"
+    ax = style.axes(ax, xlabel, "feature", height=1.4 + 0.28 * len(shown))
+    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    ax.hlines(rows, ends[0], ends[3], color=style.BLUE, linewidth=1.2, label="posterior 90%")
+    ax.hlines(rows, ends[1], ends[2], color=style.BLUE, linewidth=5, label="posterior 50%")
+    ax.plot(fit.coef[shown], rows, "D", color=style.ORANGE, mec="black", label="MAP")
+    style.name_rows(ax, (posterior.feature_names[j] for j in shown))
+    style.legend(ax, above=True)
+    return ax
+
+
+def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
+    """Each model's elpd relative to the best, with one and two standard errors of the gap."""
+    from ggdbayes._comparison.api import Comparison
+
+    style.expect("result", result, Comparison)
+    table = result.table
+    rows, gaps, errors = np.arange(len(table)), -table["elpd_diff"].abs(), table["diff_se"]
+    xlabel = "elpd minus the best model's (higher is better)"
+    ax = style.axes(ax, xlabel, "model", height=1.5 + 0.4 * len(table))
+    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    for count, width in ((2, 1.2), (1, 5)):
+        ends = gaps - count * errors, gaps + count * errors
+        ax.hlines(rows, *ends, color=style.BLUE, linewidth=width, label=f"± {count} se")
+    ax.plot(gaps, rows, "o", color="white", mec="black", label="difference")
+    marks = np.where(table["reliable"], "", "(unreliable) ")
+    style.name_rows(ax, (f"{mark}{name}" for mark, name in zip(marks, table.index, strict=True)))
+    style.legend(ax, above=True)
+    return ax
