@@ -1,7 +1,7 @@
 """The solver beside skglm and liblinear, on 24 cells: 4 data sets, 2 lams and 3 qs.
 
 Needs skglm, and scikit-learn 1.8 or later.
-Every fit has no intercept and one thread. Times are the least of a few warm runs.
+Every fit has no intercept and one thread. Times are CPU time, the least of a few warm runs.
 For q < 1 the peer is skglm's reweighted route; --all-routes adds its direct solvers, which are
 slow to run and count only towards the best objective.
 """
@@ -30,9 +30,9 @@ FIRST_FIT = """
 import sys, time, pathlib, common, ggdbayes
 X, y = common.load(pathlib.Path(sys.argv[1]), "colon")
 X = common.standardised(X)
-start = time.perf_counter()
+start = time.process_time()
 ggdbayes.fit_map(X, y, q=0.5, lam=1, fit_intercept=False)
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
@@ -89,9 +89,9 @@ def ours(X: Any, y: np.ndarray, q: float, lam: float) -> np.ndarray:
 def warm_seconds(fit: Callable[[], Any]) -> float:
     times: list[float] = []
     while len(times) < RUNS and sum(times) < ENOUGH_SECONDS:
-        start = time.perf_counter()
+        start = time.process_time()
         fit()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of one fit on a sparse 100,000 × 1,000,000 problem, and on a tenth of it.
+"""CPU time and peak memory of a fit on a sparse 100,000 × 1,000,000 problem, and on a tenth.
 
 Each row has 100 non-zeros. Columns are drawn with Zipf-like frequencies, as words are, or
 uniformly. Each fit runs in a new process, whose peak memory includes making the data.
@@ -35,9 +35,9 @@ def simulate(rows: int, layout: str) -> tuple[sparse.csr_array, np.ndarray]:
 
 def measure(rows: int, layout: str, q: float, lam: float) -> tuple:
     X, y = simulate(rows, layout)
-    start = time.perf_counter()
+    start = time.process_time()
     fit = gb.fit_map(X, y, q=q, lam=lam)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     kept = np.count_nonzero(fit.coef)
     return layout, rows, X.nnz, q, lam, kept, fit.converged, f"{seconds:.1f}", megabytes

@@ -11,6 +11,8 @@ from ggdbayes._solver.systems import Factorised, Iterated, newton_system
 
 # At q = 1 a step admits this many new weights, or as many as are in use if that is more.
 LEAST_ENTRANTS = 10
+# Long data carry larger supports, and admit one weight for so many rows, up to this many.
+ROWS_PER_ENTRANT, LONG_ENTRANTS = 20, 100
 # Levenberg-Marquardt damping, as a share of the Hessian's diagonal. It falls tenfold after a
 # full step and rises after a short one; the floor keeps collinear columns factorisable.
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-12, 1e12
@@ -92,7 +94,9 @@ def _working_set(problem: Problem, w: Array, pull: Array) -> Array:
     wanted = np.abs(pull) > problem.prices
     wanted[used] = False
     entrants = wanted.nonzero()[0]
-    room = max(LEAST_ENTRANTS, len(used))
+    room = max(
+        LEAST_ENTRANTS, len(used), min(len(problem.counts) // ROWS_PER_ENTRANT, LONG_ENTRANTS)
+    )
     if len(entrants) > room:
         ratio = problem.prices[entrants] / np.abs(pull[entrants])
         entrants = entrants[ratio.argpartition(room)[:room]]

@@ -28,6 +28,7 @@ def scikit_learn_model(*, C, lasso=False, **options):
     defaults = LogisticRegression().get_params()
     options |= {"alpha": 1 / C} if "alpha" in defaults else {"C": C}
     if lasso:
+        options["solver"] = "newton-cd" if "alpha" in defaults else "liblinear"
         options |= {"penalty": "l1"} if defaults.get("penalty") == "l2" else {"l1_ratio": 1}
     return LogisticRegression(**options)
 
@@ -131,11 +132,9 @@ def test_units_and_offsets_of_features_do_not_matter(wdbc, q, container):
 
 
 @pytest.mark.parametrize("shape", [(80, 20, 0.5), (500, 1500, 0.02)])
-def test_the_lasso_matches_liblinear(shape):
+def test_the_lasso_matches_scikit_learn(shape):
     X, y = counts_problem(*shape)
-    peer = scikit_learn_model(
-        C=2, lasso=True, solver="liblinear", fit_intercept=False, tol=1e-8, random_state=0
-    )
+    peer = scikit_learn_model(C=2, lasso=True, fit_intercept=False, tol=1e-8, random_state=0)
     w = peer.fit(X, y).coef_[0]
     expected = np.logaddexp(0, -(2 * y - 1) * (X @ w)).sum() + 0.5 * np.abs(w).sum()
     fit = gb.fit_map(X, y, q=1, lam=0.5, fit_intercept=False)
