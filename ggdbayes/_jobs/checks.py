@@ -189,7 +189,9 @@ def check_approximations(
         subjects += [fitted] if fitted else []
         last_rows.append(record)
 
-    rows, worst, per_row = [], [], []
+    rows: list[Record] = []
+    worst: list[Record] = []
+    per_row = []
     for subject in subjects:
         found = compare(subject, signs, prior, sampling)
         rows += [found.error, found.kl]

@@ -42,8 +42,7 @@ class Divergence(Estimate):
     per_coordinate: Array
 
     def _headline(self) -> str:
-        subject = f"KL in nats over {self.per_coordinate.size} coordinates"
-        return self._sentence(subject, METHODS, "approximate")
+        return self._sentence("KL in nats, summed over the coordinates", METHODS, "approximate")
 
     def to_frame(self) -> "pd.DataFrame":
         """Each coordinate's share of the KL."""

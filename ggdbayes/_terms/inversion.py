@@ -91,17 +91,17 @@ def _tabulated_sums(z: Array, counts: Array, table: LogCharacteristic) -> Array:
     occupied = np.bincount(offsets) > 0
     columns = (np.cumsum(occupied) - 1)[offsets]
     cells = np.flatnonzero(occupied) + low
-    coefficients = table.at(cells[:, None] + NODES)
+    terms = np.ascontiguousarray(table.at(cells[:, None] + NODES).transpose(2, 0, 1))
 
     shape = (len(counts), len(cells))
-    moments = sparse.csr_array((np.ones(len(z)), columns, np.append(0, counts.cumsum())), shape)
+    entries = sparse.csr_array((np.ones(len(z)), columns, np.append(0, counts.cumsum())), shape)
     is_sparse = len(z) < SPARSE_SHARE * shape[0] * shape[1]
     fraction = position - nearest
-    total = np.zeros((len(counts), len(NODES)))
-    for term in np.ascontiguousarray(coefficients.transpose(2, 0, 1)):
-        total += (moments if is_sparse else moments.toarray()) @ term
-        moments.data *= fraction
-    return total
+    parts = []
+    for term in terms:
+        parts.append(entries @ term if is_sparse else entries.toarray())
+        entries.data *= fraction
+    return np.sum(parts, axis=0) if is_sparse else np.hstack(parts) @ np.concatenate(terms)
 
 
 def _columns_by_shape(X: Matrix, q: Array) -> Iterator[tuple[float, Array, Matrix]]:
@@ -141,8 +141,9 @@ def upper_tails(
                 table_error = max(table_error, table.error)
             advance(len(counts) * len(columns))
 
-    log_phi -= np.outer(variance / 2, np.exp(2 * STEP * NODES))
-    inverted = np.clip(-np.expm1(log_phi, out=log_phi) @ weights, 0, 0.5)
+    if variance.any():
+        log_phi -= np.outer(variance / 2, np.exp(2 * STEP * NODES))
+    inverted = np.clip(np.expm1(log_phi, out=log_phi) @ -weights, 0, 0.5)
     gaussian = special.ndtr(-1 / np.sqrt(np.maximum(variance, np.exp(-2 * FAR))))
     phi_error = table_error + FLOOR + NEGLIGIBLE * tabulated
     error = SAFETY * (rule_error + np.abs(weights).sum() * phi_error)

@@ -12,6 +12,7 @@ from ggdbayes._terms.inversion import log_entries, row_blocks
 
 EPSILON = float(np.finfo(np.float64).eps)
 MARGIN_TOLERANCE = 1e-9  # A margin that cancellation could move by a larger share is redone.
+UNDERFLOW = 1e-280  # Below this, the last digits of a product can leave the range of float64.
 
 
 def _halves(values: Array) -> Array:
@@ -41,9 +42,12 @@ def signed_margins(X: Matrix, signs: Array, loc: Array) -> tuple[Array, Array]:
         products = _halves(values[used])[:, None] * loc_halves[:, used]
         scores[row] = math.fsum(products.ravel().tolist())
         rounding[row] = EPSILON * abs(scores[row])
-    return signs * scores, np.divide(
-        rounding, np.abs(scores), out=np.zeros_like(scores), where=scores != 0
-    )
+    relative = np.divide(rounding, np.abs(scores), out=np.zeros_like(scores), where=scores != 0)
+    # A margin this small may have lost terms to underflow. If so, nothing is known of it.
+    faint = np.flatnonzero(np.abs(scores) < UNDERFLOW)
+    log_terms, counts = log_entries(X[faint], np.log(np.abs(loc)), np.zeros(len(faint)))
+    relative[np.repeat(faint, counts)[log_terms < math.log(UNDERFLOW)]] = 1
+    return signs * scores, relative
 
 
 def log_row_norms(X: Matrix, log_weights: Array, power: float = 2) -> Array:

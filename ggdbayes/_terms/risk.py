@@ -41,7 +41,7 @@ class GibbsError(Estimate):
     per_row: Array
 
     def _headline(self) -> str:
-        return self._sentence(f"Gibbs error on {len(self.per_row)} rows", METHODS, "rigorous")
+        return self._sentence("Gibbs error, averaged over the rows", METHODS, "rigorous")
 
     def to_frame(self) -> "pd.DataFrame":
         """Each row's probability of being misclassified."""

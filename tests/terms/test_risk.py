@@ -163,6 +163,11 @@ def test_under_a_narrow_q_the_true_sign_of_the_margin_decides(method):
     assert_allclose(result.per_row, [1, 1, 0.5, 0], atol=0.02 if method == "sampled" else 1e-9)
 
 
+def test_a_margin_lost_to_underflow_is_covered_by_the_stated_error():
+    result = gb.gibbs_error([[1e-200]], [-1], gb.GGD(1e-200, q=1, log_scale=-600))
+    assert result.value + result.numerical_error >= 1
+
+
 def test_eq_3_is_exact_for_gaussian_weights():
     X, y, Q = mixed_case(1)
     Q = gb.GGD(Q.loc, q=2, scale=np.abs(Q.loc))
