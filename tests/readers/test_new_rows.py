@@ -74,10 +74,10 @@ def test_label_that_could_be_at_either_end_is_refused(new):
         new("1,7,8,0\n0,5,6,1\n")
 
 
-@pytest.mark.parametrize("content", ["9001,1,0.5,7\n", "9001,0.5,7\n", "0.5,7\n", "a,b\n0.5,7\n"])
+@pytest.mark.parametrize("content", ["901,1,0.5,70\n", "901,0.5,70\n", "0.5,70\n", "a,b\n0.5,70\n"])
 def test_model_from_a_file_without_a_header_finds_its_positions(new, content):
     X = new(content, columns=["column3", "column4"], categorical=[], named=False).X
-    assert X.to_dict("list") == {"column3": [0.5], "column4": [7]}
+    assert X.to_dict("list") == {"column3": [0.5], "column4": [70]}
 
 
 def test_rows_of_words_without_a_header_are_all_kept(new):
