@@ -1,6 +1,6 @@
 """Which columns of a new file are a fitted model's inputs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -22,9 +22,9 @@ CLASS_CODES = range(-1, 10)  # Numbers that people give to classes.
 def _by_name(table: Table, columns: Sequence[str]) -> list[int]:
     lookup = Lookup(table.names)
     found = {name: lookup.by_name(name) for name in columns}
-    # Two inputs that differ only in case cannot both be served by one column.
-    exact = {j for name, j in found.items() if name in lookup.exact}
-    absent = [n for n, j in found.items() if j is None or (j in exact and n not in lookup.exact)]
+    # Two inputs with nearly the same name cannot both be served by one column.
+    uses = Counter(found.values())
+    absent = [n for n, j in found.items() if j is None or (uses[j] > 1 and n not in lookup.exact)]
     if absent:
         raise InputError(
             f"it lacks {counted(len(absent), 'column')} that the model needs: {quote(*absent)}; "

@@ -75,6 +75,11 @@ def unique_names(names: Sequence[str], notes: list[str]) -> list[str]:
     return result
 
 
+def _loosely(name: str) -> str:
+    """A name as it is compared. Programs that dislike spaces write "_" or "." for them."""
+    return key(name).replace("_", " ").replace(".", " ")
+
+
 class Lookup:
     """Finds columns, or sheets, by name or position."""
 
@@ -83,13 +88,13 @@ class Lookup:
         self.exact = {name: j for j, name in enumerate(names)}
         self.loose: dict[str, list[int]] = {}
         for j, name in enumerate(names):
-            self.loose.setdefault(key(name), []).append(j)
+            self.loose.setdefault(_loosely(name), []).append(j)
 
     def by_name(self, name: str) -> int | None:
         """The index of a name. Case and spaces count only if they tell two names apart."""
         if name in self.exact:
             return self.exact[name]
-        found = self.loose.get(key(name), [])
+        found = self.loose.get(_loosely(name), [])
         if len(found) > 1:
             rivals = quote(*(self.names[j] for j in found))
             raise InputError(f"{quote(name)} could be any of {rivals}; spell it as one of them")
@@ -102,7 +107,7 @@ class Lookup:
             if index is not None:
                 return index
             if not _POSITION.fullmatch(choice.strip()):
-                close = difflib.get_close_matches(key(choice), self.loose, 3, cutoff=0.75)
+                close = difflib.get_close_matches(_loosely(choice), self.loose, 3, cutoff=0.75)
                 hint = [self.names[self.loose[name][0]] for name in close]
                 raise InputError(
                     f"{flag} {quote(choice)} names no {self.noun}; "

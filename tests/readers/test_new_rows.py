@@ -102,3 +102,9 @@ def test_label_is_not_shifted_into_the_place_of_a_dropped_identifier(new):
     assert new("901,0.5,7.5\n902,1.5,8\n", **model).X["column2"].tolist() == [0.5, 1.5]
     with pytest.raises(InputError, match="keep only the model's columns"):
         new("0.5,7.5,0\n1.5,8,1\n", **model)
+
+
+def test_names_match_loosely_but_one_column_serves_one_input(new):
+    assert new("Mean.Radius\n5\n", columns=["mean radius"]).X["mean radius"].tolist() == [5]
+    with pytest.raises(InputError, match="lacks 1 column that the model needs: 'G'"):
+        new("g,h\n1,2\n", columns=["g", "G"])
