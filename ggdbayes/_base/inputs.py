@@ -91,6 +91,8 @@ def _as_dense(X: Any) -> Array:
 
 def _label_vector(y: Any, rows: int) -> Array:
     labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.asarray(y, dtype=object)  # NumPy would turn a NaN among words into "nan".
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -98,8 +100,9 @@ def _label_vector(y: Any, rows: int) -> Array:
     if len(labels) != rows:
         raise InputError(f"X has {rows} rows but y has {len(labels)} labels; give one for each row")
     if labels.dtype.kind == "O":
-        usable = (str, numbers.Real, np.bool_)
-        missing = np.array([not isinstance(v, usable) or v != v for v in labels])
+        import pandas as pd
+
+        missing = pd.isna(labels)
     else:
         missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(rows, bool)
     if missing.any():

@@ -14,15 +14,23 @@ from ggdbayes._base.tables import Table, TextColumn, check_table, select_columns
 MOST_LEVELS = 10_000  # A column with more is an identifier or free text, not a category.
 MOST_ENCODED_CELLS = 500_000_000  # 4 GB of float64.
 
-# A column with this many rare levels, or this many levels in all, would show new ones in a new
-# sample, so its list of levels cannot be taken as known in advance.
-RARE_COUNT, OPEN_RARE_LEVELS, OPEN_LEVELS = 2, 5, 100
+# A column with this many rare levels, or this many in all, would show new ones in a new sample,
+# so its list of levels cannot be taken as known in advance. Rare levels also add up over columns.
+RARE_COUNT, OPEN_RARE_LEVELS, OPEN_LEVELS, TABLE_RARE_LEVELS = 2, 5, 100, 10
 
 
-def is_open_ended(column: TextColumn) -> bool:
-    """Whether a text column looks like names or places rather than a fixed list of levels."""
-    counts = np.bincount(column.codes[column.codes >= 0])
-    return len(counts) > OPEN_LEVELS or int((counts <= RARE_COUNT).sum()) >= OPEN_RARE_LEVELS
+def open_ended_columns(table: Table) -> list[str]:
+    """The text columns that look like names or places rather than a fixed list of levels."""
+    rare = {
+        name: int((np.bincount(column.codes[column.codes >= 0]) <= RARE_COUNT).sum())
+        for name, column in table.texts.items()
+    }
+    enough = 1 if sum(rare.values()) >= TABLE_RARE_LEVELS else OPEN_RARE_LEVELS
+    return [
+        name
+        for name, column in table.texts.items()
+        if rare[name] >= enough or len(column.levels) > OPEN_LEVELS
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +58,11 @@ class Preprocessor:
         """
         table = check_table(X)
         rows = np.arange(len(table)) if rows is None else rows
-        levels = {name: _levels(name, column, rows) for name, column in table.texts.items()}
+        open_ended = set(open_ended_columns(table))
+        levels = {
+            name: _levels(name, column, rows if name in open_ended else None)
+            for name, column in table.texts.items()
+        }
         width = table.numbers.shape[1]
         centre, scale, fill = np.zeros(width), np.ones(width), None
         if not table.is_sparse and len(rows):
@@ -95,7 +107,7 @@ class Preprocessor:
         if isinstance(X, Table):
             return X
         if is_frame(X):
-            if self.named:
+            if self.named or set(map(str, X.columns)) == set(self.columns):
                 X = select_columns(X, self.columns)
             elif X.shape[1] == len(self.columns):
                 X = X.set_axis(list(self.columns), axis=1)
@@ -167,13 +179,13 @@ class Preprocessor:
         return encoded
 
 
-def _levels(name: str, column: TextColumn, rows: Array) -> tuple[str, ...]:
+def _levels(name: str, column: TextColumn, rows: Array | None) -> tuple[str, ...]:
     if len(column.levels) > MOST_LEVELS:
         raise InputError(
             f"column {name!r} has {len(column.levels):,} levels, over the limit of "
             f"{MOST_LEVELS:,}; drop it, or group its levels first"
         )
-    if not is_open_ended(column):
+    if rows is None:
         return column.levels
     return tuple(column.levels[code] for code in np.unique(column.codes[rows]) if code >= 0)
 

@@ -25,6 +25,7 @@ def round_up(bound: float, digits: int = 3) -> float:
     """A bound cut to significant digits for display, never downwards."""
     if not 0 < bound < 1:
         return bound
+    bound = max(bound, 1e-300)
     unit = 10 ** (digits - 1 - math.floor(math.log10(bound)))
     return float(math.ceil(bound * unit) / unit)
 
@@ -55,7 +56,7 @@ def _table_options(frame: "pd.DataFrame") -> dict[str, Any]:
 
     return {
         "index": not isinstance(frame.index, pd.RangeIndex),
-        "max_rows": MOST_ROWS,
+        "max_rows": frame.attrs.get("most_rows", MOST_ROWS),
         "float_format": "{:.4g}".format,
         "na_rep": "",
     }
@@ -95,8 +96,11 @@ class Result:
         """The result as a tidy data frame."""
         raise NotImplementedError
 
+    def _shown(self) -> "pd.DataFrame":
+        return self.to_frame()
+
     def __repr__(self) -> str:
-        return plain(f"{wrap(self._headline())}\n{table_text(self.to_frame())}".rstrip())
+        return plain(f"{wrap(self._headline())}\n{table_text(self._shown())}".rstrip())
 
     def _repr_html_(self) -> str:
-        return f"<div>{text_html(self._headline())}{table_html(self.to_frame())}</div>"
+        return f"<div>{text_html(self._headline())}{table_html(self._shown())}</div>"

@@ -15,10 +15,9 @@ from ggdbayes._base.inputs import (
     check_labels,
     check_number,
     check_seed,
-    is_frame,
     preview,
 )
-from ggdbayes._base.preprocessing import is_open_ended
+from ggdbayes._base.preprocessing import open_ended_columns
 from ggdbayes._base.progress import track
 from ggdbayes._base.tables import Table, check_table
 from ggdbayes._certificates import holdout
@@ -88,6 +87,7 @@ def certify(
 
     Args:
         X: An array, a sparse matrix or a data frame. A frame may hold text and missing values.
+            Give every feature: choosing columns by their link to these labels voids the bound.
         y: Any two labels. The greater in sort order is the positive class.
         method: "occam" certifies a small integer scorecard. "tight" and "paper" are PAC-Bayes
             bounds on randomised weights, the second by the paper's recipe. "holdout" trains on
@@ -118,11 +118,9 @@ def certify(
     if model is not None and method not in GIBBS_METHODS:
         raise InputError(f'method {method!r} builds its own model; certify yours with "tight"')
 
+    standardize = bool(standardize) and not table.is_sparse
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
-    standardize = bool(standardize)
-    fit_intercept = bool(fit_intercept) or (
-        model is not None and standardize and not table.is_sparse
-    )
+    fit_intercept = bool(fit_intercept) or (model is not None and standardize)
     problem = prepare(
         table, signs, method=method, standardize=standardize, fit_intercept=fit_intercept, seed=seed
     )
@@ -158,7 +156,7 @@ def certify(
         standardize=standardize,
         fit_intercept=fit_intercept,
         data_hash=data_hash(table, signs),
-        notes=_notes(table, problem, method, guessed_schema=is_frame(X)),
+        notes=_notes(table, problem, method),
         _model=chosen,
         _preprocessor=problem.preprocessor,
     )
@@ -244,7 +242,7 @@ def _train(problem: Problem, s: _Settings) -> Array:
         )
 
 
-def _notes(table: Table, problem: Problem, method: str, *, guessed_schema: bool) -> tuple[str, ...]:
+def _notes(table: Table, problem: Problem, method: str) -> tuple[str, ...]:
     notes, aside = [], len(problem.set_aside)
     if method == "holdout":
         notes.append(f"The model saw only {aside} rows. Refitting it on more voids the bound.")
@@ -253,16 +251,13 @@ def _notes(table: Table, problem: Problem, method: str, *, guessed_schema: bool)
     if table.has_missing_numbers:
         count = np.isnan(table.numbers).sum()
         notes.append(f"{count} missing numbers are filled in with means of the rows set aside.")
-    if guessed_schema:
-        notes.append(
-            "The schema (columns, types, levels, missingness) is assumed fixed in advance."
-        )
-    if open_ended := [name for name, column in table.texts.items() if is_open_ended(column)]:
+    notes.append("It assumes that the schema (columns, types, levels, gaps) was fixed in advance.")
+    if open_ended := open_ended_columns(table):
         notes.append(
             f"The levels of {preview(open_ended)} are open-ended, so only those in the "
             f"{aside} rows set aside are used."
         )
-    if repeats := duplicate_rows(problem.matrix):
+    if repeats := duplicate_rows(table):
         notes.append(
             f"{repeats} of the {len(table)} rows duplicate another's features. If they are "
             "copies, or the same subject, the rows are not independent and the bound may fail."

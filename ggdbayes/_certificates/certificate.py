@@ -24,6 +24,7 @@ _NOUNS = {
     "holdout": "linear classifier",
 }
 
+SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
 EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
 
 
@@ -110,7 +111,7 @@ class Certificate(Result):
 
     @property
     def _confidence(self) -> str:
-        return f"{100 * (1 - self.delta):.14g}%"
+        return f"{100 * (1 - max(self.delta, 1e-12)):.14g}%"
 
     @property
     def statement(self) -> str:
@@ -158,6 +159,7 @@ class Certificate(Result):
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole certificate."""
         used = np.flatnonzero(self.weights[: len(self.feature_names)])
+        centre, scale = self._preprocessor.offsets_and_scales()
         return {
             "method": self.method,
             "statement": self.statement,
@@ -175,6 +177,8 @@ class Certificate(Result):
             "classes": self.classes.tolist(),
             "features": list(self.features),
             "weights": self.weights[used].tolist(),
+            "centres": centre[used].tolist(),
+            "scales": scale[used].tolist(),
             "intercept": float(self.weights[-1]) if self.fit_intercept else None,
             "units": self._preprocessor.units,
             "notes": list(self.notes),
@@ -192,6 +196,18 @@ class Certificate(Result):
             rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
         frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
         return frame.astype({"weight": int}) if self.method == "occam" else frame
+
+    def _shown(self) -> "pd.DataFrame":
+        """A scorecard is applied by hand, so it keeps every row, and the digits that matter."""
+        frame = self.to_frame()
+        extra = np.log10(np.maximum(np.abs(frame["centre"]) / frame["scale"], 1)).astype(int)
+        centres = [f"{c:.{SHOWN_DIGITS + e}g}" for c, e in zip(frame["centre"], extra, strict=True)]
+        frame = frame.assign(
+            centre=centres, scale=frame["scale"].map(f"{{:.{SHOWN_DIGITS}g}}".format)
+        )
+        if self.method == "occam":
+            frame.attrs["most_rows"] = None
+        return frame
 
     def _headline(self) -> str:
         kind = "Training" if self.method != "holdout" else "Held-out"
@@ -211,6 +227,6 @@ class Certificate(Result):
         lines += [f"Note: {note}" for note in self.notes]
         lines.append(
             f"Predict {self.classes.tolist()[1]!r} when the sum of weight × (value − centre) / "
-            "scale is above 0:"
+            "scale is above 0 (rounded here; the bound is for predict):"
         )
         return "\n".join(lines)

@@ -11,11 +11,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, Matrix
 from ggdbayes._base.matrices import with_ones
-from ggdbayes._base.preprocessing import Preprocessor, is_open_ended
+from ggdbayes._base.preprocessing import Preprocessor, open_ended_columns
 from ggdbayes._base.tables import Table, text_key
 
+EXTREME = 1e60  # Times the range of a prior with q = 0.05, its square must stay finite.
 HASH_CHUNK_CELLS = 4_000_000  # Bounds the memory that hashing a dense matrix takes.
 
 
@@ -48,31 +50,32 @@ def shuffled_rows(n: int, seed: int) -> Array:
     return np.argsort(np.frombuffer(stream, dtype="<u8"), kind="stable")
 
 
-def reserved_count(n: int) -> int:
-    """Rows that teach the preprocessing: enough for a rough scale, few enough to cost little."""
-    return min(max(5, math.isqrt(n // 3), n // 200), max(1, n // 4))
-
-
-def training_count(n: int) -> int:
-    """Rows that a hold-out certificate trains on."""
-    return n // 2
+def set_aside_count(table: Table, *, method: str, standardize: bool) -> int:
+    """How many rows stay out of the bound, to teach the preprocessing or a hold-out model."""
+    n = len(table)
+    if method == "holdout":
+        return n // 2
+    if open_ended_columns(table):
+        wanted = n // 10  # A level that these rows lack is lost to the model.
+    elif table.has_missing_numbers or (standardize and table.numbers.shape[1] > 0):
+        wanted = max(math.isqrt(n // 3), n // 200)  # A rough scale is enough.
+    else:
+        return 0
+    return min(max(wanted, 5), max(1, n // 4))
 
 
 def prepare(
     table: Table, signs: Array, *, method: str, standardize: bool, fit_intercept: bool, seed: int
 ) -> Problem:
     """Split the rows, learn the preprocessing on those set aside, and apply it to all."""
-    n = len(table)
-    learns = (
-        (standardize and not table.is_sparse and table.numbers.shape[1] > 0)
-        or table.has_missing_numbers
-        or any(is_open_ended(column) for column in table.texts.values())
-    )
-    count = training_count(n) if method == "holdout" else reserved_count(n) if learns else 0
-    order = shuffled_rows(n, seed)
+    count = set_aside_count(table, method=method, standardize=standardize)
+    order = shuffled_rows(len(table), seed)
     set_aside, rows = np.sort(order[:count]), np.sort(order[count:])
     preprocessor = Preprocessor.learn(table, standardize=standardize, rows=set_aside)
     matrix = preprocessor.transform(table)
+    size = float(max(matrix.max(), -matrix.min()))
+    if size and not 1 / EXTREME < size < EXTREME:
+        raise InputError(f"the largest value in X is {size:.0e} in size; rescale X to be nearer 1")
     matrix = with_ones(matrix) if fit_intercept else matrix
     return Problem(matrix, signs, rows, set_aside, preprocessor, fit_intercept)
 
@@ -96,14 +99,16 @@ def data_hash(table: Table, signs: Array) -> str:
     return hashlib.sha256(b"".join(h.digest() for h in (counts, places, values, rest))).hexdigest()
 
 
-def duplicate_rows(X: Matrix) -> int:
+def duplicate_rows(table: Table) -> int:
     """How many rows repeat the features of an earlier one."""
-    if sparse.issparse(X):
+    X = table.numbers
+    if table.is_sparse:
         spans = zip(X.indptr[:-1], X.indptr[1:], strict=True)
         rows = (X.indices[a:b].tobytes() + X.data[a:b].tobytes() for a, b in spans)
     else:
         rows = (row.tobytes() for row in X)
-    return int(X.shape[0]) - len({hash(row) for row in rows})
+    codes = (column.codes.tolist() for column in table.texts.values())
+    return len(table) - len({hash(row) for row in zip(rows, *codes, strict=True)})
 
 
 def majority_error(signs: Array) -> float:

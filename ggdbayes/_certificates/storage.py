@@ -33,6 +33,8 @@ _PARAMETERS = ("loc", "q", "log_scale")
 
 def save(certificate: Certificate, path: str | os.PathLike[str]) -> None:
     """Write the certificate, leaving any earlier file whole if that fails."""
+    if not all(isinstance(label, str | int | float) for label in certificate.classes.tolist()):
+        raise InputError("only labels that are text or numbers can be saved; recode y and certify")
     lines = [
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
         for key, value in _encode(certificate).items()

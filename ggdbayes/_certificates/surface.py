@@ -38,7 +38,7 @@ def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surf
     # The KL grows as m·step², and matters once it nears n.
     reach = min(WIDEST_REACH, math.sqrt(len(certificate.rows) / len(model.weights)) / 3)
     steps = np.linspace(-reach, reach, points)
-    shapes = np.geomspace(*np.clip(q * np.exp(steps[[0, -1]]), *SHAPE_RANGE), points)
+    shapes = np.clip(q * np.exp(steps), *SHAPE_RANGE)
     qs = np.repeat(shapes[:, None], points, axis=1)
     log_scales = log_scale + (log_abs_moment(q, p) - log_abs_moment(qs, p)) / p - steps / qs
 

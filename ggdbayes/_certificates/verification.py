@@ -3,13 +3,14 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, check_labels
+from ggdbayes._base.inputs import Array, check_labels, is_frame
+from ggdbayes._base.matrices import dense
 from ggdbayes._base.preprocessing import Preprocessor
 from ggdbayes._base.results import Result
 from ggdbayes._base.tables import text_key
@@ -42,10 +43,14 @@ class Verification(Result):
     Attributes:
         checks: Whether each claim held. Checking stops at the first that did not.
         bound: The recomputed bound; None if an earlier check failed.
+        terms: The method, confidence, seed and grid for which the bound is claimed.
+        limits: What no check can prove, a sentence each.
     """
 
     checks: dict[str, bool]
     bound: float | None
+    terms: str
+    limits: tuple[str, ...]
 
     @property
     def ok(self) -> bool:
@@ -63,7 +68,8 @@ class Verification(Result):
 
     def _headline(self) -> str:
         if self.ok and self.bound is not None:
-            return f"Verified: the risk is at most {percent_up(self.bound)}.\n{CANNOT_PROVE}"
+            verdict = f"Verified: the risk is at most {percent_up(self.bound)} ({self.terms})."
+            return "\n".join([verdict, *self.limits])
         found = "" if self.bound is None else f" The parts give {percent_up(self.bound)}."
         return f"NOT verified: it is not true that {list(self.checks)[-1]}.{found}"
 
@@ -81,7 +87,25 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
         checks[claim] = bool(held)
         if not held:
             break
-    return Verification(checks, recomputed[0] if recomputed else None)
+    terms = f"{c.method}, {c._confidence} confidence, seed {c.seed}"
+    if c.prior_q:
+        terms += f", prior q among {', '.join(f'{q:g}' for q in c.prior_q)}"
+    return Verification(checks, recomputed[0] if recomputed else None, terms, _limits(c, X))
+
+
+def _limits(c: Certificate, X: Any) -> tuple[str, ...]:
+    limits = [CANNOT_PROVE]
+    if c.method == "holdout":
+        limits.append(
+            "Nor can it prove that the model never saw the held-out rows, and the bound rests on "
+            "that. To be sure, certify again with the same settings and compare the weights."
+        )
+    if is_frame(X) and (extra := X.shape[1] - len(c._preprocessor.columns)) > 0:
+        limits.append(
+            f"Warning: the data have {extra:,} columns that the certificate does not know. If "
+            "these labels helped to choose the others, the bound is void."
+        )
+    return tuple(limits)
 
 
 def _rederived(c: Certificate, X: Any, y: Any) -> Problem | None:
@@ -95,6 +119,8 @@ def _rederived(c: Certificate, X: Any, y: Any) -> Problem | None:
     signs = signs if ours == theirs else -signs
     if ours not in (theirs, theirs[::-1]) or data_hash(table, signs) != c.data_hash:
         return None
+    if c.standardize:  # Sparse storage would be left unscaled.
+        table = replace(table, numbers=dense(table.numbers))
     settings = {"standardize": c.standardize, "fit_intercept": c.fit_intercept}
     return prepare(table, signs, method=c.method, seed=c.seed, **settings)
 
@@ -155,16 +181,18 @@ def _same_preprocessing(derived: Preprocessor, stored: Preprocessor) -> bool:
     def keys(steps: Preprocessor) -> dict[str, list[str]]:
         return {name: [text_key(v) for v in levels] for name, levels in steps.levels.items()}
 
-    def near(a: Array | None, b: Array | None, unit: Array) -> bool:
+    unit = np.where(derived.scale == 1, 0.0, derived.scale)  # A scale of 1 is a stand-in.
+
+    def near(a: Array | None, b: Array | None) -> bool:
         if a is None or b is None:
             return a is b
         return bool((np.abs(a - b) <= 1e-12 * (np.abs(a) + unit)).all())
 
     return (
         keys(derived) == keys(stored)
-        and near(derived.centre, stored.centre, derived.scale)
-        and near(derived.scale, stored.scale, derived.scale)
-        and near(derived.fill, stored.fill, derived.scale)
+        and near(derived.centre, stored.centre)
+        and near(derived.scale, stored.scale)
+        and near(derived.fill, stored.fill)
     )
 
 

@@ -14,7 +14,6 @@ from ggdbayes._base.inputs import Array, check_count, check_delta, check_number,
 from ggdbayes._base.results import plain, wrap
 from ggdbayes._certificates.accounting import METHODS
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
-from ggdbayes._certificates.verification import CANNOT_PROVE
 from ggdbayes._cli import comparing
 from ggdbayes._cli.output import Folder, csv_text, json_text, write_csv
 from ggdbayes._readers import options
@@ -77,6 +76,8 @@ def _from_file(certificate: Certificate, data: Dataset, args: Namespace) -> Cert
     """The certificate, with what `verify` and `predict` need to read such a file again."""
     # A certificate never names another file to open, so --labels must be given again.
     given = {k: v for k, v in options.from_arguments(args).items() if k != "labels"}
+    if data.first_index is not None:  # Guessed afresh on new rows, it could shift every column.
+        given["first_index"] = data.first_index
     reading = {"named": data.named, "options": given}
     return replace(certificate, classes=_own_words(data), _reading=reading)
 
@@ -94,8 +95,12 @@ def analyze(args: Namespace) -> bool:
     from ggdbayes._jobs.analysis import check_analysis_q
 
     check_analysis_q(args.q)
+    check_count("chains", args.chains)
+    check_count("draws", args.draws)
     data, folder = _begin(args, ANALYSIS_FILES)
-    settings = {name: getattr(args, name) for name in ("q", "lam", "chains", "draws", "evidence")}
+    settings = {
+        name: getattr(args, name) for name in ("q", "lam", "chains", "draws", "kernel", "evidence")
+    }
     result = gb.analyze(data.X, data.y, **settings, **_shared(args))
     certificates = {name: _from_file(c, data, args) for name, c in result.certificates.items()}
     result = replace(result, classes=_own_words(data), certificates=certificates)
@@ -191,6 +196,6 @@ def verify(args: Namespace) -> bool:
     data = _read(args.data, stored | options.from_arguments(args))
     result = gb.verify(certificate, data.X, _own_words(data)[np.searchsorted(data.classes, data.y)])
     _note(data.summary())
-    content = {"ok": result.ok, "bound": result.bound, "checks": result.checks}
-    print(json_text(content | {"limits": CANNOT_PROVE}) if args.json else f"{result}\n", end="")
+    content = {name: getattr(result, name) for name in ("ok", "bound", "terms", "limits", "checks")}
+    print(json_text(content) if args.json else f"{result}\n", end="")
     return result.ok

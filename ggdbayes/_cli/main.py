@@ -21,13 +21,6 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError("give numbers separated by commas") from None
-
-
 def _add_job(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
     """A command that fits to labelled data."""
     parser: argparse.ArgumentParser = commands.add_parser(
@@ -70,6 +63,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--delta", **delta)  # type: ignore[arg-type]
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
     add("--draws", type=int, default=1000, metavar="N", help="draws a chain (default 1000)")
+    kernels = ("auto", "nuts", "gibbs")
+    add("--kernel", choices=kernels, default="auto", help="the sampler (default: the faster)")
     add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
 
     add = _add_job(commands, "certify", "fit a classifier and bound its risk").add_argument
@@ -78,7 +73,12 @@ def build_parser() -> argparse.ArgumentParser:
     add("--delta", **delta)  # type: ignore[arg-type]
     add("--q", type=float, help="the exponent of the fits that the search starts from")
     add("--lam", type=float, help="start from this one fit, not a path")
-    add("--prior-q", type=_numbers, metavar="Q,Q,...", help="the prior's grid, for tight and paper")
+    add(
+        "--prior-q",
+        type=comparing.numbers,
+        metavar="Q,Q,...",
+        help="the prior's grid, for tight and paper",
+    )
     add("--max-features", type=int, metavar="N", help="the most features that the model may use")
     add("--no-holdout", dest="holdout", action="store_false", help="skip the hold-out comparison")
 

@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ggdbayes._base.inputs import (
+    check_choice,
     check_count,
     check_delta,
     check_labels,
     check_number,
     check_seed,
 )
-from ggdbayes._base.preprocessing import Preprocessor, is_open_ended
+from ggdbayes._base.preprocessing import Preprocessor, open_ended_columns
 from ggdbayes._base.tables import Table, check_table
 from ggdbayes._certificates.api import certify
 from ggdbayes._jobs.analysis_result import Analysis
 from ggdbayes._jobs.checks import check_approximations
 from ggdbayes._jobs.estimators import LqLogisticRegressionCV
+from ggdbayes._posterior.problem import KERNELS
 from ggdbayes._posterior.sampling import sample_posterior
 from ggdbayes._solver.api import fit_map
 from ggdbayes._solver.results import MapFit
@@ -46,6 +48,7 @@ def analyze(
     fit_intercept: bool = True,
     chains: int = 4,
     draws: int = 1000,
+    kernel: str = "auto",
     evidence: bool = False,
     seed: int = 0,
     progress: bool = True,
@@ -61,7 +64,7 @@ def analyze(
         standardize: Whether to centre and scale dense columns, other than 0/1 ones. The fit and
             the posterior use all rows for this; each certificate uses a few that it sets aside.
         fit_intercept: Whether the models have an intercept.
-        chains, draws: As in `sample_posterior`.
+        chains, draws, kernel: As in `sample_posterior`.
         evidence: Whether to add `log_evidence`, and with it the posterior's KL from the prior.
         seed: Fixes every random choice.
         progress: Whether to show progress on standard error when the work is long.
@@ -72,6 +75,10 @@ def analyze(
     q, delta, seed = check_analysis_q(q), check_delta(delta), check_seed(seed)
     lam = None if lam is None else check_number("lam", lam, 0)
     chains, draws = check_count("chains", chains), check_count("draws", draws)
+    if evidence:
+        check_count("chains, with evidence,", chains, 2)
+        check_count("draws, with evidence,", draws, 50)
+    check_choice("kernel", kernel, KERNELS)
     shared: dict[str, Any] = {"fit_intercept": fit_intercept, "seed": seed, "progress": progress}
 
     preprocessor = Preprocessor.learn(table, standardize=standardize)
@@ -83,7 +90,13 @@ def analyze(
     fit = replace(fit, _names=names)
     shared_prior = {"q": q, "lam": lam, **shared}
     posterior = sample_posterior(
-        matrix, labels, chains=chains, draws=draws, feature_names=names, **shared_prior
+        matrix,
+        labels,
+        chains=chains,
+        draws=draws,
+        kernel=kernel,
+        feature_names=names,
+        **shared_prior,
     )
     checks = check_approximations(
         matrix, signs, posterior=posterior, fit=fit, standardize=False, delta=delta, **shared_prior
@@ -124,7 +137,7 @@ def analyze(
 
 def _encodes_alike(table: Table) -> bool:
     """Whether a certificate's columns differ from the fit's by scaling alone."""
-    return not (table.has_missing_numbers or any(map(is_open_ended, table.texts.values())))
+    return not (table.has_missing_numbers or open_ended_columns(table))
 
 
 def _unscaled(fit: MapFit, preprocessor: Preprocessor) -> tuple[Any, float]:

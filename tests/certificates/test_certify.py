@@ -139,3 +139,29 @@ def test_the_summary_states_the_guarantee_and_keeps_names_as_text(data):
 def test_bad_arguments_are_named(data, options, message):
     with pytest.raises(gb.InputError, match=message):
         gb.certify(*data, **options)
+
+
+def test_the_printed_scorecard_is_the_certified_classifier(data):
+    X = 51.495 + data[0] / 1000
+    c, scores = gb.certify(X, data[1]), 0.0
+    for line in str(c).split("scale\n")[-1].splitlines():
+        name, *numbers = line.split()
+        weight, centre, scale = map(float, numbers)
+        scores += (
+            weight * ((1.0 if name == "(intercept)" else X[:, int(name[1:])]) - centre) / scale
+        )
+    np.testing.assert_allclose(scores, c.decision_function(X), atol=1e-3)
+
+
+def test_numbered_columns_are_matched_by_their_labels(data):
+    X = pd.DataFrame(data[0])
+    c = gb.certify(X, data[1])
+    assert np.array_equal(c.predict(X.iloc[:, ::-1]), c.predict(X))
+
+
+@pytest.mark.parametrize("size", [1e160, 1e-170])
+def test_features_of_extreme_size_need_scaling(data, size):
+    X, y = data[0] * size, data[1]
+    with pytest.raises(gb.InputError, match="rescale"):
+        gb.certify(X, y, standardize=False)
+    assert gb.certify(X, y).bound == gb.certify(*data).bound

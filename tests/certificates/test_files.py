@@ -62,8 +62,8 @@ def test_verify_fails_on_other_data_but_not_on_other_storage(certificate, data):
     nudged[-1, -1] += 1e-9
     for other in [(nudged, y), (X, np.roll(y, 1)), (X[1:], y[1:]), (X, y == "yes")]:
         assert not gb.verify(certificate, *other)
-    plain = gb.certify(X, y, standardize=False)
-    assert gb.verify(plain, sparse.csc_array(X), y)
+    assert gb.verify(gb.certify(sparse.csr_array(X), y), X, y)
+    assert gb.verify(certificate, sparse.csc_array(X), y)
 
 
 @pytest.mark.parametrize(
@@ -116,3 +116,17 @@ def test_a_newer_format_is_refused(certificate, tmp_path):
     path = edited(certificate, tmp_path / "c.json", format_version=FORMAT_VERSION + 1)
     with pytest.raises(gb.InputError, match=r"newer.*upgrade"):
         gb.Certificate.load(path)
+
+
+def test_verify_states_the_terms_and_what_it_cannot_prove(clinic):
+    X, y = clinic
+    c = gb.certify(X[["dose"]], y, method="holdout", delta=0.5, seed=3)
+    text = " ".join(str(gb.verify(c, X, y)).split())
+    assert "holdout, 50% confidence, seed 3" in text
+    assert "never saw the held-out rows" in text and "have 3 columns" in text
+
+
+def test_verify_notices_a_shift_that_is_tiny_only_in_absolute_terms(data, tmp_path):
+    X, y = data[0] * 1e-13, data[1]
+    c = gb.certify(X, y, method="paper", standardize=False, fit_intercept=False)
+    assert not gb.verify(edited(c, tmp_path / "c", preprocessing__centre__default=9e-13), X, y)

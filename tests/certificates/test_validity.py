@@ -5,6 +5,7 @@ import math
 
 import coverage_study as coverage
 import numpy as np
+import pandas as pd
 import pytest
 
 import ggdbayes as gb
@@ -73,3 +74,12 @@ def test_occams_prior_sums_to_at_most_one(fit_intercept, features, reach):
 def test_a_score_of_zero_or_within_rounding_of_it_is_an_error():
     X = np.array([[1, 1, -2], [1, 1, -2], [0.1, 0.2, -0.3], [1, 1, -1]])
     assert count_errors(X, np.array([1, -1, 1, 1]), np.ones(3)) == 3
+
+
+def test_rare_levels_spread_over_many_columns_come_from_the_rows_set_aside():
+    notes = pd.DataFrame({f"c{j}": [None] * 60 for j in range(30)}, dtype=object)
+    for j in range(30):
+        notes.iloc[j, j] = "seen once"
+    c = gb.certify(notes.astype("category"), np.arange(60) < 30)
+    aside = np.setdiff1d(np.arange(30), c.rows)
+    assert len(aside) and c.feature_names == tuple(f"c{j}=seen once" for j in aside)

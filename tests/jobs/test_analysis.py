@@ -1,0 +1,142 @@
+import json
+from dataclasses import replace
+
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpyro.infer.util import log_density
+from scipy import sparse
+
+import ggdbayes as gb
+
+pytestmark = pytest.mark.arviz
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(3, 2, size=(120, 4)), columns=["$a_{$", "_b", "c", "d"])
+    return X, np.where(X["$a_{$"] - X["_b"] + rng.logistic(size=120) / 2 > 0, "yes", "no")
+
+
+@pytest.fixture(scope="module")
+def result(data):
+    return gb.analyze(*data)
+
+
+@pytest.mark.parametrize("q", [0.3, 1.0])
+def test_the_map_objective_is_the_models_negative_log_density(wdbc, q):
+    X, y = wdbc
+    gaps = []
+    for lam_fitted in (1, 4, 30):
+        fit = gb.fit_map(X, y, q=q, lam=lam_fitted)
+        site = {"coef": fit.coef, "intercept": fit.intercept}
+        with jax.enable_x64(True):
+            total, trace = log_density(gb.logistic_model, (X, y), {"q": q, "lam": lam_fitted}, site)
+            total = float(total - trace["intercept"]["fn"].log_prob(fit.intercept))
+            normaliser = 30 * float(gb.GGD(q=q, lam=lam_fitted).log_prob(0.0))
+        gaps.append(total - normaliser + fit.objective)
+    np.testing.assert_allclose(gaps, 0, atol=1e-9)
+
+
+def test_the_main_job_fits_samples_checks_and_certifies(result, data):
+    X, y = data
+    assert result.map.coef[0] > 0 > result.map.coef[1] and result.posterior.diagnostics.ok
+    assert result.posterior.feature_names == result.map.feature_names == tuple(X.columns)
+    assert result.checks.table["Q"].unique().tolist() == ["tuned", "fitted", "draws"]
+    assert list(result.certificates) == ["paper", "tight", "occam", "holdout"]
+    assert all(gb.verify(c, X, y) for c in result.certificates.values())
+    assert (result.posterior.predict(result.transform(X)) != y).mean() < 0.2
+
+
+def test_the_paper_certificate_is_of_the_map_fit_itself(result, data):
+    scores = result.map.decision_function(result.transform(data[0]))
+    np.testing.assert_allclose(result.certificates["paper"].decision_function(data[0]), scores)
+
+
+def test_the_cross_validated_lam_never_reaches_the_holdout_model(result, data):
+    alone = gb.certify(*data, method="holdout")
+    assert np.array_equal(result.certificates["holdout"].weights, alone.weights)
+
+
+def test_the_summary_fits_a_screen_and_its_json_is_strict(result):
+    lines = str(result).splitlines()
+    assert len(lines) <= 40 and max(map(len, lines)) <= 100 and "failed" not in str(result)
+    content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert content["certificates"]["occam"]["bound"] == result.certificates["occam"].bound
+    assert result.to_frame()["map"].tolist() == [*result.map.coef, result.map.intercept]
+    assert result._repr_html_().count("<table") == 3
+
+
+def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
+    X = sparse.csr_array(data[0].to_numpy())
+    result = gb.analyze(X, data[1], lam=1, draws=50, fit_intercept=False, evidence=True)
+    resting = [
+        line
+        for line in str(result).splitlines()
+        if line.strip().startswith(("x0 ", "x1 ", "fitted to draws", "the draws error"))
+    ]
+    assert len(resting) == 5 and all(line.endswith("sampler failed") for line in resting)
+    assert not result.to_frame()["run_ok"].any() and not result.to_dict()["posterior"]["ok"]
+    assert "posterior's own KL" in str(result).replace("\n", " ")
+    assert "FAILED" in gb.plots.weights(result.map, result.posterior).get_xlabel()
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"q": 2}, "q must"), ({"delta": 0}, "delta"), ({"X": np.full((120, 1), np.nan)}, "NaN")],
+)
+def test_bad_input_is_refused(data, change, message):
+    with pytest.raises(gb.InputError, match=message):
+        gb.analyze(**{"X": data[0], "y": data[1]} | change)
+
+
+PLOTS = {
+    "prior": lambda r, X, y: (),
+    "penalty": lambda r, X, y: (),
+    "path": lambda r, X, y: (gb.fit_path(X, y, q=0.5, n_lams=6),),
+    "weights": lambda r, X, y: (r.map, r.posterior),
+    "checks": lambda r, X, y: (r.checks,),
+    "row_errors": lambda r, X, y: (r.checks,),
+    "certificates": lambda r, X, y: (r.certificates,),
+    "sparsity": lambda r, X, y: (r.certificates.values(), X, y),
+    "bound_surface": lambda r, X, y: (r.certificates["paper"], X, y),
+    "comparison": lambda r, X, y: (
+        gb.compare(X, y, {"$a_{$": {"q": 0.5, "lam": 1}, "b": {"q": 0.5, "lam": 30}}),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", gb.plots.__all__)
+def test_every_plot_draws_on_the_given_axes_with_labels(result, data, name):
+    figure, ax = plt.subplots()
+    assert getattr(gb.plots, name)(*PLOTS[name](result, *data), ax=ax) is ax
+    figure.canvas.draw()  # Fails if a name such as "$a_{$" is taken for mathematics.
+    assert ax.get_xlabel() and ax.get_ylabel() and ax.has_data()
+    assert plt.get_fignums() == [figure.number]
+    plt.close(figure)
+
+
+def test_plots_show_the_results_own_numbers(result, data):
+    ax = gb.plots.certificates(result.certificates)
+    ends = [bar.get_x() + bar.get_width() for bar in ax.containers[-1]]
+    np.testing.assert_allclose(ends, [c.bound for c in result.certificates.values()])
+    w, density = gb.plots.prior([1], lam=2).lines[0].get_data()
+    np.testing.assert_allclose(density, np.exp(-2 * np.abs(w)))
+    names = gb.plots.path(gb.fit_path(*data, q=1), top=2).get_legend().get_texts()
+    assert {text.get_text() for text in names} == {"$a_{$", "_b"}
+    plt.close("all")
+
+
+def test_the_bound_surface_passes_through_the_certificate(data):
+    from ggdbayes._certificates.surface import width_surface
+
+    c = gb.certify(*data, method="paper", prior_q=0.5)
+    surface = width_surface(c, *data, 3)
+    assert surface.bounds[1, 1] == pytest.approx(c.gibbs_bound, rel=1e-9)
+    assert surface.tuned == pytest.approx((surface.lams[1, 1], surface.qs[1, 1]))
+    with pytest.raises(gb.InputError, match="not the data"):
+        gb.plots.bound_surface(replace(c, data_hash=""), *data)

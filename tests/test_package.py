@@ -1,0 +1,79 @@
+import ast
+import re
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+import ggdbayes as gb
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [  # Each may import only from itself and from those before it.
+    {"_base", "_distribution"},
+    {"_terms", "_solver"},
+    {"_certificates", "_posterior"},
+    {"_jobs", "_comparison"},
+    {"_readers", "plots", "_report", "_cli", "__main__"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+SOURCES = [path for path in (ROOT / "ggdbayes").rglob("*.py") if path.parent.name != "ggdbayes"]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_run_one_way():
+    assert len(SOURCES) > 50
+    for path in SOURCES:
+        depth = DEPTH[path.relative_to(ROOT).parts[1]]
+        for name in imports(path):
+            top, part, *_ = *name.split("."), "__main__"
+            assert top not in ("models", "benchmarks"), f"{path} imports {name}"
+            if top == "ggdbayes" and part != "__version__":
+                assert DEPTH[part] <= depth, f"{path} imports {name}"
+
+
+def test_only_the_adapters_import_arviz():
+    users = [p.name for p in SOURCES if any(name.startswith("arviz") for name in imports(p))]
+    assert sorted(users) == ["arviz_adapter.py", "arviz_loo.py"]
+
+
+def test_every_export_loads_and_is_documented():
+    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert sorted(gb.__all__) == sorted(name for names in gb._HOMES.values() for name in names)
+    for module in (gb, gb.plots):
+        for name in module.__all__:
+            assert getattr(module, name).__doc__, name
+            assert re.search(rf"`{name}\b", manual), f"docs/api.md lacks {name}"
+    assert resources.files("ggdbayes").joinpath("py.typed").is_file()
+    with pytest.raises(AttributeError):
+        _ = gb.fit
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            file = page.parent / target if target else page
+            assert file.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
+
+
+@pytest.mark.arviz
+def test_the_readme_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec(code, names)
+    assert names["result"].posterior.diagnostics.max_rhat < 1.01
+    assert names["certificate"].beats_majority
