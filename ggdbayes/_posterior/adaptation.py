@@ -48,8 +48,8 @@ def learn_root(positions: Array, gradients: Array, dense: bool) -> Array:
     """A square root of the inverse mass matrix: a matrix, or a vector for a diagonal one.
 
     With C and G the covariances of draws and of gradients, the inverse mass matrix M solves
-    M·G·M = C. That minimises the Fisher divergence from a normal (Seyboldt, Carlson and
-    Carpenter), and is exact for a normal target from far fewer draws than C alone needs.
+    M·G·M = C. That minimises the Fisher divergence from a normal, as the sampler nutpie does,
+    and is exact for a normal target from far fewer draws than C alone needs.
     """
     spread, slope = positions.std(axis=0), gradients.std(axis=0)
     moved = (spread > 0) & (slope > 0)

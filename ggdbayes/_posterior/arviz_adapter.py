@@ -31,6 +31,15 @@ def load_arviz() -> Any:
     return arviz
 
 
+def is_installed() -> bool:
+    """Whether ArviZ can be imported."""
+    try:
+        load_arviz()
+    except ImportError:
+        return False
+    return True
+
+
 def is_legacy() -> bool:
     """Whether ArviZ is 0.x, with `InferenceData`, rather than 1.x, with `DataTree`."""
     return bool(load_arviz().__version__.startswith("0."))

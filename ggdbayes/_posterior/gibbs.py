@@ -30,6 +30,7 @@ from ggdbayes._posterior.local_scales import Scales, first_scales, log_stable, u
 # A billiard sweep costs rows² × features. It is the first choice for wide data up to WIDE_ROWS.
 # It takes over from the leapfrog move, where that meets walls, up to WALL_COST.
 WIDE_ROWS, WALL_COST = 500, 5e7
+WIDE_CELLS = 50_000_000  # It needs X dense, and a copy for each running chain.
 WALL_ROWS = 3000  # It holds a rows × rows matrix for each running chain.
 WALL_STEP = 0.05  # A leapfrog step below this means that the path keeps meeting walls.
 WALL_DIVERGENCES = 0.01  # So does this share of divergent draws at the end of warm-up.
@@ -41,7 +42,9 @@ FIRST_STEP = 0.5  # The mass matrix is nearly right from the start.
 TARGET_ACCEPT = 0.9
 EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
-SWEEPS = 2.0  # Sweeps a draw are this over q: a weight's size forgets itself in about that many.
+# Sweeps a draw are this over q. A weight's size forgets itself in about 2/q sweeps, and the rest
+# keeps the largest R-hat of thousands of weights below 1.01.
+SWEEPS = 3.0
 
 
 class Data(NamedTuple):
@@ -126,7 +129,7 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
         for _ in range(settings.chains)
     ]
     thin = settings.thin or math.ceil(SWEEPS / data.q)
-    wide = count <= min(size, WIDE_ROWS)
+    wide = count <= min(size, WIDE_ROWS) and count * size <= WIDE_CELLS
     if wide and (draws := _run_billiard(data, starts, settings, thin)):
         return draws
     smooth = data._replace(rows=as_design(rows, single=True))
@@ -152,7 +155,7 @@ def _run_billiard(data: Data, starts: list[State], settings: Settings, thin: int
 
 
 def start_sizes(X: Matrix) -> Any:
-    """For each column, a size of weight that keeps scores near 1, where the likelihood is smooth."""
+    """For each column, a weight that keeps scores near 1, where the likelihood is smooth."""
     norms = np.sqrt(np.asarray((X**2).sum(axis=0)) * X.shape[1] / X.shape[0])
     return 1 / np.where(norms > 0, norms, 1)
 

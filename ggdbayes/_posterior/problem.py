@@ -21,7 +21,8 @@ from ggdbayes._posterior.nuts import DENSE_SIZE, run_nuts
 
 KERNELS = ("auto", "nuts", "gibbs")
 SITES = ("coef", "intercept", "lam", "q")
-UNKNOWN_Q = 0.5  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
+UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
+SHARP_Q, SHARP_ACCEPT = 0.5, 0.99  # Below this q, NUTS diverges unless its steps are this careful.
 MOST_DENSE_SIZE = 1000  # Warm-up has too few draws to learn a larger dense metric.
 
 
@@ -84,10 +85,11 @@ class Problem:
         q, lam = (1.0 if isinstance(x, dist.Distribution) else x for x in (self.q, self.lam))
         widths = normal_from_weights(gibbs.start_sizes(self.X), q, -np.log(lam) / q)
         least_q = UNKNOWN_Q if isinstance(self.q, dist.Distribution) else q
+        accept = settings.target_accept or (SHARP_ACCEPT if least_q < SHARP_Q else None)
         return run_nuts(
             normal_model,
             self.model_arguments(single=True),
-            replace(settings, thin=settings.thin or math.ceil(1 / least_q)),
+            replace(settings, thin=settings.thin or math.ceil(1 / least_q), target_accept=accept),
             keep=SITES,
             dense_size=min(max(DENSE_SIZE, self.X.shape[0]), MOST_DENSE_SIZE),
             start_widths={"coef_base": np.minimum(widths, 1)},

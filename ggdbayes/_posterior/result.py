@@ -20,7 +20,6 @@ from ggdbayes._base.inputs import (
 )
 from ggdbayes._base.results import Result
 from ggdbayes._posterior import arviz_adapter, export
-from ggdbayes._posterior.chains import Draws
 from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
 from ggdbayes._posterior.memory import blocks
 from ggdbayes._posterior.problem import SITES, Problem
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
+UNCHECKED = "The chains are UNCHECKED, because ArviZ is not installed."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,30 +63,6 @@ class Posterior(Result):
     seed: int
     sample_stats: dict[str, Array]
     _problem: Problem
-
-    @classmethod
-    def from_draws(
-        cls,
-        problem: Problem,
-        draws: Draws,
-        kernel: str,
-        seed: int,
-        feature_names: tuple[str, ...],
-        classes: Array,
-    ) -> "Posterior":
-        return cls(
-            coef=draws.sites["coef"],
-            intercept=draws.sites.get("intercept"),
-            q=draws.sites.get("q", problem.q),
-            lam=draws.sites.get("lam", problem.lam),
-            feature_names=feature_names,
-            classes=classes,
-            kernel=kernel,
-            thin=draws.thin,
-            seed=seed,
-            sample_stats=draws.stats,
-            _problem=problem,
-        )
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -130,8 +106,11 @@ class Posterior(Result):
         """Each parameter's mean, sd, quantiles and diagnostics.
 
         The column "run_ok" is ``diagnostics.ok``: where it is false, no row can be relied on.
+        Without ArviZ there are no diagnostics, and it is false.
         """
         summary = self._summary()
+        if not arviz_adapter.is_installed():
+            return summary.assign(run_ok=False)
         table = self.diagnostics.table
         return summary.assign(**{c: table[c].to_numpy() for c in table}, run_ok=self.diagnostics.ok)
 
@@ -217,8 +196,9 @@ class Posterior(Result):
             f"{name} inferred" if np.ndim(value) else f"{name} = {value:g}"
             for name, value in (("q", self.q), ("lam", self.lam))
         )
+        verdict = self.diagnostics.verdict if arviz_adapter.is_installed() else UNCHECKED
         return (
             f"Bayesian posterior of {features} weights ({prior}): {chains} chains of {draws} "
             f"draws by {'NUTS' if self.kernel == 'nuts' else 'Gibbs sampling'}.\n"
-            f"{self.diagnostics.verdict}"
+            f"{verdict}"
         )

@@ -59,10 +59,12 @@ def sample_posterior(
         Moves for each draw kept. Raising it buys precision with time and no memory. By default
         it is chosen for the kernel and q.
     kernel : "auto", "nuts" or "gibbs"
-        "nuts" runs NUTS on the model under `GGDReparam`. "gibbs" is for wide or separable data,
-        and needs a fixed q ≤ 2. Both sample the same posterior.
-    target_accept : float
-        The acceptance probability to which NUTS tunes its step. Raise it against divergences.
+        Both kernels sample the same posterior. "gibbs" is the faster, and "auto" takes it wherever
+        it applies: a fixed q ≤ 2, and an intercept prior that is a Normal centred at 0. "nuts"
+        runs NUTS on the NumPyro model under `GGDReparam`.
+    target_accept : float, optional
+        The acceptance probability to which a step size is tuned: by default 0.9 for "gibbs" and
+        0.95 for "nuts", or 0.99 if q is below 0.5 or inferred. Raise it against divergences.
     vectorized : bool, optional
         Whether all chains move in one vectorised call, rather than in a thread a core. By default
         they do on a GPU and do not on a CPU.
@@ -107,8 +109,19 @@ def sample_posterior(
         intercept_prior=intercept_prior,
     )
     kernel = problem.choose_kernel(check_choice("kernel", kernel, KERNELS))
-    return Posterior.from_draws(
-        problem, problem.sample(settings, kernel), kernel, settings.seed, names, classes
+    run = problem.sample(settings, kernel)
+    return Posterior(
+        coef=run.sites["coef"],
+        intercept=run.sites.get("intercept"),
+        q=run.sites.get("q", problem.q),
+        lam=run.sites.get("lam", problem.lam),
+        feature_names=names,
+        classes=classes,
+        kernel=kernel,
+        thin=run.thin,
+        seed=settings.seed,
+        sample_stats=run.stats,
+        _problem=problem,
     )
 
 
