@@ -131,7 +131,9 @@ def _built_in(spec: Any, rows: Rows, fit_intercept: bool) -> BuiltIn:
         raise InputError(
             "q has a prior, so lam cannot be matched to it; give lam a value or a prior"
         )
-    options = {"fit_intercept": fit_intercept, **spec} | ({"lam": 1.0} if matched else {})
+    options: dict[str, Any] = {"fit_intercept": fit_intercept, **spec}
+    if matched:
+        options["lam"] = 1.0
     # The template travels to every worker, so it holds no rows.
     return BuiltIn(Problem.build(np.zeros((0, 0)), rows.signs[:0], **options), matched)
 

@@ -11,13 +11,9 @@ from ggdbayes._base.inputs import Array
 from ggdbayes._base.progress import track
 from ggdbayes._comparison.candidates import Candidate
 from ggdbayes._comparison.folds import Data, Fold
-from ggdbayes._comparison.scoring import FullFit, Scores, fit_all_rows, score_fold
+from ggdbayes._comparison.scoring import MOST_REFITS, FullFit, Scores, fit_all_rows, score_fold
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.evidence_runs import Mixing, child_seed
-
-# Leaving single rows out is the better estimate, and is used while it costs a model no more than
-# this many fits: half as many again as 10 folds would.
-MOST_REFITS = 15
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,7 +84,8 @@ def verdict(table: pd.DataFrame, faults: Mapping[str, str]) -> str:
         return f"{abs(table.elpd_diff[name]):.1f} ± {table.diff_se[name]:.1f}"
 
     if others.empty:
-        text = f"Only {best!r} has a reliable elpd, so there is nothing to rank it against"
+        text = f"{best!r} has an elpd of {table.elpd[best]:.1f} ± {table.se[best]:.1f}"
+        text += ", and there is no other model to rank it against"
     elif not close:
         text = f"{best!r} predicts best, ahead of {worse[0]!r} by an elpd of {gap(worse[0])}"
     else:

@@ -35,8 +35,8 @@ class Comparison(Result):
         - high_k: the rows that failed the Pareto check, NaN if PSIS was not tried;
         - refits: the fits made with rows held out;
         - mcse: the Monte Carlo error of elpd;
-        - r_hat, ess, divergences: the worst R-hat and bulk ESS of the predictions, and the total
-          of divergences, over the fits that the elpd rests on.
+        - r_hat, ess, divergences: the worst R-hat and ESS of the rows' predictive densities, and
+          the total of divergences, over the fits that the elpd rests on.
 
         ``evidence=True`` adds log_evidence, evidence_se, evidence_reliable and log_bayes_factor,
         which is against the model of greatest reliable evidence, and NaN where unreliable.

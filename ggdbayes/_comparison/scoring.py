@@ -15,7 +15,11 @@ from ggdbayes._posterior.evidence_bridge import LogEvidence
 from ggdbayes._posterior.evidence_runs import Mixing, attempts
 from ggdbayes._posterior.memory import check_fits
 
-WATCHED_ROWS = 50  # Mixing is judged on the rows predicted worst, which carry the elpd.
+# Leaving single rows out is the better estimate, and is used while it costs a model no more than
+# this many fits: half as many again as 10 folds would.
+MOST_REFITS = 15
+# Mixing is judged on the densities that carry the elpd: the lowest few, unless they are nearly 1.
+WATCHED_ROWS, NEARLY_SURE = 30, 0.99
 # A density is a mean over draws. If fewer than this carry it, its logarithm may be far too low.
 LEAST_CARRYING = 4
 # Rows that fail the Pareto check keep their PSIS value if, in nats, little is at stake in each
@@ -67,7 +71,7 @@ def fit_all_rows(model: Candidate, data: Data, first: Settings, evidence: bool) 
         check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
         draws = model.sample(rows, settings)
         fit = psis_loo(model.margins(rows, draws, every), draws.stats["diverging"])
-        if not fit.scores.fault:
+        if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not evidence):
             break
     return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
 
@@ -77,7 +81,7 @@ def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
     log_p = special.log_expit(margins)
     totals = special.logsumexp(log_p, axis=(0, 1))
     shares, elpd = np.exp(log_p - totals), totals - np.log(diverging.size)
-    mixing = _mixing(margins, elpd, diverging)
+    mixing = _mixing(margins, diverging)
     fault, carrying = mixing.fault, 1 / np.square(shares).sum(axis=(0, 1))
     if not fault and not carrying.min() >= LEAST_CARRYING:
         fault = f"row {rows[carrying.argmin()]} is so unlikely that too few draws predict it"
@@ -88,7 +92,7 @@ def psis_loo(margins: Array, diverging: Array) -> FullFit:
     """elpd_i = ln Σ_s weight_is·σ(margin_is), with weights ∝ 1/σ(margin_is), Pareto-smoothed."""
     count = diverging.size
     flat = margins.reshape(count, -1)
-    mixing = _mixing(margins, special.log_expit(flat.min(axis=0)), diverging)
+    mixing = _mixing(margins, diverging)
     efficiency = min(mixing.ess / count, 1.0) if mixing.ess > 0 else 1.0
     weights = np.empty(flat.shape[::-1])
     elpd, pareto_k = np.empty((2, len(weights)))
@@ -111,10 +115,11 @@ def stakes(margins: Array, elpd: Array) -> Array:
     likelihood of 1 in every draw does not show that there is none: under a wide prior the margins
     are huge, yet press against zero like a wall. So the stake is the loss that PSIS sees, plus the
     share of draws within half a spread of the wall. For a truncated normal that share is more than
-    the mass cut off, wherever either is below 0.1.
+    the mass cut off, wherever either is below 0.1. A row whose margin is fixed has no stake.
     """
     low, middle = np.quantile(margins, [ONE_SD_BELOW, 0.5], axis=0)
-    return np.asarray(np.mean(margins < (middle - low) / 2, axis=0) - elpd)
+    near_wall = np.mean(margins < (middle - low) / 2, axis=0)
+    return np.where(np.ptp(margins, axis=0) == 0, 0, near_wall - elpd)
 
 
 def _matter(stake: Array) -> Array:
@@ -123,8 +128,16 @@ def _matter(stake: Array) -> Array:
     return np.sort(order[~slight])
 
 
-def _mixing(margins: Array, merit: Array, diverging: Array) -> Mixing:
-    return Mixing.of(margins[..., np.argsort(merit)[:WATCHED_ROWS]], diverging)
+def _mixing(margins: Array, diverging: Array) -> Mixing:
+    """The model may fix a row's score, as for a row of zeros, so only rows that move are judged."""
+    means = np.mean([special.expit(chain).mean(axis=0) for chain in margins], axis=0)
+    moving = np.ptp(margins, axis=(0, 1)) != 0
+    lowest = np.lexsort((means, ~moving))[:WATCHED_ROWS]
+    watched = lowest[moving[lowest] & ~(means[lowest] > NEARLY_SURE)]
+    if not watched.size:  # The chains must still have moved, which certainty alone cannot show.
+        return Mixing.of(np.arcsinh(margins[..., lowest[:1]]), diverging)
+    log_p = special.log_expit(margins[..., watched])
+    return Mixing.of(np.exp(log_p - log_p.max(axis=(0, 1))), diverging)
 
 
 def _error_of_sum(shares: Array) -> float:

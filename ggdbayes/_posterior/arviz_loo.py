@@ -1,4 +1,4 @@
-"""Pareto-smoothed importance sampling through either ArviZ, with the same answers from both."""
+"""What leave-one-out needs from ArviZ, with the same answers from 0.23 and 1.x."""
 
 import numpy as np
 from scipy import special
@@ -7,6 +7,19 @@ from ggdbayes._base.inputs import Array
 from ggdbayes._posterior.arviz_adapter import is_legacy, load_arviz
 
 MOST_K = 0.7  # Above this, the error of PSIS shrinks too slowly to be of use (Vehtari et al. 2024).
+
+
+def mean_convergence(values: Array) -> tuple[float, float]:
+    """Split R-hat and the ESS for the mean of a (chain, draw) array; NaN if undefined.
+
+    They are not rank-normalised. Ranks would tell a probability of 1 − 1e-9 from one of 1 − 1e-20,
+    and the mean does not.
+    """
+    if not np.isfinite(values).all() or not np.ptp(values):
+        return np.nan, np.nan
+    arviz, scaled = load_arviz(), (values - values.mean()) / np.ptp(values)
+    with np.errstate(divide="ignore", invalid="ignore"):  # Chains that never moved.
+        return float(arviz.rhat(scaled, method="split")), float(arviz.ess(scaled, method="mean"))
 
 
 def pareto_limit(draws: int) -> float:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ggdbayes._base.inputs import Array
-from ggdbayes._posterior.arviz_adapter import convergence_table
+from ggdbayes._posterior.arviz_loo import mean_convergence
 from ggdbayes._posterior.chains import COMPILED_KEPT, TRACING, Settings
 
 # Looser than the limits for reporting a weight's quantiles. These only have to show that the
@@ -25,7 +25,7 @@ BATCH = 250  # Draws that one compiled call takes, so that their number never fo
 
 @dataclass(frozen=True)
 class Mixing:
-    """The worst R-hat and bulk ESS among some quantities, and the divergences of their run."""
+    """The worst R-hat and ESS among the means of some quantities, and their run's divergences."""
 
     r_hat: float
     ess: float
@@ -35,12 +35,9 @@ class Mixing:
     @classmethod
     def of(cls, values: Array, diverging: Array) -> "Mixing":
         """Judge (chain, draw, quantity). A quantity that is 0 in every draw has nothing to mix."""
-        values = values[..., (values != 0).any(axis=(0, 1))]
-        r_hat, ess = 1.0, float(diverging.size)
-        if values.shape[2]:
-            table = convergence_table(values)
-            r_hat, ess = float(table["r_hat"].max()), float(table["ess_bulk"].min())
-        return cls(r_hat, ess, int(diverging.sum()), diverging.size)
+        found = [mean_convergence(x) for x in np.moveaxis(values, 2, 0) if x.any()]
+        r_hat, ess = np.transpose(found or [(1.0, diverging.size)])
+        return cls(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
 
     @classmethod
     def worst(cls, runs: Sequence["Mixing"]) -> "Mixing":

@@ -1,0 +1,106 @@
+"""`compare` with the real samplers, and its checks of input."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import special, stats
+from sklearn.model_selection import GroupKFold, KFold
+
+import ggdbayes as gb
+from ggdbayes._comparison.candidates import check_models, matched_lam_prior, notes_on_priors
+from ggdbayes._comparison.folds import Rows
+from ggdbayes._posterior import chains
+
+pytestmark = pytest.mark.arviz
+AS_GIVEN = {"standardize": False, "fit_intercept": False, "progress": False}
+
+
+def test_elpd_and_bayes_factors_match_quadrature(grid_model, line):
+    X, y = line
+    sds = {"wide": 2.0, "narrow": 0.1}
+    models = {name: {"q": 2, "lam": 1 / (2 * sd**2)} for name, sd in sds.items()}
+    result = gb.compare(X, np.where(y > 0, "yes", "no"), models, evidence=True, **AS_GIVEN)
+    for name, row in result.table.iterrows():
+        exact = grid_model(sds[name])
+        assert abs(row.elpd - exact.exact_loo(X, y).sum()) < 4 * row.mcse
+        evidence = special.expit(np.outer(exact.nodes, X[:, 0] * y)).prod(axis=1).mean()
+        assert abs(row.log_evidence - np.log(evidence)) < 4 * row.evidence_se < 0.05
+    assert result.verdict.startswith("'wide' predicts best")
+    assert result.table.log_bayes_factor["wide"] == 0 > result.table.log_bayes_factor["narrow"]
+    assert list(result.table.columns) == [
+        *("elpd", "se", "elpd_diff", "diff_se", "diff_lower", "diff_upper", "weight", "method"),
+        *("reliable", "prior", "high_k", "refits", "mcse", "r_hat", "ess", "divergences"),
+        *("log_evidence", "evidence_se", "log_bayes_factor", "evidence_reliable"),
+    ]
+    assert max(map(len, repr(result).splitlines())) <= 100
+
+
+def test_further_folds_and_priors_compile_nothing(line):
+    gb.compare(*line, {"a": {"q": 2, "lam": 1}}, cv=2, **AS_GIVEN)
+    before = chains._compile.cache_info().misses
+    gb.compare(*line, {"a": {"q": 0.5, "lam": 3}}, cv=4, **AS_GIVEN)
+    assert chains._compile.cache_info().misses == before
+
+
+@pytest.mark.parametrize(("relevant", "best"), [(1, "small"), (40, "large")])
+def test_a_sparse_truth_prefers_small_q_and_a_dense_one_large(relevant, best):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 40))
+    y = X[:, :relevant].sum(axis=1) * 3 / np.sqrt(relevant) > rng.logistic(size=600)
+    split = [(np.arange(120), np.arange(120, 600))]
+    models = {"small": {"q": 0.25}, "large": {"q": 2}}
+    result = gb.compare(X, y, models, cv=split, draws=300, progress=False)
+    assert result.table.index[0] == best and result.table.reliable.all()
+    assert "lam has a prior, matched across q" in result.notes[1]
+
+
+@pytest.mark.parametrize("q", [0.1, 0.5, 1, 2, 4])
+def test_the_prior_on_lam_gives_scores_the_same_width_under_every_q(q):
+    prior = matched_lam_prior(q, row_length=7.0)
+    lams = np.exp(prior.loc + prior.scale * np.array([1, 0, -1]))
+    widths = [7 * stats.gennorm(q, scale=lam ** (-1 / q)).std() for lam in lams]
+    assert widths == pytest.approx(3 * np.exp([-1.5, 0, 1.5]))
+
+
+@pytest.mark.parametrize(("lam", "warned"), [(2, True), (3, False)])
+def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
+    specs = {"a": {"q": 0.5, "lam": 2}, "b": {"q": 1, "lam": lam}}
+    notes = notes_on_priors(check_models(specs, Rows(*line, np.ones(30, bool)), True))
+    assert ["Equal lam" in note for note in notes] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"models": {}}, "models must map names"),
+        ({"models": [{"q": 1}]}, "models must map names"),
+        ({"models": {"a": 0.5}}, "model 'a': give a dict"),
+        ({"models": {"a": {"q": 0}}}, "model 'a': q must"),
+        ({"models": {"a": {"q": 1, "lam": -1}}}, "model 'a': lam must"),
+        ({"models": {"a": {"q": 1, "lambda": 1}}}, "'lambda' is not a setting"),
+        ({"models": {"a": {"q": dist.Uniform(0.5, 2)}}}, "give lam a value or a prior"),
+        ({"y": np.ones(30)}, "one class"),
+        ({"cv": 1}, "cv must be"),
+        ({"cv": 2.5}, "cv must be"),
+        ({"cv": 31}, "only 30 rows"),
+        ({"cv": "loo"}, "cv gave no folds"),
+        ({"cv": []}, "cv gave no folds"),
+        ({"cv": GroupKFold(2)}, "groups"),
+        ({"cv": [([0, 1], [1, 2])]}, "trains on a row that it also tests"),
+        ({"cv": [([0, 1], [30])]}, "from 0 to 29"),
+        ({"cv": [([], [1])]}, "from 0 to 29"),
+        ({"cv": KFold(2), "groups": np.arange(30) % 3}, "splits a group"),
+        ({"groups": np.arange(29)}, "one for each of 30 rows"),
+        ({"groups": [None] + ["a", "b"] * 14 + ["a"]}, "missing at row 0"),
+        ({"groups": np.zeros(30)}, "same group"),
+        ({"chains": 1}, "chains"),
+        ({"draws": 5}, "draws"),
+        ({"seed": -1}, "seed"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_bad_input_is_named_in_one_line(line, change, message):
+    with pytest.raises(gb.InputError, match=message) as caught:
+        gb.compare(**{"X": line[0], "y": line[1]} | change)
+    assert "\n" not in str(caught.value)
