@@ -77,8 +77,8 @@ class Chains:
     ) -> None:
         self._transition, self._settings, self._pool = transition, settings, pool
         self._advance, self._data = advance, jax.device_put(data)
-        self._device = jax.device_put(np.zeros(())).device  # Honours jax.default_device.
-        on_cpu = self._device.platform == "cpu"
+        probe = jax.device_put(np.zeros(()))  # It lands where `jax.default_device` says.
+        self._place, on_cpu = probe.sharding, probe.device.platform == "cpu"
         self._vectorized = not on_cpu if settings.vectorized is None else settings.vectorized
         # A group is what one call moves: a single chain, or all of them at once.
         self._groups = [_stack(states)] if self._vectorized else states
@@ -92,7 +92,7 @@ class Chains:
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
-            form = (self._block, self._vectorized, self._device)
+            form = (self._block, self._vectorized, self._place)
             self._compiled = _compile(self._transition, *form, *shapes)
         shapes = self._compiled.out_info[1]
         parts = list(shapes) if warm_up else ["sites", "stats"]
@@ -170,7 +170,7 @@ def signature(arguments: Any) -> tuple[Hashable, tuple[jax.ShapeDtypeStruct, ...
 
 @lru_cache(maxsize=COMPILED_KEPT)
 def _compile(
-    transition: Transition, block: int, vectorized: bool, device: Any, structure: Any, leaves: Any
+    transition: Transition, block: int, vectorized: bool, place: Any, structure: Any, leaves: Any
 ) -> Any:
     """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
     move = jax.jit(transition)  # So that finding the record's shapes does not trace it twice.
@@ -197,7 +197,6 @@ def _compile(
         return jax.lax.fori_loop(0, draws * thin, step, (state, empty))
 
     function = jax.vmap(make_draws, (0, 0, None, None, None)) if vectorized else make_draws
-    place = jax.sharding.SingleDeviceSharding(device)
     placed = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place) for leaf in leaves]
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
