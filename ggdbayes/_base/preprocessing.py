@@ -9,7 +9,8 @@ import numpy as np
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, Matrix, check_matrix, is_frame, preview
 from ggdbayes._base.matrices import dense
-from ggdbayes._base.tables import Table, TextColumn, check_table, select_columns, text_key
+from ggdbayes._base.tables import Table, TextColumn, check_table, select_columns
+from ggdbayes._base.text import text_key
 
 MOST_LEVELS = 10_000  # A column with more is an identifier or free text, not a category.
 MOST_ENCODED_CELLS = 500_000_000  # 4 GB of float64.
@@ -175,7 +176,7 @@ class Preprocessor:
             places = np.array([place.get(text_key(v), -1) for v in column.levels] + [-1])
             hits = places[column.codes]
             encoded[hits >= 0, hits[hits >= 0]] = 1.0
-            start += len(place)
+            start += len(self.levels[name])
         return encoded
 
 

@@ -5,11 +5,12 @@ import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+from ggdbayes._base.text import plain
+
 if TYPE_CHECKING:
     import pandas as pd
 
 SCREEN_WIDTH = 100
-LONGEST_NAME = 40
 MOST_ROWS = 20  # Longer tables are cut in the middle; to_frame() has every row.
 
 
@@ -28,16 +29,6 @@ def round_up(bound: float, digits: int = 3) -> float:
     bound = max(bound, 1e-300)
     unit = 10 ** (digits - 1 - math.floor(math.log10(bound)))
     return float(math.ceil(bound * unit) / unit)
-
-
-def shortened(name: str) -> str:
-    """A name cut to fit a column of a table or the axis of a plot."""
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
-
-
-def plain(text: str) -> str:
-    """Users' text with control characters, which could drive a terminal, made visible."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def json_values(value: Any) -> Any:

@@ -10,11 +10,7 @@ from scipy import sparse
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, Matrix, check_matrix, default_names, is_frame, preview
-
-
-def text_key(value: Any) -> str:
-    """The form in which names and levels are matched: spaces around and letter case ignored."""
-    return str(value).strip().casefold()
+from ggdbayes._base.text import spelling, text_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +109,7 @@ def _is_text(name: str, column: Any, *, expect_numbers: bool) -> bool:
 
 def _text_column(column: Any) -> TextColumn:
     codes, values = column.factorize()
-    # A column of whole numbers turns into floats as soon as one is missing.
-    spellings = [
-        str(int(v)) if isinstance(v, float) and v.is_integer() else str(v).strip() for v in values
-    ]
+    spellings = [spelling(str(value)) for value in values]
     shown = {text_key(s): s for s in sorted(spellings, reverse=True) if s}
     position = {key: index for index, key in enumerate(sorted(shown))}
     recode = np.array([position.get(text_key(s), -1) for s in spellings] + [-1])

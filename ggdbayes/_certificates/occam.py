@@ -17,8 +17,6 @@ PRECISIONS = (1, 1.49, 2, 3, 4, 5, 7, 10, 15, 25, 60, 200, 1000, 1e4)
 RESCALINGS = (1 / 2, 2 / 3, 3 / 4, 4 / 3, 3 / 2, 2)
 STARTS = 6  # Rounded fits, of different sizes, from which the local search runs.
 ADDITIONS = 24  # Features tried at each step; a swap tries a third as many.
-FEW_ROWS = 1000  # Up to here a model of one feature often wins, and trials are cheap.
-LONE_ADDITIONS, LONE_WEIGHTS = 80, (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.0)
 INTERCEPTS = 20  # Tried on each side of the one that matches the class balance.
 BATCH_CELLS = 1_000_000  # Scores held at once.
 MOST_STEPS = 200  # A guard only: each step lowers the bound.
@@ -128,9 +126,6 @@ class OccamSearch:
     ) -> Scorecard:
         scores = self._columns.take(support) @ values + (intercept if len(support) else 0.0)
         slope, curvature, rate = self._logistic(scores)
-        # A lone feature's weight sets how finely its threshold can be placed, so try many.
-        alone = len(support) == 0 and self._n <= FEW_ROWS
-        count, usual = (LONE_ADDITIONS, LONE_WEIGHTS) if alone else (count, (1.0, 2.0))
         added, steps = self._columns.promising(
             np.append(support, self._ones), slope, curvature, count
         )
@@ -139,7 +134,7 @@ class OccamSearch:
         trials = []
         for place, step in enumerate(steps / rate):
             sizes = np.round(np.clip(abs(step) * np.array([0.5, 1, 2]), 1, PRECISIONS[-1]))
-            for size in {*usual, *sizes}:
+            for size in {1.0, 2.0, *sizes} | (set() if len(support) else {3.0, 4.0}):
                 trial = np.append(values, np.zeros(len(added)))
                 trial[len(values) + place] = math.copysign(size, step)
                 trials.append(trial)

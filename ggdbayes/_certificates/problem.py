@@ -15,7 +15,8 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, Matrix
 from ggdbayes._base.matrices import with_ones
 from ggdbayes._base.preprocessing import Preprocessor, open_ended_columns
-from ggdbayes._base.tables import Table, text_key
+from ggdbayes._base.tables import Table
+from ggdbayes._base.text import text_key
 
 EXTREME = 1e60  # Times the range of a prior with q = 0.05, its square must stay finite.
 HASH_CHUNK_CELLS = 4_000_000  # Bounds the memory that hashing a dense matrix takes.

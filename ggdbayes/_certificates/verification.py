@@ -13,7 +13,7 @@ from ggdbayes._base.inputs import Array, check_labels, is_frame
 from ggdbayes._base.matrices import dense
 from ggdbayes._base.preprocessing import Preprocessor
 from ggdbayes._base.results import Result
-from ggdbayes._base.tables import text_key
+from ggdbayes._base.text import text_key
 from ggdbayes._certificates.accounting import (
     GREATEST_PRIOR_Q,
     LEAST_PRIOR_Q,

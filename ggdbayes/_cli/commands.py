@@ -11,7 +11,8 @@ import numpy as np
 import ggdbayes as gb
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, check_count, check_delta, check_number, check_seed
-from ggdbayes._base.results import plain, wrap
+from ggdbayes._base.results import wrap
+from ggdbayes._base.text import plain
 from ggdbayes._certificates.accounting import METHODS
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
 from ggdbayes._cli import comparing

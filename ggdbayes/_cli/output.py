@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
-from ggdbayes._base.results import plain
+from ggdbayes._base.text import plain
 
 if TYPE_CHECKING:
     import pandas as pd

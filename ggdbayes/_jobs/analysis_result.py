@@ -8,16 +8,8 @@ import pandas as pd
 
 from ggdbayes._base.inputs import Array, Matrix
 from ggdbayes._base.preprocessing import Preprocessor
-from ggdbayes._base.results import (
-    Result,
-    json_values,
-    plain,
-    shortened,
-    table_html,
-    table_text,
-    text_html,
-    wrap,
-)
+from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html, wrap
+from ggdbayes._base.text import plain, shortened
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
 from ggdbayes._jobs.checks_result import FAILED, Checks
 from ggdbayes._posterior.result import Posterior

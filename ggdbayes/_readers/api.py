@@ -10,7 +10,8 @@ import pandas as pd
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array, default_names
-from ggdbayes._readers.cells import counted, key, quote
+from ggdbayes._base.text import text_key
+from ggdbayes._readers.cells import counted, quote
 from ggdbayes._readers.columns import feature_frame
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
 from ggdbayes._readers.joining import join_labels
@@ -135,7 +136,7 @@ def read_data(
         transpose=transpose,
     )
     notes: list[str] = []
-    known = {key(target)} if isinstance(target, str) else set()
+    known = {text_key(target)} if isinstance(target, str) else set()
     with blaming(path):
         source = load(path, dialect, known, notes)
     joined = None
@@ -189,7 +190,7 @@ def _sparse_dataset(
     if labels is None:
         if file.labels is None:
             raise InputError("it has no labels; save them in it as y, or give --labels")
-        if choice.target is not None and key(str(choice.target)) not in ("y", "label", "1"):
+        if choice.target is not None and text_key(str(choice.target)) not in ("y", "label", "1"):
             raise InputError("a sparse file keeps its labels apart; leave --target out")
         labels = read_labels(file.labels, 0, notes)
     y, class_names = two_classes(labels, choice.positive, notes)
@@ -280,7 +281,7 @@ def read_features(
     columns, categorical = list(columns), set(categorical)
     notes: list[str] = []
     with blaming(path):
-        table = load(path, dialect, set(map(key, columns)), notes)
+        table = load(path, dialect, set(map(text_key, columns)), notes)
         if isinstance(table, SparseFile):
             return Features(match_sparse(table, columns, categorical, notes), None, tuple(notes))
         identifiers = find_identifiers(table)

@@ -8,7 +8,8 @@ import re
 from dataclasses import replace
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._readers.cells import clean, counted, quote
+from ggdbayes._base.text import clean
+from ggdbayes._readers.cells import counted, quote
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, join, width
 from ggdbayes._readers.table import Table, from_records

@@ -1,7 +1,6 @@
 """What the text of one cell means."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -21,11 +20,6 @@ LONGEST_QUOTE = 40  # Characters of a user's text that a message repeats.
 # A number with a unit or a detection limit, such as "12 mg" or "<0.05".
 QUANTITY = re.compile(r"[<>≤≥~]?=? ?[-+]?[0-9][0-9.,]* ?(?P<unit>[^\W\d_]{1,8}(/\w+)?|°[CF]?)?")
 
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], 0x20)
-_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
-_PLAIN = _FULL_WIDTH | _CONTROLS | _INVISIBLE
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 _CURRENCY = "[$€£¥₹]"
 _DRESSED = re.compile(
@@ -41,27 +35,6 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
-_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
-
-
-def clean(text: str) -> str:
-    """Text without the differences that a reader cannot see, and without single quotes."""
-    if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text).translate(_PLAIN))
-    text = " ".join(text.split())
-    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == "'" else text
-
-
-def spelling(text: str) -> str:
-    """A category or identifier as it is shown: cleaned, and with 3.0 written as 3."""
-    text = clean(text)
-    whole = _WHOLE_WITH_POINT.fullmatch(text)
-    return whole[1] if whole else text
-
-
-def key(text: str) -> str:
-    """The form in which names and categories are compared."""
-    return spelling(text).casefold()
 
 
 def number(text: str, mark: str) -> float | None:
@@ -130,11 +103,6 @@ def quote(*texts: str) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in "1 row" and "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """Text that stays on one line and cannot steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def spread(items: Sequence[Item], most: int) -> Sequence[Item]:

@@ -10,20 +10,18 @@ import pandas as pd
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array
+from ggdbayes._base.text import clean, spelling, text_key
 from ggdbayes._readers import dates
 from ggdbayes._readers.cells import (
     BOOLEANS,
     MISSING,
     QUANTITY,
     any_number,
-    clean,
     counted,
     is_blank,
-    key,
     number,
     proven_marks,
     quote,
-    spelling,
 )
 from ggdbayes._readers.table import Cells, Table
 
@@ -41,7 +39,7 @@ Changes = defaultdict[str, list[str]]
 
 
 def _markers(table: Table) -> set[str]:
-    return {key(marker) for marker in table.dialect.missing}
+    return {text_key(marker) for marker in table.dialect.missing}
 
 
 def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categorical:
@@ -144,7 +142,7 @@ def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) 
     cure = "" if numeric else ", or give the column to --drop or --categorical"
     markers = _markers(table)
     texts = [clean(text) for text in cells.texts]
-    texts = ["" if is_blank(t) or (markers and key(t) in markers) else t for t in texts]
+    texts = ["" if is_blank(t) or (markers and text_key(t) in markers) else t for t in texts]
     filled = np.array([bool(text) for text in texts])
     counts = cells.counts()
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice, pairwise
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._readers.cells import any_number, clean, is_blank, is_word, key, quote, spread
+from ggdbayes._base.text import clean, text_key
+from ggdbayes._readers.cells import any_number, is_blank, is_word, quote, spread
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, width
 
@@ -119,7 +120,7 @@ class _Profile:
             return True
         answers = any(cell in ("n", "N") for row in self.rows.values() for cell in row)
         names = [word for word in words if not (answers and word in ("y", "Y"))]
-        return any(key(name) in self.known or suggests_label(name) for name in names)
+        return any(text_key(name) in self.known or suggests_label(name) for name in names)
 
     def is_remark(self, i: int) -> bool:
         """Whether a record is a comment, and not a header or row such as "#,age" or "#N/A,3"."""
@@ -181,7 +182,7 @@ def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
 
 def _is_header(records: Records, profile: _Profile, i: int) -> bool:
     cells = profile.filled(i)
-    expected = {key(cell) for cell in cells if key(cell) in profile.known}
+    expected = {text_key(cell) for cell in cells if text_key(cell) in profile.known}
     if profile.is_wordy(i) or len(expected) > max(1, len(cells) / 2):
         return True
     verdict = (_numbers_are_header if any(profile.numeric) else _words_are_header)(profile, i)

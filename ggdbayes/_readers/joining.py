@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._readers.cells import counted, key, quote
+from ggdbayes._base.text import text_key
+from ggdbayes._readers.cells import counted, quote
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
 from ggdbayes._readers.names import Lookup
@@ -25,8 +26,8 @@ def _mangled(name: str) -> str:
 
 def _key_columns(table: Table, other: Table, target: int | None) -> dict[int, list[str]]:
     """Identifiers, columns named in both files, and columns of text, with their values."""
-    theirs = set(map(key, other.names)) if table.named and other.named else set()
-    shared = [j for j, name in enumerate(table.names) if key(name) in theirs]
+    theirs = set(map(text_key, other.names)) if table.named and other.named else set()
+    shared = [j for j, name in enumerate(table.names) if text_key(name) in theirs]
     others = [0, 1] if len(table.names) == 2 else sorted(table.words)
     columns = [j for j in dict.fromkeys(find_identifiers(table) + shared + others) if j != target]
     return {j: row_names(table, j) for j in columns[:MOST_KEY_COLUMNS]}

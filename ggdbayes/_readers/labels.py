@@ -9,15 +9,14 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array
+from ggdbayes._base.text import clean, text_key
 from ggdbayes._readers.cells import (
     BOOLEANS,
     LARGEST_WHOLE,
     MISSING,
     any_number,
-    clean,
     from_number,
     is_blank,
-    key,
     quote,
 )
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
@@ -52,9 +51,9 @@ def _class_counts(table: Table, j: int) -> Counter[str]:
         values, counts = np.unique(table.numbers[:, j], return_counts=True)
         texts = list(map(from_number, values[: MOST_SPELLINGS + 1].tolist()))
     found: Counter[str] = Counter()
-    missing = MISSING | set(map(key, table.dialect.missing))
+    missing = MISSING | set(map(text_key, table.dialect.missing))
     if len(texts) <= MOST_SPELLINGS:
-        for folded, count in zip(map(key, texts), counts.tolist(), strict=True):
+        for folded, count in zip(map(text_key, texts), counts.tolist(), strict=True):
             if folded not in missing:
                 found[folded.removesuffix(".")] += count
     return found if len(found) <= MOST_CLASSES else Counter()
@@ -83,7 +82,7 @@ def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Cou
                 found[j] = counts
     if positive is None:
         return found
-    wanted = {key(str(positive)), class_name(any_number(clean(str(positive))))}
+    wanted = {text_key(str(positive)), class_name(any_number(clean(str(positive))))}
     return {j: counts for j, counts in found.items() if wanted & counts.keys()} or found
 
 
@@ -140,10 +139,10 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
 
 def _positive_index(values: Array, positive: Any, name: str) -> int:
     names = [class_name(value) for value in values.tolist()]
-    text = key(str(positive))
+    text = text_key(str(positive))
     value = BOOLEANS.get(text, any_number(text))
     for index, candidate in enumerate(names):
-        if key(candidate) == text or (values.dtype != object and values[index] == value):
+        if text_key(candidate) == text or (values.dtype != object and values[index] == value):
             return index
     raise InputError(
         f"--positive {quote(str(positive))} is not a class of {quote(name)}; "

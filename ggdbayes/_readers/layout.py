@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import clean, text_key
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import any_number, clean, counted, is_word, key, quote, spread
+from ggdbayes._readers.cells import any_number, counted, is_word, quote, spread
 from ggdbayes._readers.header import SAMPLE_RECORDS, Top, find_top, uncommented
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.options import Dialect
@@ -109,8 +110,8 @@ def _rows(records: Records, top: Top, count: int, least: int, notes: list[str]) 
 
 def _drop_summaries(rows: Records, notes: list[str]) -> None:
     """Remove closing rows of totals, unless their first word is an ordinary value."""
-    while len(rows.texts) > 2 and _SUMMARY.fullmatch(word := key(_first_cell(rows.texts[-1]))):
-        if any(key(_first_cell(text)) == word for text in rows.texts[:-1]):
+    while len(rows.texts) > 2 and _SUMMARY.fullmatch(word := text_key(_first_cell(rows.texts[-1]))):
+        if any(text_key(_first_cell(text)) == word for text in rows.texts[:-1]):
             return
         rows.texts.pop()
         notes.append(f"Skipped the summary row {quote(word)} at {rows.unit} {rows.lines.pop()}.")

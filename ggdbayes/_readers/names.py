@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._readers.cells import key, quote, shorten
+from ggdbayes._base.text import text_key
+from ggdbayes._readers.cells import quote, shorten
 
 _LABEL = re.compile(r"y|(.* )?(class|classes|label|labels|target|outcome|diagnosis|response)")
 _IDENTIFIER = re.compile(
@@ -77,7 +78,7 @@ def unique_names(names: Sequence[str], notes: list[str]) -> list[str]:
 
 def _loosely(name: str) -> str:
     """A name as it is compared. Programs that dislike spaces write "_" or "." for them."""
-    return key(name).replace("_", " ").replace(".", " ")
+    return text_key(name).replace("_", " ").replace(".", " ")
 
 
 class Lookup:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ggdbayes._readers.cells import clean
+from ggdbayes._base.text import clean
 
 SEPARATOR = "\x1f"  # The ASCII unit separator, which no cell keeps. str.strip() counts it a space.
 COMMENT_MARKS = ("#", "%", "//", "!", "```")

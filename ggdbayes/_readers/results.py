@@ -8,7 +8,8 @@ import pandas as pd
 
 from ggdbayes._base.inputs import Array, is_frame
 from ggdbayes._base.results import Result, text_html, wrap
-from ggdbayes._readers.cells import counted, printable, quote
+from ggdbayes._base.text import printable
+from ggdbayes._readers.cells import counted, quote
 
 
 @dataclass(frozen=True, eq=False, repr=False)

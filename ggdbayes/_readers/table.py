@@ -13,11 +13,11 @@ from numpy.lib import NumpyVersion
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import Array
+from ggdbayes._base.text import clean
 from ggdbayes._readers import limits
 from ggdbayes._readers.cells import (
     MISSING,
     MISSING_AMONG_NUMBERS,
-    clean,
     from_number,
     number,
     proven_marks,

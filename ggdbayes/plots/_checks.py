@@ -40,7 +40,7 @@ def checks(result: Checks, *, term: str = "error", ax: Axes | None = None) -> Ax
 
 
 def row_errors(result: Checks, *, ax: Axes | None = None) -> Axes:
-    """Each row's error by eq. (3) against its exact error. Below the line, eq. (3) is optimistic."""
+    """Each row's error by eq. (3) against the exact one. Below the line, it is optimistic."""
     style.expect("result", result, Checks)
     ax = style.axes(ax, "a row's exact error", f"its error by eq. (3), cut at {LEAST_SHOWN:g}")
     failed = set(result.table["Q"][result.table["verdict"].str.endswith(FAILED)])

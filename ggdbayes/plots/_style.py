@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.results import plain, shortened
+from ggdbayes._base.text import plain, shortened
 
 # Okabe and Ito's palette, which survives the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = (
