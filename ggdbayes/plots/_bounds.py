@@ -71,7 +71,7 @@ def certificates(results: Certificates, *, ax: Axes | None = None) -> Axes:
 def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None = None) -> Axes:
     """Bounds against the number of features, beside each model's error on rows it never saw.
 
-    Make the certificates with different values of `max_features`.
+    Make the certificates with different values of `lam` or `max_features`.
     """
     found = sorted((c for _, c in _named(results)), key=lambda c: len(c.features))
     sizes, labels = [len(c.features) for c in found], np.ravel(y_test)
