@@ -134,8 +134,8 @@ def _built_in(spec: Any, rows: Rows, fit_intercept: bool) -> BuiltIn:
     options: dict[str, Any] = {"fit_intercept": fit_intercept, **spec}
     if matched:
         options["lam"] = 1.0
-    # The template travels to every worker, so it holds no rows.
-    return BuiltIn(Problem.build(np.zeros((0, 0)), rows.signs[:0], **options), matched)
+    problem = Problem.build(rows.X, rows.signs, **options)
+    return BuiltIn(replace(problem, X=None), matched)  # Each fit brings its own X.
 
 
 def _describe(name: str, value: Any) -> str:
