@@ -1,6 +1,6 @@
 """Diagnostics of `sample_posterior` at its defaults, over q and over kinds of data.
 
-The data are wdbc (tall), the first 200 genes of colon (wide), the 300 commonest words in 1000 of
+The data are wdbc (tall), the first 200 genes of colon (wide), the 150 commonest words in 1000 of
 the SMS messages (sparse, 0/1), and 100 simulated rows of 5 features (separable).
 """
 
@@ -23,7 +23,7 @@ def data_sets(folder: Path) -> dict[str, tuple[Any, np.ndarray]]:
     return {
         "tall": (standardised(wdbc), tumour),
         "wide": (standardised(colon)[:, :200], tissue),
-        "sparse": (words[:, np.argsort(-words.sum(axis=0), kind="stable")[:300]], spam[:1000]),
+        "sparse": (words[:, np.argsort(-words.sum(axis=0), kind="stable")[:150]], spam[:1000]),
         "separable": (simulated, simulated[:, 0] > simulated[:, 1]),
     }
 

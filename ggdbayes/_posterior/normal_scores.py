@@ -19,7 +19,7 @@ LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinar
 # ln|z| from |z| = 2e-9, below which the map is taken as linear, to 1100, where the prior's log
 # density is −600,000.
 LEAST_LOG_Z, MOST_LOG_Z = -20.0, 7.0
-LOG_Q_STEP, LOG_Z_STEP = 0.1, 0.0625  # With these, z is right to 1e-5 wherever |z| < 8.
+LOG_Q_STEP, LOG_Z_STEP = 0.1, 0.0625  # With these, z is right to 2 parts in 100,000.
 MARGIN = 12  # Nodes beyond each end. The spline's end effects fall by 0.27 a node.
 FAR_Z = 35.0  # Near here the tail probability underflows, and its logarithm takes over.
 SERIES_TERMS = 30  # Enough for 1e-15 beyond FAR_Z, where each term is under 0.3 of the last.

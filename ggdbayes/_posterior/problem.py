@@ -23,6 +23,7 @@ KERNELS = ("auto", "nuts", "gibbs")
 SITES = ("coef", "intercept", "lam", "q")
 UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
 SHARP_Q, SHARP_ACCEPT = 0.5, 0.99  # Below this q, NUTS diverges unless its steps are this careful.
+LARGEST_ENTRY = 1e100  # Sums of squares must not overflow.
 MOST_DENSE_SIZE = 1000  # Warm-up has too few draws to learn a larger dense metric.
 
 
@@ -57,6 +58,8 @@ class Problem:
         q, lam = check_hyperparameter("q", q), check_hyperparameter("lam", lam)
         if not isinstance(q, dist.Distribution):
             check_number("q", q, LEAST_Q, MOST_Q, ends="[]")
+        if max(X.max(), -X.min()) > LARGEST_ENTRY:
+            raise InputError(f"X holds values beyond ±{LARGEST_ENTRY:g}; rescale its columns")
         prior = check_intercept_prior(fit_intercept, intercept_prior)
         return cls(X, signs, q, lam, prior, np.ones(len(signs), dtype=bool))
 

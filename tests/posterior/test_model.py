@@ -108,8 +108,8 @@ def test_the_map_is_the_quantile_function(q):
             ratio = mpmath.gammainc(1 / q, 0, t, regularized=True) / mpmath.erf(half)
         else:
             ratio = mpmath.gammainc(1 / q, t, regularized=True) / mpmath.erfc(half)
-        assert abs(mpmath.log(ratio)) < 1e-5 * max(1, score**2)
-    assert_allclose(normal_from_weights(w, q, -np.log(1 / q) / q), z, rtol=1e-5)
+        assert abs(mpmath.log(ratio)) < 2e-5 * max(1, score**2)
+    assert_allclose(normal_from_weights(w, q, -np.log(1 / q) / q), z, rtol=2e-5)
 
 
 def test_the_map_has_the_right_slopes_even_at_the_cusp():

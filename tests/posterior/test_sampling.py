@@ -108,6 +108,11 @@ def test_a_bad_option_is_named(toy, options, cause):
         gb.sample_posterior(*toy, **(SHORT | options))
 
 
+def test_features_whose_squares_would_overflow_are_refused(toy):
+    with pytest.raises(gb.InputError, match="rescale"):
+        gb.sample_posterior(toy[0] * 1e200, toy[1], **SHORT)
+
+
 def test_the_metric_is_exact_for_a_normal_from_few_draws():
     rng = np.random.default_rng(0)
     root = np.array([[100.0, 0, 0], [0.9, 0.5, 0], [0, 0.001, 0.001]])
