@@ -65,7 +65,7 @@ class BuiltIn:
         return estimate_evidence(self._problem(rows), draws, settings)
 
     def _problem(self, rows: Rows) -> Problem:
-        problem = replace(self.template, X=rows.X, signs=rows.signs, mask=rows.training)
+        problem = replace(self.template, X=rows.X, signs=rows.signs, strengths=rows.training)
         if not self.matched:
             return problem
         square = float((rows.X[np.flatnonzero(rows.training)] ** 2).sum() / rows.training.sum())

@@ -59,7 +59,7 @@ class Fitter:
         # PSIS and the bridge both live on the tails of this one run, so it has twice the draws.
         settings = replace(self.settings, draws=2 * self.settings.draws)
         tasks = [(model, self.data, settings, evidence) for model in self.models.values()]
-        return dict(zip(self.models, self._run("fitting models", fit_all_rows, tasks), strict=True))
+        return dict(zip(self.models, self._run("Fitting models", fit_all_rows, tasks), strict=True))
 
     def leave_one_out(self, fits: Mapping[str, FullFit]) -> dict[str, Elpd]:
         """PSIS, with a refit for each row on which it cannot be trusted."""
@@ -94,7 +94,7 @@ class Fitter:
             for name, folds in plan.items()
             for key, fold in folds.items()
         ]
-        results = iter(self._run("refitting", score_fold, tasks))
+        results = iter(self._run("Refitting", score_fold, tasks))
         return {name: [next(results) for _ in folds] for name, folds in plan.items()}
 
     def _seeded(self, key: int) -> Settings:

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ggdbayes._base.results import Result, plain, table_html, table_text, text_html, wrap
+from ggdbayes._base.results import Result, table_html, table_text, text_html, wrap
+from ggdbayes._base.text import plain
 
 # The table is too wide for a screen, so it is shown in these parts.
 PARTS = (

@@ -147,7 +147,7 @@ def running(
     total = settings.chains * (settings.warmup + settings.draws)
     with (
         jax.enable_x64(True),
-        track("sampling", total, show=settings.progress) as advance,
+        track("Sampling", total, show=settings.progress) as advance,
         ThreadPoolExecutor(min(settings.chains, joblib.cpu_count())) as pool,
     ):
         yield Chains(transition, states, data, settings, pool, advance)

@@ -14,7 +14,7 @@ from ggdbayes._posterior import export
 from ggdbayes._posterior.arviz_adapter import mcse_mean
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.evidence_bridge import LogEvidence, bridge_evidence, too_many_parameters
-from ggdbayes._posterior.evidence_runs import LEAST_DRAWS, child_seed, short_run
+from ggdbayes._posterior.evidence_runs import LEAST_DRAWS, Mixing, child_seed, short_run
 from ggdbayes._posterior.evidence_tempering import tempered_evidence
 from ggdbayes._posterior.memory import blocks
 from ggdbayes._posterior.model import normal_model
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 METHODS = {"bridge": "bridge sampling", "tempering": "tempering"}
 LEVEL = 0.999  # Monte Carlo error is cheap to cover, and an interval that misses misleads.
-RUNG_SHARE = 3  # A rung has this many times fewer draws than the posterior, as there are many.
-LEAST_RUNG_DRAWS = 500  # Over all chains. With fewer, rungs often fail their checks and rerun.
+RUNG_SHARE = 2  # A rung has this many times fewer draws than the posterior, as there are many.
+LEAST_RUNG_DRAWS = 1000  # Over all chains. With fewer, rungs often fail their checks and rerun.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,12 +104,12 @@ def log_evidence(
         As in `sample_posterior`; X is used as given. A q or lam with a prior is integrated out.
     method : "auto", "bridge" or "tempering"
         "bridge" needs only the posterior's draws, and works up to about a hundred features.
-        "tempering" samples a ladder of 5 to 100 further posteriors, and works for thousands of
+        "tempering" samples a ladder of further posteriors, and works for thousands of
         features when the rows are few. "auto" tempers where the bridge cannot be trusted.
     posterior : Posterior, optional
         Draws of this same model on these same data, to use in place of new ones.
     chains, draws : int
-        The number of chains, and the draws in each. A rung of the ladder takes a third as many
+        The number of chains, and the draws in each. A rung of the ladder takes half as many
         draws. Four times the draws halve the error.
     seed : int
         The same seed gives the same result on the same machine.
@@ -152,7 +152,7 @@ def estimate_evidence(
             return bridged
     draws = max(settings.draws // RUNG_SHARE, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
     rung = short_run(settings.chains, draws, child_seed(settings.seed, 0))
-    return tempered_evidence(problem, posterior, rung, settings.progress)
+    return tempered_evidence(problem, rung, settings.progress)
 
 
 def _bridge(problem: Problem, posterior: Draws, seed: int) -> LogEvidence:
@@ -184,10 +184,11 @@ def _report(estimate: LogEvidence, problem: Problem, posterior: Draws) -> Eviden
         reliable=True,
         verdict=f"The log evidence by {name} is {value:.3f}, with standard error {error:.2g}.",
     )
-    if not estimate.fault:
+    spread = np.asarray(fit - np.max(fit))[..., None]
+    if not (fault := estimate.fault or Mixing.of(spread, posterior.stats["diverging"]).fault):
         return result
     cure = "raise draws" + (' or use method="tempering"' if estimate.method == "bridge" else "")
-    verdict = f"The log evidence by {name} CANNOT be trusted, because {estimate.fault}; {cure}."
+    verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."
     return replace(result, lower=-np.inf, upper=0.0, reliable=False, verdict=verdict)
 
 

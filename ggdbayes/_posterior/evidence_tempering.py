@@ -1,13 +1,17 @@
-"""The evidence in many dimensions, by a ladder of bridges on which the likelihood fades out.
+"""The evidence in many dimensions, by a ladder of bridges from the prior up to the posterior.
 
-Rung β has the likelihood σ(β·margin). That is the same kind of problem, with X and the intercept's
-prior scaled by β, so the same compiled sampler serves every rung. At β = 0 the posterior is the
-prior and the evidence is 2^−n. Two rungs differ only through the n margins, so their overlap
-depends on the number of rows and not on the number of features.
+On a rung, row i has a strength s_i in [0, 1] and the likelihood σ(s_i·margin_i). One compiled
+sampler serves every rung. With all strengths 0 the posterior is the prior and the evidence is 2^−n.
+Two rungs differ only through the n margins, so their overlap does not depend on the number of
+features.
+
+Raising all strengths together is the shortest way up, but is safe only for a log-concave prior.
+Under a heavy tail, or a prior on lam, a weak rung has two modes: weights that have grown by 1/s
+and fit, and weights that have not. Chains stay in one, every bridge looks sound, and the sum is
+wrong by many nats. So there the rows enter a few at a time, and those already in hold the scale.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -17,111 +21,140 @@ from ggdbayes._base.inputs import Array
 from ggdbayes._base.progress import track
 from ggdbayes._posterior import export
 from ggdbayes._posterior.arviz_adapter import mcse_mean
-from ggdbayes._posterior.chains import Draws, Settings
-from ggdbayes._posterior.evidence_bridge import LogEvidence, span
+from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.evidence_bridge import LogEvidence, Span, span
 from ggdbayes._posterior.evidence_runs import Mixing, attempts, child_seed
 from ggdbayes._posterior.memory import check_fits
 from ggdbayes._posterior.problem import Problem
 
-STEP_SPREAD = 1.2  # The sd of the log ratio between rungs. Most draws then lie in the overlap.
-# Under a wide prior the rows act as walls, and the spread misses the mass beyond them.
-LONGEST_STEP = np.log(10)
-STEP_TOLERANCE = 1e-3  # In ln β. Any ladder gives a valid estimate, so steps need not be exact.
-MOST_RUNGS = 100
-WORK_ARRAYS = 4  # About how many arrays of every draw's margins are held at once.
-PERCENT = 100
+STEP_SHARE = 0.2  # A step goes as far as leaves this share of a rung's draws effective.
+STEP_TOLERANCE = 1e-3  # In ln strength. Any ladder is valid, so steps need not be exact.
+BLOCK_SHARE = 0.1  # The rows that enter together, as a share of those already in.
+MOST_RUNGS = 300
+MOST_JUMP = 5.0  # Standard errors by which two rungs may disagree. A ladder makes many such tests.
+WORK_ARRAYS = 6  # About how many arrays of every draw's margins are held at once.
 
 
 @dataclass(frozen=True)
 class Rung:
-    """Draws at one β, as their margins y·(x·w + b) with axes (chain, draw, row)."""
+    """Draws at one set of strengths, as their margins y·(x·w + b) with axes (chain, draw, row)."""
 
-    beta: float
+    strengths: Array
     margins: Array
     diverging: Array
 
     @classmethod
-    def of(cls, problem: Problem, beta: float, draws: Draws) -> "Rung":
-        sites, diverging = dict(draws.sites), draws.stats["diverging"]
-        size = WORK_ARRAYS * diverging.size * len(problem.signs)
+    def sample(cls, problem: Problem, strengths: Array, settings: Settings) -> "Rung":
+        size = WORK_ARRAYS * settings.chains * settings.draws * len(strengths)
         check_fits("the margins of every row and draw", size, "ask for fewer draws")
-        if beta and "intercept" in sites:
-            sites["intercept"] = sites["intercept"] / beta
-        return cls(beta, problem.signs * export.scores(sites, problem.X), diverging)
+        draws = replace(problem, strengths=strengths).sample(settings)
+        margins = problem.signs * export.scores(draws.sites, problem.X)
+        return cls(strengths, margins, draws.stats["diverging"])
 
-    def log_likelihood(self, beta: float) -> Array:
-        """Of each draw, were it on rung `beta`."""
-        return np.asarray(special.log_expit(beta * self.margins).sum(axis=2))
+    def log_likelihood(self, strengths: Array) -> Array:
+        """Of each draw, were it on the rung with these strengths."""
+        return np.asarray(special.log_expit(strengths * self.margins).sum(axis=2))
 
-    def log_ratio(self, upper: float, lower: float) -> Array:
-        return self.log_likelihood(upper) - self.log_likelihood(lower)
+    def log_ratio(self, upper: Array, lower: Array) -> Array:
+        """Of each draw's likelihood under two sets of strengths."""
+        rows = np.flatnonzero(upper != lower)
+        margins = self.margins[..., rows]
+        gains = special.log_expit(upper[rows] * margins) - special.log_expit(lower[rows] * margins)
+        return np.asarray(gains.sum(axis=2))
 
-    def next_beta(self) -> float:
-        own = self.log_likelihood(self.beta)
+    def next_strengths(self, blocks: list[Array]) -> Array:
+        """As many more whole blocks as these draws can reach, or else part of the way into one."""
 
-        def excess(step: float) -> float:
-            return float(np.std(own - self.log_likelihood(self.beta * np.exp(-step))) - STEP_SPREAD)
+        def room(strengths: Array) -> float:
+            weights = special.softmax(self.log_ratio(strengths, self.strengths))
+            return float(1 / np.square(weights).sum() / weights.size - STEP_SHARE)
 
-        if self.beta * np.median(np.abs(self.margins).mean(axis=2)) <= 1 and excess(np.inf) <= 0:
-            return 0.0
-        step = LONGEST_STEP
-        if excess(step) > 0:
-            step = optimize.brentq(excess, 0, step, xtol=STEP_TOLERANCE)
-        return float(self.beta * np.exp(-max(step, STEP_TOLERANCE)))
+        reached, waiting = self.strengths, [rows for rows in blocks if self.strengths[rows[0]] < 1]
+        for rows in waiting:
+            if room(further := _with(reached, rows, 1.0)) < 0:
+                break
+            reached = further
+        if reached is not self.strengths:
+            return reached
+        rows = waiting[0]
+        least = max(reached[rows[0]], np.finfo(float).tiny)
+        log_strength = optimize.brentq(
+            lambda x: room(_with(reached, rows, np.exp(x))), np.log(least), 0, xtol=STEP_TOLERANCE
+        )
+        return _with(reached, rows, np.exp(log_strength))
 
     def fault(self, influence: Array) -> str:
-        """Whether the chains mixed in what a bridge takes from them."""
-        return Mixing.of(influence[..., None], self.diverging).fault
+        """Whether the chains mixed in what a bridge takes from them, and in how well they fit."""
+        fit = self.log_likelihood(self.strengths)
+        return Mixing.of(np.dstack([influence, fit - fit.max()]), self.diverging).fault
 
 
-def tempered_evidence(
-    problem: Problem, posterior: Draws, settings: Settings, progress: bool
-) -> LogEvidence:
-    """ln Z(1) = −n·ln 2 + Σ_k ln(Z(β_k)/Z(β_k+1)), with each rung sampled under `settings`.
+def tempered_evidence(problem: Problem, settings: Settings, progress: bool) -> LogEvidence:
+    """ln Z = −n·ln 2 + Σ_k ln(Z_k+1/Z_k), with each rung sampled under `settings`.
 
-    A rung enters two bridges, so its two influences are added before its error is taken. Rungs
-    are independent runs, and their variances add.
+    A run that enters two bridges has its two influences added before its error is taken. Runs
+    are independent, and their variances add.
     """
-    upper, base = Rung.of(problem, 1.0, posterior), -len(problem.signs) * np.log(2)
-    value, variance, fault, influence = base, 0.0, "", np.zeros(upper.diverging.shape)
-    top, done = upper.log_likelihood(1.0).mean(), 0
-    with track("tempering, per cent", PERCENT, show=progress) as advance:
+    count, blocks = len(problem.signs), _blocks(problem, settings.seed)
+
+    def sample(strengths: Array, length: Settings, *path: int) -> Rung:
+        return Rung.sample(problem, strengths, replace(length, seed=child_seed(length.seed, *path)))
+
+    lower = sample(np.zeros(count), settings)
+    value, variance, influence = -count * np.log(2), 0.0, np.zeros(1)
+    with track("Tempering, rows", count, show=progress) as advance:
         for index in range(MOST_RUNGS):
-            beta = upper.next_beta()
-            at_upper = upper.log_ratio(upper.beta, beta)
-            for longer in attempts(replace(settings, seed=child_seed(settings.seed, index))):
-                lower = Rung.of(problem, beta, _faded(problem, beta).sample(longer))
-                step = span(at_upper, lower.log_ratio(upper.beta, beta))
-                if not (trouble := step.fault or lower.fault(step.influence_b)):
+            for attempt, length in enumerate(attempts(settings)):
+                if attempt:
+                    variance, influence = variance + _variance_of_mean(influence), np.zeros(1)
+                    lower = sample(lower.strengths, length, index, attempt, 0)
+                upper = sample(lower.next_strengths(blocks), length, index, attempt, 1)
+                step, fault = bridge(upper, lower)
+                if not fault:
                     break
-            if step.fault:
-                return LogEvidence("tempering", np.nan, np.nan, step.fault)
-            fault = fault or trouble or ("" if index else upper.fault(step.influence_a))
+            else:
+                return LogEvidence("tempering", np.nan, np.nan, fault)
             value += step.log_ratio
-            variance += _variance_of_mean(influence + step.influence_a)
-            upper, influence = lower, step.influence_b
-            if beta == 0:
-                advance(PERCENT - done)
+            variance += _variance_of_mean(influence + step.influence_b)
+            advance(int(upper.strengths.sum()) - int(lower.strengths.sum()))
+            lower, influence = upper, step.influence_a
+            if upper.strengths.min() == 1:
                 error = np.sqrt(variance + _variance_of_mean(influence))
-                return LogEvidence.judged("tempering", value, error, fault)
-            fallen = (top - lower.log_likelihood(beta).mean()) / max(top - base, 1)
-            reached = int(np.clip(PERCENT * fallen, done, PERCENT))
-            advance(reached - done)
-            done = reached
+                return LogEvidence.judged("tempering", value, error, "")
     return LogEvidence("tempering", np.nan, np.nan, f"it needs more than {MOST_RUNGS} rungs")
 
 
-def _faded(problem: Problem, beta: float) -> Problem:
-    """The problem of rung `beta`. Above 0, its intercept is β times the model's."""
-    if beta == 0:
-        return replace(problem, mask=np.zeros_like(problem.mask))
-    prior: Any = problem.intercept_prior
-    if isinstance(prior, dist.Normal):
-        prior = dist.Normal(beta * np.float64(prior.loc), beta * np.float64(prior.scale))
-    elif prior is not None:
-        shrink = dist.transforms.AffineTransform(0.0, beta, domain=prior.support)
-        prior = dist.TransformedDistribution(prior, shrink)
-    return replace(problem, X=problem.X * beta, intercept_prior=prior)
+def bridge(upper: Rung, lower: Rung) -> tuple[Span, str]:
+    """The bridge between two rungs, and why it cannot be trusted, or ""."""
+    step = span(*(rung.log_ratio(upper.strengths, lower.strengths) for rung in (upper, lower)))
+    if fault := step.fault or upper.fault(step.influence_a) or lower.fault(step.influence_b):
+        return step, fault
+    # Weighted by the bridge, both rungs sample one density, so their mean fit must agree.
+    means, variance = [], 0.0
+    for rung, weights in ((upper, 1 - step.influence_a), (lower, 1 + step.influence_b)):
+        fit = rung.log_likelihood(upper.strengths)
+        means.append(np.average(fit, weights=weights))
+        variance += _variance_of_mean(weights * (fit - means[-1]))
+    agree = np.isclose(*means, rtol=1e-12, atol=MOST_JUMP * np.sqrt(variance))
+    return step, "" if agree else "the chains of two rungs are in different modes"
+
+
+def _blocks(problem: Problem, seed: int) -> list[Array]:
+    """The rows, in the groups and the order in which they enter."""
+    order = np.random.default_rng([seed, 4]).permutation(len(problem.signs))
+    fixed = not any(isinstance(x, dist.Distribution) for x in (problem.q, problem.lam))
+    if fixed and problem.q >= 1 and isinstance(problem.intercept_prior, dist.Normal | None):
+        return [order]
+    ends = [0]
+    while (end := ends[-1] + max(int(BLOCK_SHARE * ends[-1]), 1)) < len(order):
+        ends.append(end)
+    return np.split(order, ends[1:])
+
+
+def _with(strengths: Array, rows: Array, strength: float) -> Array:
+    changed = strengths.copy()
+    changed[rows] = strength
+    return changed
 
 
 def _variance_of_mean(values: Array) -> float:

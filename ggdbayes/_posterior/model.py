@@ -60,8 +60,8 @@ def logistic_model(
     )
 
 
-def bare_model(X: Any, y: Any, q: Any, lam: Any, intercept_prior: Any, mask: Any = True) -> None:
-    """`logistic_model` on checked arguments. y is 0/1; rows where `mask` is false do not count."""
+def bare_model(X: Any, y: Any, q: Any, lam: Any, intercept_prior: Any, strengths: Any = 1) -> None:
+    """`logistic_model` on checked arguments. y is 0/1, and `strengths` multiply the scores."""
     if isinstance(q, dist.Distribution):
         q = numpyro.sample("q", q)
     if isinstance(lam, dist.Distribution):
@@ -70,9 +70,9 @@ def bare_model(X: Any, y: Any, q: Any, lam: Any, intercept_prior: Any, mask: Any
     scores = X @ jnp.asarray(coef)
     if intercept_prior is not None:
         scores = scores + numpyro.sample("intercept", intercept_prior)
-    likelihood = dist.BernoulliLogits(scores, validate_args=False)
+    likelihood = dist.BernoulliLogits(strengths * scores, validate_args=False)
     with numpyro.plate("row", X.shape[0]):
-        numpyro.sample("y", likelihood if mask is True else likelihood.mask(mask), obs=y)
+        numpyro.sample("y", likelihood, obs=y)
 
 
 def normal_model(*arguments: Any) -> None:

@@ -32,8 +32,9 @@ class Problem:
     """Checked data and priors.
 
     q and lam are floats or NumPyro distributions. `intercept_prior` is None without an intercept.
-    Rows where `mask` is false do not count, so ``dataclasses.replace(problem, X=..., mask=...)``
-    refits on a subset with the same compiled code; so does a change of q or lam's value.
+    Each row's score is multiplied by its entry in `strengths`, and at 0 the row does not count. So
+    ``dataclasses.replace(problem, X=..., strengths=...)`` refits on a subset with the same compiled
+    code, as does a change of q or lam's value.
     """
 
     X: Matrix
@@ -41,7 +42,7 @@ class Problem:
     q: Any
     lam: Any
     intercept_prior: Any
-    mask: Array
+    strengths: Array
 
     @classmethod
     def build(
@@ -61,13 +62,13 @@ class Problem:
         if max(X.max(), -X.min()) > LARGEST_ENTRY:
             raise InputError(f"X holds values beyond ±{LARGEST_ENTRY:g}; rescale its columns")
         prior = check_intercept_prior(fit_intercept, intercept_prior)
-        return cls(X, signs, q, lam, prior, np.ones(len(signs), dtype=bool))
+        return cls(X, signs, q, lam, prior, np.ones(len(signs)))
 
     def model_arguments(self, *, single: bool = False) -> tuple[Any, ...]:
         """The arguments of `bare_model` and `normal_model`, as a pytree of arrays."""
         priors = _in_float64((self.q, self.lam, self.intercept_prior))
         labels = (self.signs > 0).astype(float)
-        return as_design(self.X, single=single), labels, *priors, self.mask.astype(bool)
+        return as_design(self.X, single=single), labels, *priors, self.strengths.astype(float)
 
     def choose_kernel(self, kernel: str = "auto") -> str:
         """The kernel to run: Gibbs wherever it applies, unless the caller names one."""
@@ -99,12 +100,12 @@ class Problem:
         )
 
     def _signed_rows(self) -> Matrix:
-        """The matrix whose product with (coef, intercept) is the margins, 0 on masked rows."""
+        """The matrix whose product with (coef, intercept) is the margins times `strengths`."""
         X = self.X if self.intercept_prior is None else with_ones(self.X)
-        factors = self.signs * self.mask
+        factors = self.signs * self.strengths
         if not sparse.issparse(X):
             return X * factors[:, None]
-        # Masked entries stay stored, so that the compiled code sees the same shapes.
+        # Zeros stay stored, so that the compiled code sees the same shapes.
         values = X.data * np.repeat(factors, np.diff(X.indptr))
         return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 

@@ -33,7 +33,8 @@ figure { margin: 1.2rem 0 } img { max-width: 100% }
 figcaption { font-size: .9rem; color: #555 }
 summary { cursor: pointer; font-weight: 600; margin: .4rem 0 }
 pre { background: #f4f4f4; padding: .7rem; white-space: pre-wrap }
-.verdict { border-left: 5px solid #0072B2; background: #f1f7fb; padding: .3rem .9rem; margin: .6rem 0 }
+.verdict { border-left: 5px solid #0072B2; background: #f1f7fb; padding: .3rem .9rem;
+  margin: .6rem 0 }
 .verdict.bad { border-color: #D55E00; background: #fdf3ec }
 """
 
@@ -90,7 +91,7 @@ def _findings(result: Analysis) -> str:
     figures = (
         _embedded(
             _drawn(plots.certificates, result.certificates, height=3.4),
-            "What each bound is made of. A bar that passes the dashed line promises nothing useful.",
+            "What each bound is made of. A bar past the dashed line promises nothing useful.",
         ),
         _embedded(
             _drawn(plots.weights, result.map, result.posterior, height=1.4 + 0.28 * features),
@@ -113,7 +114,8 @@ def _details(result: Analysis) -> str:
     health = result.posterior.diagnostics
     worst = health.table.sort_values("ess_bulk", na_position="first").head(WORST_MIXING)
     certificates = "".join(
-        f"<details{' open' * (name == 'occam')}><summary>{name}</summary>{c._repr_html_()}</details>"
+        f"<details{' open' * (name == 'occam')}><summary>{name}</summary>"
+        f"{c._repr_html_()}</details>"
         for name, c in result.certificates.items()
     )
     return (

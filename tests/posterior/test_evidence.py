@@ -8,8 +8,7 @@ import pytest
 from scipy import special, stats
 
 import ggdbayes as gb
-from ggdbayes._posterior.evidence_tempering import _faded
-from ggdbayes._posterior.problem import Problem
+from ggdbayes._posterior.evidence_tempering import Rung, bridge
 
 pytestmark = pytest.mark.arviz
 METHODS = ("bridge", "tempering")
@@ -117,8 +116,37 @@ def test_bad_input_is_named(toy, change, message):
         gb.log_evidence(**arguments | {"posterior": posterior} | change)
 
 
-def test_a_rung_scales_any_prior_of_the_intercept(toy):
-    problem = Problem.build(*toy, q=1, lam=1, intercept_prior=dist.Uniform(1.0, 3.0))
-    faded = _faded(problem, 0.25).intercept_prior
-    assert (faded.support.lower_bound, faded.support.upper_bound) == (0.25, 0.75)
-    assert float(faded.log_prob(0.5)) == pytest.approx(np.log(2))
+@pytest.mark.parametrize(
+    ("q", "lam", "lams"),
+    [(0.25, 4, [4]), (1, dist.LogNormal(0, 1), prior_nodes(stats.lognorm(1), 500))],
+    ids=["small q", "lam inferred"],
+)
+def test_tempering_is_not_misled_by_a_heavy_tail_and_a_strong_signal(q, lam, lams):
+    """Weakening all rows at once would leave each chain in one of two modes."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=150)
+    signs = np.sign(4 * x + rng.logistic(size=150))
+    w = np.linspace(0.5, 15, 600)
+    prior = np.mean([stats.gennorm.pdf(w, q, scale=one ** (-1 / q)) for one in lams], axis=0)
+    truth = np.log(np.trapezoid(prior * special.expit(np.outer(w, signs * x)).prod(axis=1), w))
+    found = gb.log_evidence(x[:, None], signs, q=q, method="tempering", **TOY | {"lam": lam})
+    assert covers(found, truth, 1.2)
+
+
+def test_a_bridge_notices_rungs_in_different_modes():
+    rng, calm = np.random.default_rng(0), np.zeros((4, 500), dtype=bool)
+
+    def rung(strength, margin):
+        return Rung(np.full(40, strength), rng.normal(margin, 1, (4, 500, 40)), calm)
+
+    step, fault = bridge(rung(1.0, 2.0), rung(0.999, 0.0))
+    assert not step.fault and "different modes" in fault
+    assert not bridge(rung(1.0, 2.0), rung(0.999, 2.0))[1]
+
+
+def test_tempering_under_nuts_scales_any_prior_of_the_intercept(toy):
+    X, y = toy
+    w, b = prior_nodes(stats.gennorm(1, scale=0.5), 400), prior_nodes(stats.uniform(1, 2), 100)
+    likelihood = special.expit(y * (w[:, None, None] * X[:, 0] + b[:, None])).prod(axis=2)
+    options = {"intercept_prior": dist.Uniform(1.0, 3.0), "method": "tempering", "progress": False}
+    assert covers(gb.log_evidence(X, y, q=1, lam=2, **options), np.log(likelihood.mean()), 0.8)

@@ -112,7 +112,7 @@ def test_the_comparison_notices_a_prior_that_is_a_fifth_stronger():
 
 def test_masked_rows_do_not_count():
     problem = Problem.build(ROWS, SIGNS * 1.0, q=1.0, lam=1.0, intercept_prior=NARROW)
-    masked = dataclasses.replace(problem, mask=np.arange(6) < 4)
+    masked = dataclasses.replace(problem, strengths=np.arange(6) < 4)
     sites = masked.sample(Settings(chains=2, draws=3000, warmup=60)).sites
     assert two_feature_error(sites["coef"], sites["intercept"], 4, 1.0, 1.0) < MOST_ERRORS
     assert two_feature_error(sites["coef"], sites["intercept"], 6, 1.0, 1.0) > MOST_ERRORS

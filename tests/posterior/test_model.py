@@ -57,9 +57,10 @@ def test_traced_data_give_the_same_density():
         assert_allclose(density(X, np.ones(7, int)), by_scipy(positive=1), rtol=1e-12)
 
 
-def test_a_mask_removes_rows_from_the_likelihood():
+def test_a_row_of_strength_zero_is_a_coin():
     arguments = (X, POSITIVE, 0.5, 2.0, dist.Normal(0, 10), np.arange(7) < 4)
-    assert_allclose(log_density(bare_model, arguments, {}, POINT)[0], by_scipy(slice(4)))
+    expected = by_scipy(slice(4)) - 3 * np.log(2)
+    assert_allclose(log_density(bare_model, arguments, {}, POINT)[0], expected)
 
 
 def test_the_intercept_prior_can_be_replaced():
