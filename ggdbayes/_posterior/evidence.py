@@ -14,7 +14,7 @@ from ggdbayes._posterior import export
 from ggdbayes._posterior.arviz_adapter import mcse_mean
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.evidence_bridge import LogEvidence, bridge_evidence, too_many_parameters
-from ggdbayes._posterior.evidence_runs import LEAST_DRAWS, Mixing, child_seed, short_run
+from ggdbayes._posterior.evidence_runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
 from ggdbayes._posterior.evidence_tempering import tempered_evidence
 from ggdbayes._posterior.memory import blocks
 from ggdbayes._posterior.model import normal_model
@@ -105,7 +105,8 @@ def log_evidence(
     method : "auto", "bridge" or "tempering"
         "bridge" needs only the posterior's draws, and works up to about a hundred features.
         "tempering" samples a ladder of further posteriors, and works for thousands of
-        features when the rows are few. "auto" tempers where the bridge cannot be trusted.
+        features when the rows are few. "auto" tempers where the bridge cannot be trusted, even
+        on a longer run.
     posterior : Posterior, optional
         Draws of this same model on these same data, to use in place of new ones.
     chains, draws : int
@@ -148,6 +149,10 @@ def estimate_evidence(
     """`log_evidence` on checked arguments."""
     if method != "tempering":
         bridged = _bridge(problem, posterior, settings.seed)
+        if method == "auto" and bridged.fault and np.isfinite(bridged.value):
+            # One longer run costs far less than a ladder, and is often all that was missing.
+            longer = problem.sample(replace(settings, thin=GROWTH * posterior.thin))
+            bridged = _bridge(problem, longer, settings.seed)
         if method == "bridge" or not bridged.fault:
             return bridged
     draws = max(settings.draws // RUNG_SHARE, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)

@@ -91,7 +91,7 @@ def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    style.legend(ax)
+    style.legend(ax, above=True)
     return ax
 
 
