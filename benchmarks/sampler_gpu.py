@@ -25,7 +25,7 @@ def main() -> None:
         data = (X / 255 if name.startswith("mnist") else standardised(X), y)
         lam, chains = CASES[name]
         run = LENGTH | {"q": 0.5, "lam": lam, "chains": args.chains or chains, "seed": 0}
-        on_cpu = run | {"sampler": "ggdbayes", "chains": 4, "seed": 1}
+        on_cpu = run | {"sampler": "ggdbayes", "chains": 4, "warmup": 100, "seed": 1}
         plans = {
             "ggdbayes, vectorised": (run | {"sampler": "ggdbayes", "vectorized": True}, {}),
             "untuned NUTS, vectorised": (run | {"sampler": "untuned_nuts"}, {}),

@@ -22,10 +22,16 @@ NOISE_DF = 7
 NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.
 NOISE_SHAPE = (NOISE_DF + 1) // 2  # A row's precision is a sum of this many exponentials.
 ROW_UNIFORMS = 1 + NOISE_SHAPE
+UNROLLED = 8  # Bounces between two tests of the loop, each of which makes a GPU wait for its host.
 
 
 def propose_by_walls(
-    weights: jax.Array, sd: jax.Array, rows: jax.Array, normals: jax.Array, uniforms: jax.Array
+    weights: jax.Array,
+    sd: jax.Array,
+    rows: jax.Array,
+    normals: jax.Array,
+    uniforms: jax.Array,
+    unroll: bool,
 ) -> tuple[jax.Array, jax.Array, Record]:
     """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
 
@@ -41,7 +47,7 @@ def propose_by_walls(
     covariance = spread @ spread.T + jnp.diag(noise_variance)
     speed, noise_speed = sd * normals[: len(sd)], jnp.sqrt(noise_variance) * normals[len(sd) :]
     heights = jnp.maximum(margins + noise, 0)
-    impulses, bounces, ended = bounce(heights, rows @ speed + noise_speed, covariance)
+    impulses, bounces, ended = bounce(heights, rows @ speed + noise_speed, covariance, unroll)
     new_noise = noise_speed + noise_variance * impulses
     gain = jnp.sum(_log_noise_ratio(new_noise) - _log_noise_ratio(noise))
     return speed + sd**2 * (impulses @ rows), jnp.where(ended, gain, jnp.nan), {"n_steps": bounces}
@@ -52,7 +58,9 @@ def _log_noise_ratio(noise: jax.Array) -> jax.Array:
     return noise - 2 * softplus(noise) + NOISE_SHAPE * jnp.log1p(noise**2 / NOISE_SQUARE)
 
 
-def bounce(height: jax.Array, speed: jax.Array, covariance: jax.Array) -> tuple[Any, Any, Any]:
+def bounce(
+    height: jax.Array, speed: jax.Array, covariance: jax.Array, unroll: bool = False
+) -> tuple[Any, Any, Any]:
     """Follow u ~ N(0, K) given u > 0 for a quarter period, reflecting it at the walls u_i = 0.
 
     Between walls u(t) = u·cos t + v·sin t (Pakman and Paninski 2014). Divided by cos t, that is
@@ -67,14 +75,22 @@ def bounce(height: jax.Array, speed: jax.Array, covariance: jax.Array) -> tuple[
     def next_wall(height: jax.Array, speed: jax.Array) -> tuple[Any, Any]:
         times = jnp.where(speed < 0, -height / speed, jnp.inf)
         wall = jnp.argmin(times)
-        return wall, times[wall]
+        return wall, times.min() if unroll else times[wall]
 
     def reflect(carry: Any) -> Any:
-        height, speed, impulses, wall, time, count = carry
-        row = covariance[wall]
-        impulse = -2 * speed[wall] / row[wall]
-        height, speed = height + time * speed, speed + impulse * row
-        return height, speed, impulses.at[wall].add(impulse), *next_wall(height, speed), count + 1
+        for _ in range(UNROLLED if unroll else 1):
+            height, speed, impulses, wall, time, count = carry
+            row = covariance[wall]
+            impulse = -2 * speed[wall] / row[wall]
+            more = in_flight(carry) if unroll else 1
+            if unroll:  # A flight that has ended stays as it is.
+                impulse, time = jnp.where(more, impulse, 0), jnp.where(more, time, 0)
+                impulses += impulse * (jnp.arange(len(row)) == wall)
+            else:
+                impulses = impulses.at[wall].add(impulse)
+            height, speed = height + time * speed, speed + impulse * row
+            carry = (height, speed, impulses, *next_wall(height, speed), count + more)
+        return carry
 
     def in_flight(carry: Any) -> Any:
         *_, time, count = carry

@@ -53,6 +53,11 @@ class Settings:
     vectorized: bool | None = None
     progress: bool = False
 
+    @property
+    def together(self) -> bool:
+        """Whether the chains move in one vectorised call."""
+        return _probe().device.platform != "cpu" if self.vectorized is None else self.vectorized
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -77,9 +82,7 @@ class Chains:
     ) -> None:
         self._transition, self._settings, self._pool = transition, settings, pool
         self._advance, self._data = advance, jax.device_put(data)
-        probe = jax.device_put(np.zeros(()))  # It lands where `jax.default_device` says.
-        self._place, on_cpu = probe.sharding, probe.device.platform == "cpu"
-        self._vectorized = not on_cpu if settings.vectorized is None else settings.vectorized
+        self._place, self._vectorized = _probe().sharding, settings.together
         # A group is what one call moves: a single chain, or all of them at once.
         self._groups = [_stack(states)] if self._vectorized else states
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
@@ -201,6 +204,11 @@ def _compile(
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
     return lowered.compile()
+
+
+def _probe() -> Any:
+    """An array that lands where `jax.default_device` says."""
+    return jax.device_put(np.zeros(()))
 
 
 def _stack(trees: list[Any]) -> Any:

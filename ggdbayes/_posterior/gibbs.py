@@ -43,7 +43,7 @@ TARGET_ACCEPT = 0.9
 EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
 # Sweeps a draw are this over q. A weight's size forgets itself in about 2/q sweeps, and the rest
-# keeps the largest R-hat of thousands of weights below 1.01.
+# keeps the largest R-hat of thousands of weights below 1.01. An iteration of warm-up makes 1/q.
 SWEEPS = 3.0
 
 
@@ -70,9 +70,13 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    """The `Transition`, with the billiard move if `walls` and the leapfrog move otherwise."""
+    """The `Transition`, with the billiard move if `walls` and the leapfrog move otherwise.
+
+    If `together`, it makes the same move in the way that is fastest for many chains on a GPU.
+    """
 
     walls: bool
+    together: bool
 
     def __call__(self, state: State, key: Any, tuning: Any, data: Data) -> tuple[State, Record]:
         features, (count, size) = len(state.scales.angle), data.rows.shape
@@ -94,9 +98,9 @@ class Sweep:
 
         inputs = (state.weights, sd, data.rows, normals, move_draws)
         if self.walls:
-            proposal, gain, stats = billiard.propose_by_walls(*inputs)
+            proposal, gain, stats = billiard.propose_by_walls(*inputs, self.together)
         else:
-            proposal, gain, stats = leapfrog.propose_by_leapfrog(*inputs, tuning)
+            proposal, gain, stats = leapfrog.propose_by_leapfrog(*inputs, tuning, self.together)
         diverging = ~((gain > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
         acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(gain, 0)))
         weights = jnp.where(accept_draw < acceptance, proposal, state.weights)
@@ -133,8 +137,10 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
     if wide and (draws := _run_billiard(data, starts, settings, thin)):
         return draws
     smooth = data._replace(rows=as_design(rows, single=True))
-    with running(Sweep(walls=False), starts, smooth, settings) as chains:
-        tuning, met_walls = _warm_up(chains, rows, settings, thin)
+    with running(
+        Sweep(walls=False, together=settings.together), starts, smooth, settings
+    ) as chains:
+        tuning, met_walls = _warm_up(chains, rows, settings, math.ceil(thin / SWEEPS))
         untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
         if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
             return draws
@@ -144,10 +150,10 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
 def _run_billiard(data: Data, starts: list[State], settings: Settings, thin: int) -> Draws | None:
     """Draws by the billiard move, or None if warm-up shows that its paths are too long."""
     data = data._replace(rows=dense(data.rows))
-    with running(Sweep(walls=True), starts, data, settings) as chains:
-        excess = 0.0
+    with running(Sweep(walls=True, together=settings.together), starts, data, settings) as chains:
+        excess, sweeps = 0.0, math.ceil(thin / SWEEPS)
         for _ in range(settings.warmup):
-            bounces = chains.run((), 1, thin)["stats"]["n_steps"].mean() / thin
+            bounces = chains.run((), 1, sweeps)["stats"]["n_steps"].mean() / sweeps
             excess = max(excess + bounces - BOUNCE_BUDGET, 0)
             if excess > BOUNCE_PATIENCE * BOUNCE_BUDGET:
                 return None
@@ -161,7 +167,7 @@ def start_sizes(X: Matrix) -> Any:
 
 
 def _warm_up(
-    chains: Chains, rows: Matrix, settings: Settings, thin: int
+    chains: Chains, rows: Matrix, settings: Settings, sweeps: int
 ) -> tuple[leapfrog.Tuning, bool]:
     """Learn the step size and the mean curvature from all chains, and say if they met walls."""
     target = settings.target_accept or TARGET_ACCEPT
@@ -173,7 +179,7 @@ def _warm_up(
         early = done <= adaptation.EARLY_SHARE * settings.warmup
         most_steps = EARLY_STEPS if early else leapfrog.MOST_STEPS
         tuning = leapfrog.Tuning.build(step.current, curvature, most_steps)
-        record = chains.run(tuning, 1, thin, warm_up=True)
+        record = chains.run(tuning, 1, sweeps, warm_up=True)
         step.update(float(record["stats"]["acceptance_rate"].mean()))
         chance = special.expit(rows @ record["window"]["weights"][:, 0].T)
         variances += (chance * (1 - chance)).mean(axis=1)

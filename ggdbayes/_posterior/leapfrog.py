@@ -53,9 +53,18 @@ def curvature(rows: Matrix, variances: Array) -> Array:
 
 
 def propose_by_leapfrog(
-    weights: jax.Array, sd: jax.Array, rows: Any, normals: jax.Array, uniform: Any, tuning: Tuning
+    weights: jax.Array,
+    sd: jax.Array,
+    rows: Any,
+    normals: jax.Array,
+    uniform: Any,
+    tuning: Tuning,
+    invert: bool,
 ) -> tuple[jax.Array, jax.Array, Record]:
-    """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``."""
+    """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
+
+    With `invert`, the mass matrix's factor is inverted once: a GPU is slow at triangular solves.
+    """
     # In units of sd the prior is standard, and the mass matrix is I + sd·curvature·sd.
     if tuning.curvature.ndim == 2:
         scaled = sd[:, None] * tuning.curvature * sd
@@ -64,10 +73,15 @@ def propose_by_leapfrog(
     else:
         factor = jnp.sqrt(1 + sd**2 * tuning.curvature)
 
+    if factor.ndim == 2 and invert:
+        inverse = solve_triangular(factor, jnp.eye(len(sd)), lower=True)
+
     def moved(theta: jax.Array) -> jax.Array:
-        if factor.ndim == 2:
-            return weights + sd * solve_triangular(factor, theta, lower=True, trans="T")
-        return weights + sd * theta / factor
+        if factor.ndim == 1:
+            return weights + sd * theta / factor
+        if invert:
+            return weights + sd * (theta @ inverse)
+        return weights + sd * solve_triangular(factor, theta, lower=True, trans="T")
 
     def potential(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
         point = moved(theta)
