@@ -1,11 +1,12 @@
 """A Gibbs sampler that uses the GGD's form as a scale mixture of normals, for q ≤ 2.
 
-A sweep does three things, and each leaves the posterior exactly as it is:
+A sweep does four things, and each leaves the posterior exactly as it is:
 
 1. It updates each weight's prior variance (`local_scales`).
 2. Given those, the prior is normal, and it moves all the weights at once: by `leapfrog` where the
    likelihood is smooth, and by `billiard` where the rows act as hard walls.
 3. If lam has a prior, it updates lam (`global_scale`).
+4. After a leapfrog move at small q, it rescales the largest weights (`stretch`).
 """
 
 import math
@@ -21,7 +22,7 @@ from scipy import special
 
 from ggdbayes._base.inputs import Matrix
 from ggdbayes._base.matrices import dense
-from ggdbayes._posterior import adaptation, billiard, leapfrog
+from ggdbayes._posterior import adaptation, billiard, leapfrog, stretch
 from ggdbayes._posterior.chains import Chains, Draws, Record, Settings, check_draws_fit, running
 from ggdbayes._posterior.design import as_design
 from ggdbayes._posterior.global_scale import LAM_STEPS, lam_value, update_lam
@@ -35,6 +36,7 @@ WALL_ROWS = 3000  # It holds a rows × rows matrix for each running chain.
 WALL_STEP = 0.05  # A leapfrog step below this means that the path keeps meeting walls.
 WALL_DIVERGENCES = 0.01  # So does this share of divergent draws at the end of warm-up.
 WALL_SHARE = 0.25  # So do fewer rows near the boundary than this many for each weight.
+SEPARABLE_ROWS, SEPARABLE_SHARE = 8, 0.1  # Or fewer than this many, and than this share of rows.
 # Walls that meet at a sharp angle, as near-equal rows of opposite class do, make long paths. The
 # billiard gives up after running over this many bounces a sweep by PATIENCE draws' worth.
 BOUNCE_BUDGET, BOUNCE_PATIENCE = 4000, 5
@@ -80,13 +82,15 @@ class Sweep:
 
     def __call__(self, state: State, key: Any, tuning: Any, data: Data) -> tuple[State, Record]:
         features, (count, size) = len(state.scales.angle), data.rows.shape
-        scale_draws, normals, move_draws, accept_draw, lam_draws = _uniforms(
+        scale_draws, normals, move_draws, accept_draw, lam_draws, lots, tries = _uniforms(
             key,
             (3, features),
             (size + count,) if self.walls else (size,),
             (billiard.ROW_UNIFORMS * count,) if self.walls else (),
             (),
             (LAM_STEPS, 2),
+            (0 if self.walls else features,),
+            (stretch.TRIES, stretch.UNIFORMS),
         )
         normals = np.sqrt(2) * erfinv(2 * normals - 1)
         log_scale = -jnp.log(lam_value(data.lam, state.free_lam)) / data.q
@@ -111,6 +115,8 @@ class Sweep:
                 free_lam, weights, sd, features, data.rows, data.q, data.lam, lam_draws
             )
             sites["lam"] = lam_value(data.lam, free_lam)
+        if not self.walls:
+            weights, scales = stretch.stretch(weights, scales, data.rows, data.q, lots, tries)
         sites["coef"] = weights[:features]
         if data.intercept_sd is not None:
             sites["intercept"] = weights[features]
@@ -188,8 +194,9 @@ def _warm_up(
             curvature = jax.device_put(leapfrog.curvature(rows, variances / seen))
             variances, diverged, seen = np.zeros_like(variances), 0.0, 0
             step.restart()
-    near_boundary = 4 * variances[np.asarray(abs(rows).sum(axis=1)) > 0].sum() / seen
-    few = near_boundary < WALL_SHARE * rows.shape[1]
+    counted = variances[np.asarray(abs(rows).sum(axis=1)) > 0] / seen
+    separable = min(SEPARABLE_ROWS, SEPARABLE_SHARE * len(counted))
+    few = 4 * counted.sum() < max(WALL_SHARE * rows.shape[1], separable)
     met_walls = few or step.average < WALL_STEP or diverged / seen > WALL_DIVERGENCES
     return leapfrog.Tuning.build(step.average, curvature), bool(met_walls)
 

@@ -177,3 +177,15 @@ def test_a_billiard_with_overlong_paths_hands_over_to_the_leapfrog(monkeypatch):
     posterior = fit_two_features(3, 1.0, 1.0)
     assert not used_billiard(posterior)
     assert two_feature_error(posterior.coef, posterior.intercept, 3, 1.0, 1.0) < MOST_ERRORS
+
+
+def test_weights_that_roam_the_tail_mix_and_match_quadrature():
+    """Three words occur in one class only. No row has two features, so each is independent."""
+    X = np.repeat(np.eye(4), [20, 20, 20, 60], axis=0)
+    y = np.r_[np.ones(60), np.resize([1, -1], 60)]
+    posterior = gb.sample_posterior(X, y, q=0.2, lam=4, fit_intercept=False, progress=False)
+    (level,), prior = prior_grid(1, nodes=4000)
+    grid = ggd_quantile(level, 0.2, 4)
+    weights = posterior_weights(prior, X[:20, :1], y[:20], [grid])
+    assert not used_billiard(posterior) and posterior.diagnostics.min_ess_bulk > 2500
+    assert worst_error(weights, [(posterior.coef[..., j], grid) for j in range(3)]) < MOST_ERRORS

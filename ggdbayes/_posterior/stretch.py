@@ -1,0 +1,57 @@
+"""A move that rescales a few of the largest weights together with their prior sd.
+
+At small q, a feature that occurs in only one class can take a weight anywhere in the prior's tail.
+The likelihood is flat there, but the leapfrog's mass matrix expects its mean curvature, and would
+cross the tail in tiny steps. This move crosses it by factors.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.nn import log_sigmoid
+
+from ggdbayes._posterior.local_scales import Scales
+
+HEAVY_Q = 0.5  # From here up, the tail is short enough without it.
+TRIES = 4
+UNIFORMS = 4  # For each try.
+MOST_STRETCHED = 32
+MOST_LOG_FACTOR = 2.0
+
+
+def stretch(
+    weights: jax.Array, scales: Scales, rows: Any, q: Any, lots: jax.Array, uniforms: jax.Array
+) -> tuple[jax.Array, Scales]:
+    """`TRIES` Metropolis steps. Takes one uniform for each coefficient in `lots`.
+
+    A step takes the k largest coefficients, for a random k, and stretches a random share of them.
+    It is refused if the k largest are then others, since the reverse step could not be proposed.
+    Each weight keeps its ratio to its sd, which grows as E^((1 − q/2)/q). Given that ratio, ln E
+    has the prior density sd·E·exp(−E).
+    """
+    features = len(lots)
+    most = min(MOST_STRETCHED, features)
+
+    def fit(weights: jax.Array) -> jax.Array:
+        return log_sigmoid(rows @ weights).sum()
+
+    def step(index: Any, old: Any) -> Any:
+        (weights, log_e, old_fit), (count, share, size, draw) = old, uniforms[index]
+        sizes = jnp.abs(weights[:features])
+        largest = sizes >= jax.lax.top_k(sizes, most)[0][((most + 1) ** count).astype(int) - 1]
+        shift = MOST_LOG_FACTOR * (2 * size - 1) * (largest & (lots < 2 * share))
+        moved = weights.at[:features].multiply(jnp.exp(shift))
+        new_log_e, new_fit = log_e + shift * q / (1 - q / 2), fit(moved)
+        of_prior = shift + new_log_e - log_e - jnp.exp(new_log_e) + jnp.exp(log_e)
+        gain = new_fit - old_fit + of_prior.sum()
+        sizes = jnp.abs(moved[:features])
+        same = jnp.where(largest, sizes, jnp.inf).min() > jnp.where(largest, 0, sizes).max()
+        accept = same & (jnp.log(draw) < gain)
+        return jax.tree.map(lambda a, b: jnp.where(accept, a, b), (moved, new_log_e, new_fit), old)
+
+    def steps() -> Any:
+        return jax.lax.fori_loop(0, TRIES, step, (weights, scales.log_e, fit(weights)))[:2]
+
+    stretched, log_e = jax.lax.cond(q < HEAVY_Q, steps, lambda: (weights, scales.log_e))
+    return stretched, scales._replace(log_e=log_e)
