@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ggdbayes._base.inputs import Array
 from ggdbayes._base.progress import track
@@ -147,11 +148,14 @@ def running(
     transition: Transition, states: list[Any], data: Any, settings: Settings
 ) -> Iterator[Chains]:
     """`Chains` with their threads and progress display, in float64."""
+    workers = 1 if settings.together else min(settings.chains, joblib.cpu_count())
     total = settings.chains * (settings.warmup + settings.draws)
     with (
         jax.enable_x64(True),
         track("Sampling", total, show=settings.progress) as advance,
-        ThreadPoolExecutor(min(settings.chains, joblib.cpu_count())) as pool,
+        # The chains take the cores. BLAS threads beside them would only spin and wait.
+        _libraries().limit(limits=1 if workers > 1 else None, user_api="blas"),
+        ThreadPoolExecutor(workers) as pool,
     ):
         yield Chains(transition, states, data, settings, pool, advance)
 
@@ -204,6 +208,13 @@ def _compile(
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
     return lowered.compile()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (JAX takes its LAPACK from here, and loads it late.)
+
+    return ThreadpoolController()
 
 
 def _probe() -> Any:

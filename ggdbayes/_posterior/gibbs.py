@@ -150,7 +150,13 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
         untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
         if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
             return draws
-        return chains.collect(tuning, thin)
+        roaming = data.q < stretch.HEAVY_Q and _has_one_sided_column(rows)
+        return chains.collect(tuning, settings.thin or (2 * thin if roaming else thin))
+
+
+def _has_one_sided_column(rows: Matrix) -> bool:
+    """Whether some feature never counts against a row's label. Its weight is slow to mix."""
+    return bool(np.any(((rows > 0).sum(axis=0) > 0) != ((rows < 0).sum(axis=0) > 0)))
 
 
 def _run_billiard(data: Data, starts: list[State], settings: Settings, thin: int) -> Draws | None:

@@ -14,9 +14,9 @@ from jax.nn import log_sigmoid
 from ggdbayes._posterior.local_scales import Scales
 
 HEAVY_Q = 0.5  # From here up, the tail is short enough without it.
-TRIES = 4
-UNIFORMS = 4  # For each try.
-MOST_STRETCHED = 32
+TRIES = 8
+UNIFORMS = 5  # For each try.
+MOST_STRETCHED = 64
 MOST_LOG_FACTOR = 2.0
 
 
@@ -37,10 +37,12 @@ def stretch(
         return log_sigmoid(rows @ weights).sum()
 
     def step(index: Any, old: Any) -> Any:
-        (weights, log_e, old_fit), (count, share, size, draw) = old, uniforms[index]
+        (weights, log_e, old_fit), (count, share, turn, size, draw) = old, uniforms[index]
         sizes = jnp.abs(weights[:features])
-        largest = sizes >= jax.lax.top_k(sizes, most)[0][((most + 1) ** count).astype(int) - 1]
-        shift = MOST_LOG_FACTOR * (2 * size - 1) * (largest & (lots < 2 * share))
+        k = ((most + 1) ** count).astype(int)
+        largest = sizes >= jax.lax.top_k(sizes, most)[0][k - 1]
+        chosen = largest & ((lots + turn) % 1 < 2 * k**-share)
+        shift = MOST_LOG_FACTOR * (2 * size - 1) * chosen
         moved = weights.at[:features].multiply(jnp.exp(shift))
         new_log_e, new_fit = log_e + shift * q / (1 - q / 2), fit(moved)
         of_prior = shift + new_log_e - log_e - jnp.exp(new_log_e) + jnp.exp(log_e)
