@@ -45,7 +45,8 @@ def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surf
     bounds, grid = np.empty(qs.shape), len(certificate.prior_q or ())
     with track("Bound surface", bounds.size) as advance:
         for at in np.ndindex(qs.shape):
-            moved = replace(model, posterior=Product.alike(model.weights, qs[at], log_scales[at]))
+            posterior = Product.alike(model.weights, qs.item(at), log_scales.item(at))
+            moved = replace(model, posterior=posterior)
             found = account("paper", problem, moved, delta=certificate.delta, grid=grid)
             bounds[at] = found.gibbs_bound
             advance(1)

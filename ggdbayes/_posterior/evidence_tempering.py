@@ -135,7 +135,7 @@ def bridge(upper: Rung, lower: Rung) -> tuple[Span, str]:
         fit = rung.log_likelihood(upper.strengths)
         means.append(np.average(fit, weights=weights))
         variance += _variance_of_mean(weights * (fit - means[-1]))
-    agree = np.isclose(*means, rtol=1e-12, atol=MOST_JUMP * np.sqrt(variance))
+    agree = np.isclose(means[0], means[1], rtol=1e-12, atol=MOST_JUMP * np.sqrt(variance))
     return step, "" if agree else "the chains of two rungs are in different modes"
 
 
