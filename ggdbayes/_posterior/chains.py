@@ -3,19 +3,19 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ggdbayes._base.inputs import Array
 from ggdbayes._base.progress import track
+from ggdbayes._posterior.blas import one_blas_thread
 from ggdbayes._posterior.memory import check_fits
 
 Record: TypeAlias = dict[str, Any]
@@ -153,8 +153,7 @@ def running(
     with (
         jax.enable_x64(True),
         track("Sampling", total, show=settings.progress) as advance,
-        # The chains take the cores. BLAS threads beside them would only spin and wait.
-        _libraries().limit(limits=1 if workers > 1 else None, user_api="blas"),
+        one_blas_thread() if workers > 1 else nullcontext(),
         ThreadPoolExecutor(workers) as pool,
     ):
         yield Chains(transition, states, data, settings, pool, advance)
@@ -208,13 +207,6 @@ def _compile(
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
     return lowered.compile()
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (JAX takes its LAPACK from here, and loads it late.)
-
-    return ThreadpoolController()
 
 
 def _probe() -> Any:

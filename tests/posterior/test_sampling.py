@@ -11,9 +11,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ggdbayes as gb
 from ggdbayes._posterior import adaptation, chains, memory
+from ggdbayes._posterior.blas import one_blas_thread
 
 SHORT = {"q": 0.5, "lam": 2, "fit_intercept": False, "draws": 60, "warmup": 20, "progress": False}
 
@@ -126,7 +128,10 @@ def test_sampling_and_prediction_need_no_arviz():
     script = """
 import sys
 sys.modules["arviz"] = None
+from threadpoolctl import threadpool_info, threadpool_limits
+
 import ggdbayes as gb
+from ggdbayes._posterior.blas import one_blas_thread
 X = [[-2.0], [-1.0], [1.0], [2.0]]
 posterior = gb.sample_posterior(X, [0, 1, 0, 1], q=1, lam=1, draws=20, warmup=10)
 print(posterior.predict_proba(X).shape, posterior)
@@ -139,3 +144,17 @@ except ImportError as error:
     assert run.stdout.startswith("(4, 2) Bayesian posterior")
     assert "UNCHECKED" in run.stdout
     assert "refused: diagnostics, to_arviz and to_netcdf need ArviZ" in run.stdout
+
+
+def test_runs_that_overlap_leave_the_blas_threads_as_they_were():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, user_api="blas"):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        during = threads()
+        second.__exit__(None, None, None)
+        assert 1 in during and threads() == {2}
