@@ -1,12 +1,11 @@
 """What `compare` returns."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from ggdbayes._base.results import Result, table_html, table_text, text_html, wrap
+from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html, wrap
 from ggdbayes._base.text import plain
 
 # The table is too wide for a screen, so it is shown in these parts.
@@ -63,15 +62,11 @@ class Comparison(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict, notes and table as plain JSON values, with None for a missing number."""
-        models = [
-            {key: None if _is_missing(value) else value for key, value in row.items()}
-            for row in self.table.reset_index().to_dict("records")
-        ]
         return {
             "verdict": self.verdict,
             "notes": list(self.notes),
             "n_rows": len(self.pointwise),
-            "models": models,
+            "models": json_values(self.table.reset_index().to_dict("records")),
         }
 
     def _parts(self) -> list[pd.DataFrame]:
@@ -85,7 +80,3 @@ class Comparison(Result):
     def _repr_html_(self) -> str:
         tables, notes = "".join(map(table_html, self._parts())), text_html("\n".join(self.notes))
         return f"<div>{text_html(self.verdict)}{tables}{notes}</div>"
-
-
-def _is_missing(value: Any) -> bool:
-    return isinstance(value, float) and not math.isfinite(value)

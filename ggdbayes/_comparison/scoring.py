@@ -8,7 +8,7 @@ from scipy import special
 from ggdbayes._base.inputs import Array
 from ggdbayes._comparison.candidates import Candidate
 from ggdbayes._comparison.folds import Data, Fold
-from ggdbayes._posterior.arviz_adapter import mcse_mean
+from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.arviz_loo import loo_weights, pareto_limit
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.evidence_bridge import LogEvidence
@@ -142,4 +142,4 @@ def _mixing(margins: Array, diverging: Array) -> Mixing:
 
 def _error_of_sum(shares: Array) -> float:
     """The Monte Carlo error of a sum of log means, from each draw's total share in those means."""
-    return mcse_mean(shares * shares.size) if np.ptp(shares) else 0.0
+    return error_of_mean(shares * shares.size)

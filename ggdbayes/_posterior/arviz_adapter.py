@@ -53,6 +53,11 @@ def mcse_mean(values: Array) -> float:
     return float(_mcse(values[None])[0])
 
 
+def error_of_mean(values: Array) -> float:
+    """`mcse_mean` of a quantity that may rightly be constant, when its mean has no error."""
+    return mcse_mean(values) if np.ptp(values) else 0.0
+
+
 def convergence_table(values: Array) -> dict[str, Array]:
     """mcse_mean, ess_bulk, ess_tail and r_hat for each parameter of (chain, draw, parameter).
 

@@ -11,7 +11,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.inputs import check_choice, check_count, check_labels, check_matrix, check_seed
 from ggdbayes._base.results import Result
 from ggdbayes._posterior import export
-from ggdbayes._posterior.arviz_adapter import mcse_mean
+from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.evidence_bridge import LogEvidence, bridge_evidence, too_many_parameters
 from ggdbayes._posterior.evidence_runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
@@ -183,8 +183,8 @@ def _report(estimate: LogEvidence, problem: Problem, posterior: Draws) -> Eviden
         lower=value - reach,
         upper=min(value + reach, 0.0),
         kl=float(np.maximum(np.mean(fit) - value, 0)),
-        # Both terms come from the same draws. Errors add like this at the worst correlation.
-        kl_error=error + (mcse_mean(np.asarray(fit)) if np.ptp(fit) else 0.0),
+        # Both terms may come from the same draws. Errors add like this at the worst correlation.
+        kl_error=error + error_of_mean(np.asarray(fit)),
         method=estimate.method,
         reliable=True,
         verdict=f"The log evidence by {name} is {value:.3f}, with standard error {error:.2g}.",

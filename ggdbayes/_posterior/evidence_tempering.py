@@ -20,7 +20,7 @@ from scipy import optimize, special
 from ggdbayes._base.inputs import Array
 from ggdbayes._base.progress import track
 from ggdbayes._posterior import export
-from ggdbayes._posterior.arviz_adapter import mcse_mean
+from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.evidence_bridge import LogEvidence, Span, span
 from ggdbayes._posterior.evidence_runs import Mixing, attempts, child_seed
@@ -158,4 +158,4 @@ def _with(strengths: Array, rows: Array, strength: float) -> Array:
 
 
 def _variance_of_mean(values: Array) -> float:
-    return mcse_mean(values) ** 2 if np.ptp(values) else 0.0
+    return error_of_mean(values) ** 2
