@@ -3,6 +3,7 @@
 cd tests && PYTHONPATH=CHECKOUT_OF_03e481b python -m release.record [PART ...]
 """
 
+import inspect
 import json
 import shutil
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import ggdbayes as gb
 
-from . import common
+from . import common, observe
 from .common import EXPECTED, FILES, METHODS, SAVED, TABLE_FLAGS, labelled, new_rows, run
 
 IN_PYTHON = {"frame": "occam", "array": "tight"}
@@ -43,6 +44,64 @@ def certificates():
     return found
 
 
+def is_ours(thing, name):
+    """Whether ggdbayes defines this member. NumPyro and scikit-learn answer for their own."""
+    if name.startswith("_") or name.endswith("_request"):
+        return False
+    own = [cls for cls in type(thing).__mro__ if cls.__module__.startswith("ggdbayes")]
+    return any(name in vars(place) for place in (thing, *own))
+
+
+def interface():
+    exports = {name: getattr(gb, name) for name in gb.__all__}
+    exports |= {f"plots.{name}": getattr(gb.plots, name) for name in gb.plots.__all__}
+    found = {
+        "exports": {
+            name: observe.parameters(value)
+            if inspect.isfunction(value) or name in observe.BUILT_BY_USERS
+            else None
+            for name, value in exports.items()
+        }
+    }
+    for kind, thing in observe.results().items():
+        names = [name for name in dir(thing) if is_ours(thing, name)]
+        found[kind] = {name: observe.member(getattr(thing, name)) for name in names}
+        if hasattr(thing, "to_frame"):
+            found[kind]["to_frame()"] = observe.member(thing.to_frame())
+        if hasattr(thing, "to_dict"):
+            found[kind]["to_dict()"] = {"keys": sorted(observe.keys(thing.to_dict()))}
+    return found
+
+
+def outputs():
+    found = {}
+    for name in observe.COMMANDS:
+        with tempfile.TemporaryDirectory() as folder:
+            found[name] = observe.output(name, Path(folder))[1]
+    return found
+
+
+def numbers():
+    analysis, evidence = observe.analysis(), observe.results()["Evidence"]
+    return {
+        "certify": {
+            " ".join(map(str, case)): observe.claim(observe.certificate(*case))
+            for case in observe.BOUND_CASES
+        },
+        "analyze": {
+            "lam": analysis.map.lam,
+            "objective": analysis.map.objective,
+            **{method: observe.claim(c) for method, c in analysis.certificates.items()},
+        },
+        "building blocks": observe.building_blocks(),
+        "sampled": {
+            "log_evidence": evidence.value,
+            "posterior mean": observe.results()["Posterior"].coef.mean(axis=(0, 1)).tolist(),
+            "elpd": observe.results()["Comparison"].table["elpd"].to_dict(),
+        },
+    }
+
+
 def as_text(content, depth=2, indent=""):
     """JSON with a line for each entry of the outer levels."""
     if depth == 0 or not isinstance(content, dict) or not content:
@@ -52,7 +111,7 @@ def as_text(content, depth=2, indent=""):
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-PARTS = {"certificates": certificates}
+PARTS = {f.__name__: f for f in (certificates, interface, observe.flags, outputs, numbers)}
 
 if __name__ == "__main__":
     if Path(gb.__file__).resolve().is_relative_to(common.HERE.resolve().parents[1]):
