@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from ggdbayes._comparison.api import Comparison, compare
     from ggdbayes._distribution.fitting import fit_ggd
     from ggdbayes._distribution.ggd import GGD
+    from ggdbayes._evidence.api import Evidence, log_evidence
     from ggdbayes._jobs.analysis import Analysis, analyze
-    from ggdbayes._jobs.checks import Checks, check_approximations
+    from ggdbayes._jobs.checks.api import Checks, check_approximations
     from ggdbayes._jobs.estimators import LqLogisticRegression, LqLogisticRegressionCV
-    from ggdbayes._posterior.evidence import Evidence, log_evidence
     from ggdbayes._posterior.model import logistic_model
     from ggdbayes._posterior.reparam import GGDReparam
     from ggdbayes._posterior.result import Posterior
@@ -43,9 +43,9 @@ _HOMES = {
     "_distribution.fitting": ["fit_ggd"],
     "_distribution.ggd": ["GGD"],
     "_jobs.analysis": ["Analysis", "analyze"],
-    "_jobs.checks": ["Checks", "check_approximations"],
+    "_jobs.checks.api": ["Checks", "check_approximations"],
     "_jobs.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
-    "_posterior.evidence": ["Evidence", "log_evidence"],
+    "_evidence.api": ["Evidence", "log_evidence"],
     "_posterior.model": ["logistic_model"],
     "_posterior.reparam": ["GGDReparam"],
     "_posterior.result": ["Posterior"],

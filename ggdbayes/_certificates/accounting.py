@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array, Matrix
 from ggdbayes._certificates.integer_prior import model_nats
-from ggdbayes._certificates.problem import Problem
+from ggdbayes._certificates.split import Problem
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._terms.bounds import binomial_inverse, confidence_nats, kl_inverse
 
 if TYPE_CHECKING:

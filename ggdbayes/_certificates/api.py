@@ -6,21 +6,6 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import (
-    Array,
-    Matrix,
-    check_choice,
-    check_count,
-    check_delta,
-    check_labels,
-    check_number,
-    check_seed,
-    preview,
-)
-from ggdbayes._base.preprocessing import open_ended_columns
-from ggdbayes._base.progress import track
-from ggdbayes._base.tables import Table, check_table
-from ggdbayes._certificates import holdout
 from ggdbayes._certificates.accounting import (
     GIBBS_METHODS,
     GREATEST_PRIOR_Q,
@@ -31,17 +16,32 @@ from ggdbayes._certificates.accounting import (
     delta_shares,
 )
 from ggdbayes._certificates.certificate import Certificate
-from ggdbayes._certificates.fits import map_fits, user_weights
-from ggdbayes._certificates.occam import OccamSearch
-from ggdbayes._certificates.paper import paper_models
-from ggdbayes._certificates.problem import (
+from ggdbayes._certificates.methods import holdout
+from ggdbayes._certificates.methods.occam import OccamSearch
+from ggdbayes._certificates.methods.paper import paper_models
+from ggdbayes._certificates.methods.tight import TightSearch
+from ggdbayes._certificates.search.fits import map_fits, user_weights
+from ggdbayes._certificates.split import (
     Problem,
     data_hash,
     duplicate_rows,
     majority_error,
     prepare,
 )
-from ggdbayes._certificates.tight import TightSearch
+from ggdbayes._data.encoder import open_ended_columns
+from ggdbayes._data.inputs import (
+    Array,
+    Matrix,
+    check_choice,
+    check_count,
+    check_delta,
+    check_labels,
+    check_number,
+    check_seed,
+    preview,
+)
+from ggdbayes._data.table import Table, check_table
+from ggdbayes._show.progress import track
 from ggdbayes._solver.api import check_q
 
 PRIOR_Q = {"paper": (0.25, 0.5, 1.0), "tight": (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)}

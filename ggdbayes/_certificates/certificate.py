@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array, Matrix
-from ggdbayes._base.matrices import with_ones
-from ggdbayes._base.preprocessing import Preprocessor
-from ggdbayes._base.results import Result, round_up
 from ggdbayes._certificates.accounting import Model
+from ggdbayes._data.encoder import Preprocessor
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.matrices import with_ones
+from ggdbayes._show.results import Result, round_up
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,14 +145,14 @@ class Certificate(Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically."""
-        from ggdbayes._certificates.storage import save
+        from ggdbayes._storage.certificates import save
 
         save(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Certificate":
         """Read a saved certificate. This takes its numbers on trust; `verify` does not."""
-        from ggdbayes._certificates.storage import load
+        from ggdbayes._storage.certificates import load
 
         return load(path)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 
 EMPTY_SHARE = 1 / 16  # Of the model with no feature, which is rarely the one worth certifying.
 # Of even weights with an odd intercept. On 0/1 features such a model never scores exactly 0,

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
-from ggdbayes._base.progress import track
 from ggdbayes._certificates.accounting import Product, account
 from ggdbayes._certificates.certificate import Certificate
 from ggdbayes._certificates.verification import certified_problem
+from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.formulas import log_abs_moment
+from ggdbayes._show.progress import track
 from ggdbayes._terms.tuning import SHAPE_RANGE
 
 WIDEST_REACH = 0.6  # In ln q̃ and ln λ̃, either way from the tuned values.

@@ -9,10 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, check_labels, is_frame
-from ggdbayes._base.matrices import dense
-from ggdbayes._base.preprocessing import Preprocessor
-from ggdbayes._base.results import Result
 from ggdbayes._base.text import text_key
 from ggdbayes._certificates.accounting import (
     GREATEST_PRIOR_Q,
@@ -21,7 +17,11 @@ from ggdbayes._certificates.accounting import (
     delta_shares,
 )
 from ggdbayes._certificates.certificate import Certificate, percent_up
-from ggdbayes._certificates.problem import Problem, data_hash, majority_error, prepare
+from ggdbayes._certificates.split import Problem, data_hash, majority_error, prepare
+from ggdbayes._data.encoder import Preprocessor
+from ggdbayes._data.inputs import Array, check_labels, is_frame
+from ggdbayes._data.matrices import dense
+from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd

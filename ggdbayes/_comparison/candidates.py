@@ -9,14 +9,14 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, preview
 from ggdbayes._comparison.folds import Rows
 from ggdbayes._comparison.user_model import UserModel
+from ggdbayes._data.inputs import Array, preview
 from ggdbayes._distribution.formulas import log_sd
+from ggdbayes._evidence.api import estimate_evidence
+from ggdbayes._evidence.bridge import LogEvidence
 from ggdbayes._posterior import export
 from ggdbayes._posterior.chains import Draws, Settings
-from ggdbayes._posterior.evidence import estimate_evidence
-from ggdbayes._posterior.evidence_bridge import LogEvidence
 from ggdbayes._posterior.problem import Problem
 
 DEFAULT_MODELS = {"bridge": {"q": 0.5}, "lasso": {"q": 1.0}, "ridge": {"q": 2.0}}

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from ggdbayes._base.inputs import Array
-from ggdbayes._base.progress import track
 from ggdbayes._comparison.candidates import Candidate
 from ggdbayes._comparison.folds import Data, Fold
 from ggdbayes._comparison.scoring import MOST_REFITS, FullFit, Scores, fit_all_rows, score_fold
+from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.evidence_runs import Mixing, child_seed
+from ggdbayes._posterior.runs import Mixing, child_seed
+from ggdbayes._show.progress import track
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, check_count
-from ggdbayes._base.preprocessing import Preprocessor
-from ggdbayes._base.tables import Table
+from ggdbayes._data.encoder import Preprocessor
+from ggdbayes._data.inputs import Array, Matrix, check_count
+from ggdbayes._data.table import Table
 
 FOLDS = 10  # Each fit then sees 90% of the rows, so the elpd is little below leave-one-out's.
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from ggdbayes._base.inputs import Array, preview
-from ggdbayes._posterior.evidence_bridge import LogEvidence
+from ggdbayes._data.inputs import Array, preview
+from ggdbayes._evidence.bridge import LogEvidence
 
 REACH = 2.0  # Standard errors on each side of a difference: about 95%.
 # Below this difference the standard error is itself unreliable (Sivula et al. 2020), and the two

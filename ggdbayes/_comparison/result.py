@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html, wrap
 from ggdbayes._base.text import plain
+from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
 
 # The table is too wide for a screen, so it is shown in these parts.
 PARTS = (

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._base.memory import check_fits
 from ggdbayes._comparison.candidates import Candidate
 from ggdbayes._comparison.folds import Data, Fold
+from ggdbayes._data.inputs import Array
+from ggdbayes._evidence.bridge import LogEvidence
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.arviz_loo import loo_weights, pareto_limit
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.evidence_bridge import LogEvidence
-from ggdbayes._posterior.evidence_runs import Mixing, attempts
-from ggdbayes._posterior.memory import check_fits
+from ggdbayes._posterior.runs import Mixing, attempts
 
 # Leaving single rows out is the better estimate, and is used while it costs a model no more than
 # this many fits: half as many again as 10 folds would.

@@ -14,16 +14,16 @@ from numpyro.infer import init_to_feasible
 from numpyro.primitives import Messenger
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, preview
-from ggdbayes._base.matrices import dense
+from ggdbayes._base.memory import check_fits
 from ggdbayes._comparison.folds import Rows
+from ggdbayes._data.inputs import Array, preview
+from ggdbayes._data.matrices import dense
 from ggdbayes._distribution.ggd import GGD
+from ggdbayes._evidence.bridge import LogEvidence, bridge_evidence
 from ggdbayes._posterior.chains import TRACING, Draws, Settings
-from ggdbayes._posterior.evidence_bridge import LogEvidence, bridge_evidence
-from ggdbayes._posterior.evidence_runs import map_draws
-from ggdbayes._posterior.memory import check_fits
 from ggdbayes._posterior.nuts import run_nuts
 from ggdbayes._posterior.reparam import GGDReparam
+from ggdbayes._posterior.runs import map_draws
 
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,

@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import fft, special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.formulas import log_abs_moment
 
 # Above 2, φ turns negative and has no logarithm. Below 0.05, it outgrows the FFT's period.

@@ -12,7 +12,7 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, check_number
+from ggdbayes._data.inputs import Array, check_number
 from ggdbayes._distribution.ggd import GGD
 
 TOLERANCE = 1e-7  # On ln q, and on loc as a share of the samples' typical spread.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 
 
 def log_normaliser(q: Any) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 
 TAIL_NATS = 42.0  # The integral leaves out e^(−42) = 6e-19 of the mass at each end.
 REACH = 3.2  # The tanh-sinh nodes stop at 2e-17 of an interval's length from its ends.

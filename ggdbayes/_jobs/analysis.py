@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ggdbayes._base.inputs import (
+from ggdbayes._certificates.api import certify
+from ggdbayes._data.encoder import Preprocessor, open_ended_columns
+from ggdbayes._data.inputs import (
     check_choice,
     check_count,
     check_delta,
@@ -13,11 +15,9 @@ from ggdbayes._base.inputs import (
     check_number,
     check_seed,
 )
-from ggdbayes._base.preprocessing import Preprocessor, open_ended_columns
-from ggdbayes._base.tables import Table, check_table
-from ggdbayes._certificates.api import certify
+from ggdbayes._data.table import Table, check_table
 from ggdbayes._jobs.analysis_result import Analysis
-from ggdbayes._jobs.checks import check_approximations
+from ggdbayes._jobs.checks.api import check_approximations
 from ggdbayes._jobs.estimators import LqLogisticRegressionCV
 from ggdbayes._posterior.problem import KERNELS
 from ggdbayes._posterior.sampling import sample_posterior
@@ -103,7 +103,7 @@ def analyze(
     )
     found = None
     if evidence:
-        from ggdbayes._posterior.evidence import log_evidence
+        from ggdbayes._evidence.api import log_evidence
 
         found = log_evidence(matrix, labels, posterior=posterior, **shared_prior)
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.inputs import Array, Matrix
-from ggdbayes._base.preprocessing import Preprocessor
-from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html, wrap
 from ggdbayes._base.text import plain, shortened
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
-from ggdbayes._jobs.checks_result import FAILED, Checks
+from ggdbayes._data.encoder import Preprocessor
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._jobs.checks.result import FAILED, Checks
 from ggdbayes._posterior.result import Posterior
+from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
 from ggdbayes._solver.results import MapFit
 
 if TYPE_CHECKING:
-    from ggdbayes._posterior.evidence import Evidence
+    from ggdbayes._evidence.api import Evidence
 
 SHOWN_WEIGHTS = 5  # With these, the whole summary fits a screen of about 40 lines.
 RANDOM_WEIGHTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}

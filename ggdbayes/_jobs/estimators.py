@@ -15,8 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, check_count, check_labels, check_seed
-from ggdbayes._base.progress import track
+from ggdbayes._data.inputs import Array, Matrix, check_count, check_labels, check_seed
+from ggdbayes._show.progress import track
 from ggdbayes._solver.api import (
     LAM_RATIO,
     MAX_ITER,

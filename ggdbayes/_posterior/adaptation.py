@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 
 # Shares of warm-up after which the metric is learnt afresh. Early windows are short, because
 # gradients show a badly scaled coordinate at once. The last quarter tunes the step size alone.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import Array
-from ggdbayes._posterior.memory import blocks
+from ggdbayes._base.memory import blocks
+from ggdbayes._data.inputs import Array
 
 LEAST_DRAWS = 4  # ArviZ defines nothing on shorter chains, and logs a complaint.
 TAILS = (0.05, 0.95)  # The quantiles behind the tail ESS; the two ArviZ versions' defaults differ.

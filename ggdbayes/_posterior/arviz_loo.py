@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.arviz_adapter import is_legacy, load_arviz
 
 MOST_K = 0.7  # Above this, the error of PSIS shrinks too slowly to be of use (Vehtari et al. 2024).

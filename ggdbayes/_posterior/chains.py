@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import joblib
 import numpy as np
 
-from ggdbayes._base.inputs import Array
-from ggdbayes._base.progress import track
+from ggdbayes._base.memory import check_fits
+from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.blas import one_blas_thread
-from ggdbayes._posterior.memory import check_fits
+from ggdbayes._show.progress import track
 
 Record: TypeAlias = dict[str, Any]
 Transition: TypeAlias = Callable[..., tuple[Any, Record]]

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.inputs import Matrix
-from ggdbayes._base.matrices import dense
+from ggdbayes._data.inputs import Matrix
+from ggdbayes._data.matrices import dense
 
 SPARSE_SHARE = 0.04  # Above this share of non-zeros, a dense product is the faster one.
 SINGLE_CELLS = 100_000  # Above this size a product waits on memory, and float32 halves the wait.

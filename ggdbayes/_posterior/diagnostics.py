@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array
-from ggdbayes._base.results import Result
+from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.arviz_adapter import convergence_table
+from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd

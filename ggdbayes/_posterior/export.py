@@ -8,9 +8,9 @@ import numpy as np
 from numpyro.infer import Predictive
 from scipy import special
 
-from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._base.memory import blocks, check_fits
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._posterior.chains import TRACING
-from ggdbayes._posterior.memory import blocks, check_fits
 from ggdbayes._posterior.model import bare_model
 from ggdbayes._posterior.problem import SITES, Problem
 

@@ -20,8 +20,8 @@ import numpyro.distributions as dist
 from jax.scipy.special import erfinv
 from scipy import special
 
-from ggdbayes._base.inputs import Matrix
-from ggdbayes._base.matrices import dense
+from ggdbayes._data.inputs import Matrix
+from ggdbayes._data.matrices import dense
 from ggdbayes._posterior import adaptation, billiard, leapfrog, stretch
 from ggdbayes._posterior.chains import Chains, Draws, Record, Settings, check_draws_fit, running
 from ggdbayes._posterior.design import as_design

@@ -15,8 +15,8 @@ from jax.nn import softplus
 from jax.scipy.linalg import solve_triangular
 from scipy import sparse
 
-from ggdbayes._base.inputs import Array, Matrix
-from ggdbayes._base.matrices import dense
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.matrices import dense
 from ggdbayes._posterior.chains import Record
 
 # A normal forgets its start after π/2. A little more helps the directions that are wider than the

@@ -9,7 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import check_labels, check_matrix, check_number, check_signs
+from ggdbayes._data.inputs import check_labels, check_matrix, check_number, check_signs
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._posterior.design import as_design
 from ggdbayes._posterior.reparam import GGDReparam

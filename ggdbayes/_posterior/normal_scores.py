@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import ndimage, special
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 
 LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
 # ln|z| from |z| = 2e-9, below which the map is taken as linear, to 1100, where the prior's log

@@ -16,7 +16,7 @@ from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocit
 from numpyro.infer.util import constrain_fn, potential_energy
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 from ggdbayes._posterior import adaptation
 from ggdbayes._posterior.chains import (
     COMPILED_KEPT,

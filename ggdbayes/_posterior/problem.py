@@ -10,8 +10,8 @@ import numpyro.distributions as dist
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, check_number
-from ggdbayes._base.matrices import with_ones
+from ggdbayes._data.inputs import Array, Matrix, check_number
+from ggdbayes._data.matrices import with_ones
 from ggdbayes._posterior import gibbs
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.design import as_design

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import (
+from ggdbayes._base.memory import blocks
+from ggdbayes._data.inputs import (
     Array,
     check_matrix,
     check_number,
@@ -18,11 +19,10 @@ from ggdbayes._base.inputs import (
     default_names,
     preview,
 )
-from ggdbayes._base.results import Result
 from ggdbayes._posterior import arviz_adapter, export
 from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
-from ggdbayes._posterior.memory import blocks
 from ggdbayes._posterior.problem import SITES, Problem
+from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd

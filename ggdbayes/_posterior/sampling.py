@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import (
+from ggdbayes._data.inputs import (
     check_choice,
     check_count,
     check_labels,

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, default_names
 from ggdbayes._base.text import text_key
-from ggdbayes._readers.cells import counted, quote
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.inputs import Array, default_names
 from ggdbayes._readers.columns import feature_frame
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
 from ggdbayes._readers.joining import join_labels

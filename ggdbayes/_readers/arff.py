@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
-from ggdbayes._readers.cells import counted, quote
+from ggdbayes._data.cells import counted, quote
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, join, width
 from ggdbayes._readers.table import Table, from_records

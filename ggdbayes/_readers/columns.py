@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
 from ggdbayes._base.text import clean, spelling, text_key
-from ggdbayes._readers import dates
-from ggdbayes._readers.cells import (
+from ggdbayes._data import dates
+from ggdbayes._data.cells import (
     BOOLEANS,
     MISSING,
     QUANTITY,
@@ -23,6 +22,7 @@ from ggdbayes._readers.cells import (
     proven_marks,
     quote,
 )
+from ggdbayes._data.inputs import Array
 from ggdbayes._readers.table import Cells, Table
 
 # Numbers and words together are categories, such as 2, 3, 4 and "5 or more", only if the

@@ -13,8 +13,8 @@ from itertools import chain, islice
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
+from ggdbayes._data.cells import any_number, counted
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import any_number, counted
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import SEPARATOR, Records, is_comment, join
 

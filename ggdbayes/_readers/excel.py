@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.cells import from_number, quote
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import from_number, quote
 from ggdbayes._readers.files import open_zip, optional, parsing
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Dialect

@@ -14,8 +14,8 @@ from importlib import import_module
 from typing import Any
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.cells import quote
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import quote
 
 SNIFF_BYTES = 65_536  # Enough to pass the comments at the top of an ARFF file.
 PIECE_BYTES = 2**24  # Streams are read in pieces, so that an endless one meets the limit.

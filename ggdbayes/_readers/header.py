@@ -7,7 +7,7 @@ from itertools import dropwhile, islice, pairwise
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean, text_key
-from ggdbayes._readers.cells import any_number, is_blank, is_word, quote, spread
+from ggdbayes._data.cells import any_number, is_blank, is_word, quote, spread
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, width
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array
 from ggdbayes._base.text import clean, spelling
-from ggdbayes._readers.cells import QUANTITY, any_number, is_blank, quote, spread
-from ggdbayes._readers.dates import is_date
+from ggdbayes._data.cells import QUANTITY, any_number, is_blank, quote, spread
+from ggdbayes._data.dates import is_date
+from ggdbayes._data.inputs import Array
 from ggdbayes._readers.names import names_identifier, suggests_identifier
 from ggdbayes._readers.table import Table
 

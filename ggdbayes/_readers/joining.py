@@ -10,7 +10,7 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._readers.cells import counted, quote
+from ggdbayes._data.cells import counted, quote
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
 from ggdbayes._readers.names import Lookup

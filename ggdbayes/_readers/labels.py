@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
 from ggdbayes._base.text import clean, text_key
-from ggdbayes._readers.cells import (
+from ggdbayes._data.cells import (
     BOOLEANS,
     LARGEST_WHOLE,
     MISSING,
@@ -19,6 +18,7 @@ from ggdbayes._readers.cells import (
     is_blank,
     quote,
 )
+from ggdbayes._data.inputs import Array
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
 from ggdbayes._readers.names import suggests_label
 from ggdbayes._readers.table import Table

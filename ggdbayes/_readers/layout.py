@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean, text_key
+from ggdbayes._data.cells import any_number, counted, is_word, quote, spread
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import any_number, counted, is_word, quote, spread
 from ggdbayes._readers.header import SAMPLE_RECORDS, Top, find_top, uncommented
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.options import Dialect

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Matrix, default_names
-from ggdbayes._readers.cells import counted, quote
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.inputs import Matrix, default_names
 from ggdbayes._readers.columns import interpret
 from ggdbayes._readers.identifiers import find_empty
 from ggdbayes._readers.labels import read_labels

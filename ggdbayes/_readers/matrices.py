@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, default_names
 from ggdbayes._base.text import clean
+from ggdbayes._data.cells import quote
+from ggdbayes._data.inputs import Array, Matrix, default_names
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import quote
 from ggdbayes._readers.files import open_zip, parsing
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import Cells, Table, new_table

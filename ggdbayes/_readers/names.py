@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._readers.cells import quote, shorten
+from ggdbayes._data.cells import quote, shorten
 
 _LABEL = re.compile(r"y|(.* )?(class|classes|label|labels|target|outcome|diagnosis|response)")
 _IDENTIFIER = re.compile(

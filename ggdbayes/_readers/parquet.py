@@ -9,8 +9,8 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
+from ggdbayes._data.cells import LARGEST_WHOLE, quote
 from ggdbayes._readers import limits
-from ggdbayes._readers.cells import LARGEST_WHOLE, quote
 from ggdbayes._readers.files import optional, parsing
 from ggdbayes._readers.layout import lay_out
 from ggdbayes._readers.options import Dialect

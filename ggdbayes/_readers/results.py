@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.inputs import Array, is_frame
-from ggdbayes._base.results import Result, text_html, wrap
 from ggdbayes._base.text import printable
-from ggdbayes._readers.cells import counted, quote
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.inputs import Array, is_frame
+from ggdbayes._show.results import Result, text_html, wrap
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import check_choice, check_count
 from ggdbayes._base.text import printable
+from ggdbayes._data.inputs import check_choice, check_count
 from ggdbayes._readers import arff, delimited, excel, files, matrices, parquet
 from ggdbayes._readers.layout import lay_out
 from ggdbayes._readers.matrices import SparseFile

@@ -12,10 +12,8 @@ import pandas as pd
 from numpy.lib import NumpyVersion
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
 from ggdbayes._base.text import clean
-from ggdbayes._readers import limits
-from ggdbayes._readers.cells import (
+from ggdbayes._data.cells import (
     MISSING,
     MISSING_AMONG_NUMBERS,
     from_number,
@@ -24,6 +22,8 @@ from ggdbayes._readers.cells import (
     quote,
     spread,
 )
+from ggdbayes._data.inputs import Array
+from ggdbayes._readers import limits
 from ggdbayes._readers.files import parsing
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect

@@ -13,9 +13,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ggdbayes import __version__, plots
-from ggdbayes._base.results import table_html, text_html
 from ggdbayes._certificates.certificate import EACH_ALONE
 from ggdbayes._jobs.analysis_result import Analysis
+from ggdbayes._show.results import table_html, text_html
 
 PACKAGES = ("numpyro", "jax", "arviz", "numpy", "scipy", "scikit-learn", "pandas")
 DPI = 130

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import ConvergenceWarning, InputError
-from ggdbayes._base.inputs import (
+from ggdbayes._data.inputs import (
     Array,
     check_count,
     check_labels,
@@ -15,7 +15,7 @@ from ggdbayes._base.inputs import (
     column_names,
     preview,
 )
-from ggdbayes._base.progress import track
+from ggdbayes._show.progress import track
 from ggdbayes._solver.design import Design, make_design
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes._solver.search import entry_lam, solve, within_reach

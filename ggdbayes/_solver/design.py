@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._solver.problem import Data, Problem
 
 # Columns are copies when two random projections of them agree this closely, per √(rows).

@@ -6,8 +6,8 @@ a move is taken when it lowers the true objective.
 
 import numpy as np
 
-from ggdbayes._base.inputs import Array
-from ggdbayes._base.matrices import dense
+from ggdbayes._data.inputs import Array
+from ggdbayes._data.matrices import dense
 from ggdbayes._solver.newton import Point
 from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives, scale_cells
 

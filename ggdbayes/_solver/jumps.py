@@ -6,7 +6,7 @@ For q < 1 the penalty's slope is infinite at zero, so derivatives cannot see the
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._solver.newton import Point
 from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._data.inputs import Array, Matrix
 
 # BLAS beats SciPy's sparse products on a working set once this share of its cells is filled,
 DENSE_SHARE = 0.1

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import expit
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, check_matrix, column_names, default_names, preview
-from ggdbayes._base.results import Result
+from ggdbayes._data.inputs import Array, check_matrix, column_names, default_names, preview
+from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd

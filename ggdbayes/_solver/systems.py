@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dposv, dpotrf
 
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 from ggdbayes._solver.problem import Problem
 
 # Beyond this many weights, conjugate gradients cost less than a Hessian and its factors.

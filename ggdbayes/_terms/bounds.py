@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from ggdbayes._base.inputs import check_count, check_delta, check_number
+from ggdbayes._data.inputs import check_count, check_delta, check_number
 
 # Relative slack on a budget of nats. It is thousands of times the rounding error of the sums
 # that are compared with it, and far below any digit that is reported.

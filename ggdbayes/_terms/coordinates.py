@@ -6,7 +6,7 @@ import numpy as np
 from numpyro.distributions import ExpandedDistribution, Independent
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array
+from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.ggd import GGD
 
 BLOCK_VALUES = 2**20  # Numbers that a sampled method holds in one array: 8 MB.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import (
+from ggdbayes._data.inputs import (
     Array,
     check_choice,
     check_count,
@@ -15,10 +15,10 @@ from ggdbayes._base.inputs import (
     check_number,
     check_seed,
 )
-from ggdbayes._base.progress import track
 from ggdbayes._distribution.formulas import log_abs_moment, log_normaliser
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._distribution.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
+from ggdbayes._show.progress import track
 from ggdbayes._terms.coordinates import Coordinates, check_ggd, draw_blocks, draw_noise
 from ggdbayes._terms.estimate import DRAWS, Estimate
 

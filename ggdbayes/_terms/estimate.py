@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ggdbayes._base.results import Result
+from ggdbayes._show.results import Result
 
 DRAWS = 10_000  # Pins an error rate to about ±0.01, in a second for 2000 features.
 

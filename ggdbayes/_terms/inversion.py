@@ -15,7 +15,7 @@ from functools import cache
 import numpy as np
 from scipy import sparse, special
 
-from ggdbayes._base.inputs import Array, Matrix
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._distribution.characteristic import (
     FLOOR,
     NEGLIGIBLE,

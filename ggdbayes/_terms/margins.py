@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix
-from ggdbayes._base.matrices import dense
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.matrices import dense
 from ggdbayes._terms.inversion import log_entries, row_blocks
 
 EPSILON = float(np.finfo(np.float64).eps)

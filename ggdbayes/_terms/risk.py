@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import (
+from ggdbayes._data.inputs import (
     Array,
     Matrix,
     check_choice,
@@ -17,9 +17,9 @@ from ggdbayes._base.inputs import (
     check_seed,
     check_signs,
 )
-from ggdbayes._base.progress import track
 from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._distribution.formulas import log_sd
+from ggdbayes._show.progress import track
 from ggdbayes._terms.bounds import binomial_bound
 from ggdbayes._terms.coordinates import Coordinates, check_columns, draw_blocks, draw_noise
 from ggdbayes._terms.estimate import DRAWS, Estimate

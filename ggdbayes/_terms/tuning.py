@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import Array, Matrix, check_delta, check_matrix, check_signs
+from ggdbayes._data.inputs import Array, Matrix, check_delta, check_matrix, check_signs
 from ggdbayes._distribution import formulas
 from ggdbayes._terms.bounds import confidence_nats, kl_inverse_estimate
 

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from ggdbayes._base.inputs import check_choice
+from ggdbayes._data.inputs import check_choice
 from ggdbayes._jobs.analysis_result import RANDOM_WEIGHTS
-from ggdbayes._jobs.checks_result import FAILED, Checks
+from ggdbayes._jobs.checks.result import FAILED, Checks
 from ggdbayes.plots import _style as style
 
 _TERMS = {

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.inputs import check_count, check_number
+from ggdbayes._data.inputs import check_count, check_number
 from ggdbayes._distribution.formulas import log_normaliser
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes.plots import _style as style

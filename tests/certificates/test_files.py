@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import ggdbayes as gb
-from ggdbayes._certificates.storage import FORMAT_VERSION
+from ggdbayes._storage.certificates import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")
 

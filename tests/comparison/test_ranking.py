@@ -6,7 +6,7 @@ import pytest
 
 from ggdbayes._comparison import ranking
 from ggdbayes._comparison.result import PARTS, Comparison
-from ggdbayes._posterior.evidence_bridge import LogEvidence
+from ggdbayes._evidence.bridge import LogEvidence
 
 ROWS = np.arange(100)
 

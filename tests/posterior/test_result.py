@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._posterior import memory
+from ggdbayes._base import memory
 from ggdbayes._posterior.arviz_adapter import convergence_table, load_arviz, mcse_mean
 from ggdbayes._posterior.diagnostics import diagnose
 

@@ -14,7 +14,8 @@ from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ggdbayes as gb
-from ggdbayes._posterior import adaptation, chains, memory
+from ggdbayes._base import memory
+from ggdbayes._posterior import adaptation, chains
 from ggdbayes._posterior.blas import one_blas_thread
 
 SHORT = {"q": 0.5, "lam": 2, "fit_intercept": False, "draws": 60, "warmup": 20, "progress": False}

@@ -1,0 +1,1 @@
+"""The marginal likelihood, by bridge sampling and by tempering."""

@@ -1,0 +1,227 @@
+"""The marginal likelihood of the Bayesian model, and the KL of its posterior from its prior."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from scipy import sparse, special
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.memory import blocks
+from ggdbayes._data.inputs import check_choice, check_count, check_labels, check_matrix, check_seed
+from ggdbayes._evidence.bridge import LogEvidence, bridge_evidence, too_many_parameters
+from ggdbayes._evidence.tempering import tempered_evidence
+from ggdbayes._posterior import export
+from ggdbayes._posterior.arviz_adapter import error_of_mean
+from ggdbayes._posterior.chains import Draws, Settings
+from ggdbayes._posterior.model import normal_model
+from ggdbayes._posterior.normal_scores import normal_from_weights
+from ggdbayes._posterior.problem import Problem
+from ggdbayes._posterior.result import Posterior
+from ggdbayes._posterior.runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
+from ggdbayes._show.results import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = {"bridge": "bridge sampling", "tempering": "tempering"}
+LEVEL = 0.999  # Monte Carlo error is cheap to cover, and an interval that misses misleads.
+RUNG_SHARE = 2  # A rung has this many times fewer draws than the posterior, as there are many.
+LEAST_RUNG_DRAWS = 1000  # Over all chains. With fewer, rungs often fail their checks and rerun.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence(Result):
+    """The log marginal likelihood ln p(y | X), in nats, as `log_evidence` returns it.
+
+    Attributes
+    ----------
+    value, standard_error : float
+        A Monte Carlo estimate and its standard error. NaN if the method could not finish.
+    lower, upper : float
+        An approximate 99.9% interval, not a rigorous bound. If the estimate is not `reliable`
+        they are −inf and 0, which is all that is known.
+    kl, kl_error : float
+        KL(Bayesian posterior‖prior) = E[ln likelihood] − ln evidence, over every parameter
+        including the intercept, and its standard error. It is reliable only if `value` is.
+    method : "bridge" or "tempering"
+    reliable : bool
+        Whether the chains mixed, the densities overlapped, and the standard error is at most 0.5.
+    verdict : str
+        One sentence: the estimate, or why it cannot be trusted.
+    """
+
+    value: float
+    standard_error: float
+    lower: float
+    upper: float
+    kl: float
+    kl_error: float
+    method: str
+    reliable: bool
+    verdict: str
+
+    def __float__(self) -> float:
+        return self.value
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The log evidence and the KL, each with its standard error."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "value": [self.value, self.kl],
+                "standard_error": [self.standard_error, self.kl_error],
+            },
+            index=["log evidence", "KL(posterior‖prior)"],
+        )
+
+    def _headline(self) -> str:
+        return self.verdict
+
+
+def log_evidence(
+    X: Any,
+    y: Any,
+    *,
+    q: Any,
+    lam: Any,
+    fit_intercept: bool = True,
+    intercept_prior: Any = None,
+    method: str = "auto",
+    posterior: Posterior | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int = 0,
+    progress: bool = True,
+) -> Evidence:
+    """Estimate ln p(y | X) = ln ∫ likelihood × prior for `logistic_model`.
+
+    Parameters
+    ----------
+    X, y, q, lam, fit_intercept, intercept_prior
+        As in `sample_posterior`; X is used as given. A q or lam with a prior is integrated out.
+    method : "auto", "bridge" or "tempering"
+        "bridge" needs only the posterior's draws, and works up to about a hundred features.
+        "tempering" samples a ladder of further posteriors, and works for thousands of
+        features when the rows are few. "auto" tempers where the bridge cannot be trusted, even
+        on a longer run.
+    posterior : Posterior, optional
+        Draws of this same model on these same data, to use in place of new ones.
+    chains, draws : int
+        The number of chains, and the draws in each. A rung of the ladder takes half as many
+        draws. Four times the draws halve the error.
+    seed : int
+        The same seed gives the same result on the same machine.
+    progress : bool
+        Whether a long run shows progress on standard error.
+
+    Returns
+    -------
+    Evidence
+        Read `reliable` or `verdict` before using the value.
+
+    Raises
+    ------
+    InputError
+        For bad input, and if `posterior` belongs to other data or another prior.
+    """
+    matrix = check_matrix(X)
+    signs, _ = check_labels(y, matrix.shape[0])
+    problem = Problem.build(
+        matrix, signs, q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior
+    )
+    check_choice("method", method, ["auto", *METHODS])
+    settings = Settings(
+        chains=check_count("chains", chains, 2),
+        draws=check_count("draws", draws, LEAST_DRAWS),
+        seed=check_seed(seed),
+        progress=progress,
+    )
+    sample = problem.sample(settings) if posterior is None else _reused(posterior, problem)
+    return _report(estimate_evidence(problem, sample, settings, method), problem, sample)
+
+
+def estimate_evidence(
+    problem: Problem, posterior: Draws, settings: Settings, method: str = "auto"
+) -> LogEvidence:
+    """`log_evidence` on checked arguments."""
+    if method != "tempering":
+        bridged = _bridge(problem, posterior, settings.seed)
+        if method == "auto" and bridged.fault and np.isfinite(bridged.value):
+            # One longer run costs far less than a ladder, and is often all that was missing.
+            longer = problem.sample(replace(settings, thin=GROWTH * posterior.thin))
+            bridged = _bridge(problem, longer, settings.seed)
+        if method == "bridge" or not bridged.fault:
+            return bridged
+    draws = max(settings.draws // RUNG_SHARE, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
+    rung = short_run(settings.chains, draws, child_seed(settings.seed, 0))
+    return tempered_evidence(problem, rung, settings.progress)
+
+
+def _bridge(problem: Problem, posterior: Draws, seed: int) -> LogEvidence:
+    """Bridge on the weights' normal scores, where the prior has neither cusp nor heavy tails."""
+    sites, diverging = dict(posterior.sites), posterior.stats["diverging"]
+    if refusal := too_many_parameters(sites, diverging.size):
+        return refusal
+    q, lam = (np.asarray(sites.get(k, getattr(problem, k)))[..., None] for k in ("q", "lam"))
+    sites["coef_base"] = normal_from_weights(sites.pop("coef"), q, -np.log(lam) / q)
+    return bridge_evidence(normal_model, problem.model_arguments(), sites, diverging, seed)
+
+
+def _report(estimate: LogEvidence, problem: Problem, posterior: Draws) -> Evidence:
+    fit = sum(
+        export.log_likelihood(posterior.sites, problem.X[rows], problem.signs[rows]).sum(axis=2)
+        for rows in blocks(len(problem.signs), posterior.stats["diverging"].size)
+    )
+    value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
+    reach = float(special.ndtri((1 + LEVEL) / 2)) * error
+    result = Evidence(
+        value=value,
+        standard_error=error,
+        lower=value - reach,
+        upper=min(value + reach, 0.0),
+        kl=float(np.maximum(np.mean(fit) - value, 0)),
+        # Both terms may come from the same draws. Errors add like this at the worst correlation.
+        kl_error=error + error_of_mean(np.asarray(fit)),
+        method=estimate.method,
+        reliable=True,
+        verdict=f"The log evidence by {name} is {value:.3f}, with standard error {error:.2g}.",
+    )
+    spread = np.asarray(fit - np.max(fit))[..., None]
+    if not (fault := estimate.fault or Mixing.of(spread, posterior.stats["diverging"]).fault):
+        return result
+    cure = "raise draws" + (' or use method="tempering"' if estimate.method == "bridge" else "")
+    verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."
+    return replace(result, lower=-np.inf, upper=0.0, reliable=False, verdict=verdict)
+
+
+def _reused(posterior: Any, problem: Problem) -> Draws:
+    if not isinstance(posterior, Posterior):
+        raise InputError(f"posterior must come from sample_posterior, not be a {type(posterior)}")
+    names = {"X": "X", "signs": "y", "q": "q", "lam": "lam", "intercept_prior": "intercept"}
+    for field, name in names.items():
+        if not _same(getattr(posterior._problem, field), getattr(problem, field)):
+            raise InputError(
+                f"posterior was sampled with a different {name}; give the same data and prior, "
+                "or leave posterior out"
+            )
+    chains, draws, _ = posterior.coef.shape
+    if chains < 2 or draws < LEAST_DRAWS:
+        raise InputError(
+            f"posterior has {chains} chains of {draws} draws; sample at least 2 of {LEAST_DRAWS}"
+        )
+    return Draws(posterior._sites(), posterior.sample_stats, posterior.thin)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Whether two matrices, numbers or NumPyro distributions are equal."""
+    if sparse.issparse(one) or sparse.issparse(other):
+        return bool(one.shape == other.shape and not (one != other).sum())
+    leaves, others = jax.tree.leaves(one), jax.tree.leaves(other)
+    return (
+        type(one) is type(other)
+        and len(leaves) == len(others)
+        and all(map(np.array_equal, leaves, others))
+    )

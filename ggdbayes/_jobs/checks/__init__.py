@@ -1,0 +1,1 @@
+"""The paper's shortcuts beside sampled and exact values."""

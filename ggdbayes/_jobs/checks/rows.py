@@ -1,0 +1,152 @@
+"""One distribution's rows in the tables of `check_approximations`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.matrices import dense
+from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q
+from ggdbayes._distribution.formulas import log_abs_moment, log_sd
+from ggdbayes._distribution.ggd import GGD
+from ggdbayes._terms.coordinates import Coordinates, check_columns, draw_blocks
+from ggdbayes._terms.divergence import kl
+from ggdbayes._terms.estimate import Estimate
+from ggdbayes._terms.risk import gibbs_error
+
+Record = dict[str, Any]
+
+CLOSE = 0.05  # A relative gap below this moves a bound by less than its second digit.
+LEAST_GAP = 1e-6  # A smaller absolute gap counts as none: it is the exact error's own promise.
+WORST_ROWS = 5
+FEW_FEATURES = 10  # With fewer equal Laplace terms, eq. (3) is off by over 25% at 3 sd.
+HEAVY_KURTOSIS = 3.5  # Excess kurtosis above the Laplace distribution's 3.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample, in the keywords of `gibbs_error` and `kl`."""
+
+    draws: int
+    delta: float
+    seed: int
+    progress: bool
+
+
+class Subject(NamedTuple):
+    """A distribution over weights, and the matrix that they multiply."""
+
+    name: str
+    X: Matrix
+    Q: GGD
+    has_intercept: bool
+
+    def coordinates(self) -> Coordinates:
+        return check_columns("Q", self.Q, self.X.shape[1])
+
+
+class Comparison(NamedTuple):
+    """The error's and the KL's rows of the table, and the errors by row of X."""
+
+    error: Record
+    kl: Record
+    per_row: dict[str, Array]
+
+
+def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: float) -> Record:
+    """A row of the table. Where there is no exact value, the sampled one is the reference."""
+    reference = sampled.value if math.isnan(exact) else exact
+    gap = analytic - reference
+    noise = 0.0
+    if math.isnan(exact) and sampled.lower is not None and sampled.upper is not None:
+        noise = sampled.upper - reference if gap > 0 else reference - sampled.lower
+    if abs(gap) <= max(CLOSE * reference, LEAST_GAP):
+        verdict = "accurate" if term == "error" else "tight"
+    elif abs(gap) <= noise:
+        verdict = "unresolved"
+    elif term == "error":
+        verdict = "optimistic" if gap < 0 else "pessimistic"
+    else:
+        verdict = "loose"
+    return {
+        "Q": name,
+        "term": term,
+        "analytic": analytic,
+        "sampled": sampled.value,
+        "lower": sampled.lower,
+        "upper": sampled.upper,
+        "mcse": sampled.standard_error,
+        "exact": exact,
+        "gap": gap,
+        "verdict": verdict,
+    }
+
+
+def compare(subject: Subject, signs: Array, prior: GGD, sampling: Sampling) -> Comparison:
+    """Both terms of the bound by all three methods."""
+    name, X, _, _ = subject
+    loc, log_scale, q = subject.coordinates()
+    Q = GGD(loc, q=q, log_scale=log_scale)  # Broadcast, so that the KL counts every column.
+    clt = gibbs_error(X, signs, Q, method="clt")
+    sampled = gibbs_error(X, signs, Q, method="sampled", **vars(sampling))
+    exact = np.full(len(signs), np.nan)
+    if q.min() >= LEAST_Q and q.max() <= MOST_Q:
+        exact = gibbs_error(X, signs, Q, progress=sampling.progress).per_row
+    sampled_kl = kl(Q, prior, method="sampled", **vars(sampling))
+    return Comparison(
+        _record(name, "error", clt.value, sampled, float(exact.mean())),
+        _record(name, "KL", kl(Q, prior, method="bound").value, sampled_kl, kl(Q, prior).value),
+        {"analytic": clt.per_row, "sampled": sampled.per_row, "exact": exact},
+    )
+
+
+def draws_record(X: Matrix, signs: Array, weights: Array, delta: float) -> Record:
+    """The Gibbs error of (chain, draw, column) weights themselves, with a normal interval."""
+    from ggdbayes._posterior.arviz_adapter import mcse_mean  # ArviZ is slow to import.
+
+    flat = weights.reshape(-1, weights.shape[-1])
+    blocks = np.split(flat, np.cumsum(draw_blocks(len(flat), len(signs)))[:-1])
+    rates = np.concatenate([np.mean(signs[:, None] * (X @ w.T) <= 0, axis=0) for w in blocks])
+    value, mcse = float(rates.mean()), mcse_mean(rates.reshape(weights.shape[:2]))
+    lower, upper = np.clip(value + special.ndtri(delta / 2) * mcse * np.array([1, -1]), 0, 1)
+    record = {"sampled": value, "lower": lower, "upper": upper, "mcse": mcse}
+    return {"Q": "draws", "term": "error", **record, "verdict": "reference"}
+
+
+def worst_rows(subject: Subject, per_row: dict[str, Array]) -> Iterator[Record]:
+    """The rows of X where eq. (3) is furthest off, and why.
+
+    If feature j has a share s_j of the variance of a row's score and excess kurtosis κ_j, then
+    the row has 1/Σs_j² effective features, and its score has excess kurtosis Σκ_j·s_j². The
+    Gaussian fits when that is near 0: when the features are many, or their tails are light.
+    """
+    Q = subject.coordinates()
+    reference = np.where(np.isnan(per_row["exact"]), per_row["sampled"], per_row["exact"])
+    gaps = per_row["analytic"] - reference
+    log_kurtoses = log_abs_moment(Q.q, 4) - 2 * log_abs_moment(Q.q, 2)
+    for row in np.argsort(-np.abs(gaps), kind="stable")[:WORST_ROWS]:
+        if abs(gaps[row]) <= LEAST_GAP:
+            return
+        x = dense(subject.X[row : row + 1])[0]
+        used = x != 0
+        shares = special.softmax(2 * (np.log(np.abs(x[used])) + log_sd(Q.q, Q.log_scale)[used]))
+        effective = float(1 / np.sum(shares**2))
+        kurtosis = float(shares**2 @ (np.exp(log_kurtoses[used]) - 3))
+        reasons = []
+        if effective < FEW_FEATURES:
+            reasons.append("few effective features")
+        if kurtosis * effective > HEAVY_KURTOSIS:
+            reasons.append("heavy tails")
+        yield {
+            "Q": subject.name,
+            "row": int(row),
+            **{method: float(errors[row]) for method, errors in per_row.items()},
+            "gap": float(gaps[row]),
+            "effective_features": effective,
+            "excess_kurtosis": kurtosis,
+            "reason": " and ".join(reasons) or "nearly Gaussian noise",
+        }

@@ -1,0 +1,1 @@
+"""The linear classifier that every layer shares."""

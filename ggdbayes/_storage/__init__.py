@@ -1,0 +1,1 @@
+"""Every saved format, and its migrations."""

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+
+from ggdbayes import InputError
+from ggdbayes._data.encoder import MOST_LEVELS, Preprocessor
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(
+        {
+            "dose": [1.0, 3.0, np.nan, 8.0],
+            "site": ["arm", " Leg", "leg", None],
+            "smoker": [True, False, True, False],
+        }
+    )
+
+
+def test_scaling_matches_scikit_learn_on_the_chosen_rows():
+    X = np.random.default_rng(0).normal(5, [1e-8, 1, 1e8], size=(30, 3))
+    rows = np.arange(0, 30, 3)
+    ours = Preprocessor.learn(X, standardize=True, rows=rows).transform(X)
+    np.testing.assert_allclose(ours, StandardScaler().fit(X[rows]).transform(X), atol=1e-6)
+
+
+def test_constant_columns_keep_scale_one_and_indicators_stay():
+    X = np.array([[0.1, 1], [0.1, 0], [0.1, 1], [5.1, 0]])
+    steps = Preprocessor.learn(X, standardize=True, rows=np.arange(3))
+    np.testing.assert_allclose(steps.transform(X), [[0, 1], [0, 0], [0, 1], [5, 0]])
+
+
+def test_sparse_input_stays_sparse_and_unscaled():
+    X = sparse.random_array((9, 4), density=0.5, rng=0) * 7
+    assert (Preprocessor.learn(X, standardize=True).transform(X) != X).nnz == 0
+
+
+def test_a_frame_is_imputed_and_encoded(frame):
+    steps = Preprocessor.learn(frame, standardize=False)
+    assert steps.feature_names == ("dose", "site=arm", "site=Leg", "smoker")
+    expected = [[1, 1, 0, 1], [3, 0, 1, 0], [4, 0, 1, 1], [8, 0, 0, 0]]
+    np.testing.assert_allclose(steps.transform(frame), expected)
+
+
+def test_new_rows_match_by_name_and_unseen_levels_score_nothing(frame):
+    steps = Preprocessor.learn(frame, standardize=False)
+    new = pd.DataFrame({"extra": 0, "Smoker ": [1, 0], "site": ["hand", "ARM"], "dose": [None, 2]})
+    np.testing.assert_allclose(steps.transform(new), [[4, 0, 0, 1], [2, 1, 0, 0]])
+    assert "'hand'" in " ".join(steps.surprises(steps.conform(new)))
+
+
+def test_an_open_ended_column_takes_its_levels_from_the_chosen_rows():
+    towns = pd.DataFrame({"town": [f"t{i}" for i in range(20)], "side": ["l", "r"] * 10})
+    steps = Preprocessor.learn(towns, standardize=True, rows=np.array([2, 4]))
+    assert steps.levels == {"town": ("t2", "t4"), "side": ("l", "r")}
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"a": ["1", "2", "oops", "4"]}, "'a' holds numbers, but row 2 has 'oops'"),
+        ({"a": [1, np.inf]}, "infinity at row 1, column 'a'"),
+        ({"a": pd.to_datetime(["2020-01-01"])}, "real numbers or drop it"),
+        ({"a": [f"x{i}" for i in range(MOST_LEVELS + 1)]}, "over the limit"),
+    ],
+)
+def test_a_bad_column_is_named(columns, message):
+    with pytest.raises(InputError, match=message):
+        Preprocessor.learn(pd.DataFrame(columns), standardize=True)
+
+
+def test_new_rows_that_do_not_fit_are_refused(frame):
+    steps = Preprocessor.learn(frame, standardize=False, rows=np.arange(0))
+    with pytest.raises(InputError, match="'dose' is missing at row 2"):
+        steps.transform(frame)
+    with pytest.raises(InputError, match="lacks the model's column 'site'"):
+        steps.transform(frame.drop(columns="site"))
+    with pytest.raises(InputError, match="data frame"):
+        steps.transform(np.zeros((1, 3)))
