@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ggdbayes import plots as plots
-    from ggdbayes._base.errors import ConvergenceWarning, InputError
+    from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
     from ggdbayes._certificates.api import certify
     from ggdbayes._certificates.certificate import Certificate
     from ggdbayes._certificates.verification import Verification, verify
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ggdbayes._terms.tuning import tune_pac_posterior
 
 _HOMES = {
-    "_base.errors": ["ConvergenceWarning", "InputError"],
+    "_base.errors": ["ConvergenceWarning", "InputError", "InputWarning"],
     "_certificates.api": ["certify"],
     "_certificates.certificate": ["Certificate"],
     "_certificates.verification": ["Verification", "verify"],
@@ -70,6 +70,7 @@ __all__ = [
     "Evidence",
     "GGDReparam",
     "InputError",
+    "InputWarning",
     "LqLogisticRegression",
     "LqLogisticRegressionCV",
     "MapFit",

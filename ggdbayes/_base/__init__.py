@@ -1,1 +1,1 @@
-"""Input checks, errors, display and progress. Nothing here knows of a classifier's fit."""
+"""Errors, text, files and memory. Nothing here knows of data or of a classifier."""

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
+from itertools import islice
+from typing import Any
 
 LONGEST_NAME = 40
 
@@ -46,3 +49,9 @@ def plain(text: str) -> str:
 def shortened(name: str) -> str:
     """A name cut to fit a column of a table or the axis of a plot."""
     return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+
+
+def preview(values: Collection[Any], most: int = 5) -> str:
+    """The first few values, quoted, for a one-line message."""
+    shown = [repr(v.item() if hasattr(v, "item") else v) for v in islice(values, most)]
+    return ", ".join(shown) + (f" and {len(values) - most} more" if len(values) > most else "")

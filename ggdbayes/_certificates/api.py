@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
 from ggdbayes._certificates.accounting import (
     GIBBS_METHODS,
     GREATEST_PRIOR_Q,
@@ -38,7 +39,6 @@ from ggdbayes._data.inputs import (
     check_labels,
     check_number,
     check_seed,
-    preview,
 )
 from ggdbayes._data.table import Table, check_table
 from ggdbayes._show.progress import track

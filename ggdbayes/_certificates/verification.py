@@ -19,7 +19,8 @@ from ggdbayes._certificates.accounting import (
 from ggdbayes._certificates.certificate import Certificate, percent_up
 from ggdbayes._certificates.split import Problem, data_hash, majority_error, prepare
 from ggdbayes._data.encoder import Preprocessor
-from ggdbayes._data.inputs import Array, check_labels, is_frame
+from ggdbayes._data.frames import is_frame
+from ggdbayes._data.inputs import Array, check_labels
 from ggdbayes._data.matrices import dense
 from ggdbayes._show.results import Result
 

@@ -86,7 +86,7 @@ def _split_off(X: Any, column: str) -> tuple[Any, Any]:
     """The features without the column of groups, and that column."""
     from ggdbayes._base.errors import InputError
     from ggdbayes._base.text import text_key
-    from ggdbayes._data.inputs import is_frame
+    from ggdbayes._data.frames import is_frame
 
     names = list(X.columns) if is_frame(X) else []
     found = [column] if column in names else [n for n in names if text_key(n) == text_key(column)]

@@ -11,10 +11,10 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._comparison import ranking
 from ggdbayes._comparison.candidates import Candidate, check_models, notes_on_priors
 from ggdbayes._comparison.elpd import Elpd, Fitter, estimate_elpd
-from ggdbayes._comparison.folds import Data, check_groups, make_folds
+from ggdbayes._comparison.folds import Data, make_folds
 from ggdbayes._comparison.result import Comparison
 from ggdbayes._comparison.scoring import FullFit
-from ggdbayes._data.inputs import Array, check_count, check_labels, check_seed
+from ggdbayes._data.inputs import Array, check_count, check_groups, check_labels, check_seed
 from ggdbayes._data.table import check_table
 from ggdbayes._posterior.runs import LEAST_DRAWS, short_run
 

@@ -9,9 +9,10 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
 from ggdbayes._comparison.folds import Rows
 from ggdbayes._comparison.user_model import UserModel
-from ggdbayes._data.inputs import Array, preview
+from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.formulas import log_sd
 from ggdbayes._evidence.api import estimate_evidence
 from ggdbayes._evidence.bridge import LogEvidence

@@ -49,24 +49,6 @@ class Data:
         return Rows(steps.transform(self.table), self.signs, np.isin(every, train))
 
 
-def check_groups(groups: Any, count: int) -> Array | None:
-    """Each row's group as a number from 0."""
-    import pandas as pd
-
-    if groups is None:
-        return None
-    if np.shape(groups) != (count,):
-        raise InputError(f"groups has shape {np.shape(groups)}; give one for each of {count} rows")
-    codes, levels = pd.factorize(pd.Series(groups), sort=True)
-    if (codes < 0).any():
-        raise InputError(f"groups is missing at row {codes.argmin()}; give every row a group")
-    if len(levels) < 2:
-        raise InputError(
-            "every row is in the same group, so none can be held out; give two or more"
-        )
-    return np.asarray(codes)
-
-
 def make_folds(cv: Any, data: Data, y: Any, groups: Array | None, seed: int) -> list[Fold]:
     """The folds that `cv` names: None, a number, a scikit-learn splitter, or index pairs."""
     count = len(data.signs)

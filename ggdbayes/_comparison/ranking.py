@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from ggdbayes._data.inputs import Array, preview
+from ggdbayes._base.text import preview
+from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence
 
 REACH = 2.0  # Standard errors on each side of a difference: about 95%.

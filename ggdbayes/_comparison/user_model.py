@@ -15,8 +15,9 @@ from numpyro.primitives import Messenger
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import check_fits
+from ggdbayes._base.text import preview
 from ggdbayes._comparison.folds import Rows
-from ggdbayes._data.inputs import Array, preview
+from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._evidence.bridge import LogEvidence, bridge_evidence

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from ggdbayes._data.inputs import preview
+from ggdbayes._base.text import preview
 
 Item = TypeVar("Item")
 

@@ -1,67 +1,63 @@
 """Scaling, imputation and one-hot encoding, learnt on chosen rows and applied to any."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import text_key
-from ggdbayes._data.inputs import Array, Matrix, check_matrix, is_frame, preview
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._base.text import preview, text_key
+from ggdbayes._data.cells import MISSING, counted
+from ggdbayes._data.frames import as_pandas, column_names
+from ggdbayes._data.inputs import Array, Matrix, check_matrix
 from ggdbayes._data.matrices import dense
-from ggdbayes._data.table import Table, TextColumn, check_table, select_columns
+from ggdbayes._data.ranges import Ranges
+from ggdbayes._data.schema import Schema
+from ggdbayes._data.table import Table, TextColumn, conform
 
 MOST_LEVELS = 10_000  # A column with more is an identifier or free text, not a category.
 MOST_ENCODED_CELLS = 500_000_000  # 4 GB of float64.
 
-# A column with this many rare levels, or this many in all, would show new ones in a new sample,
-# so its list of levels cannot be taken as known in advance. Rare levels also add up over columns.
-RARE_COUNT, OPEN_RARE_LEVELS, OPEN_LEVELS, TABLE_RARE_LEVELS = 2, 5, 100, 10
-
-
-def open_ended_columns(table: Table) -> list[str]:
-    """The text columns that look like names or places rather than a fixed list of levels."""
-    rare = {
-        name: int((np.bincount(column.codes[column.codes >= 0]) <= RARE_COUNT).sum())
-        for name, column in table.texts.items()
-    }
-    enough = 1 if sum(rare.values()) >= TABLE_RARE_LEVELS else OPEN_RARE_LEVELS
-    return [
-        name
-        for name, column in table.texts.items()
-        if rare[name] >= enough or len(column.levels) > OPEN_LEVELS
-    ]
-
 
 @dataclass(frozen=True, eq=False)
-class Preprocessor:
+class Encoder:
     """A fixed map from users' columns to a numeric matrix.
 
-    `centre`, `scale` and `fill` have one entry for each numeric column; `fill` is None when
-    nothing was learnt. A text column becomes a 0/1 column for each of its `levels`, all zero
-    for a missing or unseen level.
+    A text column becomes a 0/1 column for each of its levels, all zero for a missing or unseen one.
+
+    Attributes
+    ----------
+    centre, scale, fill
+        One entry for each numeric column. `fill` is None when nothing was learnt.
+    as_given
+        Whether rows must already be finite numbers, with the columns in their order.
+    ranges
+        For such rows, how to tell that they have missed the scaling that they need.
     """
 
-    columns: tuple[str, ...]
-    named: bool
-    levels: dict[str, tuple[str, ...]]
+    schema: Schema
     centre: Array
     scale: Array
     fill: Array | None
+    as_given: bool = False
+    ranges: Ranges | None = None
 
     @classmethod
-    def learn(cls, X: Any, *, standardize: bool, rows: Array | None = None) -> "Preprocessor":
-        """Learn from `rows` of X (all by default), and from the schema of the whole.
+    def identity(cls, schema: Schema, ranges: Ranges | None = None) -> "Encoder":
+        """The encoder of a model that uses X as given."""
+        return cls(schema, np.zeros(schema.width), np.ones(schema.width), None, True, ranges)
+
+    @classmethod
+    def learn(cls, table: Table, *, standardize: bool, rows: Array | None = None) -> "Encoder":
+        """Learn from `rows` (all by default), and from the schema of the whole table.
 
         Sparse X and columns that hold only 0 and 1 are left as they are. A constant column is
         centred and keeps scale 1.
         """
-        table = check_table(X)
         rows = np.arange(len(table)) if rows is None else rows
-        open_ended = set(open_ended_columns(table))
         levels = {
-            name: _levels(name, column, rows if name in open_ended else None)
+            name: _levels(name, column, rows if name in table.schema.open_ended else None)
             for name, column in table.texts.items()
         }
         width = table.numbers.shape[1]
@@ -73,20 +69,30 @@ class Preprocessor:
                 measured = ~((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
                 centre = np.where(measured, fill, 0.0)
                 scale = np.where(measured & (spread > 0), spread, 1.0)
-        return cls(table.names, table.named, levels, centre, scale, fill)
+        return cls(replace(table.schema, levels=levels), centre, scale, fill)
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """Names of the encoded columns; a level's is ``column=level``."""
+        levels = self.schema.levels
         names: list[str] = []
-        for name in self.columns:
-            names += [f"{name}={v}" for v in self.levels[name]] if name in self.levels else [name]
+        for name in self.schema.names:
+            names += [f"{name}={level}" for level in levels[name]] if name in levels else [name]
         return tuple(names)
 
     @cached_property
+    def sources(self) -> Array:
+        """For each encoded column, the position of the user's column that it comes from."""
+        levels = self.schema.levels
+        if not levels:
+            return np.arange(self.schema.width)
+        widths = [len(levels[name]) if name in levels else 1 for name in self.schema.names]
+        return np.repeat(np.arange(self.schema.width), widths)
+
+    @cached_property
     def _is_numeric(self) -> Array:
-        widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.columns]
-        return np.repeat([name not in self.levels for name in self.columns], widths)
+        levels = self.schema.levels
+        return np.array([name not in levels for name in self.schema.names])[self.sources]
 
     @property
     def rescales(self) -> bool:
@@ -103,53 +109,64 @@ class Preprocessor:
         centre[self._is_numeric], scale[self._is_numeric] = self.centre, self.scale
         return centre, scale
 
-    def conform(self, X: Any) -> Table:
-        """X as a table of these columns: by name if both sides have names, else by position."""
-        if isinstance(X, Table):
-            return X
-        if is_frame(X):
-            if self.named or set(map(str, X.columns)) == set(self.columns):
-                X = select_columns(X, self.columns)
-            elif X.shape[1] == len(self.columns):
-                X = X.set_axis(list(self.columns), axis=1)
-            else:
-                raise InputError(
-                    f"X has {X.shape[1]} columns but the model has {len(self.columns)} unnamed "
-                    "ones; give just those, in their order"
-                )
-            return check_table(X, text=self.levels)
-        if self.levels:
-            raise InputError("the model has text columns; give X as a data frame")
-        return Table(self.columns, False, check_matrix(X, columns=len(self.columns)), {})
-
     def transform(self, X: Any) -> Matrix:
-        """The encoded matrix, without an intercept. It may share memory with X."""
-        table = self.conform(X)
+        """Users' new rows, encoded, without an intercept. It may share memory with X."""
+        if self.as_given:
+            return self._checked_as_given(X)
+        table = conform(X, self.schema)
+        for name, column in table.texts.items():
+            self._warn_of_unseen(name, column)
+        return self.encode(table)
+
+    def encode(self, table: Table) -> Matrix:
+        """`transform`, for rows that are already checked."""
         numbers = table.numbers
-        if table.has_missing_numbers:
+        if not self.as_given and table.has_missing_numbers:
             numbers = self._filled(numbers)
         if self.rescales:
-            numbers = (dense(numbers) - self.centre) / self.scale
-        return self._with_indicators(numbers, table) if self.levels else numbers
+            with np.errstate(over="ignore"):  # Whoever uses the matrix refuses such values.
+                numbers = (dense(numbers) - self.centre) / self.scale
+        return self._with_indicators(numbers, table) if self.schema.levels else numbers
 
-    def surprises(self, table: Table) -> list[str]:
-        """A sentence on each thing that `transform` has to make up for."""
-        notes = []
-        if table.has_missing_numbers:
-            notes.append(f"Filled in {np.isnan(table.numbers).sum():,} missing numbers with means.")
-        for name, column in table.texts.items():
-            known = set(map(text_key, self.levels[name]))
-            if unseen := [level for level in column.levels if text_key(level) not in known]:
-                notes.append(
-                    f"Column {name!r} has unseen levels, which score 0: {preview(unseen)}."
-                )
-        return notes
+    def _checked_as_given(self, X: Any) -> Matrix:
+        X = as_pandas(X)
+        matrix = check_matrix(X, columns=self.schema.width)
+        ours, theirs = self.schema.given_names, column_names(X)
+        if ours and theirs and ours != theirs:
+            raise InputError(
+                f"X has the columns {preview(theirs)} but the fit had {preview(ours)}; "
+                "give the same columns in the same order"
+            )
+        if self.ranges is not None and self.ranges.plainly_raw(matrix):
+            warn(
+                "these rows look raw, but this part of an analysis takes them standardised, so "
+                "its answers would be wrong; call the analysis's own result.predict(X) or "
+                "result.predict_proba(X), or give result.transform(X)"
+            )
+        return matrix
+
+    def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
+        """New levels are normal in an open-ended column, so long as some are known."""
+        codes = self.schema.level_codes(name, column.levels)
+        blank = MISSING | set(map(text_key, self.schema.reading.missing))
+        unseen = {
+            level: count
+            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
+            if code < 0 and count and text_key(level) not in blank
+        }
+        rows = sum(unseen.values())
+        if rows and (name not in self.schema.open_ended or rows == column.counts.sum()):
+            warn(
+                f"column {name!r} has unseen levels in {counted(rows, 'row')}, which score 0: "
+                f"{preview(list(unseen))}; check their spelling against the model's "
+                f"{preview(self.schema.levels[name])}"
+            )
 
     def _filled(self, numbers: Array) -> Array:
         if self.fill is not None:
             return np.where(np.isnan(numbers), self.fill, numbers)
         row, column = np.argwhere(np.isnan(numbers))[0]
-        name = [name for name in self.columns if name not in self.levels][column]
+        name = self.schema.numeric_names[column]
         raise InputError(
             f"column {name!r} is missing at row {row} (counting from 0), and this model learnt "
             "no value to fill in; supply the value, or refit with standardising on"
@@ -166,17 +183,11 @@ class Preprocessor:
             )
         encoded = np.zeros(shape)
         encoded[:, self._is_numeric] = dense(numbers)
-        start = 0
-        for name in self.columns:
-            if name not in self.levels:
-                start += 1
-                continue
-            column = table.texts[name]
-            place = {text_key(level): start + k for k, level in enumerate(self.levels[name])}
-            places = np.array([place.get(text_key(v), -1) for v in column.levels] + [-1])
-            hits = places[column.codes]
-            encoded[hits >= 0, hits[hits >= 0]] = 1.0
-            start += len(self.levels[name])
+        starts = np.searchsorted(self.sources, np.arange(self.schema.width))
+        for name, start in zip(self.schema.names, starts, strict=True):
+            if column := table.texts.get(name):
+                places = np.array([*self.schema.level_codes(name, column.levels), -1])[column.codes]
+                encoded[places >= 0, start + places[places >= 0]] = 1.0
         return encoded
 
 

@@ -2,8 +2,7 @@
 
 import math
 import numbers
-import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,21 +10,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
+from ggdbayes._data.frames import as_pandas, column_names, is_frame
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A finite float64 matrix: a NumPy array or a canonical ``scipy.sparse.csr_array``."""
-
-
-def is_frame(X: Any) -> bool:
-    """Whether X is a pandas data frame. Does not import pandas, which is slow to load."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(X, pandas.DataFrame)
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """The column names of a data frame, or None for a matrix."""
-    return tuple(str(name) for name in X.columns) if is_frame(X) else None
 
 
 def default_names(count: int) -> tuple[str, ...]:
@@ -33,16 +23,17 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
-def preview(values: Sequence[Any] | Array, most: int = 5) -> str:
-    """The first few values, quoted, for a one-line message."""
-    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values[:most]]
-    return ", ".join(shown) + (f" and {len(values) - most} more" if len(values) > most else "")
+def check_matrix(X: Any, *, columns: int | None = None, masked: bool = False) -> Matrix:
+    """X as a `Matrix`. The result may share memory with X, so never write to it.
 
-
-def check_matrix(X: Any, *, columns: int | None = None) -> Matrix:
-    """X as a `Matrix`. The result may share memory with X, so never write to it."""
+    The hidden cells of a masked array are missing: NaN if `masked` allows them, else an error.
+    """
+    X = as_pandas(X)
+    hidden = np.ma.getmaskarray(X) if np.ma.is_masked(X) else None
     names = column_names(X)
     matrix = _as_sparse(X) if sparse.issparse(X) else _as_dense(X)
+    if hidden is not None:
+        matrix = np.where(hidden, 0.0, matrix)
     if matrix.ndim != 2:
         raise InputError(
             f"X must be a table of rows by features, but its shape is {matrix.shape}; "
@@ -63,7 +54,15 @@ def check_matrix(X: Any, *, columns: int | None = None) -> Matrix:
             f"X holds {'NaN' if np.isnan(cells.data[at]) else 'infinity'} at row "
             f"{cells.row[at]}, column {column}; drop the row or fill in a finite value"
         )
-    return matrix
+    if hidden is None:
+        return matrix
+    if not masked:
+        row, column = np.argwhere(hidden)[0]
+        raise InputError(
+            f"X is masked, and so missing, at row {row}, column {column}; drop the row or fill in "
+            "a value, or use analyze or certify, which fill it in"
+        )
+    return np.where(hidden, np.nan, matrix)
 
 
 def _as_sparse(X: Any) -> Matrix:
@@ -105,6 +104,8 @@ def _label_vector(y: Any, rows: int) -> Array:
         missing = pd.isna(labels)
     else:
         missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(rows, bool)
+    if np.ma.is_masked(y):
+        missing = missing | np.ma.getmaskarray(y).ravel()
     if missing.any():
         raise InputError(
             f"y is missing, NaN or infinite at row {missing.argmax()}; drop rows without a label"
@@ -112,8 +113,11 @@ def _label_vector(y: Any, rows: int) -> Array:
     return labels
 
 
-def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
-    """Two-class labels as ``(signs, classes)``: ``classes[1]``, the greater, has sign +1."""
+def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]:
+    """Two-class labels as ``(signs, classes)``.
+
+    ``classes[1]`` has sign +1. It is `positive`, or else the greater in sort order.
+    """
     labels = _label_vector(y, rows)
     try:
         classes = np.unique(labels)
@@ -126,6 +130,10 @@ def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
             f"y has {len(classes)} classes ({preview(classes)}) but two are needed; "
             "set one class against the rest"
         )
+    if positive is not None:
+        if np.ndim(positive) or positive not in classes.tolist():
+            raise InputError(f"positive must be one of {preview(classes)}, not {positive!r}")
+        classes = classes if positive == classes.tolist()[1] else classes[::-1]
     signs = np.where(labels == classes[1], 1.0, -1.0)
     return signs, np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
 
@@ -139,6 +147,49 @@ def check_signs(y: Any, rows: int) -> Array:
             f"y holds {preview(sorted(found, key=str))}; code it as -1 and +1, or as 0 and 1"
         )
     return np.where(labels == 1, 1.0, -1.0)
+
+
+def check_groups(groups: Any, count: int) -> Array | None:
+    """Each row's group as a number from 0."""
+    if groups is None:
+        return None
+    import pandas as pd
+
+    if np.shape(groups) != (count,):
+        raise InputError(f"groups has shape {np.shape(groups)}; give one for each of {count} rows")
+    codes, levels = pd.factorize(pd.Series(np.asarray(groups)), sort=True)
+    if (codes < 0).any():
+        raise InputError(f"groups is missing at row {codes.argmin()}; give every row a group")
+    if len(levels) < 2:
+        raise InputError(
+            "every row is in the same group, so none can be held out; give two or more"
+        )
+    return np.asarray(codes)
+
+
+def check_weights(name: str, weights: Any, length: int, each: str) -> Array:
+    """Finite weights that are 0 or more, or ones in place of None."""
+    if weights is None:
+        return np.ones(length)
+    values = check_vector(name, weights)
+    if len(values) != length:
+        raise InputError(f"{name} has {len(values)} values; give {length}, one for each {each}")
+    if (values < 0).any():
+        raise InputError(f"{name} holds {values.min():g}; give values that are 0 or more")
+    return values
+
+
+def check_vector(name: str, values: Any) -> Array:
+    """A flat array of finite numbers."""
+    try:
+        vector = np.asarray(values)
+        if vector.ndim == 1 and not np.ma.is_masked(values) and vector.dtype.kind in "biufO":
+            vector = vector.astype(np.float64)
+            if np.isfinite(vector).all():
+                return vector
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{name} must be a flat list of real numbers, without NaN or infinity")
 
 
 def check_number(

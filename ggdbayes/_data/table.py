@@ -1,16 +1,32 @@
 """Users' features before encoding: numbers, text and missing values."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import spelling, text_key
-from ggdbayes._data.inputs import Array, Matrix, check_matrix, default_names, is_frame, preview
+from ggdbayes._base.text import clean, preview, spelling, text_key
+from ggdbayes._data import dates
+from ggdbayes._data.cells import number, quote
+from ggdbayes._data.frames import as_pandas, is_frame, select_columns
+from ggdbayes._data.inputs import Array, Matrix, check_matrix
+from ggdbayes._data.reading import Reading
+from ggdbayes._data.schema import Schema
+from ggdbayes._data.values import NewColumn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A column with this many rare levels, or this many in all, would show new ones in a new sample,
+# so its list of levels cannot be taken as known in advance. Rare levels also add up over columns.
+RARE_COUNT, OPEN_RARE_LEVELS, OPEN_LEVELS, TABLE_RARE_LEVELS = 2, 5, 100, 10
+
+_GENOTYPE = re.compile(r"([A-Z])(?=[a-z])(?i:\1)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +36,17 @@ class TextColumn:
     levels: tuple[str, ...]
     codes: Array
 
+    @property
+    def counts(self) -> Array:
+        """How many rows hold each level."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.levels))
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Checked features. `numbers` holds the columns that are not in `texts`, NaN when missing."""
 
-    names: tuple[str, ...]
-    named: bool
+    schema: Schema
     numbers: Matrix
     texts: dict[str, TextColumn]
 
@@ -41,92 +61,198 @@ class Table:
     def has_missing_numbers(self) -> bool:
         return not self.is_sparse and bool(np.isnan(self.numbers).any())
 
+    def take(self, rows: Array) -> "Table":
+        """Some of the rows, under the same schema."""
+        texts = {name: replace(text, codes=text.codes[rows]) for name, text in self.texts.items()}
+        return Table(self.schema, self.numbers[rows], texts)
 
-def check_table(X: Any, *, text: Collection[str] | None = None) -> Table:
-    """X as a `Table`. Only a data frame may hold text and missing values.
+    def looks_open_ended(self, columns: Collection[str]) -> list[str]:
+        """Those text columns that look like names or places, rather than a fixed list of levels."""
+        counts = {name: text.counts for name, text in self.texts.items() if name in columns}
+        rare = {name: np.count_nonzero((c > 0) & (c <= RARE_COUNT)) for name, c in counts.items()}
+        enough = 1 if sum(rare.values()) >= TABLE_RARE_LEVELS else OPEN_RARE_LEVELS
+        return [
+            name
+            for name, count in counts.items()
+            if rare[name] >= enough or np.count_nonzero(count) > OPEN_LEVELS
+        ]
 
-    `text` names the text columns when a model has already fixed them.
-    """
-    if isinstance(X, Table):
-        return X
+    def described(self) -> "Table":
+        """The table, with its own levels and open-ended columns written into its schema."""
+        open_ended = self.looks_open_ended(self.texts.keys() - self.schema.declared)
+        levels = {name: text.levels for name, text in self.texts.items()}
+        schema = replace(self.schema, levels=levels, open_ended=frozenset(open_ended))
+        return replace(self, schema=schema)
+
+
+def check_table(X: Any) -> Table:
+    """Rows to fit, with the schema that they show. Only a frame may hold text and dates."""
+    X = as_pandas(X)
+    reading = Reading.of(X)
     if not is_frame(X):
-        matrix = check_matrix(X)
-        return Table(default_names(matrix.shape[1]), False, matrix, {})
+        matrix = check_matrix(X, masked=True)
+        return Table(Schema(matrix.shape[1], reading=reading), matrix, {})
     import pandas as pd
 
     names = tuple(str(name) for name in X.columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"X has more than one column named {preview(repeated)}; rename them")
+    schema = Schema(len(names), names, not isinstance(X.columns, pd.RangeIndex), reading=reading)
+    if _is_sparse_frame(X):
+        return Table(schema, check_matrix(X.sparse.to_coo()), {})
+
+    texts, days, declared, guessed = {}, {}, set(), set(reading.guessed)
+    for position, (name, dtype) in enumerate(zip(names, X.dtypes, strict=True)):
+        if isinstance(dtype, pd.CategoricalDtype) and name not in guessed:
+            declared.add(name)
+            texts[name] = _text_column(X.iloc[:, position], listed=dtype.categories)
+        elif dtype.kind == "M":
+            days[name] = dates.days_of(_timestamps(X.iloc[:, position]))
+        elif dtype.kind not in "biuf" and _is_text(name, column := X.iloc[:, position]):
+            check_letter_case(name, column.dropna().unique(), 'use .astype("category")')
+            texts[name] = _text_column(column)
+    kept = set(names) - texts.keys()
+    dated = {name: order for name, order in reading.dates.items() if name in kept}
+    reading = replace(reading, dates=dict.fromkeys(days) | dated, guessed=[])
+    schema = replace(schema, declared=frozenset(declared), reading=reading)
+    return Table(schema, _numbers(X, names, texts, days), texts).described()
+
+
+def conform(X: Any, schema: Schema) -> Table:
+    """New rows, read as `schema` says: by name if both sides have names, else by position."""
+    if isinstance(X, Table):
+        return X
+    X = as_pandas(X)
+    if not is_frame(X):
+        if schema.levels:
+            raise InputError("the model has text columns; give X as a data frame")
+        matrix = check_matrix(X, columns=schema.width, masked=True)
+        if sparse.issparse(matrix) or not (schema.reading.dates or schema.reading.missing):
+            return Table(schema, matrix, {})
+        import pandas as pd
+
+        X = pd.DataFrame(matrix, columns=schema.names)
+
+    counted_days = Reading.of(X).dates
+    if schema.named or set(map(str, X.columns)) == set(schema.names):
+        X = select_columns(X, schema.names)
+    elif X.shape[1] != schema.width:
+        raise InputError(
+            f"X has {X.shape[1]} columns but the model has {schema.width} unnamed ones; give just "
+            "those, in their order"
+        )
+    if _is_sparse_frame(X) and not schema.levels:
+        return Table(schema, check_matrix(X.sparse.to_coo()), {})
+    texts, read = {}, {}
+    for position, (name, dtype) in enumerate(zip(schema.names, X.dtypes, strict=True)):
+        if name in schema.levels:
+            listed = schema.levels[name] if name in schema.declared else None
+            texts[name] = _text_column(X.iloc[:, position], listed=listed)
+        elif dtype.kind not in "biuf" or (
+            name in schema.reading.dates and name not in counted_days
+        ):
+            read[name] = _new_numbers(X.iloc[:, position], schema, name)
+    numbers = _numbers(X, schema.names, texts, read)
+    markers = [number(clean(m), schema.reading.decimal or ".") for m in schema.reading.missing]
+    if markers := [marker for marker in markers if marker is not None]:
+        numbers = np.where(np.isin(numbers, np.array(markers)), np.nan, numbers)
+    return Table(schema, numbers, texts)
+
+
+def check_letter_case(name: str, values: Collection[object], cure: str) -> None:
+    """Refuse text such as AA and Aa, which means different things but would become one level."""
+    groups = defaultdict(set)
+    for value in values:
+        groups[text_key(value)].add(spelling(str(value)))
+    for group in groups.values():
+        if len(group) > 1 and any(map(_GENOTYPE.fullmatch, group)):
+            raise InputError(
+                f"column {quote(name)} holds {quote(*sorted(group))}, which differ only in letter "
+                f"case, and text ignores case; {cure}"
+            )
+
+
+def _is_sparse_frame(X: "pd.DataFrame") -> bool:
+    import pandas as pd
+
     if 0 in X.shape:
         raise InputError(f"X has shape {X.shape}; give at least one row and one feature")
-    named = not isinstance(X.columns, pd.RangeIndex)
-    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in X.dtypes):
-        return Table(names, named, check_matrix(X.sparse.to_coo()), {})
+    return all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in X.dtypes)
 
-    texts = {}
-    for position, (name, dtype) in enumerate(zip(names, X.dtypes, strict=True)):
-        if text is not None and name in text:
-            texts[name] = _text_column(X.iloc[:, position])
-        elif dtype.kind not in "biuf" or isinstance(dtype, pd.CategoricalDtype):
-            column = X.iloc[:, position]
-            if _is_text(name, column, expect_numbers=text is not None):
-                texts[name] = _text_column(column)
-    numeric = X.iloc[:, [name not in texts for name in names]] if texts else X
+
+def _timestamps(column: "pd.Series") -> "pd.Series":
+    """Dates of any pandas or Arrow type as NumPy's."""
+    import pandas as pd
+
+    return column if isinstance(column.dtype, np.dtype) else pd.to_datetime(column.astype(object))
+
+
+def _numbers(
+    X: "pd.DataFrame", names: Sequence[str], texts: Collection[str], read: dict[str, Array]
+) -> Array:
+    """The columns that are not text. Those in `read` have their values there."""
+    plain = [name not in texts and name not in read for name in names]
+    numeric = X if all(plain) else X.iloc[:, plain]
     if any(dtype.kind == "O" for dtype in numeric.dtypes):
         numeric = numeric.astype(object).where(numeric.notna(), np.nan)
     numbers = numeric.to_numpy(dtype=np.float64, na_value=np.nan)
+    kept = [name for name in names if name not in texts]
+    if read:
+        given, numbers = numbers, np.empty((len(X), len(kept)), order="F")
+        is_read = np.array([name in read for name in kept])
+        numbers[:, ~is_read], numbers[:, is_read] = given, np.transpose(list(read.values()))
     if np.isinf(numbers).any():
         row, column = np.argwhere(np.isinf(numbers))[0]
         raise InputError(
-            f"X holds infinity at row {row}, column {str(numeric.columns[column])!r}; "
+            f"X holds infinity at row {row}, column {kept[column]!r}; "
             "drop the row or give a finite value"
         )
-    return Table(names, named, numbers, texts)
+    return np.asarray(numbers)
 
 
-def _is_text(name: str, column: Any, *, expect_numbers: bool) -> bool:
-    """Whether a column without a numeric type is text. Numbers with a stray word are an error."""
-    import pandas as pd
-
-    if column.dtype.kind in "mMc":
+def _check_real(name: str, column: "pd.Series") -> None:
+    if column.dtype.kind in "mc":
         raise InputError(
             f"column {name!r} holds {column.dtype} values; turn it into real numbers or drop it"
         )
-    if isinstance(column.dtype, pd.CategoricalDtype) and not expect_numbers:
+
+
+def _new_numbers(column: "pd.Series", schema: Schema, name: str) -> Array:
+    _check_real(name, column)
+    codes, cells = column.factorize()
+    reader = NewColumn(schema, name, lambda i: f"row {np.argmax(codes == i)}, column {name!r}")
+    if column.dtype.kind == "M":
+        reader.check_takes_dates()
+        return dates.days_of(_timestamps(column))
+    return np.append(reader.read(cells.tolist()), np.nan)[codes]
+
+
+def _is_text(name: str, column: "pd.Series") -> bool:
+    """Whether a column without a numeric type is text. Numbers with a stray word are an error."""
+    import pandas as pd
+
+    _check_real(name, column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     present = column.notna().to_numpy()
     words = present & pd.to_numeric(column.astype(object), errors="coerce").isna().to_numpy()
-    if not words.any():
-        return False
-    if expect_numbers or words.sum() < present.sum() / 2:
+    if 0 < words.sum() < present.sum() / 2:
         row = int(words.argmax())
         raise InputError(
-            f"column {name!r} holds numbers, but row {row} has {column.iloc[row]!r}; correct it"
-            + ("" if expect_numbers else ', or mark the column with .astype("category")')
+            f"column {name!r} holds numbers, but row {row} has {column.iloc[row]!r}; correct it, "
+            'or mark the column with .astype("category")'
         )
-    return True
+    return bool(words.any())
 
 
-def _text_column(column: Any) -> TextColumn:
+def _text_column(column: "pd.Series", *, listed: Collection[object] | None = None) -> TextColumn:
+    """Text merges spellings that differ in case. Declared levels are `listed`, and stay apart."""
     codes, values = column.factorize()
     spellings = [spelling(str(value)) for value in values]
-    shown = {text_key(s): s for s in sorted(spellings, reverse=True) if s}
-    position = {key: index for index, key in enumerate(sorted(shown))}
-    recode = np.array([position.get(text_key(s), -1) for s in spellings] + [-1])
-    return TextColumn(tuple(shown[key] for key in position), recode[codes])
-
-
-def select_columns(frame: Any, names: Sequence[str]) -> Any:
-    """A frame's columns in the order of `names`: the exact name first, else one like it."""
-    found = [str(name) for name in frame.columns]
-    exact: dict[str, list[int]] = {}
-    alike: dict[str, list[int]] = {}
-    for position, name in enumerate(found):
-        exact.setdefault(name, []).append(position)
-        alike.setdefault(text_key(name), []).append(position)
-    matches = [exact.get(name) or alike.get(text_key(name), []) for name in names]
-    if absent := [name for name, match in zip(names, matches, strict=True) if not match]:
-        raise InputError(f"X lacks the model's column {preview(absent)}; add it, or rename yours")
-    if unclear := [name for name, match in zip(names, matches, strict=True) if len(match) > 1]:
-        raise InputError(f"X has more than one column named {preview(unclear)}; rename them")
-    return frame.iloc[:, [match[0] for match in matches]].set_axis(list(names), axis=1)
+    identity = text_key if listed is None else str
+    every = spellings + [spelling(str(level)) for level in (() if listed is None else listed)]
+    shown = {identity(text): text for text in sorted(every, reverse=True) if text}
+    levels = sorted(shown.values(), key=lambda text: (text_key(text), text))
+    position = {identity(text): index for index, text in enumerate(levels)}
+    recode = np.array([position.get(identity(text), -1) for text in spellings] + [-1])
+    return TextColumn(tuple(levels), recode[codes])

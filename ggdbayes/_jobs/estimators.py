@@ -15,7 +15,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import Array, Matrix, check_count, check_labels, check_seed
+from ggdbayes._data.inputs import (
+    Array,
+    Matrix,
+    check_count,
+    check_labels,
+    check_seed,
+    check_weights,
+)
+from ggdbayes._model.likelihood import class_probabilities, log_loss
 from ggdbayes._show.progress import track
 from ggdbayes._solver.api import (
     LAM_RATIO,
@@ -23,13 +31,11 @@ from ggdbayes._solver.api import (
     TOL,
     check_lams,
     check_q,
-    check_weights,
     fit_map,
     fit_path,
     lam_shares,
 )
-from ggdbayes._solver.problem import log_loss
-from ggdbayes._solver.results import MapFit, class_probabilities
+from ggdbayes._solver.results import MapFit
 
 QS = (0.25, 0.5, 1.0)  # From nearly best-subset selection to the lasso.
 N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.

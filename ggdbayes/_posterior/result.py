@@ -11,14 +11,9 @@ from scipy import special
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
-from ggdbayes._data.inputs import (
-    Array,
-    check_matrix,
-    check_number,
-    column_names,
-    default_names,
-    preview,
-)
+from ggdbayes._base.text import preview
+from ggdbayes._data.frames import column_names
+from ggdbayes._data.inputs import Array, check_matrix, check_number, default_names
 from ggdbayes._posterior import arviz_adapter, export
 from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
 from ggdbayes._posterior.problem import SITES, Problem

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.frames import column_names
 from ggdbayes._data.inputs import (
     check_choice,
     check_count,
@@ -11,7 +12,6 @@ from ggdbayes._data.inputs import (
     check_matrix,
     check_number,
     check_seed,
-    column_names,
     default_names,
 )
 from ggdbayes._posterior.chains import Settings

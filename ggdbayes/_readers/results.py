@@ -8,7 +8,8 @@ import pandas as pd
 
 from ggdbayes._base.text import printable
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.inputs import Array, is_frame
+from ggdbayes._data.frames import is_frame
+from ggdbayes._data.inputs import Array
 from ggdbayes._show.results import Result, text_html, wrap
 
 

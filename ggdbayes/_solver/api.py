@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import ConvergenceWarning, InputError
+from ggdbayes._base.text import preview
+from ggdbayes._data.frames import column_names
 from ggdbayes._data.inputs import (
     Array,
     check_count,
     check_labels,
     check_matrix,
     check_number,
-    column_names,
-    preview,
+    check_vector,
+    check_weights,
 )
 from ggdbayes._show.progress import track
 from ggdbayes._solver.design import Design, make_design
@@ -182,34 +184,10 @@ def check_q(q: Any) -> float:
 
 def check_lams(lams: Any) -> Array:
     """Penalty strengths, largest first."""
-    values = _check_vector("lams", lams)
+    values = check_vector("lams", lams)
     if not len(values) or (values <= 0).any():
         raise InputError("lams must hold one or more numbers, all above 0")
     return np.sort(values)[::-1].copy()
-
-
-def check_weights(name: str, weights: Any, length: int, each: str) -> Array:
-    """Finite weights that are 0 or more, or ones in place of None."""
-    if weights is None:
-        return np.ones(length)
-    values = _check_vector(name, weights)
-    if len(values) != length:
-        raise InputError(f"{name} has {len(values)} values; give {length}, one for each {each}")
-    if (values < 0).any():
-        raise InputError(f"{name} holds {values.min():g}; give values that are 0 or more")
-    return values
-
-
-def _check_vector(name: str, values: Any) -> Array:
-    try:
-        vector = np.asarray(values)
-        if vector.ndim == 1 and vector.dtype.kind in "biufO":
-            vector = vector.astype(np.float64)
-            if np.isfinite(vector).all():
-                return vector
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"{name} must be a flat list of real numbers, without NaN or infinity")
 
 
 def _check_limits(max_iter: Any, tol: Any) -> tuple[int, float]:
@@ -218,7 +196,7 @@ def _check_limits(max_iter: Any, tol: Any) -> tuple[int, float]:
 
 def _check_start(warm_start: Any, design: Design) -> Array:
     fitted = isinstance(warm_start, MapFit)
-    coef = _check_vector("warm_start", warm_start.coef if fitted else warm_start)
+    coef = check_vector("warm_start", warm_start.coef if fitted else warm_start)
     if len(coef) != len(design.scales):
         raise InputError(
             f"warm_start has {len(coef)} weights; give {len(design.scales)}, one for each feature"

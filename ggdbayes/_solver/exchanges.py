@@ -8,8 +8,9 @@ import numpy as np
 
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense
+from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
-from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives, scale_cells
+from ggdbayes._solver.problem import Problem, scale_cells
 
 # The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
 LARGEST_SUPPORT = 400

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
-from ggdbayes._solver.problem import Problem, log_loss, log_loss_derivatives
+from ggdbayes._solver.problem import Problem
 
 # Cells handled at once: enough to hide NumPy's fixed costs, few enough to stay in cache.
 CHUNK_CELLS = 60_000

@@ -7,32 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 
 # BLAS beats SciPy's sparse products on a working set once this share of its cells is filled,
 DENSE_SHARE = 0.1
 # and on any with this few cells, where SciPy's fixed costs outweigh the arithmetic.
 DENSE_CELLS = 30_000
-
-
-def _odds(margins: Array) -> Array:
-    """exp(−|z|), the odds of the less likely label, which cannot overflow."""
-    odds = np.abs(margins)
-    return np.exp(np.negative(odds, out=odds), out=odds)
-
-
-def log_loss(margins: Array) -> Array:
-    """ln(1 + exp(−z)), several times faster than ``numpy.logaddexp``."""
-    losses = _odds(margins)
-    np.log1p(losses, out=losses)
-    losses -= np.minimum(margins, 0)
-    return losses
-
-
-def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
-    """Minus the first derivative of `log_loss`, and the second."""
-    odds = _odds(margins)
-    likelier = 1 / (1 + odds)
-    return np.maximum(odds, margins <= 0) * likelier, odds * likelier * likelier
 
 
 def scale_cells(A: Matrix, factors: Array) -> Matrix:

@@ -6,19 +6,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import Array, check_matrix, column_names, default_names, preview
+from ggdbayes._base.text import preview
+from ggdbayes._data.frames import column_names
+from ggdbayes._data.inputs import Array, check_matrix, default_names
+from ggdbayes._model.likelihood import class_probabilities
 from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def class_probabilities(scores: Array) -> Array:
-    """Log odds as two columns of probabilities, each accurate near zero."""
-    return np.column_stack([expit(-scores), expit(scores)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

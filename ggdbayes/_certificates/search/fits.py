@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
 from ggdbayes._data.encoder import Preprocessor
-from ggdbayes._data.inputs import Array, Matrix, preview
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._solver.api import fit_map, fit_path
 

@@ -1,0 +1,158 @@
+"""Labelled rows, checked once at the public boundary. The cores take these, or their arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._data import fingerprint
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
+from ggdbayes._data.inputs import (
+    Array,
+    Matrix,
+    check_groups,
+    check_labels,
+    check_matrix,
+    check_weights,
+    default_names,
+)
+from ggdbayes._data.matrices import dense
+from ggdbayes._data.ranges import Ranges
+from ggdbayes._data.schema import Schema
+from ggdbayes._data.table import Table, check_table
+
+SAME_DATA = 1e-6  # Matrices this close, relative to their largest entry, differ by rounding.
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Features and labels, and the encoded matrix `X`, which is made on first use.
+
+    Attributes
+    ----------
+    signs, classes
+        ±1 for each row; and the negative label, then the positive one.
+    weights, groups
+        For each row, how much it counts and its group as a number from 0; or None.
+    standardize, taught
+        Whether the encoder scales columns, and the rows that it learns from (None for all).
+    fixed
+        An encoder to use in place of a learnt one.
+    """
+
+    table: Table
+    signs: Array
+    classes: Array
+    weights: Array | None = None
+    groups: Array | None = None
+    standardize: bool = False
+    taught: Array | None = None
+    fixed: Encoder | None = None
+
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """The map from users' rows to the columns of `X`."""
+        return self.fixed or Encoder.learn(
+            self.table, standardize=self.standardize, rows=self.taught
+        )
+
+    @cached_property
+    def X(self) -> Matrix:
+        """The encoded rows, without an intercept. It may share memory with the caller's."""
+        return self.encoder.encode(self.table)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's label, as the caller gave it."""
+        return self.classes[(self.signs > 0).astype(int)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the values as given and the labels, in row order."""
+        return fingerprint.data_hash(self.table, self.signs)
+
+    @cached_property
+    def row_hashes(self) -> Array:
+        """A number for each row that is equal where the features are."""
+        return fingerprint.row_hashes(self.table)
+
+    def learnt_on(self, rows: Array) -> "Design":
+        """Every row, encoded with the means, scales and open-ended levels of `rows` alone."""
+        return replace(self, taught=rows)
+
+    def take(self, rows: Array) -> "Design":
+        """Some rows, encoded as they are here."""
+        weights, groups = (None if v is None else v[rows] for v in (self.weights, self.groups))
+        table, signs = self.table.take(rows), self.signs[rows]
+        return Design(table, signs, self.classes, weights, groups, fixed=self.encoder)
+
+    def encoded(self) -> "Design":
+        """`X` as features of their own, for a result that takes rows already encoded.
+
+        Its encoder warns when it is given the raw rows instead.
+        """
+        encoder, ranges = self.encoder, None
+        if encoder.rescales:
+            ranges = Ranges.learn(self.X, *encoder.offsets_and_scales())
+        names = encoder.feature_names if self.table.schema.given_names else None
+        schema = Schema(self.X.shape[1], names, names is not None)
+        table, fixed = Table(schema, self.X, {}), Encoder.identity(schema, ranges)
+        return Design(table, self.signs, self.classes, self.weights, self.groups, fixed=fixed)
+
+    def difference(self, other: "Design") -> str | None:
+        """What keeps two designs from being the same data to a model: "X", "y" or None."""
+        ours, theirs = self.X, other.X
+        if ours.shape != theirs.shape:
+            return "X"
+        if isinstance(ours, np.ndarray) or isinstance(theirs, np.ndarray):
+            ours, theirs = dense(ours), dense(theirs)
+        sizes = dense(abs(ours).max(axis=0))
+        if ours is not theirs and (dense(abs(ours - theirs).max(axis=0)) > SAME_DATA * sizes).any():
+            return "X"
+        return None if np.array_equal(self.signs, other.signs) else "y"
+
+
+def check_design(
+    X: Any, y: Any, *, standardize: bool, groups: Any = None, positive: Any = None
+) -> Design:
+    """The input of a whole job: raw rows, which may hold text, dates and missing values."""
+    table = check_table(X)
+    warn_if_reordered("y", y, X)
+    warn_if_reordered("groups", groups, X)
+    signs, classes = check_labels(y, len(table), positive)
+    return Design(
+        table, signs, classes, groups=check_groups(groups, len(table)), standardize=standardize
+    )
+
+
+def check_numeric_design(
+    X: Any, y: Any, *, sample_weight: Any = None, feature_names: Sequence[str] | None = None
+) -> Design:
+    """The input of a building block, which uses X as given."""
+    X = as_pandas(X)
+    matrix = check_matrix(X)
+    rows, width = matrix.shape
+    warn_if_reordered("y", y, X)
+    signs, classes = check_labels(y, rows)
+    weights = None
+    if sample_weight is not None:
+        warn_if_reordered("sample_weight", sample_weight, X)
+        weights = check_weights("sample_weight", sample_weight, rows, "row")
+    names = column_names(X) if feature_names is None else _check_names(feature_names, width)
+    schema = Schema(width, names, names is not None)
+    table = Table(schema, matrix, {})
+    return Design(table, signs, classes, weights, fixed=Encoder.identity(schema))
+
+
+def _check_names(names: Sequence[str], width: int) -> tuple[str, ...] | None:
+    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != width:
+        raise InputError(f"feature_names must list one name for each of the {width} features")
+    checked = tuple(str(name) for name in names)
+    return None if checked == default_names(width) else checked

@@ -1,0 +1,67 @@
+"""How a file's cells were read. It rides on the features into the model that is fitted to them."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from scipy import sparse
+
+KEY = "ggdbayes_reading"
+FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the reader was told and what it found. Features that came from no file have defaults.
+
+    Attributes
+    ----------
+    options
+        The keywords that `read_data` was given, apart from `labels`.
+    header
+        Whether the columns' names came from the file.
+    delimiter, decimal
+        The file's delimiter and decimal mark, if it showed them.
+    grouped
+        The decimal mark of each column whose numbers had thousands separators.
+    dates
+        The columns of dates, each with "day" or "month" for what came first, or None.
+    first_year
+        The earliest year that two digits stand for.
+    first_index
+        The LIBSVM index of the first column.
+    dropped
+        The columns that the user left out.
+    guessed
+        The categorical columns whose levels were collected from the rows, and not declared.
+    """
+
+    options: dict[str, Any] = field(default_factory=dict)
+    header: bool = True
+    delimiter: str | None = None
+    decimal: str | None = None
+    grouped: dict[str, str] = field(default_factory=dict)
+    dates: dict[str, str | None] = field(default_factory=dict)
+    first_year: int = FIRST_YEAR
+    first_index: int | None = None
+    dropped: list[str] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)
+
+    @property
+    def missing(self) -> list[str]:
+        """The user's own markers of a missing value."""
+        return list(self.options.get("missing", ()))
+
+    def decimal_of(self, column: str) -> str:
+        """The decimal mark that a column had."""
+        return self.grouped.get(column) or self.decimal or "."
+
+    def attach_to(self, X: Any) -> None:
+        """Mark a data frame or a sparse matrix. As JSON text, the mark survives `to_parquet`."""
+        (vars(X) if sparse.issparse(X) else X.attrs)[KEY] = json.dumps(asdict(self))
+
+    @classmethod
+    def of(cls, X: Any) -> "Reading":
+        """The reading with which X was marked, or the defaults."""
+        text = (vars(X) if sparse.issparse(X) else getattr(X, "attrs", {})).get(KEY)
+        return cls() if text is None else cls(**json.loads(text))
