@@ -3,23 +3,24 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
-from ggdbayes._data.inputs import check_choice, check_count, check_labels, check_matrix, check_seed
+from ggdbayes._data.design import Design, check_numeric_design
+from ggdbayes._data.inputs import check_choice, check_count, check_seed
 from ggdbayes._evidence.bridge import LogEvidence, bridge_evidence, too_many_parameters
 from ggdbayes._evidence.tempering import tempered_evidence
-from ggdbayes._posterior import export
+from ggdbayes._model.likelihood import log_loss
+from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.model import normal_model
 from ggdbayes._posterior.normal_scores import normal_from_weights
-from ggdbayes._posterior.problem import Problem
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._posterior.runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
+from ggdbayes._posterior.target import Target
 from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
@@ -127,11 +128,8 @@ def log_evidence(
     InputError
         For bad input, and if `posterior` belongs to other data or another prior.
     """
-    matrix = check_matrix(X)
-    signs, _ = check_labels(y, matrix.shape[0])
-    problem = Problem.build(
-        matrix, signs, q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior
-    )
+    design = check_numeric_design(X, y)
+    prior = check_prior(q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior)
     check_choice("method", method, ["auto", *METHODS])
     settings = Settings(
         chains=check_count("chains", chains, 2),
@@ -139,41 +137,64 @@ def log_evidence(
         seed=check_seed(seed),
         progress=progress,
     )
-    sample = problem.sample(settings) if posterior is None else _reused(posterior, problem)
-    return _report(estimate_evidence(problem, sample, settings, method), problem, sample)
+    if posterior is not None:
+        _check_posterior(posterior, design, prior)
+    return evidence_of(design, prior, settings, method, posterior)
+
+
+def evidence_of(
+    design: Design,
+    prior: Prior,
+    settings: Settings,
+    method: str = "auto",
+    posterior: Posterior | None = None,
+) -> Evidence:
+    """`log_evidence` on checked arguments. A `posterior` must be of this design and prior."""
+    target = Target.of(design, prior)
+    if posterior is None:
+        sample = target.sample(settings)
+    else:
+        chains, draws, _ = posterior.coef.shape
+        if chains < 2 or draws < LEAST_DRAWS:
+            raise InputError(
+                f"posterior has {chains} chains of {draws} draws; "
+                f"sample at least 2 of {LEAST_DRAWS}"
+            )
+        sample = Draws(posterior.sites, posterior.sample_stats, posterior.thin)
+    return _report(estimate_evidence(target, sample, settings, method), target, sample)
 
 
 def estimate_evidence(
-    problem: Problem, posterior: Draws, settings: Settings, method: str = "auto"
+    target: Target, posterior: Draws, settings: Settings, method: str = "auto"
 ) -> LogEvidence:
-    """`log_evidence` on checked arguments."""
+    """The estimate by `method`. "auto" tempers only where the bridge cannot be trusted."""
     if method != "tempering":
-        bridged = _bridge(problem, posterior, settings.seed)
+        bridged = _bridge(target, posterior, settings.seed)
         if method == "auto" and bridged.fault and np.isfinite(bridged.value):
             # One longer run costs far less than a ladder, and is often all that was missing.
-            longer = problem.sample(replace(settings, thin=GROWTH * posterior.thin))
-            bridged = _bridge(problem, longer, settings.seed)
+            longer = target.sample(replace(settings, thin=GROWTH * posterior.thin))
+            bridged = _bridge(target, longer, settings.seed)
         if method == "bridge" or not bridged.fault:
             return bridged
     draws = max(settings.draws // RUNG_SHARE, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
     rung = short_run(settings.chains, draws, child_seed(settings.seed, 0))
-    return tempered_evidence(problem, rung, settings.progress)
+    return tempered_evidence(target, rung, settings.progress)
 
 
-def _bridge(problem: Problem, posterior: Draws, seed: int) -> LogEvidence:
+def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     """Bridge on the weights' normal scores, where the prior has neither cusp nor heavy tails."""
     sites, diverging = dict(posterior.sites), posterior.stats["diverging"]
     if refusal := too_many_parameters(sites, diverging.size):
         return refusal
-    q, lam = (np.asarray(sites.get(k, getattr(problem, k)))[..., None] for k in ("q", "lam"))
+    q, lam = (np.asarray(sites.get(k, getattr(target.prior, k)))[..., None] for k in ("q", "lam"))
     sites["coef_base"] = normal_from_weights(sites.pop("coef"), q, -np.log(lam) / q)
-    return bridge_evidence(normal_model, problem.model_arguments(), sites, diverging, seed)
+    return bridge_evidence(normal_model, target.model_arguments(), sites, diverging, seed)
 
 
-def _report(estimate: LogEvidence, problem: Problem, posterior: Draws) -> Evidence:
+def _report(estimate: LogEvidence, target: Target, posterior: Draws) -> Evidence:
     fit = sum(
-        export.log_likelihood(posterior.sites, problem.X[rows], problem.signs[rows]).sum(axis=2)
-        for rows in blocks(len(problem.signs), posterior.stats["diverging"].size)
+        -log_loss(target.margins(posterior.sites, rows)).sum(axis=2)
+        for rows in blocks(len(target.signs), posterior.stats["diverging"].size)
     )
     value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
     reach = float(special.ndtri((1 + LEVEL) / 2)) * error
@@ -197,31 +218,11 @@ def _report(estimate: LogEvidence, problem: Problem, posterior: Draws) -> Eviden
     return replace(result, lower=-np.inf, upper=0.0, reliable=False, verdict=verdict)
 
 
-def _reused(posterior: Any, problem: Problem) -> Draws:
+def _check_posterior(posterior: object, design: Design, prior: Prior) -> None:
     if not isinstance(posterior, Posterior):
         raise InputError(f"posterior must come from sample_posterior, not be a {type(posterior)}")
-    names = {"X": "X", "signs": "y", "q": "q", "lam": "lam", "intercept_prior": "intercept"}
-    for field, name in names.items():
-        if not _same(getattr(posterior._problem, field), getattr(problem, field)):
-            raise InputError(
-                f"posterior was sampled with a different {name}; give the same data and prior, "
-                "or leave posterior out"
-            )
-    chains, draws, _ = posterior.coef.shape
-    if chains < 2 or draws < LEAST_DRAWS:
+    if part := posterior.design.difference(design) or posterior.prior.difference(prior):
         raise InputError(
-            f"posterior has {chains} chains of {draws} draws; sample at least 2 of {LEAST_DRAWS}"
+            f"posterior was sampled with a different {part}; give the same data and prior, "
+            "or leave posterior out"
         )
-    return Draws(posterior._sites(), posterior.sample_stats, posterior.thin)
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Whether two matrices, numbers or NumPyro distributions are equal."""
-    if sparse.issparse(one) or sparse.issparse(other):
-        return bool(one.shape == other.shape and not (one != other).sum())
-    leaves, others = jax.tree.leaves(one), jax.tree.leaves(other)
-    return (
-        type(one) is type(other)
-        and len(leaves) == len(others)
-        and all(map(np.array_equal, leaves, others))
-    )

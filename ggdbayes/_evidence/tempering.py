@@ -20,11 +20,10 @@ from scipy import optimize, special
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence, Span, span
-from ggdbayes._posterior import export
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.problem import Problem
 from ggdbayes._posterior.runs import Mixing, attempts, child_seed
+from ggdbayes._posterior.target import Target
 from ggdbayes._show.progress import track
 
 STEP_SHARE = 0.2  # A step goes as far as leaves this share of a rung's draws effective.
@@ -44,12 +43,11 @@ class Rung:
     diverging: Array
 
     @classmethod
-    def sample(cls, problem: Problem, strengths: Array, settings: Settings) -> "Rung":
+    def sample(cls, target: Target, strengths: Array, settings: Settings) -> "Rung":
         size = WORK_ARRAYS * settings.chains * settings.draws * len(strengths)
         check_fits("the margins of every row and draw", size, "ask for fewer draws")
-        draws = replace(problem, strengths=strengths).sample(settings)
-        margins = problem.signs * export.scores(draws.sites, problem.X)
-        return cls(strengths, margins, draws.stats["diverging"])
+        draws = replace(target, strengths=strengths).sample(settings)
+        return cls(strengths, target.margins(draws.sites), draws.stats["diverging"])
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""
@@ -89,16 +87,16 @@ class Rung:
         return Mixing.of(np.dstack([influence, fit - fit.max()]), self.diverging).fault
 
 
-def tempered_evidence(problem: Problem, settings: Settings, progress: bool) -> LogEvidence:
+def tempered_evidence(target: Target, settings: Settings, progress: bool) -> LogEvidence:
     """ln Z = −n·ln 2 + Σ_k ln(Z_k+1/Z_k), with each rung sampled under `settings`.
 
     A run that enters two bridges has its two influences added before its error is taken. Runs
     are independent, and their variances add.
     """
-    count, blocks = len(problem.signs), _blocks(problem, settings.seed)
+    count, blocks = len(target.signs), _blocks(target, settings.seed)
 
     def sample(strengths: Array, length: Settings, *path: int) -> Rung:
-        return Rung.sample(problem, strengths, replace(length, seed=child_seed(length.seed, *path)))
+        return Rung.sample(target, strengths, replace(length, seed=child_seed(length.seed, *path)))
 
     lower = sample(np.zeros(count), settings)
     value, variance, influence = -count * np.log(2), 0.0, np.zeros(1)
@@ -139,11 +137,16 @@ def bridge(upper: Rung, lower: Rung) -> tuple[Span, str]:
     return step, "" if agree else "the chains of two rungs are in different modes"
 
 
-def _blocks(problem: Problem, seed: int) -> list[Array]:
+def _blocks(target: Target, seed: int) -> list[Array]:
     """The rows, in the groups and the order in which they enter."""
-    order = np.random.default_rng([seed, 4]).permutation(len(problem.signs))
-    fixed = not any(isinstance(x, dist.Distribution) for x in (problem.q, problem.lam))
-    if fixed and problem.q >= 1 and isinstance(problem.intercept_prior, dist.Normal | None):
+    order = np.random.default_rng([seed, 4]).permutation(len(target.signs))
+    q, lam, intercept = target.prior.q, target.prior.lam, target.prior.intercept
+    light_tails = not isinstance(q, dist.Distribution) and q >= 1
+    if (
+        light_tails
+        and not isinstance(lam, dist.Distribution)
+        and isinstance(intercept, dist.Normal | None)
+    ):
         return [order]
     ends = [0]
     while (end := ends[-1] + max(int(BLOCK_SHARE * ends[-1]), 1)) < len(order):

@@ -19,8 +19,7 @@ from ggdbayes._data.table import Table, check_table
 from ggdbayes._jobs.analysis_result import Analysis
 from ggdbayes._jobs.checks.api import check_approximations
 from ggdbayes._jobs.estimators import LqLogisticRegressionCV
-from ggdbayes._posterior.problem import KERNELS
-from ggdbayes._posterior.sampling import sample_posterior
+from ggdbayes._posterior.sampling import KERNELS, sample_posterior
 from ggdbayes._solver.api import fit_map
 from ggdbayes._solver.results import MapFit
 

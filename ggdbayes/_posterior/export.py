@@ -1,32 +1,25 @@
 """A posterior's draws as ArviZ groups."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from numpyro.infer import Predictive
-from scipy import special
 
 from ggdbayes._base.memory import blocks, check_fits
 from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._model.likelihood import log_loss
+from ggdbayes._model.predictor import linear_scores
 from ggdbayes._posterior.chains import TRACING
 from ggdbayes._posterior.model import bare_model
-from ggdbayes._posterior.problem import SITES, Problem
+from ggdbayes._posterior.target import SITES, Target
 
 
-def scores(sites: Mapping[str, Array], X: Matrix) -> Array:
-    """X·coef + intercept, as (chain, draw, row)."""
-    coef = sites["coef"]
-    result = (X @ coef.reshape(-1, coef.shape[-1]).T).T.reshape(*coef.shape[:2], -1)
-    return result + sites["intercept"][..., None] if "intercept" in sites else result
-
-
-def log_likelihood(sites: Mapping[str, Array], X: Matrix, signs: Array) -> Array:
+def log_likelihood(target: Target, sites: Mapping[str, Array]) -> Array:
     """ln P(y_i | draw) as (chain, draw, row), with no prior term."""
-    result = _by_row(sites, X, "log-likelihood")
-    for rows in blocks(X.shape[0], result[..., 0].size):
-        result[..., rows] = special.log_expit(signs[rows] * scores(sites, X[rows]))
+    result = _by_row(sites, target.X, "log-likelihood")
+    for rows in blocks(len(target.signs), result[..., 0].size):
+        result[..., rows] = -log_loss(target.margins(sites, rows))
     return result
 
 
@@ -34,15 +27,15 @@ def predictive_labels(sites: Mapping[str, Array], X: Matrix, rng: np.random.Gene
     """A 0/1 label for each draw and row, as (chain, draw, row)."""
     result = _by_row(sites, X, "predictive draws", np.int64)
     for rows in blocks(X.shape[0], result[..., 0].size):
-        score = scores(sites, X[rows])
-        result[..., rows] = score > rng.logistic(size=score.shape)
+        scores = linear_scores(X[rows], sites["coef"], sites.get("intercept", 0.0))
+        result[..., rows] = scores > rng.logistic(size=scores.shape)
     return result
 
 
-def prior_draws(problem: Problem, count: int, seed: int) -> dict[str, Array]:
+def prior_draws(target: Target, count: int, seed: int) -> dict[str, Array]:
     """Draws of the model's latent sites from the prior, as one chain."""
-    _, _, *priors, _ = problem.model_arguments()
-    one_row = np.zeros((1, problem.X.shape[1]))
+    _, _, *priors, _ = target.model_arguments()
+    one_row = np.zeros((1, target.X.shape[1]))
     with TRACING, jax.enable_x64(True):
         draws = Predictive(bare_model, num_samples=count)(
             jax.random.key(seed), one_row, None, *priors
@@ -63,7 +56,7 @@ def coordinate_labels(names: Sequence[str]) -> list[str]:
     return list(labels)
 
 
-def _by_row(sites: Mapping[str, Array], X: Matrix, what: str, dtype: Any = float) -> Array:
+def _by_row(sites: Mapping[str, Array], X: Matrix, what: str, dtype: type = float) -> Array:
     chains, draws, _ = sites["coef"].shape
     check_fits(
         f"the {what} of {X.shape[0]} rows under {chains * draws} draws",

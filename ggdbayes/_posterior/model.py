@@ -8,13 +8,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import check_labels, check_matrix, check_number, check_signs
+from ggdbayes._data.inputs import check_labels, check_matrix, check_signs
 from ggdbayes._distribution.ggd import GGD
+from ggdbayes._model.prior import check_hyperparameter, check_intercept_prior
 from ggdbayes._posterior.design import as_design
 from ggdbayes._posterior.reparam import GGDReparam
-
-INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
 
 
 def logistic_model(
@@ -79,37 +77,6 @@ def normal_model(*arguments: Any) -> None:
     """`bare_model` with "coef" sampled through the standard normal site "coef_base"."""
     with numpyro.handlers.reparam(config={"coef": GGDReparam()}):
         bare_model(*arguments)
-
-
-def check_hyperparameter(name: str, value: Any) -> Any:
-    """q or lam: a positive number, a traced value, or a prior over one positive number."""
-    if isinstance(value, jax.core.Tracer):
-        return value
-    if not isinstance(value, dist.Distribution):
-        return check_number(name, value, 0)
-    _check_scalar_prior(f"the prior of {name}", value)
-    least = getattr(value.support, "lower_bound", -np.inf)
-    if not isinstance(least, jax.core.Tracer) and least < 0:
-        raise InputError(
-            f"the prior of {name}, a {type(value).__name__}, allows negative values; "
-            "give one on positive numbers, such as a LogNormal or a Uniform"
-        )
-    return value
-
-
-def check_intercept_prior(fit_intercept: bool, prior: Any) -> dist.Distribution | None:
-    """The intercept's prior, or None if there is no intercept."""
-    if prior is None:
-        return dist.Normal(0.0, INTERCEPT_SD) if fit_intercept else None
-    if not fit_intercept:
-        raise InputError("intercept_prior is given but fit_intercept is false; drop one of them")
-    _check_scalar_prior("intercept_prior", prior)
-    return prior
-
-
-def _check_scalar_prior(name: str, prior: Any) -> None:
-    if not isinstance(prior, dist.Distribution) or prior.shape() or prior.support.is_discrete:
-        raise InputError(f"{name} must be a continuous NumPyro distribution over one number")
 
 
 def _is_positive(y: Any, rows: int) -> Any:

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import ndimage, special
 
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.prior import LEAST_Q, MOST_Q
 
-LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
 # ln|z| from |z| = 2e-9, below which the map is taken as linear, to 1100, where the prior's log
 # density is −600,000.
 LEAST_LOG_Z, MOST_LOG_Z = -20.0, 7.0

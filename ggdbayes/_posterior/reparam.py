@@ -10,7 +10,8 @@ from numpyro.infer.reparam import Reparam
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._distribution.ggd import GGD
-from ggdbayes._posterior.normal_scores import LEAST_Q, MOST_Q, weights_from_normal
+from ggdbayes._model.prior import LEAST_Q, MOST_Q
+from ggdbayes._posterior.normal_scores import weights_from_normal
 
 
 class GGDReparam(Reparam):

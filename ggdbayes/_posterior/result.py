@@ -1,22 +1,20 @@
 """Draws from the Bayesian posterior, and what can be read from them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
-from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
-from ggdbayes._base.text import preview
-from ggdbayes._data.frames import column_names
-from ggdbayes._data.inputs import Array, check_matrix, check_number, default_names
+from ggdbayes._data.design import Design
+from ggdbayes._data.inputs import Array, check_number
+from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.prior import Prior
 from ggdbayes._posterior import arviz_adapter, export
 from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
-from ggdbayes._posterior.problem import SITES, Problem
+from ggdbayes._posterior.target import SITES, Target
 from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
@@ -45,6 +43,8 @@ class Posterior(Result):
     seed : int
     sample_stats : dict of arrays of shape (chain, draw)
         The kernel's statistics, under ArviZ's names.
+    design, prior
+        The data and the prior that were sampled, for the package's own use.
     """
 
     coef: Array
@@ -57,21 +57,31 @@ class Posterior(Result):
     thin: int
     seed: int
     sample_stats: dict[str, Array]
-    _problem: Problem
+    design: Design
+    prior: Prior
+
+    @property
+    def sites(self) -> dict[str, Array]:
+        """Everything that was sampled, by site name. For the package's own use."""
+        return {name: x for name in SITES if isinstance(x := getattr(self, name), np.ndarray)}
+
+    @property
+    def predictor(self) -> Predictor:
+        """The draws as a classifier. For the package's own use."""
+        intercept = 0.0 if self.intercept is None else self.intercept
+        return Predictor(self.design.encoder, self.coef, intercept, self.classes)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """R-hat, ESS, MCSE and divergences, with a verdict. Computed by ArviZ on first use."""
-        return diagnose(self._sites(), self._names(), self.sample_stats["diverging"])
+        return diagnose(self.sites, self._names(), self.sample_stats["diverging"])
 
     def predict_proba(self, X: Any) -> Array:
-        """Posterior predictive probabilities, as (row, 2), with columns in the order of `classes`.
+        """Posterior predictive probabilities, as (row, 2), with the classes in sort order.
 
         Each is the mean over the draws of sigmoid(±(x·coef + intercept)).
         """
-        return self._summarise_rows(
-            X, lambda scores: [special.expit(sign * scores).mean(axis=0) for sign in (-1, 1)]
-        )
+        return self.predictor.predict_proba(X)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
         """An equal-tailed credible interval for each row's probability of the positive class.
@@ -79,14 +89,11 @@ class Posterior(Result):
         Returns (row, 2): the lower and upper ends. This is the model's own uncertainty, and not a
         guarantee; for one, use `certify`.
         """
-        tail = (1 - check_number("prob", prob, 0, 1)) / 2
-        return self._summarise_rows(
-            X, lambda scores: np.quantile(special.expit(scores), [tail, 1 - tail], axis=0)
-        )
+        return self.predictor.predict_interval(X, check_number("prob", prob, 0, 1))
 
     def predict(self, X: Any) -> Array:
         """The more probable label for each row."""
-        return self.classes[self.predict_proba(X).argmax(axis=1)]
+        return self.predictor.predict(X)
 
     def prob_exceeds(self, size: float) -> Array:
         """For each feature, the posterior probability that |weight| > size.
@@ -123,21 +130,21 @@ class Posterior(Result):
         0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
         gets a number, as in "age (2)".
         """
-        problem, sites = self._problem, self._sites()
+        target, sites = Target.of(self.design, self.prior), self.sites
         streams = np.random.default_rng([self.seed, 2]).spawn(2)
         groups = {
             "posterior": sites,
             "sample_stats": self.sample_stats,
-            "observed_data": {"y": (problem.signs > 0).astype(np.int64)},
+            "observed_data": {"y": (target.signs > 0).astype(np.int64)},
         }
         if log_likelihood:
-            groups["log_likelihood"] = {"y": export.log_likelihood(sites, problem.X, problem.signs)}
+            groups["log_likelihood"] = {"y": export.log_likelihood(target, sites)}
         if posterior_predictive:
-            labels = export.predictive_labels(sites, problem.X, streams[0])
+            labels = export.predictive_labels(sites, target.X, streams[0])
             groups["posterior_predictive"] = {"y": labels}
         if prior_predictive:
-            groups["prior"] = export.prior_draws(problem, self.coef.shape[1], self.seed)
-            labels = export.predictive_labels(groups["prior"], problem.X, streams[1])
+            groups["prior"] = export.prior_draws(target, self.coef.shape[1], self.seed)
+            labels = export.predictive_labels(groups["prior"], target.X, streams[1])
             groups["prior_predictive"] = {"y": labels}
         coords = {"feature": export.coordinate_labels(self.feature_names)}
         attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
@@ -148,19 +155,15 @@ class Posterior(Result):
         """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
         arviz_adapter.save(self.to_arviz(**groups), path)
 
-    def _sites(self) -> dict[str, Array]:
-        """Everything that was sampled, by site name."""
-        return {name: x for name in SITES if isinstance(x := getattr(self, name), np.ndarray)}
-
     def _names(self) -> tuple[str, ...]:
-        return (*self.feature_names, *(name for name in self._sites() if name != "coef"))
+        return (*self.feature_names, *(name for name in self.sites if name != "coef"))
 
     def _summary(self) -> "pd.DataFrame":
         import pandas as pd
 
         count = self.coef[..., 0].size
         parts = []
-        for values in self._sites().values():
+        for values in self.sites.values():
             flat = values.reshape(count, -1)
             for block in blocks(flat.shape[1], count):
                 x = flat[:, block]
@@ -168,22 +171,6 @@ class Posterior(Result):
         columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
         index = pd.Index(self._names(), name="parameter")
         return pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
-
-    def _summarise_rows(self, X: Any, summary: Callable[[Array], Any]) -> Array:
-        """Apply `summary`, from (draw, row) scores to (2, row), to one block of rows at a time."""
-        matrix = check_matrix(X, columns=self.coef.shape[2])
-        names, named = column_names(X), self.feature_names != default_names(matrix.shape[1])
-        if named and names not in (None, self.feature_names):
-            raise InputError(
-                f"X has columns {preview(names or ())} but the posterior has "
-                f"{preview(self.feature_names)}; give the same columns in the same order"
-            )
-        count = self.coef[..., 0].size
-        parts = [
-            summary(export.scores(self._sites(), matrix[rows]).reshape(count, -1))
-            for rows in blocks(matrix.shape[0], count)
-        ]
-        return np.hstack(parts).T
 
     def _headline(self) -> str:
         chains, draws, features = self.coef.shape

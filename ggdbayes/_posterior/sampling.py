@@ -1,22 +1,22 @@
 """The public entry to posterior sampling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ggdbayes._base.errors import InputError
-from ggdbayes._data.frames import column_names
+from ggdbayes._data.design import Design, check_numeric_design
 from ggdbayes._data.inputs import (
     check_choice,
     check_count,
-    check_labels,
-    check_matrix,
     check_number,
     check_seed,
-    default_names,
 )
+from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.problem import KERNELS, Problem
 from ggdbayes._posterior.result import Posterior
+from ggdbayes._posterior.target import Target
+
+KERNELS = ("auto", "nuts", "gibbs")
 
 
 def sample_posterior(
@@ -85,9 +85,7 @@ def sample_posterior(
     InputError
         For bad input, and if the draws would not fit in memory.
     """
-    matrix = check_matrix(X)
-    signs, classes = check_labels(y, matrix.shape[0])
-    names = _check_names(feature_names, X, matrix.shape[1])
+    design = check_numeric_design(X, y, feature_names=feature_names)
     if target_accept is not None:
         target_accept = check_number("target_accept", target_accept, 0, 1)
     settings = Settings(
@@ -100,34 +98,29 @@ def sample_posterior(
         vectorized=vectorized,
         progress=progress,
     )
-    problem = Problem.build(
-        matrix.copy(),  # The result keeps it for the log-likelihood, and the caller may change X.
-        signs,
-        q=q,
-        lam=lam,
-        fit_intercept=fit_intercept,
-        intercept_prior=intercept_prior,
-    )
-    kernel = problem.choose_kernel(check_choice("kernel", kernel, KERNELS))
-    run = problem.sample(settings, kernel)
+    prior = check_prior(q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior)
+    return draw_posterior(design, prior, settings, check_choice("kernel", kernel, KERNELS))
+
+
+def draw_posterior(
+    design: Design, prior: Prior, settings: Settings, kernel: str = "auto"
+) -> Posterior:
+    """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`."""
+    # The result keeps the rows for its log-likelihood, and the caller may change them later.
+    table = replace(design.table, numbers=design.table.numbers.copy())
+    design = replace(design, table=table, fixed=design.encoder)
+    target = Target.of(design, prior)
+    kernel = target.choose_kernel(kernel)
+    draws = target.sample(settings, kernel)
+    values: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam, **draws.sites}
     return Posterior(
-        coef=run.sites["coef"],
-        intercept=run.sites.get("intercept"),
-        q=run.sites.get("q", problem.q),
-        lam=run.sites.get("lam", problem.lam),
-        feature_names=names,
-        classes=classes,
+        **values,
+        feature_names=design.encoder.feature_names,
+        classes=design.classes,
         kernel=kernel,
-        thin=run.thin,
+        thin=draws.thin,
         seed=settings.seed,
-        sample_stats=run.stats,
-        _problem=problem,
+        sample_stats=draws.stats,
+        design=design,
+        prior=prior,
     )
-
-
-def _check_names(names: Sequence[str] | None, X: Any, features: int) -> tuple[str, ...]:
-    if names is None:
-        return column_names(X) or default_names(features)
-    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != features:
-        raise InputError(f"feature_names must list one name for each of the {features} features")
-    return tuple(str(name) for name in names)

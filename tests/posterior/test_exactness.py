@@ -1,6 +1,5 @@
 """Every kernel and move against quadrature of the posterior."""
 
-import dataclasses
 import itertools
 
 import numpy as np
@@ -10,9 +9,10 @@ from numpyro.diagnostics import effective_sample_size
 from scipy import sparse, special, stats
 
 import ggdbayes as gb
+from ggdbayes._model.prior import Prior
 from ggdbayes._posterior import design, gibbs, leapfrog
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.problem import Problem
+from ggdbayes._posterior.target import Target
 
 MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
 RUN = {"chains": 2, "draws": 3000, "warmup": 60, "progress": False}
@@ -111,8 +111,7 @@ def test_the_comparison_notices_a_prior_that_is_a_fifth_stronger():
 
 
 def test_masked_rows_do_not_count():
-    problem = Problem.build(ROWS, SIGNS * 1.0, q=1.0, lam=1.0, intercept_prior=NARROW)
-    masked = dataclasses.replace(problem, strengths=np.arange(6) < 4)
+    masked = Target(ROWS, SIGNS * 1.0, Prior(1.0, 1.0, NARROW), strengths=np.arange(6) < 4)
     sites = masked.sample(Settings(chains=2, draws=3000, warmup=60)).sites
     assert two_feature_error(sites["coef"], sites["intercept"], 4, 1.0, 1.0) < MOST_ERRORS
     assert two_feature_error(sites["coef"], sites["intercept"], 6, 1.0, 1.0) > MOST_ERRORS

@@ -15,8 +15,12 @@ from scipy import signal, sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._base import memory
+from ggdbayes._data.design import check_design
+from ggdbayes._model.prior import check_prior
 from ggdbayes._posterior.arviz_adapter import convergence_table, load_arviz, mcse_mean
+from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.diagnostics import diagnose
+from ggdbayes._posterior.sampling import draw_posterior
 
 pytestmark = pytest.mark.arviz
 
@@ -67,6 +71,20 @@ def test_wrong_columns_and_levels_are_refused(posterior):
     ]:
         with pytest.raises(gb.InputError, match=cause):
             call()
+
+
+def test_a_posterior_keeps_its_own_rows():
+    rows = X.copy()
+    posterior = gb.sample_posterior(rows, LABELS, q=1, lam=1, draws=5, warmup=5, progress=False)
+    rows[:] = 0
+    assert_array_equal(posterior.design.X, X)
+
+
+def test_probabilities_are_in_sort_order_whichever_class_is_positive(posterior):
+    design = check_design(FRAME, LABELS, standardize=False, positive="sick")
+    flipped = draw_posterior(design, check_prior(q=1, lam=1), Settings())
+    assert list(flipped.classes) == ["well", "sick"]
+    assert_allclose(flipped.predict_proba(FRAME), posterior.predict_proba(FRAME), atol=0.03)
 
 
 def test_a_posterior_survives_pickling(posterior):

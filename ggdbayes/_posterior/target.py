@@ -1,6 +1,7 @@
-"""One posterior to be sampled: its checked data and prior, and the choice of kernel."""
+"""The density that a sampler targets, and the choice of kernel for it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +11,18 @@ import numpyro.distributions as dist
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import Array, Matrix, check_number
+from ggdbayes._data.design import Design
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import with_ones
+from ggdbayes._model.predictor import linear_scores
+from ggdbayes._model.prior import Prior
 from ggdbayes._posterior import gibbs
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.design import as_design
-from ggdbayes._posterior.model import check_hyperparameter, check_intercept_prior, normal_model
-from ggdbayes._posterior.normal_scores import LEAST_Q, MOST_Q, normal_from_weights
+from ggdbayes._posterior.model import normal_model
+from ggdbayes._posterior.normal_scores import normal_from_weights
 from ggdbayes._posterior.nuts import DENSE_SIZE, run_nuts
 
-KERNELS = ("auto", "nuts", "gibbs")
 SITES = ("coef", "intercept", "lam", "q")
 UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
 SHARP_Q, SHARP_ACCEPT = 0.5, 0.99  # Below this q, NUTS diverges unless its steps are this careful.
@@ -28,45 +31,33 @@ MOST_DENSE_SIZE = 1000  # Warm-up has too few draws to learn a larger dense metr
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Checked data and priors.
+class Target:
+    """The posterior of encoded rows under a prior.
 
-    q and lam are floats or NumPyro distributions. `intercept_prior` is None without an intercept.
-    Each row's score is multiplied by its entry in `strengths`, and at 0 the row does not count. So
-    ``dataclasses.replace(problem, X=..., strengths=...)`` refits on a subset with the same compiled
-    code, as does a change of q or lam's value.
+    Each row's score is multiplied by its entry in `strengths`, and at 0 the row does not count.
+    Other strengths, or other values of X, q or lam, reuse the same compiled code.
     """
 
     X: Matrix
     signs: Array
-    q: Any
-    lam: Any
-    intercept_prior: Any
+    prior: Prior
     strengths: Array
 
     @classmethod
-    def build(
-        cls,
-        X: Matrix,
-        signs: Array,
-        *,
-        q: Any,
-        lam: Any,
-        fit_intercept: bool = True,
-        intercept_prior: Any = None,
-    ) -> "Problem":
-        """Check the priors, and count every row."""
-        q, lam = check_hyperparameter("q", q), check_hyperparameter("lam", lam)
-        if not isinstance(q, dist.Distribution):
-            check_number("q", q, LEAST_Q, MOST_Q, ends="[]")
-        if max(X.max(), -X.min()) > LARGEST_ENTRY:
+    def of(cls, design: Design, prior: Prior) -> "Target":
+        """The posterior in which every row counts."""
+        if max(design.X.max(), -design.X.min()) > LARGEST_ENTRY:
             raise InputError(f"X holds values beyond ±{LARGEST_ENTRY:g}; rescale its columns")
-        prior = check_intercept_prior(fit_intercept, intercept_prior)
-        return cls(X, signs, q, lam, prior, np.ones(len(signs)))
+        return cls(design.X, design.signs, prior, np.ones(len(design)))
+
+    def margins(self, sites: Mapping[str, Array], rows: Array | slice = slice(None)) -> Array:
+        """y·(x·coef + intercept) as (chain, draw, row), whatever the rows' strengths."""
+        scores = linear_scores(self.X[rows], sites["coef"], sites.get("intercept", 0.0))
+        return np.asarray(self.signs[rows] * scores)
 
     def model_arguments(self, *, single: bool = False) -> tuple[Any, ...]:
         """The arguments of `bare_model` and `normal_model`, as a pytree of arrays."""
-        priors = _in_float64((self.q, self.lam, self.intercept_prior))
+        priors = _in_float64((self.prior.q, self.prior.lam, self.prior.intercept))
         labels = (self.signs > 0).astype(float)
         return as_design(self.X, single=single), labels, *priors, self.strengths.astype(float)
 
@@ -82,13 +73,15 @@ class Problem:
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
         if self.choose_kernel(kernel) == "gibbs":
-            intercept_sd = None if self.intercept_prior is None else self.intercept_prior.scale
-            priors = _in_float64((self.q, self.lam, intercept_sd))
+            intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
+            priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
             return gibbs.run_gibbs(gibbs.Data(self._signed_rows(), *priors), settings)
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
-        q, lam = (1.0 if isinstance(x, dist.Distribution) else x for x in (self.q, self.lam))
+        q, lam = (
+            1.0 if isinstance(x, dist.Distribution) else x for x in (self.prior.q, self.prior.lam)
+        )
         widths = normal_from_weights(gibbs.start_sizes(self.X), q, -np.log(lam) / q)
-        least_q = UNKNOWN_Q if isinstance(self.q, dist.Distribution) else q
+        least_q = UNKNOWN_Q if isinstance(self.prior.q, dist.Distribution) else q
         accept = settings.target_accept or (SHARP_ACCEPT if least_q < SHARP_Q else None)
         return run_nuts(
             normal_model,
@@ -101,7 +94,7 @@ class Problem:
 
     def _signed_rows(self) -> Matrix:
         """The matrix whose product with (coef, intercept) is the margins times `strengths`."""
-        X = self.X if self.intercept_prior is None else with_ones(self.X)
+        X = self.X if self.prior.intercept is None else with_ones(self.X)
         factors = self.signs * self.strengths
         if not sparse.issparse(X):
             return X * factors[:, None]
@@ -110,9 +103,9 @@ class Problem:
         return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
     def _gibbs_obstacle(self) -> str:
-        if isinstance(self.q, dist.Distribution) or self.q > 2:
+        if isinstance(self.prior.q, dist.Distribution) or self.prior.q > 2:
             return "a fixed q of at most 2"
-        prior = self.intercept_prior
+        prior = self.prior.intercept
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"
         return ""
