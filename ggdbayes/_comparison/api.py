@@ -1,7 +1,7 @@
 """The public entry to model comparison."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._comparison import ranking
 from ggdbayes._comparison.candidates import Candidate, check_models, notes_on_priors
 from ggdbayes._comparison.elpd import Elpd, Fitter, estimate_elpd
-from ggdbayes._comparison.folds import Data, make_folds
+from ggdbayes._comparison.folds import MaskedRows, check_folds
 from ggdbayes._comparison.result import Comparison
 from ggdbayes._comparison.scoring import FullFit
-from ggdbayes._data.inputs import Array, check_count, check_groups, check_labels, check_seed
-from ggdbayes._data.table import check_table
+from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.folds import Fold
+from ggdbayes._data.inputs import Array, check_count, check_seed
+from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.runs import LEAST_DRAWS, short_run
 
 __all__ = ["Comparison", "compare"]
@@ -91,27 +93,47 @@ def compare(
     InputError
         For bad input, before any sampling.
     """
-    table = check_table(X)
-    signs, classes = check_labels(y, len(table))
-    data, codes = Data(table, signs, standardize), check_groups(groups, len(table))
+    design = check_design(X, y, standardize=standardize, groups=groups)
     settings = short_run(
         check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
-    folds = make_folds(cv, data, classes[(signs > 0).astype(int)], codes, seed)
-    candidates = check_models(models, data.rows(), fit_intercept)
+    folds = check_folds(cv, design, seed)
+    return compare_candidates(
+        design,
+        check_models(models, MaskedRows.of(design), fit_intercept),
+        folds,
+        settings,
+        leave_one_out=cv is None and groups is None,
+        evidence=evidence,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
 
-    fitter = Fitter(candidates, data, settings, n_jobs, progress)
-    leave_one_out = cv is None and groups is None
+
+def compare_candidates(
+    design: Design,
+    candidates: Mapping[str, Candidate],
+    folds: Sequence[Fold],
+    settings: Settings,
+    *,
+    leave_one_out: bool,
+    evidence: bool = False,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """`compare` on checked arguments. With `leave_one_out`, `folds` serve only if PSIS fails."""
+    fitter = Fitter(candidates, design, settings, n_jobs, progress)
     fits = fitter.full_fits(evidence) if leave_one_out or evidence else {}
     if leave_one_out:
         elpds, how = estimate_elpd(fitter, fits, folds)
     else:
         elpds = fitter.cross_validate(folds)
-        whole = "" if groups is None else ", which keep each group whole"
+        whole = "" if design.groups is None else ", which keep each group whole"
         how = f"Every model was refitted on the same {len(folds)} folds{whole}."
-    return _report(candidates, elpds, fits, np.arange(len(table)) if codes is None else codes, how)
+    groups = np.arange(len(design)) if design.groups is None else design.groups
+    return _report(candidates, elpds, fits, groups, how)
 
 
 def _report(
@@ -130,7 +152,7 @@ def _report(
         name: {
             "method": elpd.method,
             "reliable": not elpd.fault,
-            "prior": candidates[name].prior,
+            "prior": candidates[name].prior_text,
             "high_k": fits[name].high_k if fits else np.nan,
             "refits": elpd.refits,
             "mcse": elpd.mcse,

@@ -3,22 +3,22 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._comparison.folds import Rows
+from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._comparison.user_model import UserModel
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.formulas import log_sd
 from ggdbayes._evidence.api import estimate_evidence
 from ggdbayes._evidence.bridge import LogEvidence
-from ggdbayes._posterior import export
+from ggdbayes._model.prior import Hyperparameter, Prior, check_prior
 from ggdbayes._posterior.chains import Draws, Settings
-from ggdbayes._posterior.problem import Problem
+from ggdbayes._posterior.target import Target, check_magnitude
 
 DEFAULT_MODELS = {"bridge": {"q": 0.5}, "lasso": {"q": 1.0}, "ridge": {"q": 2.0}}
 KEYS = ("q", "lam", "fit_intercept", "intercept_prior")
@@ -31,46 +31,47 @@ class Candidate(Protocol):
     """What a comparison asks of a model."""
 
     @property
-    def prior(self) -> str:
+    def prior_text(self) -> str:
         """The prior in a few words, for the table."""
 
-    def sample(self, rows: Rows, settings: Settings) -> Draws:
+    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
         """Draws from the posterior given the training rows."""
 
-    def margins(self, rows: Rows, draws: Draws, at: Array) -> Array:
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
         """The log odds of the true label of the rows `at`, as (chain, draw, row)."""
 
-    def evidence(self, rows: Rows, draws: Draws, settings: Settings) -> LogEvidence:
+    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         """The log evidence, given draws from the posterior on every row."""
 
 
 @dataclass(frozen=True, eq=False)
 class BuiltIn:
-    """`logistic_model`. If `matched`, the lam of `template` gives way to `matched_lam_prior`."""
+    """`logistic_model`. If `matched`, the lam of `prior` gives way to `matched_lam_prior`."""
 
-    template: Problem
+    prior: Prior
     matched: bool
 
     @property
-    def prior(self) -> str:
-        q, lam = _describe("q", self.template.q), _describe("lam", self.template.lam)
+    def prior_text(self) -> str:
+        q, lam = _describe("q", self.prior.q), _describe("lam", self.prior.lam)
         return f"{q}, {'lam ~ matched prior' if self.matched else lam}"
 
-    def sample(self, rows: Rows, settings: Settings) -> Draws:
-        return self._problem(rows).sample(settings)
+    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
+        return self._target(rows).sample(settings)
 
-    def margins(self, rows: Rows, draws: Draws, at: Array) -> Array:
-        return np.asarray(rows.signs[at] * export.scores(draws.sites, rows.X[at]))
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        return Target(rows.X, rows.signs, self.prior, rows.training).margins(draws.sites, at)
 
-    def evidence(self, rows: Rows, draws: Draws, settings: Settings) -> LogEvidence:
-        return estimate_evidence(self._problem(rows), draws, settings)
+    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
+        return estimate_evidence(self._target(rows), draws, settings)
 
-    def _problem(self, rows: Rows) -> Problem:
-        problem = replace(self.template, X=rows.X, signs=rows.signs, strengths=rows.training)
-        if not self.matched:
-            return problem
-        square = float((rows.X[np.flatnonzero(rows.training)] ** 2).sum() / rows.training.sum())
-        return replace(problem, lam=matched_lam_prior(problem.q, np.sqrt(square) or 1.0))
+    def _target(self, rows: MaskedRows) -> Target:
+        prior = self.prior
+        if self.matched:
+            square = (rows.X[np.flatnonzero(rows.training)] ** 2).sum() / rows.training.sum()
+            lam = matched_lam_prior(cast(float, prior.q), np.sqrt(square) or 1.0)
+            prior = replace(prior, lam=lam)
+        return Target(rows.X, rows.signs, prior, rows.training)
 
 
 def matched_lam_prior(q: float, row_length: float) -> dist.LogNormal:
@@ -82,7 +83,7 @@ def matched_lam_prior(q: float, row_length: float) -> dist.LogNormal:
     return dist.LogNormal(centre, q * SCORE_SD_SPREAD)
 
 
-def check_models(models: Any, rows: Rows, fit_intercept: bool) -> dict[str, Candidate]:
+def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
     """Each model, checked against the data, by name."""
     models = DEFAULT_MODELS if models is None else models
     if not isinstance(models, Mapping) or not models or not all(isinstance(k, str) for k in models):
@@ -110,9 +111,7 @@ def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
             f"No lam was given for {preview(matched)}, so lam has a prior, matched across q: the "
             f"prior sd of a row's score is LogNormal(ln {SCORE_SD:g}, {SCORE_SD_SPREAD:g})."
         )
-    pairs = [
-        (model.template.q, model.template.lam) for model in built_in.values() if not model.matched
-    ]
+    pairs = [(model.prior.q, model.prior.lam) for model in built_in.values() if not model.matched]
     fixed = {pair for pair in pairs if all(isinstance(x, numbers.Real) for x in pair)}
     if len({lam for _, lam in fixed}) < len(fixed):
         notes.append(
@@ -122,7 +121,7 @@ def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
     return notes
 
 
-def _built_in(spec: Any, rows: Rows, fit_intercept: bool) -> BuiltIn:
+def _built_in(spec: Any, rows: MaskedRows, fit_intercept: bool) -> BuiltIn:
     if not isinstance(spec, Mapping) or "q" not in spec:
         raise InputError('give a dict with "q", such as {"q": 0.5}, or a function model(X, y=None)')
     if unknown := [key for key in spec if key not in KEYS]:
@@ -135,11 +134,12 @@ def _built_in(spec: Any, rows: Rows, fit_intercept: bool) -> BuiltIn:
     options: dict[str, Any] = {"fit_intercept": fit_intercept, **spec}
     if matched:
         options["lam"] = 1.0
-    problem = Problem.build(rows.X, rows.signs, **options)
-    return BuiltIn(replace(problem, X=None), matched)  # Each fit brings its own X.
+    prior = check_prior(**options)
+    check_magnitude(rows.X)
+    return BuiltIn(prior, matched)
 
 
-def _describe(name: str, value: Any) -> str:
+def _describe(name: str, value: Hyperparameter) -> str:
     if isinstance(value, dist.Distribution):
         return f"{name} ~ {type(value).__name__}"
     return f"{name} = {value:g}"

@@ -1,19 +1,18 @@
 """Choose how the elpd is computed, run the fits, and gather each model's rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ggdbayes._comparison.candidates import Candidate
-from ggdbayes._comparison.folds import Data, Fold
 from ggdbayes._comparison.scoring import MOST_REFITS, FullFit, Scores, fit_all_rows, score_fold
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import Fold
 from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.runs import Mixing, child_seed
-from ggdbayes._show.progress import track
+from ggdbayes._show.progress import run_jobs
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class Fitter:
     """Runs fits through joblib. A fit's seed depends on its fold alone, not on its worker."""
 
     models: Mapping[str, Candidate]
-    data: Data
+    design: Design
     settings: Settings
     n_jobs: int | None
     progress: bool
@@ -58,12 +57,15 @@ class Fitter:
         """Each model on every row."""
         # PSIS and the bridge both live on the tails of this one run, so it has twice the draws.
         settings = replace(self.settings, draws=2 * self.settings.draws)
-        tasks = [(model, self.data, settings, evidence) for model in self.models.values()]
-        return dict(zip(self.models, self._run("Fitting models", fit_all_rows, tasks), strict=True))
+        tasks = [(model, self.design, settings, evidence) for model in self.models.values()]
+        fits = run_jobs(
+            "Fitting models", fit_all_rows, tasks, n_jobs=self.n_jobs, show=self.progress
+        )
+        return dict(zip(self.models, fits, strict=True))
 
     def leave_one_out(self, fits: Mapping[str, FullFit]) -> dict[str, Elpd]:
         """PSIS, with a refit for each row on which it cannot be trusted."""
-        count = len(self.data.signs)
+        count = len(self.design)
         refits = self._refit(
             {
                 name: {int(row): Fold.without(np.array([row]), count) for row in fit.refit}
@@ -84,33 +86,24 @@ class Fitter:
         """Every model on the same folds."""
         refits = self._refit({name: dict(enumerate(folds)) for name in self.models})
         return {
-            name: Elpd.gather(parts, len(self.data.signs), f"{len(folds)}-fold", len(folds))
+            name: Elpd.gather(parts, len(self.design), f"{len(folds)}-fold", len(folds))
             for name, parts in refits.items()
         }
 
     def _refit(self, plan: Mapping[str, Mapping[int, Fold]]) -> dict[str, list[Scores]]:
+        design = replace(self.design)  # Drops the cached matrix, which no refit's worker needs.
         tasks = [
-            (self.models[name], self.data, fold, self._seeded(key))
+            (self.models[name], design, fold, self._seeded(key))
             for name, folds in plan.items()
             for key, fold in folds.items()
         ]
-        results = iter(self._run("Refitting", score_fold, tasks))
+        results = iter(
+            run_jobs("Refitting", score_fold, tasks, n_jobs=self.n_jobs, show=self.progress)
+        )
         return {name: [next(results) for _ in folds] for name, folds in plan.items()}
 
     def _seeded(self, key: int) -> Settings:
         return replace(self.settings, seed=child_seed(self.settings.seed, 1, key))
-
-    def _run(self, label: str, work: Callable[..., Any], tasks: list[Any]) -> list[Any]:
-        try:
-            parallel = Parallel(self.n_jobs, return_as="generator")
-        except ValueError:  # The backend cannot hand over results as they come.
-            parallel = Parallel(self.n_jobs)
-        results = []
-        with track(label, len(tasks), show=self.progress) as advance:
-            for result in parallel(delayed(work)(*task) for task in tasks):
-                results.append(result)
-                advance(1)
-        return results
 
 
 def estimate_elpd(
@@ -118,7 +111,7 @@ def estimate_elpd(
 ) -> tuple[dict[str, Elpd], str]:
     """Leave-one-out if few rows need refits, else `folds`; and a sentence that says which."""
     worst = max(fits, key=lambda name: len(fits[name].refit))
-    most, count = len(fits[worst].refit), len(fitter.data.signs)
+    most, count = len(fits[worst].refit), len(fitter.design)
     if most > MOST_REFITS:
         return fitter.cross_validate(folds), (
             f"PSIS-LOO cannot be trusted on {most} of {count} rows under {worst!r}, so every "

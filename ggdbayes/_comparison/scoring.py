@@ -7,9 +7,12 @@ from scipy import special
 
 from ggdbayes._base.memory import check_fits
 from ggdbayes._comparison.candidates import Candidate
-from ggdbayes._comparison.folds import Data, Fold
+from ggdbayes._comparison.folds import MaskedRows
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import Fold
 from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence
+from ggdbayes._model.likelihood import log_loss
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.arviz_loo import loo_weights, pareto_limit
 from ggdbayes._posterior.chains import Settings
@@ -50,9 +53,9 @@ class FullFit:
     evidence: LogEvidence | None = None
 
 
-def score_fold(model: Candidate, data: Data, fold: Fold, first: Settings) -> Scores:
+def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) -> Scores:
     """Fit on the fold's training rows and predict its test rows, for longer if need be."""
-    rows = data.rows(fold.train)
+    rows = MaskedRows.of(design, fold.train)
     for settings in attempts(first):
         draws = model.sample(rows, settings)
         scores = held_out(
@@ -63,9 +66,9 @@ def score_fold(model: Candidate, data: Data, fold: Fold, first: Settings) -> Sco
     return scores
 
 
-def fit_all_rows(model: Candidate, data: Data, first: Settings, evidence: bool) -> FullFit:
+def fit_all_rows(model: Candidate, design: Design, first: Settings, evidence: bool) -> FullFit:
     """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
-    rows, every = data.rows(), np.arange(len(data.signs))
+    rows, every = MaskedRows.of(design), np.arange(len(design))
     for settings in attempts(first):
         size = 2 * settings.chains * settings.draws * len(every)
         check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
@@ -78,7 +81,7 @@ def fit_all_rows(model: Candidate, data: Data, first: Settings, evidence: bool) 
 
 def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
     """elpd_i = ln mean σ(margin_i), over draws that never saw row i."""
-    log_p = special.log_expit(margins)
+    log_p = -log_loss(margins)
     totals = special.logsumexp(log_p, axis=(0, 1))
     shares, elpd = np.exp(log_p - totals), totals - np.log(diverging.size)
     mixing = _mixing(margins, diverging)
@@ -97,7 +100,7 @@ def psis_loo(margins: Array, diverging: Array) -> FullFit:
     weights = np.empty(flat.shape[::-1])
     elpd, pareto_k = np.empty((2, len(weights)))
     for row, margin in enumerate(flat.T):
-        log_p = special.log_expit(margin)
+        log_p = -log_loss(margin)
         log_weights, pareto_k[row] = loo_weights(log_p, efficiency)
         elpd[row], weights[row] = np.logaddexp.reduce(log_weights + log_p), np.exp(log_weights)
     high = np.flatnonzero(pareto_k > pareto_limit(count))
@@ -136,7 +139,7 @@ def _mixing(margins: Array, diverging: Array) -> Mixing:
     watched = lowest[moving[lowest] & ~(means[lowest] > NEARLY_SURE)]
     if not watched.size:  # The chains must still have moved, which certainty alone cannot show.
         return Mixing.of(np.arcsinh(margins[..., lowest[:1]]), diverging)
-    log_p = special.log_expit(margins[..., watched])
+    log_p = -log_loss(margins[..., watched])
     return Mixing.of(np.exp(log_p - log_p.max(axis=(0, 1))), diverging)
 
 

@@ -16,7 +16,7 @@ from numpyro.primitives import Messenger
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.text import preview
-from ggdbayes._comparison.folds import Rows
+from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense
 from ggdbayes._distribution.ggd import GGD
@@ -35,7 +35,7 @@ NEEDS_VALUES = (
 
 
 @dataclass(frozen=True)
-class Masked:
+class MaskedModel:
     """The user's function as a model of (X, y, mask), with its GGD sites reparameterised.
 
     Compiled code is looked up by equality. A function that has been sent to a worker is a new
@@ -84,16 +84,16 @@ class UserModel:
     fit compiles afresh. `normalised` is false if its prior may not integrate to 1.
     """
 
-    masked: Masked
+    masked: MaskedModel
     latent: tuple[str, ...] = ()
     traceable: bool = True
     normalised: bool = True
-    prior: str = "own model"
+    prior_text: str = "own model"
 
     @classmethod
-    def checked(cls, function: Callable[..., Any], rows: Rows) -> "UserModel":
+    def checked(cls, function: Callable[..., Any], rows: MaskedRows) -> "UserModel":
         check_fits("a dense copy of X", rows.X.shape[0] * rows.X.shape[1], "use built-in models")
-        model = cls(Masked(uuid.uuid4().hex, function))
+        model = cls(MaskedModel(uuid.uuid4().hex, function))
         try:
             try:
                 return model._inspected(rows)
@@ -105,32 +105,32 @@ class UserModel:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             raise InputError(f"model(X, y) failed ({cause}); correct the function") from error
 
-    def sample(self, rows: Rows, settings: Settings) -> Draws:
+    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
         return run_nuts(*self._bound(rows), settings, keep=self.latent)
 
-    def margins(self, rows: Rows, draws: Draws, at: Array) -> Array:
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
         model, arguments = self._bound(rows)
         return np.asarray(
             map_draws(_logits, model, draws.sites, arguments)[..., at] * rows.signs[at]
         )
 
-    def evidence(self, rows: Rows, draws: Draws, settings: Settings) -> LogEvidence:
+    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         if not self.normalised:
             fault = "a factor or an improper prior leaves its prior without a known constant"
             return LogEvidence("bridge", np.nan, np.nan, fault)
         diverging = draws.stats["diverging"]
         return bridge_evidence(*self._bound(rows), draws.sites, diverging, settings.seed)
 
-    def _bound(self, rows: Rows) -> tuple[Masked, tuple[Array, Array, Array]]:
+    def _bound(self, rows: MaskedRows) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
         X, y = dense(rows.X), (rows.signs > 0).astype(np.int64)
         # A model may read y outside its likelihood, so training labels stand in for held-out ones.
         y[~rows.training] = np.resize(y[rows.training], np.sum(~rows.training))
         model = self.masked
         if not self.traceable:
-            model = Masked(uuid.uuid4().hex, model.function, (X.copy(), y.copy()))
+            model = MaskedModel(uuid.uuid4().hex, model.function, (X.copy(), y.copy()))
         return model, (X, y, rows.training)
 
-    def _inspected(self, rows: Rows) -> "UserModel":
+    def _inspected(self, rows: MaskedRows) -> "UserModel":
         model, arguments = self._bound(rows)
         sites: list[dict[str, Any]] = []
 
@@ -180,7 +180,7 @@ def _reparam_for(site: Mapping[str, Any]) -> GGDReparam | None:
     return GGDReparam() if latent_ggd else None
 
 
-def _logits(model: Masked, sites: Mapping[str, Any], arguments: Any) -> Any:
+def _logits(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:
     trace = handlers.trace(handlers.substitute(model, data=sites)).get_trace(*arguments)
     (labels,) = (site["labels"] for site in trace.values() if "labels" in site)
     return jnp.broadcast_to(labels.logits, arguments[1].shape)

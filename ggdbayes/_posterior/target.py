@@ -46,8 +46,7 @@ class Target:
     @classmethod
     def of(cls, design: Design, prior: Prior) -> "Target":
         """The posterior in which every row counts."""
-        if max(design.X.max(), -design.X.min()) > LARGEST_ENTRY:
-            raise InputError(f"X holds values beyond ±{LARGEST_ENTRY:g}; rescale its columns")
+        check_magnitude(design.X)
         return cls(design.X, design.signs, prior, np.ones(len(design)))
 
     def margins(self, sites: Mapping[str, Array], rows: Array | slice = slice(None)) -> Array:
@@ -109,6 +108,12 @@ class Target:
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"
         return ""
+
+
+def check_magnitude(X: Matrix) -> None:
+    """Refuse a matrix on which the samplers would overflow."""
+    if max(X.max(), -X.min()) > LARGEST_ENTRY:
+        raise InputError(f"X holds values beyond ±{LARGEST_ENTRY:g}; rescale its columns")
 
 
 def _in_float64(priors: Any) -> Any:

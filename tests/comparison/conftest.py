@@ -12,7 +12,7 @@ class GridModel:
     The first `stuck_runs` of its runs leave each chain in its own part of the posterior.
     """
 
-    prior = "grid"
+    prior_text = "grid"
 
     def __init__(self, sd, stuck_runs=0):
         self.nodes = stats.norm(0, sd).ppf((np.arange(4000) + 0.5) / 4000)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold
 
 import ggdbayes as gb
 from ggdbayes._comparison.candidates import check_models, matched_lam_prior, notes_on_priors
-from ggdbayes._comparison.folds import Rows
+from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._posterior import chains
 
 pytestmark = pytest.mark.arviz
@@ -65,7 +65,7 @@ def test_the_prior_on_lam_gives_scores_the_same_width_under_every_q(q):
 @pytest.mark.parametrize(("lam", "warned"), [(2, True), (3, False)])
 def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
     specs = {"a": {"q": 0.5, "lam": 2}, "b": {"q": 1, "lam": lam}}
-    notes = notes_on_priors(check_models(specs, Rows(*line, np.ones(30, bool)), True))
+    notes = notes_on_priors(check_models(specs, MaskedRows(*line, np.ones(30, bool)), True))
     assert ["Equal lam" in note for note in notes] == [True] * warned
 
 

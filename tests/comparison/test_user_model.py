@@ -16,7 +16,7 @@ from scipy import special, stats
 from sklearn.model_selection import LeaveOneOut
 
 import ggdbayes as gb
-from ggdbayes._comparison.folds import Rows
+from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._comparison.user_model import UserModel
 from ggdbayes._posterior import chains
 
@@ -44,7 +44,7 @@ def with_factor(X, y=None):
 
 
 def checked(function, line, training=30):
-    rows = Rows(*line, np.arange(30) < training)
+    rows = MaskedRows(*line, np.arange(30) < training)
     return UserModel.checked(function, rows), rows
 
 
