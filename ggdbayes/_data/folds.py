@@ -34,6 +34,22 @@ def deal(signs: Array, count: int, shuffled: Array, groups: Array | None = None)
     return [Fold.without(np.flatnonzero(place == k), len(signs)) for k in range(count)]
 
 
+def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
+    """scikit-learn's shuffled, stratified folds of the rows that have weight. Groups are ignored.
+
+    There are no more folds than rows in the smaller class, and none if that has a single row.
+    """
+    from sklearn.model_selection import StratifiedKFold
+
+    rows = np.arange(len(design)) if design.weights is None else design.weights.nonzero()[0]
+    positive = design.signs[rows] > 0
+    count = min(count, int(positive.sum()), int((~positive).sum()))
+    if count < 2:
+        return []
+    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
+    return [Fold(rows[train], rows[test]) for train, test in splitter.split(rows, positive)]
+
+
 def given_folds(cv: Any, design: Design, *, strict: bool = True) -> list[Fold]:
     """The folds of a scikit-learn splitter, or of (train, test) pairs.
 
