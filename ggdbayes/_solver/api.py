@@ -1,30 +1,16 @@
 """The public solver: eq. (1) at one lam, and along a path of them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from ggdbayes._base.errors import ConvergenceWarning, InputError
-from ggdbayes._base.text import preview
-from ggdbayes._data.frames import column_names
-from ggdbayes._data.inputs import (
-    Array,
-    check_count,
-    check_labels,
-    check_matrix,
-    check_number,
-    check_vector,
-    check_weights,
-)
-from ggdbayes._show.progress import track
-from ggdbayes._solver.design import Design, make_design
+from ggdbayes._base.errors import InputError
+from ggdbayes._data.design import check_numeric_design
+from ggdbayes._data.frames import in_column_order
+from ggdbayes._data.inputs import Array, check_count, check_number, check_vector, check_weights
+from ggdbayes._data.schema import Schema
+from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, N_LAMS, TOL, fit_along, fit_at
 from ggdbayes._solver.results import MapFit, MapPath
-from ggdbayes._solver.search import entry_lam, solve, within_reach
-
-MAX_ITER = 500  # Ordinary problems need tens of steps in a descent, and of rounds.
-TOL = 1e-7  # Its square is close to the rounding error of the objective.
-N_LAMS, LAM_RATIO = 30, 1e-3  # Steps of about a fifth, down to a nearly unpenalised fit.
 
 
 def fit_map(
@@ -72,25 +58,17 @@ def fit_map(
         InputError: If an argument is out of range, or X or y is malformed.
     """
     q, lam = check_q(q), check_number("lam", lam, 0)
-    limits = _check_limits(max_iter, tol)
-    design, classes = _prepare(X, y, q, fit_intercept, sample_weight, penalty_weights)
-    start = None
-    if warm_start is not None:
-        start = within_reach(design.problem(q, lam), _check_start(warm_start, design))
-    point = solve(design, q, lam, start, *limits)
-    if not point.converged:
-        _warn([lam], q, max_iter)
-    coef, intercept = design.to_caller(point.w)
-    return MapFit(
-        coef=coef,
-        intercept=intercept,
-        objective=point.objective,
-        converged=point.converged,
-        n_iter=point.steps,
-        q=q,
-        lam=lam,
-        classes=classes,
-        _names=column_names(X),
+    max_iter, tol = check_limits(max_iter, tol)
+    design = check_numeric_design(X, y, sample_weight=sample_weight)
+    return fit_at(
+        design,
+        q,
+        lam,
+        fit_intercept=fit_intercept,
+        penalty_weights=check_penalty_weights(penalty_weights, design.table.schema),
+        start=check_start(warm_start, design.table.schema),
+        max_iter=max_iter,
+        tol=tol,
     )
 
 
@@ -133,48 +111,24 @@ def fit_path(
         InputError: If an argument is out of range, or X or y is malformed.
     """
     q = check_q(q)
-    limits = _check_limits(max_iter, tol)
-    shares = lam_shares(q, n_lams, lam_ratio)
-    most = np.inf if max_features is None else check_count("max_features", max_features, 0)
-    design, classes = _prepare(X, y, q, fit_intercept, sample_weight, penalty_weights)
-    start: Array | None = None
-    if lams is None:
-        first, start = entry_lam(design, q, *limits)
-        grid = first * shares
-    else:
-        grid = check_lams(lams)
-
-    coef, intercept = np.zeros((len(grid), len(design.scales))), np.zeros(len(grid))
-    objective, converged, n_iter = (np.zeros(len(grid), kind) for kind in (float, bool, int))
-    done = 0
-    with track(f"Path at q = {q:g}", len(grid), show=progress) as advance:
-        for lam in grid:
-            point = solve(design, q, lam, start, *limits)
-            start, objective[done], converged[done], n_iter[done] = point
-            coef[done], intercept[done] = design.to_caller(point.w)
-            if np.count_nonzero(coef[done]) > most:
-                break
-            done += 1
-            advance(1)
-    if not converged[:done].all():
-        _warn(grid[:done][~converged[:done]].tolist(), q, max_iter)
-    return MapPath(
-        lams=grid[:done],
-        coef=coef[:done],
-        intercept=intercept[:done],
-        objective=objective[:done],
-        converged=converged[:done],
-        n_iter=n_iter[:done],
-        q=q,
-        classes=classes,
-        _names=column_names(X),
+    max_iter, tol = check_limits(max_iter, tol)
+    n_lams, lam_ratio = check_grid(n_lams, lam_ratio)
+    if max_features is not None:
+        max_features = check_count("max_features", max_features, 0)
+    design = check_numeric_design(X, y, sample_weight=sample_weight)
+    return fit_along(
+        design,
+        q,
+        None if lams is None else check_lams(lams),
+        fit_intercept=fit_intercept,
+        n_lams=n_lams,
+        lam_ratio=lam_ratio,
+        max_features=max_features,
+        progress=progress,
+        penalty_weights=check_penalty_weights(penalty_weights, design.table.schema),
+        max_iter=max_iter,
+        tol=tol,
     )
-
-
-def lam_shares(q: float, n_lams: Any, lam_ratio: Any) -> Array:
-    """The default grid of lam, as shares of its first value."""
-    last = check_number("lam_ratio", lam_ratio, 0, 1) ** max(q, 1)
-    return np.geomspace(1, last, check_count("n_lams", n_lams))
 
 
 def check_q(q: Any) -> float:
@@ -190,39 +144,31 @@ def check_lams(lams: Any) -> Array:
     return np.sort(values)[::-1].copy()
 
 
-def _check_limits(max_iter: Any, tol: Any) -> tuple[int, float]:
+def check_grid(n_lams: Any, lam_ratio: Any) -> tuple[int, float]:
+    """The length of the default grid of lam, and its last value over its first."""
+    return check_count("n_lams", n_lams), check_number("lam_ratio", lam_ratio, 0, 1)
+
+
+def check_limits(max_iter: Any, tol: Any) -> tuple[int, float]:
+    """The solver's stopping rule."""
     return check_count("max_iter", max_iter), check_number("tol", tol, 0, 1)
 
 
-def _check_start(warm_start: Any, design: Design) -> Array:
+def check_penalty_weights(penalty_weights: Any, schema: Schema) -> Array:
+    """A factor on each column's penalty, in the columns' order."""
+    ordered = in_column_order("penalty_weights", penalty_weights, schema.given_names)
+    return check_weights("penalty_weights", ordered, schema.width, "feature")
+
+
+def check_start(warm_start: Any, schema: Schema) -> MapFit | Array | None:
+    """An earlier fit, or a weight for each column in the columns' order, or None."""
+    if warm_start is None:
+        return None
     fitted = isinstance(warm_start, MapFit)
-    coef = check_vector("warm_start", warm_start.coef if fitted else warm_start)
-    if len(coef) != len(design.scales):
+    values = warm_start.coef if fitted else warm_start
+    coef = check_vector("warm_start", in_column_order("warm_start", values, schema.given_names))
+    if len(coef) != schema.width:
         raise InputError(
-            f"warm_start has {len(coef)} weights; give {len(design.scales)}, one for each feature"
+            f"warm_start has {len(coef)} weights; give {schema.width}, one for each feature"
         )
-    return design.to_solver(coef, warm_start.intercept if fitted else -float(coef @ design.centres))
-
-
-def _prepare(
-    X: Any, y: Any, q: float, fit_intercept: bool, sample_weight: Any, penalty_weights: Any
-) -> tuple[Design, Array]:
-    matrix = check_matrix(X)
-    rows, width = matrix.shape
-    signs, classes = check_labels(y, rows)
-    counts = check_weights("sample_weight", sample_weight, rows, "row")
-    if not (counts[signs > 0].any() and counts[signs < 0].any()):
-        raise InputError("sample_weight is zero for a whole class; give weight to both classes")
-    factors = check_weights("penalty_weights", penalty_weights, width, "feature")
-    design = make_design(matrix, signs, counts, factors, q=q, fit_intercept=bool(fit_intercept))
-    return design, classes
-
-
-def _warn(lams: list[float], q: float, max_iter: int) -> None:
-    shown = preview([float(f"{lam:.6g}") for lam in lams])
-    warnings.warn(
-        f"the fit at q = {q:g}, lam = {shown} did not converge (max_iter = {max_iter}); "
-        "raise max_iter, tol or lam",
-        ConvergenceWarning,
-        stacklevel=3,
-    )
+    return warm_start if fitted else coef

@@ -10,7 +10,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
-from ggdbayes._solver.problem import Problem, scale_cells
+from ggdbayes._solver.objective import Objective, scale_cells
 
 # The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
 LARGEST_SUPPORT = 400
@@ -30,7 +30,7 @@ RELATED = 0.01
 SIZE_ITERATIONS = 4  # The size of an entering weight need only be roughly right.
 
 
-def exchange(problem: Problem, point: Point, least_gain: float) -> Array | None:
+def exchange(problem: Objective, point: Point, least_gain: float) -> Array | None:
     """Weights that are better by more than `least_gain`, if a promising move finds some."""
     used = problem.in_use(point.w)
     if len(used) > LARGEST_SUPPORT:
@@ -59,7 +59,7 @@ def exchange(problem: Problem, point: Point, least_gain: float) -> Array | None:
     return result
 
 
-def _candidates(problem: Problem, used: Array, pull: Array, diagonal: Array) -> Array:
+def _candidates(problem: Objective, used: Array, pull: Array, diagonal: Array) -> Array:
     """The zero weights that the quadratic model would admit at the highest lam."""
     outside = np.ones(len(pull), dtype=bool)
     outside[used] = False
@@ -73,7 +73,13 @@ def _candidates(problem: Problem, used: Array, pull: Array, diagonal: Array) -> 
 
 
 def _propose(
-    block: Problem, w: Array, used: int, pull: Array, curvature: Array, diagonal: Array, count: int
+    block: Objective,
+    w: Array,
+    used: int,
+    pull: Array,
+    curvature: Array,
+    diagonal: Array,
+    count: int,
 ) -> Array:
     """The weights after each of the `count` moves that the model likes best, best first.
 
@@ -135,11 +141,11 @@ def _best_entry(pull: Array, curvature: Array, prices: Array, q: float) -> tuple
     return np.sign(pull) * sizes, (curvature * sizes / 2 - np.abs(pull)) * sizes + prices * sizes**q
 
 
-def _objectives(block: Problem, margins: Array, weights: Array, prices: Array) -> Array:
+def _objectives(block: Objective, margins: Array, weights: Array, prices: Array) -> Array:
     return log_loss(margins) @ block.counts + (prices * np.abs(weights) ** block.q).sum(axis=1)
 
 
-def _refit(block: Problem, trials: Array, width: int) -> tuple[Array, Array]:
+def _refit(block: Objective, trials: Array, width: int) -> tuple[Array, Array]:
     """A few reweighted Newton steps on every trial's own support at once, and the objectives."""
     q = block.q
     index = ((trials == 0) & (block.prices > 0)).argsort(axis=1, kind="stable")[:, :width]
@@ -170,7 +176,7 @@ def _refit(block: Problem, trials: Array, width: int) -> tuple[Array, Array]:
     return result, values
 
 
-def _combine(block: Problem, w: Array, trials: Array) -> Array:
+def _combine(block: Objective, w: Array, trials: Array) -> Array:
     """The first trial, plus the move of each later one that still pays on top of it."""
     best, lowest = trials[0], block.objective(trials[0])
     for trial in trials[1:]:

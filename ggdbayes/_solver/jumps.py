@@ -9,7 +9,7 @@ from scipy import sparse
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
-from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.objective import Objective
 
 # Cells handled at once: enough to hide NumPy's fixed costs, few enough to stay in cache.
 CHUNK_CELLS = 60_000
@@ -28,7 +28,7 @@ SCREENING_ROUNDS, CROSSING_ITERATIONS = 4, 6
 MOST_LOG_SIZE = 600.0  # A larger weight would overflow.
 
 
-def jump(problem: Problem, point: Point, least_gain: float) -> Array | None:
+def jump(problem: Objective, point: Point, least_gain: float) -> Array | None:
     """Weights that are better by more than `least_gain`, if a jump of one weight gains that."""
     w = point.w
     margins = problem.margins(w)
@@ -46,7 +46,7 @@ def jump(problem: Problem, point: Point, least_gain: float) -> Array | None:
 
 
 def _take_in_turn(
-    problem: Problem, w: Array, margins: Array, index: Array, values: Array, least_gain: float
+    problem: Objective, w: Array, margins: Array, index: Array, values: Array, least_gain: float
 ) -> Array:
     """Make each jump that still pays after those before it."""
     A, q, is_sparse = problem.A, problem.q, sparse.issparse(problem.A)
@@ -78,7 +78,7 @@ def _most_fall(slope: Array, bend: Array, size: Array) -> Array:
 
 
 def _exits(
-    problem: Problem, w: Array, margins: Array, pull: Array, bends: Array
+    problem: Objective, w: Array, margins: Array, pull: Array, bends: Array
 ) -> tuple[Array, Array]:
     """The non-zero weights that might be better at zero, and the gain from each."""
     index = ((w != 0) & (problem.prices > 0)).nonzero()[0]
@@ -90,7 +90,7 @@ def _exits(
 
 
 def _hopeful_entries(
-    problem: Problem, w: Array, pull: Array, bends: Array, ceilings: Array
+    problem: Objective, w: Array, pull: Array, bends: Array, ceilings: Array
 ) -> tuple[Array, Array]:
     """The zero weights that bounds alone cannot rule out, and the least size that could pay.
 
@@ -110,7 +110,7 @@ def _hopeful_entries(
 
 
 def _entries(
-    problem: Problem, w: Array, margins: Array, pull: Array, bends: Array
+    problem: Objective, w: Array, margins: Array, pull: Array, bends: Array
 ) -> tuple[Array, Array, Array]:
     """The zero weights that might pay, with the best value found for each and its gain.
 
@@ -146,7 +146,7 @@ def _entries(
     return index, sides * best_sizes, best_gains
 
 
-def _probe(problem: Problem, margins: Array, index: Array, steps: Array) -> Array:
+def _probe(problem: Objective, margins: Array, index: Array, steps: Array) -> Array:
     """For each weight moved alone: the fall in loss, that fall's slope, and minus its curvature."""
     A, losses = problem.A, log_loss(margins)
     result = np.empty((3, len(index)))

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ggdbayes._data.inputs import Array
-from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.objective import Objective
 from ggdbayes._solver.systems import Factorised, Iterated, newton_system
 
 # At q = 1 a step admits this many new weights, or as many as are in use if that is more.
@@ -43,7 +43,7 @@ class Point(NamedTuple):
     steps: int
 
 
-def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
+def descend(problem: Objective, w: Array, max_iter: int, tol: float) -> Point:
     """Go downhill from w to a local minimum. For q < 1, zero weights stay zero.
 
     The residual is max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and c_j its convex
@@ -88,7 +88,7 @@ def descend(problem: Problem, w: Array, max_iter: int, tol: float) -> Point:
     return Point(w, value, False, max_iter)
 
 
-def _working_set(problem: Problem, w: Array, pull: Array) -> Array:
+def _working_set(problem: Objective, w: Array, pull: Array) -> Array:
     """The weights in use, and the zero ones whose pull most exceeds their price."""
     used = problem.in_use(w)
     wanted = np.abs(pull) > problem.prices
@@ -107,7 +107,7 @@ class _Model:
     """The objective to second order around w, within one orthant."""
 
     def __init__(
-        self, block: Problem, w: Array, pull: Array, system: Factorised | Iterated
+        self, block: Objective, w: Array, pull: Array, system: Factorised | Iterated
     ) -> None:
         self.block, self.w, self.system = block, w, system
         q, penalised = block.q, block.prices > 0
@@ -180,7 +180,7 @@ class _Model:
         return step
 
 
-def _secant_curvature(block: Problem, w: Array, pull: Array, slope: Array) -> Array:
+def _secant_curvature(block: Objective, w: Array, pull: Array, slope: Array) -> Array:
     """For q > 1, the penalty's mean curvature from w to where its slope would balance the pull.
 
     The curvature at w itself is infinite at zero and misleading near it.

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._data.frames import column_names
-from ggdbayes._data.inputs import Array, check_matrix, default_names
-from ggdbayes._model.likelihood import class_probabilities
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.inputs import Array
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
@@ -23,12 +22,12 @@ class _Labelled(Result):
     coef: Array
     q: float
     classes: Array
-    _names: tuple[str, ...] | None
+    encoder: Encoder
 
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The column names of a data frame, or else x0, x1 and so on."""
-        return self._names or default_names(self.coef.shape[-1])
+        return self.encoder.feature_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,24 +51,22 @@ class MapFit(_Labelled):
     n_iter: int
     lam: float
 
+    @property
+    def predictor(self) -> Predictor:
+        """The encoder, weights and classes, through which the fit predicts."""
+        return Predictor(self.encoder, self.coef, self.intercept, self.classes)
+
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes[1]`` for each row of X."""
-        matrix = check_matrix(X, columns=len(self.coef))
-        names = column_names(X)
-        if names and self._names and names != self._names:
-            raise InputError(
-                f"X has the columns {preview(names)} but the fit had {preview(self._names)}; "
-                "give the same columns in the same order"
-            )
-        return matrix @ self.coef + self.intercept
+        return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
         """The likelier label for each row of X; ``classes[0]`` in a tie."""
-        return self.classes[(self.decision_function(X) > 0).astype(int)]
+        return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes`, as (row, class)."""
-        return class_probabilities(self.decision_function(X))
+        """Probabilities as (row, class), with the classes in sort order."""
+        return self.predictor.predict_proba(X)
 
     def to_frame(self) -> "pd.DataFrame":
         """The features with non-zero weight, largest weight first."""
@@ -119,7 +116,7 @@ class MapPath(_Labelled):
             q=self.q,
             lam=float(self.lams[i]),
             classes=self.classes,
-            _names=self._names,
+            encoder=self.encoder,
         )
 
     def __iter__(self) -> Iterator[MapFit]:

@@ -1,13 +1,13 @@
-"""Which starts and which moves make up one fit, and where a path begins."""
+"""Which starts and which moves make up one fit."""
 
 import numpy as np
 
 from ggdbayes._data.inputs import Array
-from ggdbayes._solver.design import Design
 from ggdbayes._solver.exchanges import LARGEST_SUPPORT, exchange
 from ggdbayes._solver.jumps import jump
 from ggdbayes._solver.newton import Point, descend
-from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.objective import Objective
+from ggdbayes._solver.rescaling import Rescaled
 
 # A move must lower the objective by this share of it, which is far above rounding.
 LEAST_GAIN = 1e-9
@@ -26,31 +26,24 @@ ABSURD_START = 10.0
 NEGLIGIBLE_START = 1e-16
 # On a support too large for exchanges, jumps get their turn after this many Newton steps.
 HURRIED_STEPS = 4
-# A path starts this far above the first entry, so that rounding cannot admit the feature.
-ENTRY_MARGIN = 1 + 1e-6
-MOST_ENTRY_ROUNDS = 40  # The search for that lam converges superlinearly, in about five.
-# For q > 1 nothing enters, so a path starts where no feature moves a margin by more than this.
-SMALL_EFFECT = 0.01
-# A gradient below this share of the rows' total weight is rounding, not signal.
-LEAST_PULL = 1e-12
 
 
 def solve(
-    design: Design, q: float, lam: float, start: Array | None, max_iter: int, tol: float
+    rescaled: Rescaled, q: float, lam: float, start: Array | None, max_iter: int, tol: float
 ) -> Point:
     """One fit, from `start` or else from the solver's own starts."""
-    problem = design.problem(q, lam)
+    problem = rescaled.problem(q, lam)
     zero = np.zeros(len(problem.prices))
     if q >= 1:
         return descend(problem, zero if start is None else start, max_iter, tol)
-    search = _Search(problem, max_iter)
+    search = LocalSearch(problem, max_iter)
     if start is None:
         lasso, found = zero, [search.descend(problem, zero, SEARCH_TOL)]
         for multiple, stages in ROUTES:
-            w = lasso = search.descend(design.problem(1.0, multiple * lam), lasso, SEED_TOL).w
+            w = lasso = search.descend(rescaled.problem(1.0, multiple * lam), lasso, SEED_TOL).w
             for share in stages:
                 w = search.descend(
-                    design.problem(1 - share * (1 - q), multiple * lam), w, SEED_TOL
+                    rescaled.problem(1 - share * (1 - q), multiple * lam), w, SEED_TOL
                 ).w
             found.append(search.improve(w, with_jumps=False))
             if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
@@ -68,15 +61,15 @@ def solve(
     return final._replace(converged=converged, steps=search.steps)
 
 
-class _Search:
+class LocalSearch:
     """Local search at one q < 1 and lam, which remembers where exchanges led nowhere."""
 
-    def __init__(self, problem: Problem, max_iter: int) -> None:
+    def __init__(self, problem: Objective, max_iter: int) -> None:
         self.problem, self.max_iter = problem, max_iter
         self.steps = 0
         self.dead_ends: set[bytes] = set()
 
-    def descend(self, problem: Problem, w: Array, tol: float, most: int | None = None) -> Point:
+    def descend(self, problem: Objective, w: Array, tol: float, most: int | None = None) -> Point:
         """`newton.descend`, with its iterations counted."""
         point = descend(problem, w, min(most or self.max_iter, self.max_iter), tol)
         self.steps += point.steps
@@ -103,7 +96,7 @@ class _Search:
         return point._replace(converged=False)
 
 
-def within_reach(problem: Problem, start: Array) -> Array:
+def within_reach(problem: Objective, start: Array) -> Array:
     """A caller's start, shrunk until its objective is not absurdly above that of zero weights."""
     ceiling = ABSURD_START * problem.objective(np.zeros(len(start)))
     start = np.nan_to_num(start)
@@ -111,37 +104,3 @@ def within_reach(problem: Problem, start: Array) -> Array:
         while not problem.objective(start) <= ceiling:
             start = start / 10
     return np.where(np.abs(start) < NEGLIGIBLE_START, 0.0, start)
-
-
-def entry_lam(design: Design, q: float, max_iter: int, tol: float) -> tuple[float, Array]:
-    """The lam below which the first penalised feature enters, and the weights above it.
-
-    At q = 1 this is the largest pull over price. For q < 1 it is the largest ratio of fall in
-    loss to penalty, found by Dinkelbach's method: set lam to the ratio of whatever enters, until
-    nothing does. If no feature has any pull, every lam gives the same fit and 1 is returned.
-    """
-    unit = design.problem(q, 1.0)
-    paid = unit.prices > 0
-    null = np.zeros(len(paid))
-    rest = descend(unit.restrict((~paid).nonzero()[0]), null[~paid], max_iter, tol)
-    null[~paid] = rest.w
-    pull, curvature = unit.derivatives(unit.margins(null))
-    paid &= np.abs(pull) > LEAST_PULL * unit.counts.sum()
-    if not paid.any():
-        return 1.0, null
-    ratios = np.abs(pull[paid]) / unit.prices[paid]
-    if q >= 1:
-        return float(ratios.max()) * ENTRY_MARGIN / (q * SMALL_EFFECT ** (q - 1)), null
-
-    sizes = 2 * (1 - q) / (2 - q) * np.abs(pull[paid]) / (unit.data.squares @ curvature)[paid]
-    lam, bracketed = float((ratios * sizes ** (1 - q)).max()) / (2 - q), False
-    for _ in range(MOST_ENTRY_ROUNDS):
-        w = _Search(design.problem(q, lam), max_iter).improve(null).w
-        if penalty := unit.penalty(w):
-            ratio = (rest.objective - unit.loss(unit.margins(w))) / penalty
-            lam, bracketed = max(lam, ratio) * ENTRY_MARGIN, True
-        elif bracketed:
-            break
-        else:
-            lam /= 2
-    return lam, null

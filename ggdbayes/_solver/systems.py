@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg.lapack import dposv, dpotrf
 
 from ggdbayes._data.inputs import Array
-from ggdbayes._solver.problem import Problem
+from ggdbayes._solver.objective import Objective
 
 # Beyond this many weights, conjugate gradients cost less than a Hessian and its factors.
 MOST_FACTORISED_DENSE = 400
@@ -22,7 +22,7 @@ LEAST_CURVATURE = 1e-280
 class Factorised:
     """The loss's Hessian H, held as a matrix."""
 
-    def __init__(self, block: Problem, curvature: Array) -> None:
+    def __init__(self, block: Objective, curvature: Array) -> None:
         self.matrix = block.hessian(curvature)
         self.diagonal = self.matrix.diagonal() + LEAST_CURVATURE
 
@@ -61,7 +61,7 @@ class Factorised:
 class Iterated:
     """The loss's Hessian H, known only through products with the data."""
 
-    def __init__(self, block: Problem, curvature: Array) -> None:
+    def __init__(self, block: Objective, curvature: Array) -> None:
         self.block, self.curvature = block, curvature
         self.diagonal = block.data.squares @ curvature + LEAST_CURVATURE
 
@@ -105,7 +105,7 @@ class Iterated:
         return step
 
 
-def newton_system(block: Problem, curvature: Array) -> Factorised | Iterated:
+def newton_system(block: Objective, curvature: Array) -> Factorised | Iterated:
     """The cheaper form of the loss's Hessian on this working set."""
     most = MOST_FACTORISED_SPARSE if sparse.issparse(block.A) else MOST_FACTORISED_DENSE
     return (Factorised if len(block.prices) <= most else Iterated)(block, curvature)

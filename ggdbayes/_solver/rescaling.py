@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._solver.problem import Data, Problem
+from ggdbayes._solver.objective import Objective, SignedMatrix
 
 # Columns are copies when two random projections of them agree this closely, per √(rows).
 COPY_TOLERANCE = 1e-13
@@ -20,10 +20,10 @@ HIGHEST_LOG_PRICE = 400.0
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Rescaled:
     """A caller's data in the solver's units. The solver's last weight is the intercept, if any."""
 
-    data: Data
+    data: SignedMatrix
     counts: Array
     columns: Array
     """For each of the solver's other weights, its column in X."""
@@ -35,12 +35,12 @@ class Design:
     """The logarithms of the scales of `columns`."""
     fit_intercept: bool
 
-    def problem(self, q: float, lam: float) -> Problem:
+    def problem(self, q: float, lam: float) -> Objective:
         """The objective at one (q, lam)."""
         prices = np.zeros(self.data.A.shape[0])
         log_prices = math.log(lam) + self.log_factors - q * self.log_scales
         prices[: len(log_prices)] = np.exp(np.minimum(log_prices, HIGHEST_LOG_PRICE))
-        return Problem(self.data, self.counts, prices, q)
+        return Objective(self.data, self.counts, prices, q)
 
     def to_caller(self, w: Array) -> tuple[Array, float]:
         """The solver's weights as ``(coef, intercept)``."""
@@ -54,9 +54,9 @@ class Design:
         return np.append(w, intercept + coef @ self.centres) if self.fit_intercept else w
 
 
-def make_design(
+def rescale(
     X: Matrix, signs: Array, counts: Array, penalty_weights: Array, *, q: float, fit_intercept: bool
-) -> Design:
+) -> Rescaled:
     """Prepare checked inputs for any number of fits at this q."""
     if not counts.all():
         rows = counts.nonzero()[0]
@@ -72,8 +72,8 @@ def make_design(
     columns = useful.nonzero()[0]
     if not useful.all():
         A = A[np.append(columns, len(scales)) if fit_intercept else columns]
-    return Design(
-        Data(A),
+    return Rescaled(
+        SignedMatrix(A),
         counts,
         columns,
         centres,

@@ -25,7 +25,7 @@ def _refill(A: Matrix, values: Array) -> Matrix:
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class SignedMatrix:
     """A matrix and the forms derived from it, which problems with different penalties share."""
 
     A: Matrix
@@ -47,14 +47,14 @@ class Data:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Objective:
     """Minimise Σ_i counts_i·ln(1 + exp(−(w @ A)_i)) + Σ_j prices_j·|w_j|^q over w.
 
     A has one row for each weight and one column for each observation, holds label times
     feature, and has no entry beyond ±1. An intercept is a weight whose price is 0.
     """
 
-    data: Data
+    data: SignedMatrix
     counts: Array
     prices: Array
     q: float
@@ -106,11 +106,11 @@ class Problem:
         """The indices of the weights that are non-zero or unpenalised."""
         return ((w != 0) | (self.prices == 0)).nonzero()[0]
 
-    def restrict(self, index: Array) -> "Problem":
+    def restrict(self, index: Array) -> "Objective":
         """The problem with every weight outside `index` held at zero."""
         block = self.A[index]
         if sparse.issparse(block):
             cells = block.shape[0] * block.shape[1]
             if cells <= DENSE_CELLS or block.nnz >= DENSE_SHARE * cells:
                 block = block.toarray()
-        return Problem(Data(block), self.counts, self.prices[index], self.q)
+        return Objective(SignedMatrix(block), self.counts, self.prices[index], self.q)

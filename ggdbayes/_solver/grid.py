@@ -1,0 +1,126 @@
+"""The default grid of lam: where the first feature enters, and how far down a path goes."""
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._data.inputs import Array
+from ggdbayes._data.matrices import dense
+from ggdbayes._solver.newton import Point, descend
+from ggdbayes._solver.objective import Objective
+from ggdbayes._solver.rescaling import Rescaled
+from ggdbayes._solver.search import LocalSearch
+
+# A path starts this far above the first entry, so that rounding cannot admit the feature.
+ENTRY_MARGIN = 1 + 1e-6
+MOST_ENTRY_ROUNDS = 40  # The search for that lam converges superlinearly, in about five.
+# For q > 1 nothing enters, so a path starts where no feature moves a margin by more than this.
+SMALL_EFFECT = 0.01
+# A gradient below this share of the rows' total weight is rounding, not signal.
+LEAST_GRADIENT = 1e-12
+# A column is on a small scale if its units alone make its penalty this many times that of the
+# first feature to enter. Standardised columns, indicators and word counts stay well below it.
+SMALL_SCALE = 100.0
+# The chance that some column of pure noise on such a scale passes for informative.
+FALSE_ALARM = 0.01
+# A weight is still shrunk to almost nothing until lam falls to this share of where it entered.
+ADMITTED = 0.1
+LEAST_SHARE = 1e-300  # Keeps the end of a stretched grid from underflowing.
+
+
+def default_grid(
+    rescaled: Rescaled,
+    q: float,
+    n_lams: int,
+    lam_ratio: float,
+    reach_small_columns: bool,
+    max_iter: int,
+    tol: float,
+) -> tuple[Array, Array]:
+    """Falling values of lam, and the solver's weights at the first of them.
+
+    If no feature has a gradient, every lam gives the same fit, and the grid starts at 1.
+    """
+    unit = rescaled.problem(q, 1.0)
+    null = _null_fit(unit, max_iter, tol)
+    pull, curvature = unit.derivatives(unit.margins(null.w))
+    able = (unit.prices > 0) & (np.abs(pull) > LEAST_GRADIENT * unit.counts.sum())
+    first, last_share = 1.0, lam_ratio ** max(q, 1)
+    if able.any():
+        entries = _entry_lams(unit, pull, curvature, able)
+        first = float(entries.max())
+        if q < 1:
+            first = _exact_entry_lam(rescaled, unit, null, first, max_iter)
+        if reach_small_columns:
+            overlooked = _small_and_informative(rescaled, unit, pull, curvature, entries)
+            share = entries[overlooked].min(initial=np.inf) / first
+            if share * ADMITTED ** max(q, 1) < last_share:
+                # Go as far below that column's entry as the grid would if it had entered first.
+                last_share = max(last_share * min(share, 1.0), LEAST_SHARE)
+    return first * np.geomspace(1, last_share, n_lams), null.w
+
+
+def _null_fit(unit: Objective, max_iter: int, tol: float) -> Point:
+    """The fit with every penalised weight at zero."""
+    w, free = np.zeros(len(unit.prices)), (unit.prices == 0).nonzero()[0]
+    point = descend(unit.restrict(free), w[free], max_iter, tol)
+    w[free] = point.w
+    return point._replace(w=w)
+
+
+def _entry_lams(unit: Objective, pull: Array, curvature: Array, able: Array) -> Array:
+    """The lam below which each weight would enter the null fit alone, or 0 if it is not `able`.
+
+    At q = 1 this is its gradient over its penalty weight. For q < 1 it is an estimate, from a
+    quadratic model of the loss. For q > 1 it is where the weight reaches `SMALL_EFFECT`.
+    """
+    q, slopes, lams = unit.q, np.abs(pull[able]), np.zeros(len(able))
+    ratios = slopes / unit.prices[able]
+    if q >= 1:
+        lams[able] = ratios * ENTRY_MARGIN / (q * SMALL_EFFECT ** (q - 1))
+    else:
+        sizes = 2 * (1 - q) / (2 - q) * slopes / (unit.data.squares @ curvature)[able]
+        lams[able] = ratios * sizes ** (1 - q) / (2 - q)
+    return lams
+
+
+def _exact_entry_lam(
+    rescaled: Rescaled, unit: Objective, null: Point, lam: float, max_iter: int
+) -> float:
+    """For q < 1, the largest ratio of fall in loss to penalty, from a guess at it.
+
+    This is Dinkelbach's method: set lam to the ratio of whatever enters, until nothing does.
+    """
+    bracketed = False
+    for _ in range(MOST_ENTRY_ROUNDS):
+        w = LocalSearch(rescaled.problem(unit.q, lam), max_iter).improve(null.w).w
+        if penalty := unit.penalty(w):
+            ratio = (null.objective - unit.loss(unit.margins(w))) / penalty
+            lam, bracketed = max(lam, ratio) * ENTRY_MARGIN, True
+        elif bracketed:
+            break
+        else:
+            lam /= 2
+    return lam
+
+
+def _small_and_informative(
+    rescaled: Rescaled, unit: Objective, pull: Array, curvature: Array, entries: Array
+) -> Array:
+    """The weights whose columns are on a small scale, yet pass Rao's score test.
+
+    A column's scale is the root mean square of its non-zero cells, so a rare word is not small.
+    The test does not depend on units, and has Bonferroni's correction.
+    """
+    width, A, counts = len(rescaled.columns), unit.A, unit.counts
+    mean_squares = (unit.data.squares @ counts)[:width] / ((A != 0) @ counts)[:width]
+    log_sizes = rescaled.log_scales + np.log(mean_squares) / 2
+    log_handicaps = min(unit.q, 1) * (log_sizes[entries.argmax()] - log_sizes)
+    small = np.flatnonzero((log_handicaps >= np.log(SMALL_SCALE)) & (entries[:width] > 0))
+    if not len(small):
+        return small
+    information = unit.data.squares @ curvature
+    if rescaled.fit_intercept:  # Leave out what a column shares with the intercept.
+        information -= (A @ (curvature * dense(A[-1:])[0])) ** 2 / curvature.sum()
+    # Row weights below 1 on average are shares, not counts, and must not weaken the evidence.
+    variances = information[small] * min(counts.mean(), 1.0)
+    return small[pull[small] ** 2 > special.ndtri(FALSE_ALARM / (2 * len(small))) ** 2 * variances]
