@@ -1,47 +1,49 @@
 """The solver as scikit-learn classifiers."""
 
 import numbers
-import warnings
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.design import Design, check_numeric_design
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.folds import Fold, given_folds
+from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
 from ggdbayes._data.inputs import (
     Array,
-    Matrix,
     check_count,
     check_labels,
+    check_matrix,
+    check_number,
     check_seed,
     check_weights,
 )
-from ggdbayes._model.likelihood import class_probabilities, log_loss
-from ggdbayes._show.progress import track
+from ggdbayes._data.schema import Schema
+from ggdbayes._jobs.tuning import FOLDS, N_LAMS, Scorer, mean_log_likelihood, tune
+from ggdbayes._model.likelihood import log_loss
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.api import (
-    LAM_RATIO,
-    MAX_ITER,
-    TOL,
+    check_grid,
     check_lams,
+    check_limits,
+    check_penalty_weights,
     check_q,
-    fit_map,
-    fit_path,
-    lam_shares,
+    check_start,
 )
-from ggdbayes._solver.results import MapFit
+from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, fit_at
+from ggdbayes._solver.results import MapFit, MapPath
 
 QS = (0.25, 0.5, 1.0)  # From nearly best-subset selection to the lasso.
-N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.
-FOLDS = 5
-
-Fold: TypeAlias = tuple[Array, Array]
 
 
 class _LqClassifier(ClassifierMixin, BaseEstimator):
@@ -55,17 +57,15 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes_[1]`` for each row of X."""
-        check_is_fitted(self)
-        return self._validate(X, reset=False) @ self.coef_[0] + self.intercept_[0]
+        return self._predictor().decision_function(self._validate(X, reset=False))
 
     def predict(self, X: Any) -> Array:
         """The likelier label for each row of X; ``classes_[0]`` in a tie."""
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
+        return self._predictor().predict(self._validate(X, reset=False))
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of ``classes_``, as (row, class)."""
-        return class_probabilities(self.decision_function(X))
+        return self._predictor().predict_proba(self._validate(X, reset=False))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite even where that underflows."""
@@ -77,39 +77,54 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _validate(self, *data: Any, reset: bool) -> Any:
+    def _predictor(self) -> Predictor:
+        """Made anew each time, because callers may edit ``coef_``. scikit-learn checks names."""
+        check_is_fitted(self)
+        encoder = Encoder.identity(Schema(self.coef_.shape[1]))
+        return Predictor(encoder, self.coef_[0], self.intercept_[0], self.classes_)
+
+    def _validate(self, X: Any, *y: Any, reset: bool) -> Any:
+        X = as_pandas(X)
+        if np.ma.is_masked(X):
+            check_matrix(X)  # Refuses it. scikit-learn would drop the mask and use what it hides.
         try:
-            return validate_data(self, *data, accept_sparse="csr", dtype=np.float64, reset=reset)
+            return validate_data(self, X, *y, accept_sparse="csr", dtype=np.float64, reset=reset)
         except ValueError as error:
             # scikit-learn's checks, and code written for its estimators, match this exact text.
             raise InputError(str(error)) from None
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array]:
-        """X, y, and each row's sample weight times the weight of its class."""
-        X, y = self._validate(X, y, reset=True)
+    def _check_design(self, X: Any, y: Any, sample_weight: Any) -> Design:
+        """The training rows, each weighted by its sample weight times the weight of its class."""
+        X = as_pandas(X)
+        warn_if_reordered("y", y, X)
+        warn_if_reordered("sample_weight", sample_weight, X)
+        if np.ma.is_masked(y):
+            check_labels(y, len(y))  # Refuses it.
+        matrix, y = self._validate(X, y, reset=True)
         if len(found := set(y.tolist())) > 2:
             check_classification_targets(y)
             raise InputError(
                 f"Only binary classification is supported, but y has {len(found)} classes; "
                 "wrap the estimator in OneVsRestClassifier"
             )
-        signs, classes = check_labels(y, X.shape[0])
+        design = check_numeric_design(matrix, y, feature_names=column_names(X))
         weights = check_weights("sample_weight", sample_weight, len(y), "row")
-        labels = (signs > 0).astype(int)
+        labels = (design.signs > 0).astype(int)
         if self.class_weight == "balanced":  # By weight, which scikit-learn 1.6 does not do.
             totals = np.bincount(labels, weights)
             factors = totals.mean() / np.where(totals > 0, totals, 1.0)
         else:
-            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
-        return X, y, weights * check_weights("class_weight", factors, 2, "class")[labels]
+            factors = compute_class_weight(self.class_weight, classes=design.classes, y=y)
+        weights = weights * check_weights("class_weight", factors, 2, "class")[labels]
+        return replace(design, weights=weights)
 
-    def _solver_options(self, weights: Array) -> dict[str, Any]:
+    def _solver_options(self, design: Design) -> dict[str, Any]:
+        max_iter, tol = check_limits(self.max_iter, self.tol)
         return {
-            "sample_weight": weights,
             "fit_intercept": self.fit_intercept,
-            "penalty_weights": self.penalty_weights,
-            "max_iter": self.max_iter,
-            "tol": self.tol,
+            "penalty_weights": check_penalty_weights(self.penalty_weights, design.table.schema),
+            "max_iter": max_iter,
+            "tol": tol,
         }
 
     def _adopt(self, fit: MapFit) -> Self:
@@ -169,10 +184,12 @@ class LqLogisticRegression(_LqClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse X and two-class y, with an optional weight for each row."""
-        X, y, weights = self._training_data(X, y, sample_weight)
-        start = self.coef_[0] if self.warm_start and hasattr(self, "coef_") else None
-        options = self._solver_options(weights)
-        return self._adopt(fit_map(X, y, q=self.q, lam=self.lam, warm_start=start, **options))
+        design = self._check_design(X, y, sample_weight)
+        q, lam = check_q(self.q), check_number("lam", self.lam, 0)
+        start = None
+        if self.warm_start and hasattr(self, "coef_"):
+            start = check_start(self.coef_[0], design.table.schema)
+        return self._adopt(fit_at(design, q, lam, start=start, **self._solver_options(design)))
 
 
 class LqLogisticRegressionCV(_LqClassifier):
@@ -239,93 +256,61 @@ class LqLogisticRegressionCV(_LqClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose q and lam, and fit on all rows. `groups` goes to the splitter in `cv`."""
-        X, y, weights = self._training_data(X, y, sample_weight)
-        qs = np.array([check_q(q) for q in np.atleast_1d(self.qs)])
-        if not len(qs):
+        X = as_pandas(X)
+        design = self._check_design(X, y, sample_weight)
+        warn_if_reordered("groups", groups, X)
+        qs = [check_q(q) for q in np.atleast_1d(self.qs)]
+        if not qs:
             raise InputError("qs is empty; give one or more exponents in (0, 2]")
-        lams = np.array([self._grid(X, y, weights, q) for q in qs])
-        folds = self._folds(X, y, weights, groups)
-        if folds:
-            scores = self._cross_validate(X, y, weights, qs, lams, folds)
-            means = scores.mean(axis=2)
-            if np.isnan(means).all():
-                raise InputError("scoring gave NaN at every q and lam; use another or fewer folds")
+        options, folds = self._solver_options(design), self._check_folds(design, groups)
+        lams, n_lams, lam_ratio = None, N_LAMS, LAM_RATIO
+        if self.lams is None:
+            n_lams, lam_ratio = check_grid(self.n_lams, self.lam_ratio)
         else:
-            warnings.warn(
-                "a class has only one row, so lam cannot be cross-validated and the greatest is "
-                "kept; set lam yourself, or give more rows",
-                stacklevel=2,
-            )
-            scores, means = np.empty((*lams.shape, 0)), np.full(lams.shape, np.nan)
-        row, column = divmod(int(np.nanargmax(means)) if folds else 0, lams.shape[1])
-        self.qs_, self.lams_, self.scores_ = qs, lams, scores
-        self.q_, self.lam_ = float(qs[row]), float(lams[row, column])
-        self.best_score_ = float(means[row, column])
-        return self._adopt(fit_map(X, y, q=self.q_, lam=self.lam_, **self._solver_options(weights)))
+            lams = check_lams(np.atleast_1d(self.lams))
+        scorer: Scorer = mean_log_likelihood
+        if self.scoring is not None:
+            scorer = partial(_score_as_estimators, check_scoring(self, self.scoring))
+        best = tune(
+            design,
+            qs,
+            lams=lams,
+            n_lams=n_lams,
+            lam_ratio=lam_ratio,
+            folds=folds,
+            scorer=scorer,
+            n_jobs=self.n_jobs,
+            seed=check_seed(self.seed) if isinstance(folds, int) else 0,
+            progress=self.progress,
+            **options,
+        )
+        self.qs_, self.lams_, self.scores_ = np.array(qs), best.lams, best.scores
+        self.q_, self.lam_, self.best_score_ = best.q, best.lam, best.score
+        return self._adopt(fit_at(design, best.q, best.lam, **options))
 
-    def _grid(self, X: Matrix, y: Array, weights: Array, q: float) -> Array:
-        if self.lams is not None:
-            return check_lams(np.atleast_1d(self.lams))
-        first = fit_path(X, y, q=q, n_lams=1, **self._solver_options(weights))
-        return first.lams[0] * lam_shares(q, self.n_lams, self.lam_ratio)
-
-    def _folds(self, X: Matrix, y: Array, weights: Array, groups: Any) -> list[Fold]:
-        if self.cv is not None and not isinstance(self.cv, numbers.Number):
-            folds = list(check_cv(self.cv).split(X, y, groups))
-            if not folds or any(
-                len(np.unique(y[train][weights[train] > 0])) < 2 or not weights[test].any()
-                for train, test in folds
-            ):
+    def _check_folds(self, design: Design, groups: Any) -> int | list[Fold]:
+        """`cv` as a number of folds, or as the folds themselves."""
+        if self.cv is None or isinstance(self.cv, numbers.Number):
+            if groups is not None:
+                raise InputError("groups needs a splitter that uses them; give cv=GroupKFold()")
+            return check_count("cv", FOLDS if self.cv is None else self.cv, 2)
+        # The splitter gets the groups as they were given, since it may read their values.
+        folds = given_folds(self.cv, replace(design, groups=groups), strict=False)
+        assert design.weights is not None
+        counted = np.where(design.weights > 0, design.signs, 0)  # 0 for a row without weight.
+        for train, test in folds:
+            filled = train.size and test.size
+            if not (filled and np.isin([-1, 1], counted[train]).all() and counted[test].any()):
                 raise InputError(
                     "cv must give folds that each train on both classes and test on some row; "
                     "give a number of folds or a stratified splitter"
                 )
-            return folds
-        if groups is not None:
-            raise InputError("groups needs a splitter that uses them; give cv=GroupKFold()")
-        rows = weights.nonzero()[0]
-        _, labels, sizes = np.unique(y[rows], return_inverse=True, return_counts=True)
-        count = min(check_count("cv", FOLDS if self.cv is None else self.cv, 2), sizes.min())
-        if count < 2:
-            return []
-        splitter = StratifiedKFold(count, shuffle=True, random_state=check_seed(self.seed))
-        return [(rows[train], rows[test]) for train, test in splitter.split(rows, labels)]
-
-    def _cross_validate(
-        self, X: Matrix, y: Array, weights: Array, qs: Array, lams: Array, folds: list[Fold]
-    ) -> Array:
-        scorer = None if self.scoring is None else check_scoring(self, self.scoring)
-        options = self._solver_options(weights)
-        tasks = [
-            delayed(_score_path)(X, y, fold, scorer, q=q, lams=grid, **options)
-            for q, grid in zip(qs, lams, strict=True)
-            for fold in folds
-        ]
-        try:
-            parallel = Parallel(self.n_jobs, return_as="generator")
-        except ValueError:  # The backend cannot hand over results as they come.
-            parallel = Parallel(self.n_jobs)
-        scores = []
-        with track("Cross-validation", len(tasks), show=self.progress) as advance:
-            for row in parallel(tasks):
-                scores.append(row)
-                advance(1)
-        return np.reshape(scores, (len(qs), len(folds), -1)).transpose(0, 2, 1)
+        return folds
 
 
-def _score_path(
-    X: Matrix, y: Array, fold: Fold, scorer: Any, *, sample_weight: Array, **options: Any
-) -> Array:
-    """The test score at each lam of a path fitted on one fold's training rows."""
-    train, test = fold
-    path = fit_path(
-        X[train], y[train], sample_weight=sample_weight[train], progress=False, **options
-    )
-    X, y, weights = X[test], y[test], sample_weight[test]
-    if scorer is None:
-        signs = np.where(y == path.classes[1], 1.0, -1.0)
-        margins = signs[:, None] * (X @ path.coef.T + path.intercept)
-        return -np.average(log_loss(margins), axis=0, weights=weights)
-    extra = {"sample_weight": weights} if np.ptp(weights) else {}
+def _score_as_estimators(scorer: Callable[..., float], path: MapPath, test: Design) -> Array:
+    """A scikit-learn scorer's value for each fit of a path."""
+    weighted = test.weights is not None and np.ptp(test.weights) > 0
+    extra = {"sample_weight": test.weights} if weighted else {}
     models = (LqLogisticRegression(fit.q, fit.lam)._adopt(fit) for fit in path)
-    return np.array([scorer(model, X, y, **extra) for model in models])
+    return np.array([scorer(model, test.X, test.labels, **extra) for model in models])

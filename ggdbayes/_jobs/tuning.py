@@ -1,0 +1,108 @@
+"""Choosing q and lam by cross-validation, on a checked design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import Fold, stratified_folds
+from ggdbayes._data.inputs import Array
+from ggdbayes._model.likelihood import log_loss
+from ggdbayes._model.predictor import linear_scores
+from ggdbayes._show.progress import run_jobs
+from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along
+from ggdbayes._solver.results import MapPath
+
+N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.
+FOLDS = 5
+
+Scorer: TypeAlias = Callable[[MapPath, Design], Array]
+"""The score of each fit of a path on test rows. Higher is better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The chosen q and lam, their mean score, and what was tried.
+
+    Attributes
+    ----------
+    lams, scores
+        As (q, lam) and as (q, lam, fold).
+    """
+
+    q: float
+    lam: float
+    score: float
+    lams: Array
+    scores: Array
+
+
+def mean_log_likelihood(path: MapPath, test: Design) -> Array:
+    """Minus the weighted mean log loss, which is defined even for rows of one class."""
+    margins = test.signs[:, None] * linear_scores(test.X, path.coef, path.intercept).T
+    weights = np.ones(len(test)) if test.weights is None else test.weights
+    return np.asarray(-np.average(log_loss(margins), axis=0, weights=weights))
+
+
+def tune(
+    design: Design,
+    qs: Sequence[float],
+    *,
+    fit_intercept: bool,
+    seed: int,
+    progress: bool,
+    lams: Array | None = None,
+    n_lams: int = N_LAMS,
+    lam_ratio: float = LAM_RATIO,
+    folds: int | list[Fold] = FOLDS,
+    scorer: Scorer = mean_log_likelihood,
+    n_jobs: int | None = None,
+    penalty_weights: Array | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+) -> Tuning:
+    """The (q, lam) with the best mean score. A tie goes to the earlier q and the greater lam.
+
+    Every fold keeps the design's own encoding. `lams` must fall; without them each q gets its
+    default grid. `seed` matters only when `folds` is a number.
+    """
+    solver: dict[str, Any] = {
+        "fit_intercept": fit_intercept,
+        "penalty_weights": penalty_weights,
+        "max_iter": max_iter,
+        "tol": tol,
+    }
+    grid_at = partial(default_lams, n_lams=n_lams, lam_ratio=lam_ratio, reach_small_columns=True)
+    grids = np.array([grid_at(design, q, **solver) if lams is None else lams for q in qs])
+    if isinstance(folds, int):
+        folds = stratified_folds(design, folds, seed)
+    if not folds:
+        warn(
+            "a class has only one row, so lam cannot be cross-validated and the greatest is "
+            "kept; set lam yourself, or give more rows",
+            UserWarning,
+        )
+        return Tuning(float(qs[0]), float(grids[0, 0]), np.nan, grids, np.empty((*grids.shape, 0)))
+
+    tasks = [
+        (design, fold, partial(fit_along, q=q, lams=grid, **solver), scorer)
+        for q, grid in zip(qs, grids, strict=True)
+        for fold in folds
+    ]
+    found = run_jobs("Cross-validation", _score_fold, tasks, n_jobs=n_jobs, show=progress)
+    scores = np.reshape(found, (len(qs), len(folds), -1)).transpose(0, 2, 1)
+    means = scores.mean(axis=2)
+    if np.isnan(means).all():
+        raise InputError("scoring gave NaN at every q and lam; use another or fewer folds")
+    best = divmod(int(np.nanargmax(means)), grids.shape[1])
+    return Tuning(float(qs[best[0]]), float(grids[best]), float(means[best]), grids, scores)
+
+
+def _score_fold(
+    design: Design, fold: Fold, fit: Callable[[Design], MapPath], scorer: Scorer
+) -> Array:
+    return scorer(fit(design.take(fold.train)), design.take(fold.test))
