@@ -1,35 +1,28 @@
-"""A product of GGDs as plain float64 arrays, which is how the terms see Q and P."""
+"""Users' distributions as `Coordinates`, and draws of their noise."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpyro.distributions import ExpandedDistribution, Independent
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import Array
-from ggdbayes._distribution.ggd import GGD
+from ggdbayes._model.coordinates import Coordinates
 
 BLOCK_VALUES = 2**20  # Numbers that a sampled method holds in one array: 8 MB.
 
 
-class Coordinates(NamedTuple):
-    """Three arrays of one shape, with an entry for each coordinate."""
-
-    loc: Array
-    log_scale: Array
-    q: Array
-
-    def take(self, index: Any) -> "Coordinates":
-        """Some of the coordinates."""
-        return Coordinates(*(values[index] for values in self))
-
-    def broadcast(self, shape: tuple[int, ...]) -> "Coordinates":
-        """The coordinates repeated to fill a shape."""
-        return Coordinates(*(np.broadcast_to(values, shape) for values in self))
+def require_in_range(name: str, coordinates: Coordinates) -> None:
+    """Refuse parameters that no GGD has, such as those of an edited file."""
+    if not (all(np.isfinite(values).all() for values in coordinates) and (coordinates.q > 0).all()):
+        raise InputError(f"{name} has a parameter out of range; give finite values and q > 0")
 
 
 def check_ggd(name: str, distribution: Any) -> Coordinates:
     """The coordinates of a GGD, which may have been through `expand` and `to_event`."""
+    from numpyro.distributions import ExpandedDistribution, Independent
+
+    from ggdbayes._distribution.ggd import GGD
+
     base = distribution
     while isinstance(base, ExpandedDistribution | Independent):
         base = base.base_dist
@@ -39,9 +32,7 @@ def check_ggd(name: str, distribution: Any) -> Coordinates:
         )
     arrays = (np.asarray(v, dtype=np.float64) for v in (base.loc, base.log_scale, base.q))
     result = Coordinates(*arrays)
-    # A GGD that was built under jit, or unflattened, has never been checked.
-    if not (all(np.isfinite(values).all() for values in result) and (result.q > 0).all()):
-        raise InputError(f"{name} has a parameter out of range; give finite values and q > 0")
+    require_in_range(name, result)  # A GGD built under jit, or unflattened, was never checked.
     return result.broadcast(np.broadcast_shapes(distribution.shape(), *(v.shape for v in result)))
 
 

@@ -16,10 +16,10 @@ from ggdbayes._data.inputs import (
     check_seed,
 )
 from ggdbayes._distribution.formulas import log_abs_moment, log_normaliser
-from ggdbayes._distribution.ggd import GGD
 from ggdbayes._distribution.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
+from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._show.progress import track
-from ggdbayes._terms.coordinates import Coordinates, check_ggd, draw_blocks, draw_noise
+from ggdbayes._terms.coordinates import check_ggd, draw_blocks, draw_noise, require_in_range
 from ggdbayes._terms.estimate import DRAWS, Estimate
 
 if TYPE_CHECKING:
@@ -128,7 +128,16 @@ def _shift_terms(Q: Coordinates, P: Coordinates, *, exact: bool) -> tuple[Array,
     return np.where(P.q <= 1, np.minimum(values, triangle), values), errors
 
 
-def _analytic(Q: Coordinates, P: Coordinates, method: str) -> tuple[Array, float]:
+def _differing(Q: Coordinates, P: Coordinates) -> Array:
+    """Where the KL is not exactly 0."""
+    return np.asarray((Q.loc != P.loc) | (Q.log_scale != P.log_scale) | (Q.q != P.q))
+
+
+def _analytic(Q: Coordinates, P: Coordinates, method: str) -> Divergence:
+    require_in_range("Q", Q)
+    require_in_range("P", P)
+    differs = _differing(Q, P)
+    Q, P, shares = Q.take(differs), P.take(differs), np.zeros(differs.shape)
     with np.errstate(over="ignore"):  # A KL beyond 1e308 is reported as infinite.
         values, errors = _centred(Q, P)
         moved = Q.loc != P.loc
@@ -136,10 +145,31 @@ def _analytic(Q: Coordinates, P: Coordinates, method: str) -> tuple[Array, float
             costs, cost_errors = _shift_terms(Q.take(moved), P.take(moved), exact=method == "exact")
             values[moved] += costs
             errors[moved] += cost_errors
-        return values, float(errors.sum() + 4 * ROUNDING * values.sum())
+        shares[differs] = values
+        return Divergence(
+            value=float(shares.sum()),
+            method=method,
+            numerical_error=float(errors.sum() + 4 * ROUNDING * values.sum()),
+            per_coordinate=shares,
+        )
 
 
-def _sampled(
+def exact_kl(Q: Coordinates, P: Coordinates) -> Divergence:
+    """KL(Q‖P) for coordinates of one shape, exact to within its `numerical_error`."""
+    return _analytic(Q, P, "exact")
+
+
+def kl_upper_bound(Q: Coordinates, P: Coordinates) -> Divergence:
+    """Eq. (4), an upper bound: the KL with both centres at 0, plus P's lam·|loc_Q − loc_P|^q."""
+    if (P.q > 1).any():
+        raise InputError(
+            f"eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; "
+            'use method="exact"'
+        )
+    return _analytic(Q, P, "bound")
+
+
+def _mean_log_ratios(
     Q: Coordinates, P: Coordinates, draws: int, seed: int, progress: bool
 ) -> tuple[Array, float]:
     """The mean of ln Q(w) − ln P(w) for each coordinate, and the standard error of their sum."""
@@ -172,6 +202,27 @@ def _sampled(
     if not np.isfinite(squares):
         raise InputError('the sampled KL overflows, because Q is far from P; use method="exact"')
     return sums / draws, float(np.sqrt(squares / (draws - 1) / draws))
+
+
+def sampled_kl(
+    Q: Coordinates, P: Coordinates, draws: int, delta: float, seed: int, progress: bool
+) -> Divergence:
+    """The KL from `draws` weight vectors, with an approximate interval from Student's t."""
+    differs = _differing(Q, P)
+    Q, P, shares = Q.take(differs), P.take(differs), np.zeros(differs.shape)
+    shares[differs], standard_error = _mean_log_ratios(Q, P, draws, seed, progress)
+    value = float(shares.sum())
+    half_width = -float(special.stdtrit(draws - 1, delta / 2)) * standard_error
+    return Divergence(
+        value=value,
+        method="sampled",
+        lower=value - half_width,
+        upper=value + half_width,
+        standard_error=standard_error,
+        draws=draws,
+        delta=delta,
+        per_coordinate=shares,
+    )
 
 
 def _check_pair(Q: Any, P: Any) -> tuple[Coordinates, Coordinates]:
@@ -223,32 +274,11 @@ def kl(
     method = check_choice("method", method, METHODS)
     draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
     Q, P = _check_pair(Q, P)
-    if method == "bound" and (P.q > 1).any():
-        raise InputError(
-            f"eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; "
-            'use method="exact"'
-        )
-    differs = (Q.loc != P.loc) | (Q.log_scale != P.log_scale) | (Q.q != P.q)
-    Q, P = Q.take(differs), P.take(differs)
-    shares = np.zeros(differs.shape)
-    if method != "sampled":
-        shares[differs], error = _analytic(Q, P, method)
-        with np.errstate(over="ignore"):
-            value = float(shares.sum())
-        return Divergence(value=value, method=method, numerical_error=error, per_coordinate=shares)
-    shares[differs], standard_error = _sampled(Q, P, draws, seed, progress)
-    value = float(shares.sum())
-    half_width = -float(special.stdtrit(draws - 1, delta / 2)) * standard_error
-    return Divergence(
-        value=value,
-        method=method,
-        lower=value - half_width,
-        upper=value + half_width,
-        standard_error=standard_error,
-        draws=draws,
-        delta=delta,
-        per_coordinate=shares,
-    )
+    if method == "exact":
+        return exact_kl(Q, P)
+    if method == "bound":
+        return kl_upper_bound(Q, P)
+    return sampled_kl(Q, P, draws, delta, seed, progress)
 
 
 def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
@@ -257,6 +287,8 @@ def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
     It is eq. (4) at its least over Q's lam and q, and it needs q in (0, 1]. Coordinates where
     `loc` is 0 cost nothing.
     """
+    from ggdbayes._distribution.ggd import GGD
+
     q = check_number("q", q, 0, 1, ends="(]")
     lam = check_number("lam", lam, 0)
     return lam * float(np.sum(np.abs(np.asarray(GGD(loc, q=q, lam=lam).loc, np.float64)) ** q))

@@ -1,5 +1,6 @@
 """The Gibbs error: exact, by the paper's eq. (3), and by sampling."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.frames import warn_if_reordered
 from ggdbayes._data.inputs import (
     Array,
     Matrix,
@@ -19,9 +21,10 @@ from ggdbayes._data.inputs import (
 )
 from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._distribution.formulas import log_sd
+from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._show.progress import track
-from ggdbayes._terms.bounds import binomial_bound
-from ggdbayes._terms.coordinates import Coordinates, check_columns, draw_blocks, draw_noise
+from ggdbayes._terms.bounds import binomial_inverse
+from ggdbayes._terms.coordinates import check_columns, draw_blocks, draw_noise, require_in_range
 from ggdbayes._terms.estimate import DRAWS, Estimate
 from ggdbayes._terms.inversion import FAR, upper_tails
 from ggdbayes._terms.margins import EPSILON, log_row_norms, signed_margins
@@ -72,7 +75,18 @@ def _log_sizes(margins: Array) -> Array:
     return np.log(np.abs(np.where(margins == 0, 1, margins)))
 
 
-def _exact(X: Matrix, signs: Array, Q: Coordinates, progress: bool) -> GibbsError:
+def clt_gibbs_error(X: Matrix, signs: Array, Q: Coordinates) -> GibbsError:
+    """Eq. (3), averaged over the rows. An approximation, which must never enter a bound."""
+    margins = signed_margins(X, signs, Q.loc)[0]
+    per_row = clt_errors(*margins_in_sds(X, margins, Q))
+    return GibbsError(value=float(per_row.mean()), method="clt", per_row=per_row)
+
+
+def exact_gibbs_error(
+    X: Matrix, signs: Array, Q: Coordinates, progress: bool = False
+) -> GibbsError:
+    """The mean of P(y_i·w·x_i ≤ 0) for w ~ Q, exact to within its `numerical_error`."""
+    require_in_range("Q", Q)
     outside = (Q.q < LEAST_Q) | (Q.q > MOST_Q)
     if outside.any():
         raise InputError(
@@ -93,9 +107,10 @@ def _exact(X: Matrix, signs: Array, Q: Coordinates, progress: bool) -> GibbsErro
     )
 
 
-def _sampled(
+def sampled_gibbs_error(
     X: Matrix, signs: Array, Q: Coordinates, draws: int, delta: float, seed: int, progress: bool
 ) -> GibbsError:
+    """The Gibbs error of `draws` weight vectors, with a rigorous interval of level 1 − delta."""
     rng = np.random.default_rng(seed)
     rows = X.shape[0]
     # Noise is kept apart from the centre, which would swallow it if tiny, and in units of the
@@ -118,8 +133,8 @@ def _sampled(
     return GibbsError(
         value=value,
         method="sampled",
-        lower=min(value, 1 - binomial_bound(draws - failures, draws, delta=delta / 2)),
-        upper=max(value, binomial_bound(failures, draws, delta=delta / 2)),
+        lower=min(value, 1 - binomial_inverse(draws - failures, draws, math.log(delta / 2))),
+        upper=max(value, binomial_inverse(failures, draws, math.log(delta / 2))),
         standard_error=float(np.sqrt(max(squares / draws - value**2, 0) / (draws - 1))),
         draws=draws,
         delta=delta,
@@ -172,13 +187,12 @@ def gibbs_error(
     """
     method = check_choice("method", method, METHODS)
     draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
+    warn_if_reordered("y", y, X)
     X = check_matrix(X)
     signs = check_signs(y, X.shape[0])
     coordinates = check_columns("Q", Q, X.shape[1])
     if method == "exact":
-        return _exact(X, signs, coordinates, progress)
+        return exact_gibbs_error(X, signs, coordinates, progress)
     if method == "sampled":
-        return _sampled(X, signs, coordinates, draws, delta, seed, progress)
-    margins = signed_margins(X, signs, coordinates.loc)[0]
-    per_row = clt_errors(*margins_in_sds(X, margins, coordinates))
-    return GibbsError(value=float(per_row.mean()), method="clt", per_row=per_row)
+        return sampled_gibbs_error(X, signs, coordinates, draws, delta, seed, progress)
+    return clt_gibbs_error(X, signs, coordinates)

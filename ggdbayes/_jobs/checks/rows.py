@@ -13,7 +13,8 @@ from ggdbayes._data.matrices import dense
 from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._distribution.formulas import log_abs_moment, log_sd
 from ggdbayes._distribution.ggd import GGD
-from ggdbayes._terms.coordinates import Coordinates, check_columns, draw_blocks
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._terms.coordinates import check_columns, draw_blocks
 from ggdbayes._terms.divergence import kl
 from ggdbayes._terms.estimate import Estimate
 from ggdbayes._terms.risk import gibbs_error
