@@ -15,6 +15,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import Array, check_number
 from ggdbayes._distribution.ggd import GGD
 
+LEAST_FITTED_Q = 0.05  # The likelihood has no maximum as q → 0, so q needs a floor.
 TOLERANCE = 1e-7  # On ln q, and on loc as a share of the samples' typical spread.
 MOST_ROUNDS = 40  # loc and q are nearly orthogonal, so 3 or 4 rounds are usual.
 MOST_NEWTON_STEPS = 60
@@ -51,8 +52,8 @@ def _best_q(x: Array, loc: Array, q: Array, limits: tuple[float, float]) -> Arra
         first = weights.sum(axis=1) / total
         second = np.vecdot(weights, logs) / total - first**2
         score = special.digamma(1 + 1 / q) + np.log(q * total / x.shape[1]) - q * first
-        bend = special.polygamma(1, 1 + 1 / q) / q - 1 + q**2 * second
-        step = np.clip(score / np.maximum(bend, TOLERANCE), -LONGEST_STEP, LONGEST_STEP)
+        curvature = special.polygamma(1, 1 + 1 / q) / q - 1 + q**2 * second
+        step = np.clip(score / np.maximum(curvature, TOLERANCE), -LONGEST_STEP, LONGEST_STEP)
         previous, q = q, np.clip(q * np.exp(step), *limits)
         if np.abs(q / previous - 1).max() < TOLERANCE:
             break
@@ -122,6 +123,16 @@ def _fit_rows(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array
     return np.stack([origin + unit * centre, log_scale, q])
 
 
+def fit_sorted(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array:
+    """The core of `fit_ggd`: rows of loc, log scale and q, with q kept within `limits`.
+
+    Each row of `x` holds one variable's samples, sorted and not all equal.
+    """
+    size = max(1, BLOCK_VALUES // x.shape[1])
+    blocks = [slice(start, start + size) for start in range(0, len(x), size)]
+    return np.hstack([_fit_rows(x[at], None if loc is None else loc[at], limits) for at in blocks])
+
+
 def _check_samples(samples: Any, axis: int | tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
     """The samples as (variable, sample), and the shape of the batch of variables."""
     try:
@@ -148,7 +159,7 @@ def fit_ggd(
     axis: int | tuple[int, ...] = 0,
     loc: Any = None,
     q: float | None = None,
-    q_min: float = 0.05,
+    q_min: float = LEAST_FITTED_Q,
     q_max: float = 50.0,
 ) -> GGD:
     """Fit a GGD to each variable's samples by maximum likelihood.
@@ -196,8 +207,5 @@ def fit_ggd(
             f"the samples of variable {constant.argmax()} are all equal, so they have no scale; "
             "leave that variable out"
         )
-    size = max(1, BLOCK_VALUES // x.shape[1])
-    blocks = [slice(start, start + size) for start in range(0, len(x), size)]
-    fits = [_fit_rows(x[at], None if loc is None else loc[at], limits) for at in blocks]
-    centres, log_scales, shapes = np.hstack(fits).reshape(3, *batch_shape)
+    centres, log_scales, shapes = fit_sorted(x, loc, limits).reshape(3, *batch_shape)
     return GGD(centres, q=shapes, log_scale=log_scales)

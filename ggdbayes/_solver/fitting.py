@@ -5,7 +5,7 @@ import numpy as np
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
-from ggdbayes._data.inputs import Array
+from ggdbayes._data.inputs import Array, check_matrix
 from ggdbayes._show.progress import track
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import Rescaled, rescale
@@ -131,6 +131,8 @@ def _rescaled(
         raise InputError(
             f"y has only one class ({preview(design.labels[:1])}); give rows of two classes"
         )
+    if design.encoder.rescales:
+        check_matrix(X)  # Scaling can overflow.
     counts = np.ones(len(design)) if design.weights is None else design.weights
     if not (counts[signs > 0].any() and counts[signs < 0].any()):
         raise InputError("sample_weight is zero for a whole class; give weight to both classes")

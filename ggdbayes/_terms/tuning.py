@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._data.frames import warn_if_reordered
 from ggdbayes._data.inputs import Array, Matrix, check_delta, check_matrix, check_signs
 from ggdbayes._distribution import formulas
 from ggdbayes._terms.bounds import confidence_nats, kl_inverse_estimate
@@ -104,6 +105,21 @@ def row_norms(X: Matrix) -> Array:
     return np.sqrt(np.asarray((X * X).sum(axis=1)))
 
 
+def tune_width(
+    X: Matrix, signs: Array, centre: Array, prior_q: float, prior_log_scale: float, delta: float
+) -> Tuned:
+    """The core of `tune_pac_posterior`."""
+    tuner = WidthTuner(
+        signs * (X @ centre),
+        row_norms(X),
+        centre,
+        prior_q=prior_q,
+        prior_log_scale=prior_log_scale,
+        delta=delta,
+    )
+    return tuner.refine(tuner.scan())
+
+
 def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float = 0.05) -> "GGD":
     """Q = GGD(loc, λ̃, q̃), with the λ̃ and q̃ ≤ 2 that minimise eq. (2) through eqs. (3) and (4).
 
@@ -113,6 +129,7 @@ def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float =
     """
     from ggdbayes._distribution.ggd import GGD
 
+    warn_if_reordered("y", y, X)
     X = check_matrix(X)
     signs, delta = check_signs(y, X.shape[0]), check_delta(delta)
     centre = np.asarray(loc, dtype=np.float64)
@@ -123,13 +140,5 @@ def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float =
     shapes, log_scales = np.unique(np.asarray(prior.q)), np.unique(np.asarray(prior.log_scale))
     if np.asarray(prior.loc).any() or len(shapes) > 1 or len(log_scales) > 1 or shapes[0] > 1:
         raise InputError("prior must have loc 0, one scale and one q ≤ 1, as eq. (4) requires")
-    tuner = WidthTuner(
-        signs * (X @ centre),
-        row_norms(X),
-        centre,
-        prior_q=float(shapes[0]),
-        prior_log_scale=float(log_scales[0]),
-        delta=delta,
-    )
-    best = tuner.refine(tuner.scan())
+    best = tune_width(X, signs, centre, float(shapes[0]), float(log_scales[0]), delta)
     return GGD(centre, q=best.q, log_scale=best.log_scale)

@@ -116,7 +116,9 @@ def _reference(row: Any) -> float:
 
 
 def _caveat(row: Any) -> str:
-    return " The sampler FAILED its checks, so do not rely on this." * row.verdict.endswith(FAILED)
+    if row.verdict.endswith(FAILED):
+        return " The sampler FAILED its checks, so do not rely on this."
+    return ""
 
 
 def _draws_line(draws: Any, fitted: Any) -> str:

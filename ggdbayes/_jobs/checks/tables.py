@@ -1,8 +1,8 @@
-"""One distribution's rows in the tables of `check_approximations`."""
+"""The rows of the checks' tables: each term by each method, the worst rows, and the sweep."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,16 @@ from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._distribution.formulas import log_abs_moment, log_sd
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._show.progress import track
 from ggdbayes._terms.coordinates import check_columns, draw_blocks
-from ggdbayes._terms.divergence import kl
+from ggdbayes._terms.divergence import exact_kl, kl_upper_bound, sampled_kl
 from ggdbayes._terms.estimate import Estimate
-from ggdbayes._terms.risk import gibbs_error
+from ggdbayes._terms.risk import clt_gibbs_error, exact_gibbs_error, sampled_gibbs_error
 
 Record = dict[str, Any]
+"""One row of a data frame, by column name."""
+SweepPoint = tuple[float | None, float | None, int | None]
+"""q̃, λ̃ and the number of features, each None if it is not swept."""
 
 CLOSE = 0.05  # A relative gap below this moves a bound by less than its second digit.
 LEAST_GAP = 1e-6  # A smaller absolute gap counts as none: it is the exact error's own promise.
@@ -30,7 +34,7 @@ HEAVY_KURTOSIS = 3.5  # Excess kurtosis above the Laplace distribution's 3.
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to sample, in the keywords of `gibbs_error` and `kl`."""
+    """How to sample, in the keywords of the two sampled terms."""
 
     draws: int
     delta: float
@@ -89,18 +93,17 @@ def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: flo
 
 def compare(subject: Subject, signs: Array, prior: GGD, sampling: Sampling) -> Comparison:
     """Both terms of the bound by all three methods."""
-    name, X, _, _ = subject
-    loc, log_scale, q = subject.coordinates()
-    Q = GGD(loc, q=q, log_scale=log_scale)  # Broadcast, so that the KL counts every column.
-    clt = gibbs_error(X, signs, Q, method="clt")
-    sampled = gibbs_error(X, signs, Q, method="sampled", **vars(sampling))
+    name, X, Q = subject.name, subject.X, subject.coordinates()
+    P = check_columns("the prior", prior, X.shape[1])
+    clt = clt_gibbs_error(X, signs, Q)
+    sampled = sampled_gibbs_error(X, signs, Q, **vars(sampling))
     exact = np.full(len(signs), np.nan)
-    if q.min() >= LEAST_Q and q.max() <= MOST_Q:
-        exact = gibbs_error(X, signs, Q, progress=sampling.progress).per_row
-    sampled_kl = kl(Q, prior, method="sampled", **vars(sampling))
+    if Q.q.min() >= LEAST_Q and Q.q.max() <= MOST_Q:
+        exact = exact_gibbs_error(X, signs, Q, sampling.progress).per_row
+    divergence = sampled_kl(Q, P, **vars(sampling))
     return Comparison(
         _record(name, "error", clt.value, sampled, float(exact.mean())),
-        _record(name, "KL", kl(Q, prior, method="bound").value, sampled_kl, kl(Q, prior).value),
+        _record(name, "KL", kl_upper_bound(Q, P).value, divergence, exact_kl(Q, P).value),
         {"analytic": clt.per_row, "sampled": sampled.per_row, "exact": exact},
     )
 
@@ -151,3 +154,43 @@ def worst_rows(subject: Subject, per_row: dict[str, Array]) -> Iterator[Record]:
             "excess_kurtosis": kurtosis,
             "reason": " and ".join(reasons) or "nearly Gaussian noise",
         }
+
+
+def _variant(subject: Subject, q: float | None, lam: float | None, count: int | None) -> Subject:
+    """The subject with another shape, width or number of features."""
+    X, Q = subject.X, subject.coordinates()
+    if count is not None:
+        features = X.shape[1] - subject.has_intercept
+        effects = (np.abs(Q.loc) * abs(X).sum(axis=0))[:features]
+        kept = np.sort(np.argsort(-effects, kind="stable")[:count])
+        kept = np.append(kept, np.arange(features, X.shape[1]))
+        X, Q = X[:, kept], Q.take(kept)
+    shape: Array | float = Q.q if q is None else q
+    if lam is None:
+        log_scale = Q.log_scale + (log_sd(Q.q, 0) - log_sd(shape, 0))
+        return subject._replace(X=X, Q=GGD(Q.loc, q=shape, log_scale=log_scale))
+    return subject._replace(X=X, Q=GGD(Q.loc, q=shape, lam=lam))
+
+
+def _common(values: Array) -> float:
+    """The value that every coordinate has, or NaN if they differ."""
+    return float(values[0]) if (values == values[0]).all() else np.nan
+
+
+def sweep_records(
+    subject: Subject, signs: Array, prior: GGD, grid: Sequence[SweepPoint], sampling: Sampling
+) -> Iterator[Record]:
+    """Two rows of the table, the error and the KL, for each point of the grid."""
+    with track("Sweep", len(grid), show=sampling.progress) as advance:
+        for q, lam, count in grid:
+            variant = _variant(subject, q, lam, count)
+            Q = variant.coordinates()
+            point = {
+                "q": _common(Q.q),
+                "lam": _common(np.exp(-Q.q * Q.log_scale)) if lam is None else lam,
+                "features": variant.X.shape[1] - variant.has_intercept,
+            }
+            comparison = compare(variant, signs, prior, replace(sampling, progress=False))
+            yield point | comparison.error
+            yield point | comparison.kl
+            advance(1)
