@@ -1,92 +1,124 @@
 """A classifier together with a bound on how often it is wrong."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ggdbayes._certificates.accounting import Model
-from ggdbayes._data.encoder import Preprocessor
+from ggdbayes._certificates.methods import NAMES, method_named
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import with_ones
-from ggdbayes._show.results import Result, round_up
+from ggdbayes._model.certified import Certified
+from ggdbayes._model.predictor import Predictor
+from ggdbayes._show.results import Result, confidence, percent_up
+from ggdbayes._storage import certificates as storage
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ggdbayes._distribution.ggd import GGD
 
-_NOUNS = {
-    "paper": "MAP classifier",
-    "tight": "linear classifier",
-    "occam": "integer scorecard",
-    "holdout": "linear classifier",
-}
-
 SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
 EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
 
 
-def percent_up(bound: float) -> str:
-    """A bound as a percentage, rounded up."""
-    return f"{100 * round_up(bound):.3g}%"
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate(Result):
+class Certificate(Certified, Result):
     """A linear classifier, and a bound on its risk that holds with probability 1 − `delta`.
 
-    Made by `certify` or `Certificate.load`.
+    Made by `certify` or `Certificate.load`. It takes raw rows, and reads them as it read those
+    that it was made on.
 
-    Attributes:
-        bound: On the risk of `predict`, whatever the method.
-        gibbs_bound: On the risk of weights drawn from `posterior`; None without one.
-        empirical_error: The error that enters the bound, its numerical error included.
-        rows: The indices of the rows on which that error was measured.
-        nats: The charges that the bound adds to that error, by name.
-        delta_shares: How `delta` is spent.
-        majority_error: The error of always guessing the larger class, on all rows.
-        prior_q: The declared grid of the prior's q; None without a GGD prior.
-        classes: The negative label, then the positive one.
-        data_hash: SHA-256 of the data, which `verify` compares.
+    Attributes
+    ----------
+    classes : array
+        The negative label, then the positive one.
+    n_rows : int
+        The number of rows that were given.
+    majority_error : float
+        The error of always guessing the larger class, on all of them.
+    data_hash : str
+        SHA-256 of the data, which `verify` compares.
+    notes : tuple of str
+        What the bound assumes.
     """
 
-    method: str
-    bound: float
-    gibbs_bound: float | None
-    delta: float
-    empirical_error: float
-    rows: Array
-    nats: dict[str, float]
-    delta_shares: dict[str, float]
-    majority_error: float
-    prior_q: tuple[float, ...] | None
-    classes: Array
-    n_rows: int
-    seed: int
-    standardize: bool
-    fit_intercept: bool
-    data_hash: str
-    notes: tuple[str, ...]
-    _model: Model
-    _preprocessor: Preprocessor
-    _reading: dict[str, Any] = field(default_factory=dict)  # How a data file was read.
+    @property
+    def method(self) -> str:
+        """The kind of bound."""
+        return self.settings.method
+
+    @property
+    def delta(self) -> float:
+        """The probability, over the draw of the rows, that the certificate is false."""
+        return self.settings.delta
+
+    @property
+    def seed(self) -> int:
+        """What fixed the rows that were set aside."""
+        return self.settings.seed
+
+    @property
+    def standardize(self) -> bool:
+        """Whether columns were centred and scaled."""
+        return self.settings.standardize
+
+    @property
+    def fit_intercept(self) -> bool:
+        """Whether the last of `weights` is an intercept."""
+        return self.settings.fit_intercept
+
+    @property
+    def prior_q(self) -> tuple[float, ...] | None:
+        """The declared grid of the prior's q; None without a GGD prior."""
+        return self.settings.prior_q or None
+
+    @property
+    def bound(self) -> float:
+        """The bound on the risk of `predict`, whatever the method."""
+        return self.claims[0].bound
+
+    @property
+    def gibbs_bound(self) -> float | None:
+        """The bound on the risk of weights drawn from `posterior`; None without one."""
+        return self.claims[0].gibbs_bound
+
+    @property
+    def empirical_error(self) -> float:
+        """The error that enters the bound, its numerical error included."""
+        return self.claims[0].empirical_error
+
+    @property
+    def rows(self) -> Array:
+        """The indices of the rows on which that error was measured."""
+        return self.claims[0].rows
+
+    @property
+    def nats(self) -> dict[str, float]:
+        """The charges that the bound adds to that error, by name."""
+        return self.claims[0].nats
+
+    @property
+    def delta_shares(self) -> dict[str, float]:
+        """How the bound spends `delta`."""
+        return self.claims[0].delta_shares
 
     @property
     def weights(self) -> Array:
         """The deterministic model, over the columns of `transform`."""
-        return self._model.weights
+        return self.model.weights
 
     @property
     def prior(self) -> "GGD | None":
         """The prior P over those columns, for `paper` and `tight`."""
-        return self._model.prior.distribution() if self._model.prior else None
+        return self.model.prior.distribution() if self.model.prior else None
 
     @property
     def posterior(self) -> "GGD | None":
         """The PAC-Bayes posterior Q, centred on `weights`, for `paper` and `tight`."""
-        return self._model.posterior.distribution() if self._model.posterior else None
+        return self.model.posterior.distribution() if self.model.posterior else None
 
     @property
     def kl(self) -> float | None:
@@ -96,7 +128,7 @@ class Certificate(Result):
     @property
     def feature_names(self) -> tuple[str, ...]:
         """Every feature after encoding, without the intercept."""
-        return self._preprocessor.feature_names
+        return self.encoder.feature_names
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -106,60 +138,67 @@ class Certificate(Result):
 
     @property
     def beats_majority(self) -> bool:
-        """Whether the bound is below the error of always guessing the larger class."""
-        return self.bound < self.majority_error
+        """Whether the bound is below the error of always guessing the larger class.
 
-    @property
-    def _confidence(self) -> str:
-        return f"{100 * (1 - max(self.delta, 1e-12)):.14g}%"
+        A model with no features is such a guess, so it never is, however lucky its rows.
+        """
+        return bool(self.features) and self.bound < self.majority_error
 
     @property
     def statement(self) -> str:
         """The guarantee in one sentence."""
         return (
-            f"With {self._confidence} confidence, if the rows are independent draws "
+            f"With {confidence(self.delta)} confidence, if the rows are independent draws "
             f"from one population (i.i.d.), this {len(self.features)}-feature "
-            f"{_NOUNS[self.method]} is wrong on at most {percent_up(self.bound)} of new rows "
-            "from that population."
+            f"{method_named(self.method).noun} is wrong on at most {percent_up(self.bound)} of "
+            "new rows from that population."
         )
 
     @property
-    def _against_guessing(self) -> str:
+    def against_guessing(self) -> str:
+        """How the bound compares with always naming the larger class, in one sentence."""
         verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
         return (
             f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
         )
 
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The classifier, for the package's own use."""
+        coef, intercept = np.split(self.weights, [len(self.feature_names)])
+        return Predictor(self.encoder, coef, float(intercept.sum()), self.classes)
+
     def transform(self, X: Any) -> Matrix:
         """The matrix that `weights` multiply. With an intercept, its last column is ones."""
-        matrix = self._preprocessor.transform(X)
+        matrix = self.encoder.transform(X)
         return with_ones(matrix) if self.fit_intercept else matrix.copy()
 
     def decision_function(self, X: Any) -> Array:
         """Each row's score; a positive one predicts ``classes[1]``."""
-        return np.asarray(self.transform(X) @ self.weights)
+        return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
         """Predictions in the caller's labels. A data frame's columns are matched by name."""
-        return np.asarray(self.classes[(self.decision_function(X) > 0).astype(int)])
+        return self.predictor.predict(X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically."""
-        from ggdbayes._storage.certificates import save
-
-        save(self, path)
+        storage.save(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Certificate":
         """Read a saved certificate. This takes its numbers on trust; `verify` does not."""
-        from ggdbayes._storage.certificates import load
-
-        return load(path)
+        parts = storage.load(path)
+        if (name := parts.settings.method) not in NAMES:
+            raise storage.damaged(path, "its method is unknown")
+        if bool(method_named(name).prior_q) != (parts.model.prior is not None):
+            raise storage.damaged(path, "its prior does not suit its method")
+        return cls(**vars(parts))
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole certificate."""
         used = np.flatnonzero(self.weights[: len(self.feature_names)])
-        centre, scale = self._preprocessor.offsets_and_scales()
+        centre, scale = self.encoder.offsets_and_scales()
         return {
             "method": self.method,
             "statement": self.statement,
@@ -180,7 +219,7 @@ class Certificate(Result):
             "centres": centre[used].tolist(),
             "scales": scale[used].tolist(),
             "intercept": float(self.weights[-1]) if self.fit_intercept else None,
-            "units": self._preprocessor.units,
+            "units": self.encoder.units,
             "notes": list(self.notes),
         }
 
@@ -188,14 +227,14 @@ class Certificate(Result):
         """The model: a row scores the sum of ``weight × (value − centre) / scale``."""
         import pandas as pd
 
-        names, (centre, scale) = self.feature_names, self._preprocessor.offsets_and_scales()
+        names, (centre, scale) = self.feature_names, self.encoder.offsets_and_scales()
         used = np.flatnonzero(self.weights[: len(names)])
         used = used[np.argsort(-np.abs(self.weights[used]), kind="stable")]
         rows = [(names[j], self.weights[j], centre[j], scale[j]) for j in used]
         if self.fit_intercept:
             rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
         frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
-        return frame.astype({"weight": int}) if self.method == "occam" else frame
+        return frame.astype({"weight": int}) if method_named(self.method).integer else frame
 
     def _shown(self) -> "pd.DataFrame":
         """A scorecard is applied by hand, so it keeps every row, and the digits that matter."""
@@ -205,23 +244,22 @@ class Certificate(Result):
         frame = frame.assign(
             centre=centres, scale=frame["scale"].map(f"{{:.{SHOWN_DIGITS}g}}".format)
         )
-        if self.method == "occam":
+        if method_named(self.method).integer:
             frame.attrs["most_rows"] = None
         return frame
 
     def _headline(self) -> str:
-        kind = "Training" if self.method != "holdout" else "Held-out"
         charges = ", ".join(f"{name} {value:.3g}" for name, value in self.nats.items())
         lines = [
             f"Certificate ({self.method}). {self.statement}",
-            self._against_guessing,
-            f"{kind if self.gibbs_bound is None else 'Gibbs training'} error "
+            self.against_guessing,
+            f"{method_named(self.method).error_name} "
             f"{self.empirical_error:.2%} on {len(self.rows)} rows. Charges in nats: {charges}.",
         ]
-        if self.gibbs_bound is not None and self._model.prior:
+        if self.gibbs_bound is not None and self.model.prior:
             lines.append(
                 "With weights drawn at random about these (the Gibbs classifier; prior q = "
-                f"{self._model.prior.q[0]:g}) the risk is at most {percent_up(self.gibbs_bound)}; "
+                f"{self.model.prior.q[0]:g}) the risk is at most {percent_up(self.gibbs_bound)}; "
                 "the bound above is twice that."
             )
         lines += [f"Note: {note}" for note in self.notes]

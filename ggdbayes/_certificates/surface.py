@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._certificates.accounting import Product, account
 from ggdbayes._certificates.certificate import Certificate
-from ggdbayes._certificates.verification import certified_problem
+from ggdbayes._certificates.methods import method_named
+from ggdbayes._certificates.verification import certified_split
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.formulas import log_abs_moment
+from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._show.progress import track
 from ggdbayes._terms.tuning import SHAPE_RANGE
 
@@ -29,10 +30,10 @@ class Surface(NamedTuple):
 
 def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surface:
     """The grid follows the valley of eq. (4), along which E|w|^q is constant."""
-    model = certificate._model
+    model = certificate.model
     if certificate.method != "paper" or model.prior is None or model.posterior is None:
         raise InputError('only a certificate of method "paper" has one λ̃ and q̃; give one of those')
-    problem = certified_problem(certificate, X, y)
+    split = certified_split(certificate, X, y)
     p, unit = model.prior.q[0], model.prior.log_scale[0]
     q, log_scale = model.posterior.q[0], model.posterior.log_scale[0]
     # The KL grows as m·step², and matters once it nears n.
@@ -42,13 +43,12 @@ def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surf
     qs = np.repeat(shapes[:, None], points, axis=1)
     log_scales = log_scale + (log_abs_moment(q, p) - log_abs_moment(qs, p)) / p - steps / qs
 
-    bounds, grid = np.empty(qs.shape), len(certificate.prior_q or ())
+    bounds, method = np.empty(qs.shape), method_named("paper")
     with track("Bound surface", bounds.size) as advance:
         for at in np.ndindex(qs.shape):
-            posterior = Product.alike(model.weights, qs.item(at), log_scales.item(at))
+            posterior = Coordinates.alike(model.weights, qs.item(at), log_scales.item(at))
             moved = replace(model, posterior=posterior)
-            found = account("paper", problem, moved, delta=certificate.delta, grid=grid)
-            bounds[at] = found.gibbs_bound
+            bounds[at] = method.account(split, moved, certificate.settings)[0].gibbs_bound
             advance(1)
     lams = np.exp(qs * (unit - log_scales))
     return Surface(qs, lams, bounds, (math.exp(q * (unit - log_scale)), q))

@@ -1,4 +1,4 @@
-"""Checking a certificate against its data, with no search and no trust in its numbers."""
+"""Checking a certificate against its data, with no trust in its numbers."""
 
 import math
 import os
@@ -10,19 +10,21 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._certificates.accounting import (
-    GREATEST_PRIOR_Q,
-    LEAST_PRIOR_Q,
-    account,
-    delta_shares,
-)
-from ggdbayes._certificates.certificate import Certificate, percent_up
-from ggdbayes._certificates.split import Problem, data_hash, majority_error, prepare
-from ggdbayes._data.encoder import Preprocessor
-from ggdbayes._data.frames import is_frame
+from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.certifier import Certifier, doubtful_levels
+from ggdbayes._certificates.method import Check
+from ggdbayes._certificates.methods import method_named
+from ggdbayes._certificates.split import Split, majority_error
+from ggdbayes._data.design import Design
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.fingerprint import unordered_hash
+from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
 from ggdbayes._data.inputs import Array, check_labels
 from ggdbayes._data.matrices import dense
-from ggdbayes._show.results import Result
+from ggdbayes._data.reading import Reading
+from ggdbayes._data.table import conform
+from ggdbayes._model.certified import Claim
+from ggdbayes._show.results import Result, confidence, percent_up
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,17 +43,27 @@ CANNOT_PROVE = (
 class Verification(Result):
     """What `verify` found. It is true only when every check passed.
 
-    Attributes:
-        checks: Whether each claim held. Checking stops at the first that did not.
-        bound: The recomputed bound; None if an earlier check failed.
-        terms: The method, confidence, seed and grid for which the bound is claimed.
-        limits: What no check can prove, a sentence each.
+    Attributes
+    ----------
+    checks : dict of bool
+        Whether each statement held. Checking stops at the first that did not.
+    bound : float or None
+        The bound recomputed from the parts; None if they could not be trusted that far.
+    terms : str
+        The method, confidence, seed and grid for which the bound is claimed, and any condition
+        that could not be checked.
+    limits : tuple of str
+        What no check can prove, a sentence each.
+    reason : str
+        What is known of why a check failed, or "".
     """
 
     checks: dict[str, bool]
     bound: float | None
     terms: str
     limits: tuple[str, ...]
+    reason: str = ""
+    _qualified: bool = False
 
     @property
     def ok(self) -> bool:
@@ -69,118 +81,159 @@ class Verification(Result):
 
     def _headline(self) -> str:
         if self.ok and self.bound is not None:
-            verdict = f"Verified: the risk is at most {percent_up(self.bound)} ({self.terms})."
+            word = "Verified only in part" if self._qualified else "Verified"
+            verdict = f"{word}: the risk is at most {percent_up(self.bound)} ({self.terms})."
             return "\n".join([verdict, *self.limits])
         found = "" if self.bound is None else f" The parts give {percent_up(self.bound)}."
-        return f"NOT verified: it is not true that {list(self.checks)[-1]}.{found}"
+        verdict = f"NOT verified: it is not true that {list(self.checks)[-1]}.{found}"
+        return f"{verdict} {self.reason}".rstrip()
 
 
 def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) -> Verification:
-    """Recompute a certificate, or the file of one, from its parts and the data it was made on.
+    """Recompute a certificate from its parts and the data that it was made on.
 
-    The rows and the preprocessing are derived afresh from the seed. It cannot prove that the
-    seed and the grid of q were chosen before the data were seen.
+    The rows and the preprocessing are derived afresh from the seed, and a hold-out model is
+    refitted on its own rows. Nothing can prove that the settings were chosen before the data
+    were seen.
+
+    Parameters
+    ----------
+    certificate : Certificate or path
+    X, y
+        The certified rows and labels, in their order.
+
+    Returns
+    -------
+    Verification
+        True only when every check passed.
     """
     c = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
+    X = as_pandas(X)
+    design, method = _design(c, X, y), method_named(c.method)
     checks: dict[str, bool] = {}
     recomputed: list[float] = []
-    for claim, held in _claims(c, X, y, recomputed):
-        checks[claim] = bool(held)
+    for statement, held in _checks(c, design, recomputed):
+        checks[statement] = bool(held)
         if not held:
             break
-    terms = f"{c.method}, {c._confidence} confidence, seed {c.seed}"
+    terms = f"{c.method}, {confidence(c.delta)} confidence, seed {c.seed}"
     if c.prior_q:
         terms += f", prior q among {', '.join(f'{q:g}' for q in c.prior_q)}"
-    return Verification(checks, recomputed[0] if recomputed else None, terms, _limits(c, X))
+    if unchecked := method.unchecked(c.settings):
+        terms = f"only if {unchecked}; {terms}"
+    limits = [CANNOT_PROVE, *method.limits(c.settings), *_unknown_columns(c, X)]
+    limits += doubtful_levels(design.table) if design else []
+    reason = "" if design is None or _is_certified(c, design) else _how_data_differ(c, design)
+    bound = recomputed[0] if recomputed else None
+    return Verification(checks, bound, terms, tuple(limits), reason, bool(unchecked))
 
 
-def _limits(c: Certificate, X: Any) -> tuple[str, ...]:
-    limits = [CANNOT_PROVE]
-    if c.method == "holdout":
-        limits.append(
-            "Nor can it prove that the model never saw the held-out rows, and the bound rests on "
-            "that. To be sure, certify again with the same settings and compare the weights."
-        )
-    if is_frame(X) and (extra := X.shape[1] - len(c._preprocessor.columns)) > 0:
-        limits.append(
-            f"Warning: the data have {extra:,} columns that the certificate does not know. If "
-            "these labels helped to choose the others, the bound is void."
-        )
-    return tuple(limits)
+def certified_split(certificate: Certificate, X: Any, y: Any) -> Split:
+    """The rows and the matrix on which a certificate was made."""
+    design = _design(certificate, X, y)
+    if design is None or not _is_certified(certificate, design):
+        raise InputError("X and y are not the data that were certified; give those")
+    return Certifier(design, progress=False).split(certificate.settings)
 
 
-def _rederived(c: Certificate, X: Any, y: Any) -> Problem | None:
-    """The problem that the certificate's seed gives, or None if these are not its data."""
-    table = c._preprocessor.conform(X)
+def _design(c: Certificate, X: Any, y: Any) -> Design | None:
+    """The rows under the certificate's schema, or None if their labels are not its classes."""
+    table = conform(X, c.encoder.schema).described()
+    warn_if_reordered("y", y, X)
     signs, classes = check_labels(y, len(table))
     # Labels that were read from a file may differ in type or letter case, and so in order.
     ours, theirs = c.classes.tolist(), classes.tolist()
     if ours not in (theirs, theirs[::-1]):
         ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
-    signs = signs if ours == theirs else -signs
-    if ours not in (theirs, theirs[::-1]) or data_hash(table, signs) != c.data_hash:
+    if ours not in (theirs, theirs[::-1]):
         return None
     if c.standardize:  # Sparse storage would be left unscaled.
         table = replace(table, numbers=dense(table.numbers))
-    settings = {"standardize": c.standardize, "fit_intercept": c.fit_intercept}
-    return prepare(table, signs, method=c.method, seed=c.seed, **settings)
+    return Design(table, signs if ours == theirs else -signs, c.classes, standardize=c.standardize)
 
 
-def certified_problem(certificate: Certificate, X: Any, y: Any) -> Problem:
-    """The rows and the matrix on which a certificate was made."""
-    if (problem := _rederived(certificate, X, y)) is None:
-        raise InputError("X and y are not the data that were certified; give those")
-    return problem
+def _is_certified(c: Certificate, design: Design) -> bool:
+    return design.fingerprint == c.data_hash and len(design) == c.n_rows
 
 
-def _claims(c: Certificate, X: Any, y: Any, recomputed: list[float]) -> Iterator[tuple[str, Any]]:
-    """Each claim and whether it holds. A claim may rely on those before it."""
-    problem = _rederived(c, X, y)
-    yield "the data are those that were certified", problem and len(problem.signs) == c.n_rows
-    assert problem is not None
-    yield "the rows follow from the seed", np.array_equal(problem.rows, c.rows)
+def _how_data_differ(c: Certificate, design: Design) -> str:
+    if len(design) != c.n_rows:
+        return f"These are {len(design):,} rows, and {c.n_rows:,} were certified."
+    if not c.unordered_hash:
+        return "A version 1 file cannot tell other values from the same rows in another order."
+    if unordered_hash(design.row_hashes, design.signs) != c.unordered_hash:
+        return "Some value or label differs."
+    return (
+        "Only the order of the rows differs. The seed picks rows by their place, so restore the "
+        "order in which they were certified."
+    )
+
+
+def _unknown_columns(c: Certificate, X: Any) -> list[str]:
+    """A warning, if the data or the file that they came from have columns that were left out."""
+    schema, present = c.encoder.schema, column_names(X) or ()
+    dropped = {*schema.reading.dropped, *Reading.of(X).dropped} - set(present)
+    if not (extra := max(len(present) - schema.width, 0) + len(dropped)):
+        return []
+    return [
+        f"Warning: the data have {extra:,} columns that the certificate does not know. If "
+        "these labels helped to choose the others, the bound is void."
+    ]
+
+
+def _checks(c: Certificate, design: Design | None, recomputed: list[float]) -> Iterator[Check]:
+    """Each statement and whether it holds. One may rely on those before it."""
+    yield "the data are those that were certified", design is not None and _is_certified(c, design)
+    assert design is not None
+    method, split = method_named(c.method), Certifier(design, progress=False).split(c.settings)
+    yield "the rows follow from the seed", np.array_equal(split.rows, c.rows)
     yield (
         "the preprocessing follows from the rows set aside",
-        _same_preprocessing(problem.preprocessor, c._preprocessor),
+        _same_encoder(split.design.encoder, c.encoder),
     )
-    yield from _model_claims(c)
-    yield "the shares of delta add up", _close(c.delta_shares, delta_shares(c.delta, c.prior_q), 0)
-
+    yield from method.conditions(c.model, c.settings)
     try:
-        found = account(c.method, problem, c._model, delta=c.delta, grid=len(c.prior_q or ()))
+        claims = method.account(split, c.model, c.settings)
     except InputError:
         yield "the error and the KL can be computed", False
         return
-    recomputed.append(found.bound)
-    tolerance = ROUNDING_TOLERANCE if found.gibbs_bound is None else QUADRATURE_TOLERANCE
-    stated = {"error": c.empirical_error, "majority": c.majority_error, **c.nats}
-    actual = {"error": found.error, "majority": majority_error(problem.signs), **found.nats}
-    yield "the stated error and charges are right", _close(stated, actual, tolerance)
+    if [claim.risk for claim in claims] != [claim.risk for claim in c.claims]:
+        yield "the claims are those of its method", False
+    pairs = list(zip(c.claims, claims, strict=True))
     yield (
-        "the parts support the bound",
-        c.bound >= found.bound - 2 * tolerance
-        and (c.gibbs_bound or 0.0) >= (found.gibbs_bound or 0.0) - tolerance,
+        "the shares of delta add up",
+        all(_close(stated.delta_shares, found.delta_shares, 0) for stated, found in pairs),
+    )
+    recomputed.append(claims[0].bound)
+    majority = abs(c.majority_error - majority_error(design.signs)) <= ROUNDING_TOLERANCE
+    yield "the stated error and charges are right", majority and all(_same_parts(*p) for p in pairs)
+    yield "the parts support the bound", all(_supported(*pair) for pair in pairs)
+    for check in method.audit(split, c.model, c.settings):
+        if not check[1]:
+            recomputed.clear()  # The number would be no bound.
+        yield check
+
+
+def _tolerance(claim: Claim) -> float:
+    return ROUNDING_TOLERANCE if claim.gibbs_bound is None else QUADRATURE_TOLERANCE
+
+
+def _same_parts(stated: Claim, found: Claim) -> bool:
+    parts = ({"error": claim.empirical_error, **claim.nats} for claim in (stated, found))
+    return np.array_equal(stated.rows, found.rows) and _close(*parts, tolerance=_tolerance(found))
+
+
+def _supported(stated: Claim, found: Claim) -> bool:
+    tolerance = _tolerance(found)
+    return (
+        stated.bound >= found.bound - 2 * tolerance
+        and (stated.gibbs_bound or 0.0) >= (found.gibbs_bound or 0.0) - tolerance
     )
 
 
-def _model_claims(c: Certificate) -> Iterator[tuple[str, Any]]:
-    prior, posterior, grid = c._model.prior, c._model.posterior, c.prior_q or ()
-    if c.method == "occam":
-        yield "the weights are integers", np.array_equal(c.weights, np.round(c.weights))
-    if prior is not None and posterior is not None:
-        yield "the prior is zero-centred", not prior.loc.any()
-        yield "the prior has one scale", np.ptp(prior.log_scale) == 0
-        allowed = all(LEAST_PRIOR_Q <= q <= GREATEST_PRIOR_Q[c.method] for q in grid)
-        yield (
-            "the prior has one q, from the declared grid",
-            allowed and np.ptp(prior.q) == 0 and prior.q[0] in grid,
-        )
-        yield "the weights are Q's centre", np.array_equal(posterior.loc, c.weights)
-
-
-def _same_preprocessing(derived: Preprocessor, stored: Preprocessor) -> bool:
-    def keys(steps: Preprocessor) -> dict[str, list[str]]:
-        return {name: [text_key(v) for v in levels] for name, levels in steps.levels.items()}
+def _same_encoder(derived: Encoder, stored: Encoder) -> bool:
+    def keys(encoder: Encoder) -> dict[str, list[str]]:
+        return {name: list(map(text_key, levels)) for name, levels in encoder.schema.levels.items()}
 
     unit = np.where(derived.scale == 1, 0.0, derived.scale)  # A scale of 1 is a stand-in.
 
@@ -191,6 +244,8 @@ def _same_preprocessing(derived: Preprocessor, stored: Preprocessor) -> bool:
 
     return (
         keys(derived) == keys(stored)
+        # Declared levels may differ in case alone, and then their order counts too.
+        and all(derived.schema.levels[k] == stored.schema.levels[k] for k in stored.schema.declared)
         and near(derived.centre, stored.centre)
         and near(derived.scale, stored.scale)
         and near(derived.fill, stored.fill)

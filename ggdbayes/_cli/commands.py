@@ -12,14 +12,14 @@ import ggdbayes as gb
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import plain
 from ggdbayes._certificates.accounting import METHODS
-from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
+from ggdbayes._certificates.certificate import EACH_ALONE, Certificate
 from ggdbayes._cli import comparing
 from ggdbayes._cli.output import Folder, csv_text, json_text, write_csv
 from ggdbayes._data.inputs import Array, check_count, check_delta, check_number, check_seed
 from ggdbayes._readers import options
 from ggdbayes._readers.api import read_data, read_features
 from ggdbayes._readers.results import Dataset
-from ggdbayes._show.results import wrap
+from ggdbayes._show.results import percent_up, wrap
 
 ANALYSIS_FILES = (
     "report.html",

@@ -44,6 +44,15 @@ def days_of(stamps: "pd.Series") -> Array:
     return np.asarray((instants - DAY_ZERO) / np.timedelta64(1, "D"))
 
 
+def in_century(days: "pd.Series", first_year: int) -> Array:
+    """Dates whose years had two digits, moved into the hundred years from `first_year`."""
+    import pandas as pd
+
+    stamps = DAY_ZERO + pd.to_timedelta(days, unit="D").dt.round("ms")
+    century, years = pd.DateOffset(years=100), stamps.dt.year - first_year
+    return days_of(stamps.mask(years < 0, stamps + century).mask(years > 99, stamps - century))
+
+
 def parse(texts: Sequence[str], layout: str) -> Array:
     """The days that texts in one of pandas' formats stand for, with NaN where one does not fit."""
     import pandas as pd

@@ -25,7 +25,7 @@ from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table, check_table
 
-SAME_DATA = 1e-6  # Matrices this close, relative to their largest entry, differ by rounding.
+SAME_DATA = 1e-6  # Columns this close, relative to their largest entry, differ by rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,8 @@ class Design:
         if isinstance(ours, np.ndarray) or isinstance(theirs, np.ndarray):
             ours, theirs = dense(ours), dense(theirs)
         sizes = dense(abs(ours).max(axis=0))
-        if ours is not theirs and (dense(abs(ours - theirs).max(axis=0)) > SAME_DATA * sizes).any():
+        allowed = SAME_DATA * np.maximum(sizes, SAME_DATA * sizes.max())
+        if (dense(abs(ours - theirs).max(axis=0)) > allowed).any():
             return "X"
         return None if np.array_equal(self.signs, other.signs) else "y"
 
@@ -127,6 +128,7 @@ def check_design(
     warn_if_reordered("y", y, X)
     warn_if_reordered("groups", groups, X)
     signs, classes = check_labels(y, len(table), positive)
+    standardize = bool(standardize) and not table.is_sparse  # Centring would make it dense.
     return Design(
         table, signs, classes, groups=check_groups(groups, len(table)), standardize=standardize
     )

@@ -18,7 +18,7 @@ class Reading:
     ----------
     options
         The keywords that `read_data` was given, apart from `labels`.
-    header
+    named
         Whether the columns' names came from the file.
     delimiter, decimal
         The file's delimiter and decimal mark, if it showed them.
@@ -26,8 +26,8 @@ class Reading:
         The decimal mark of each column whose numbers had thousands separators.
     dates
         The columns of dates, each with "day" or "month" for what came first, or None.
-    first_year
-        The earliest year that two digits stand for.
+    short_years, first_year
+        The columns in which every year had two digits, and the earliest year that those stand for.
     first_index
         The LIBSVM index of the first column.
     dropped
@@ -37,11 +37,12 @@ class Reading:
     """
 
     options: dict[str, Any] = field(default_factory=dict)
-    header: bool = True
+    named: bool = True
     delimiter: str | None = None
     decimal: str | None = None
     grouped: dict[str, str] = field(default_factory=dict)
     dates: dict[str, str | None] = field(default_factory=dict)
+    short_years: list[str] = field(default_factory=list)
     first_year: int = FIRST_YEAR
     first_index: int | None = None
     dropped: list[str] = field(default_factory=list)

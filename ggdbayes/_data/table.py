@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.errors import InputError
+from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import clean, preview, spelling, text_key
 from ggdbayes._data import dates
 from ggdbayes._data.cells import number, quote
@@ -31,10 +31,14 @@ _GENOTYPE = re.compile(r"([A-Z])(?=[a-z])(?i:\1)")
 
 @dataclass(frozen=True, eq=False)
 class TextColumn:
-    """Distinct levels in key order, and each row's index among them (−1 when missing)."""
+    """Distinct levels in key order, and each row's index among them (−1 when missing).
+
+    `merged` says whether some level was written in more than one letter case.
+    """
 
     levels: tuple[str, ...]
     codes: Array
+    merged: bool = False
 
     @property
     def counts(self) -> Array:
@@ -123,6 +127,12 @@ def conform(X: Any, schema: Schema) -> Table:
     if isinstance(X, Table):
         return X
     X = as_pandas(X)
+    theirs, ours = Reading.of(X), schema.reading
+    if {theirs.first_index, ours.first_index} == {0, 1} and "first_index" not in theirs.options:
+        warn(
+            f"X was read with LIBSVM indices from {theirs.first_index}, and the training file from "
+            f"{ours.first_index}, which shifts every column; give read_data the first_index"
+        )
     if not is_frame(X):
         if schema.levels:
             raise InputError("the model has text columns; give X as a data frame")
@@ -133,7 +143,6 @@ def conform(X: Any, schema: Schema) -> Table:
 
         X = pd.DataFrame(matrix, columns=schema.names)
 
-    counted_days = Reading.of(X).dates
     if schema.named or set(map(str, X.columns)) == set(schema.names):
         X = select_columns(X, schema.names)
     elif X.shape[1] != schema.width:
@@ -148,15 +157,27 @@ def conform(X: Any, schema: Schema) -> Table:
         if name in schema.levels:
             listed = schema.levels[name] if name in schema.declared else None
             texts[name] = _text_column(X.iloc[:, position], listed=listed)
-        elif dtype.kind not in "biuf" or (
-            name in schema.reading.dates and name not in counted_days
-        ):
+        elif name in theirs.short_years and theirs.first_year != ours.first_year:
+            read[name] = dates.in_century(X.iloc[:, position], ours.first_year)
+        elif dtype.kind not in "biuf" or (name in ours.dates and name not in theirs.dates):
             read[name] = _new_numbers(X.iloc[:, position], schema, name)
     numbers = _numbers(X, schema.names, texts, read)
+    if theirs.delimiter and not theirs.decimal:
+        _warn_of_guessed_points(numbers, schema)
     markers = [number(clean(m), schema.reading.decimal or ".") for m in schema.reading.missing]
     if markers := [marker for marker in markers if marker is not None]:
         numbers = np.where(np.isin(numbers, np.array(markers)), np.nan, numbers)
     return Table(schema, numbers, texts)
+
+
+def _warn_of_guessed_points(numbers: Array, schema: Schema) -> None:
+    """For a file that showed no decimal mark, so that its 8.654 was read as a fraction."""
+    commas = [schema.reading.decimal_of(name) == "," for name in schema.numeric_names]
+    if any(commas) and (numbers[:, commas] % 1 > 0).any():
+        warn(
+            "X was read with a decimal point, which nothing in its file proved, and the training "
+            "file with a decimal comma; give read_data the decimal"
+        )
 
 
 def check_letter_case(name: str, values: Collection[object], cure: str) -> None:
@@ -255,4 +276,4 @@ def _text_column(column: "pd.Series", *, listed: Collection[object] | None = Non
     levels = sorted(shown.values(), key=lambda text: (text_key(text), text))
     position = {identity(text): index for index, text in enumerate(levels)}
     recode = np.array([position.get(identity(text), -1) for text in spellings] + [-1])
-    return TextColumn(tuple(levels), recode[codes])
+    return TextColumn(tuple(levels), recode[codes], len(shown) < len(set(every) - {""}))

@@ -1,6 +1,6 @@
 """A numeric column of new rows, read as it was in training. Files and frames both end here.
 
-Each cell is read on its own. Where only the other rows can settle what one means, a warning says so.
+Each cell is read on its own. Where only other rows can settle its meaning, a warning says so.
 """
 
 from collections.abc import Callable, Sequence
@@ -60,8 +60,6 @@ class NewColumn:
         if self.name not in self.schema.reading.dates:
             return values
         values = values.copy()
-        for i in np.flatnonzero(np.isinf(values))[:1]:
-            raise self._stray(i, str(values[i]), "a date")
         unusual = (values < USUAL_DAYS[0]) | (values > USUAL_DAYS[1])
         compact = np.flatnonzero((values < POSSIBLE_DAYS[0]) | (values >= POSSIBLE_DAYS[1]))
         texts = [f"{value:.15g}" for value in values[compact]]
@@ -70,7 +68,7 @@ class NewColumn:
             if np.isnan(values[i]):
                 raise self._stray(i, text, "a date")
         unusual[compact] = False
-        for i in np.flatnonzero(unusual)[:1]:
+        for i in np.flatnonzero(unusual)[:1].tolist():
             warn(
                 f"{self.where(i)} holds {values[i]:g} where a date is expected, which is taken as "
                 f"days since {dates.DAY_ZERO}; write dates as YYYY-MM-DD"
@@ -81,8 +79,8 @@ class NewColumn:
         """Warn of dates in a column that is known to have held none."""
         if self.name not in self.schema.reading.dates and self.schema.rules > 1:
             warn(
-                f"column {quote(self.name)} held plain numbers in training, and its dates are taken "
-                f"as days since {dates.DAY_ZERO}; give numbers if that is not what it held"
+                f"column {quote(self.name)} held plain numbers in training, and its dates are "
+                f"taken as days since {dates.DAY_ZERO}; give numbers if that is not what it held"
             )
 
     def _stray(self, i: int, text: str, kind: str) -> InputError:
@@ -117,9 +115,9 @@ class NewColumn:
         trained, grouped = reading.decimal_of(self.name), self.name in reading.grouped
         if shown in _MARKS and shown != trained:
             warn(
-                f"column {quote(self.name)} had a decimal {_MARKS[trained]} in training, but is read "
-                f"with a decimal {_MARKS[shown]} because other cells show one; give --decimal to "
-                "say which it has"
+                f"column {quote(self.name)} had a decimal {_MARKS[trained]} in training, but is "
+                f"read with a decimal {_MARKS[shown]} because other cells show one; give --decimal "
+                "to say which it has"
             )
             return shown
         if trained in text or grouped or shown == trained:

@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.text import plain, shortened
-from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_up
+from ggdbayes._certificates.certificate import EACH_ALONE, Certificate
 from ggdbayes._data.encoder import Preprocessor
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._jobs.checks.result import FAILED, Checks
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
+from ggdbayes._show.results import (
+    Result,
+    json_values,
+    percent_up,
+    table_html,
+    table_text,
+    text_html,
+    wrap,
+)
 from ggdbayes._solver.results import MapFit
 
 if TYPE_CHECKING:

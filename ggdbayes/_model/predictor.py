@@ -60,7 +60,7 @@ class Predictor:
         return self._probabilities(X)[:, np.argsort(self.classes)]
 
     def predict_interval(self, X: Any, prob: float) -> Array:
-        """Equal-tailed intervals over the draws for the positive class's probability, as (row, 2)."""
+        """Equal-tailed intervals for the positive class's probability, as (row, 2)."""
         ends = [(1 - prob) / 2, (1 + prob) / 2]
         return self._over_draws(X, lambda chances: np.quantile(chances[..., 1], ends, axis=0).T)
 

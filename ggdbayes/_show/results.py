@@ -31,6 +31,16 @@ def round_up(bound: float, digits: int = 3) -> float:
     return float(math.ceil(bound * unit) / unit)
 
 
+def percent_up(bound: float) -> str:
+    """A bound as a percentage, rounded up."""
+    return f"{100 * round_up(bound):.3g}%"
+
+
+def confidence(delta: float) -> str:
+    """1 − δ as a percentage, which never rounds to 100."""
+    return f"{100 * (1 - max(delta, 1e-12)):.14g}%"
+
+
 def json_values(value: Any) -> Any:
     """Nested dicts, lists and arrays as plain JSON values, with None for NaN and infinity."""
     if hasattr(value, "tolist"):

@@ -1,49 +1,55 @@
-"""Certificates as versioned JSON. docs/certificates.md describes the format."""
+"""Certificates as versioned JSON. docs/formats.md describes each version."""
 
 import json
 import math
 import os
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ggdbayes import __version__
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
-from ggdbayes._certificates.accounting import GIBBS_METHODS, METHODS, Model, Product
-from ggdbayes._certificates.certificate import Certificate
-from ggdbayes._data.encoder import Preprocessor
-from ggdbayes._data.inputs import Array
+from ggdbayes._data.reading import Reading
+from ggdbayes._model.certified import Certified, Claim, Model, Settings, Steering
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._storage.encoders import encoder_document, read_encoder
+from ggdbayes._storage.fields import (
+    NONE,
+    NUMBER,
+    Document,
+    UnknownFeatureError,
+    known,
+    listed,
+    named_numbers,
+    pack,
+    probability,
+    require,
+    typed,
+    unpack,
+)
 
 FORMAT = "ggdbayes certificate"
-FORMAT_VERSION = 1
-
-_PROBABILITIES = ("bound", "delta", "empirical_error", "majority_error")
-_SETTINGS = {
-    "method": str,
-    "n_rows": int,
-    "seed": int,
-    "standardize": bool,
-    "fit_intercept": bool,
-    "data_hash": str,
-}
-_PARAMETERS = ("loc", "q", "log_scale")
+FORMAT_VERSION = 2
+LARGEST_WEIGHT = 1e150  # No fit comes near it, and sums of such weights stay finite.
+# Version 1 read two-digit years as lying within 50 years of the day, and was released in 2026.
+VERSION_1_FIRST_YEAR = 1976
 
 
-def save(certificate: Certificate, path: str | os.PathLike[str]) -> None:
+def save(certified: Certified, path: str | os.PathLike[str]) -> None:
     """Write the certificate, leaving any earlier file whole if that fails."""
-    if not all(isinstance(label, str | int | float) for label in certificate.classes.tolist()):
+    if not all(isinstance(label, str | int | float) for label in certified.classes.tolist()):
         raise InputError("only labels that are text or numbers can be saved; recode y and certify")
     lines = [
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
-        for key, value in _encode(certificate).items()
+        for key, value in _document(certified).items()
     ]
     with replacing(path) as temporary:
         temporary.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str]) -> Certificate:
+def load(path: str | os.PathLike[str]) -> Certified:
     """Read a certificate of this format version or an earlier one."""
     name = repr(os.fspath(path))
     try:
@@ -58,149 +64,145 @@ def load(path: str | os.PathLike[str]) -> Certificate:
             "`ggdbayes certify --out` or Certificate.save wrote"
         )
     try:
-        if (version := _typed(content, "format_version", int)) <= FORMAT_VERSION:
-            _require(version >= 1, "format_version is below 1")
-            return _decode(content)
-    except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        if (version := typed(content, "format_version", int)) > FORMAT_VERSION:
+            raise UnknownFeatureError(f"format version {version}")
+        require(version >= 1, "format_version is below 1")
+        return _read(_from_version_1(content) if version == 1 else content)
+    except UnknownFeatureError as error:
         raise InputError(
-            f"the certificate {name} is damaged ({cause}); get a fresh copy or certify again"
+            f"{name} has {error}, which is newer than this ggdbayes; upgrade ggdbayes"
         ) from None
-    raise InputError(
-        f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this "
-        "ggdbayes reads; upgrade ggdbayes"
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise damaged(path, f"it has no {error}" if type(error) is KeyError else error) from None
+
+
+def damaged(path: str | os.PathLike[str], cause: object) -> InputError:
+    """The error for a file that is a certificate, but not a sound one."""
+    return InputError(
+        f"the certificate {os.fspath(path)!r} is damaged ({cause}); get a fresh copy or certify again"
     )
 
 
-def _encode(certificate: Certificate) -> dict[str, Any]:
-    c, steps = certificate, certificate._preprocessor
+def _from_version_1(content: Document) -> Document:
+    """Version 2 of the same certificate. It keeps its own rules, and lacks what was not saved."""
+    steps, old = typed(content, "preprocessing", dict), typed(content, "reading", dict)
+    options = dict(old.get("options", {}))
+    reading = Reading(
+        named=old.get("named", True),
+        decimal={"point": ".", "comma": ","}.get(mark := options.get("decimal", ""), mark or None),
+        first_year=VERSION_1_FIRST_YEAR,
+        first_index=options.pop("first_index", None),  # Saved whether it was given or guessed.
+        options=options,
+    )
+    return content | {
+        "preprocessing": steps | {"rules": 1, "declared": [], "open_ended": list(steps["levels"])},
+        "reading": asdict(reading),
+        "settings": {},
+        "further_claims": [],
+        "unordered_hash": "",
+    }
+
+
+def _document(c: Certified) -> Document:
+    settings, (first, *further) = c.settings, map(_claim_document, c.claims)
+    del first["risk"]
+    rows = first.pop("rows")  # The longest line goes last.
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": f"ggdbayes {__version__}",
-        **{name: getattr(c, name) for name in (*_SETTINGS, *_PROBABILITIES)},
-        "gibbs_bound": c.gibbs_bound,
-        "nats": c.nats,
-        "delta_shares": c.delta_shares,
-        "prior_q": c.prior_q,
+        "method": settings.method,
+        "delta": settings.delta,
+        "seed": settings.seed,
+        "standardize": settings.standardize,
+        "fit_intercept": settings.fit_intercept,
+        "prior_q": settings.prior_q or None,
+        "settings": asdict(settings.steering) if settings.steering else {},
+        **first,
+        "majority_error": c.majority_error,
         "classes": c.classes.tolist(),
         "notes": c.notes,
-        "weights": _pack(c.weights),
-        "prior": _pack_product(c._model.prior),
-        "posterior": _pack_product(c._model.posterior),
-        "preprocessing": {
-            "columns": steps.columns,
-            "named": steps.named,
-            "levels": steps.levels,
-            "centre": _pack(steps.centre),
-            "scale": _pack(steps.scale),
-            "fill": None if steps.fill is None else _pack(steps.fill),
-        },
-        "reading": c._reading,
-        "rows": c.rows.tolist(),
+        "n_rows": c.n_rows,
+        "data_hash": c.data_hash,
+        "unordered_hash": c.unordered_hash,
+        "weights": pack(c.model.weights),
+        "prior": _coordinates_document(c.model.prior),
+        "posterior": _coordinates_document(c.model.posterior),
+        **encoder_document(c.encoder),
+        "further_claims": further,
+        "rows": rows,
     }
 
 
-def _decode(content: dict[str, Any]) -> Certificate:
-    settings = {name: _typed(content, name, kind) for name, kind in _SETTINGS.items()}
-    _require(settings["method"] in METHODS, "its method is unknown")
-    _require(settings["n_rows"] > 1 and settings["seed"] >= 0, "n_rows or seed is out of range")
-    preprocessor = _unpack_preprocessor(_typed(content, "preprocessing", dict))
-    width = len(preprocessor.feature_names) + settings["fit_intercept"]
-    weights = _unpack(content, "weights", width)
-    model, prior_q, gibbs_bound = Model(weights), None, None
-    if settings["method"] in GIBBS_METHODS:
-        prior, posterior = (
-            Product(*(_unpack(_typed(content, part, dict), name, width) for name in _PARAMETERS))
-            for part in ("prior", "posterior")
-        )
-        model, gibbs_bound = Model(weights, prior, posterior), _probability(content, "gibbs_bound")
-        prior_q = tuple(float(q) for q in _list(content, "prior_q", int, float))
-    classes = np.array(_list(content, "classes", str, int, float, bool))
-    _require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
-    probabilities: dict[str, Any] = {name: _probability(content, name) for name in _PROBABILITIES}
-    _require(probabilities["delta"] > 0, "delta is 0")
-    return Certificate(
-        **settings,
-        **probabilities,
-        gibbs_bound=gibbs_bound,
-        rows=np.array(_list(content, "rows", int), dtype=np.intp),
-        nats=_named_numbers(content, "nats"),
-        delta_shares=_named_numbers(content, "delta_shares"),
-        prior_q=prior_q,
+def _claim_document(claim: Claim) -> Document:
+    return vars(claim) | {"rows": claim.rows.tolist()}
+
+
+def _coordinates_document(product: Coordinates | None) -> Document | None:
+    return None if product is None else {k: pack(v) for k, v in product._asdict().items()}
+
+
+def _read(content: Document) -> Certified:
+    settings, encoder = _read_settings(content), read_encoder(content)
+    width = len(encoder.feature_names) + settings.fit_intercept
+    weights = unpack(content, "weights", width)
+    require((np.abs(weights) < LARGEST_WEIGHT).all(), "a weight is absurdly large")
+    gibbs = content["prior_q"] is not None
+    products = [_read_coordinates(content, part, width) for part in ("prior", "posterior") if gibbs]
+    classes = np.array(listed(content, "classes", str, bool, *NUMBER))
+    require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
+    require(typed(content, "n_rows", int) > 1, "n_rows is out of range")
+    claims = [content | {"risk": "error"}, *listed(content, "further_claims", dict)]
+    return Certified(
+        settings=settings,
+        encoder=encoder,
+        model=Model(weights, *products),
+        claims=tuple(_read_claim(claim, gibbs) for claim in claims),
         classes=classes,
-        notes=tuple(_list(content, "notes", str)),
-        _model=model,
-        _preprocessor=preprocessor,
-        _reading=_typed(content, "reading", dict),
+        n_rows=content["n_rows"],
+        majority_error=probability(content, "majority_error"),
+        data_hash=typed(content, "data_hash", str),
+        unordered_hash=typed(content, "unordered_hash", str),
+        notes=tuple(listed(content, "notes", str)),
     )
 
 
-def _unpack_preprocessor(part: dict[str, Any]) -> Preprocessor:
-    columns, texts = tuple(_list(part, "columns", str)), _typed(part, "levels", dict)
-    _require(len(set(columns)) == len(columns) > 0, "its columns repeat or are missing")
-    _require(set(texts) <= set(columns), "it has levels for a column that it lacks")
-    width = len(columns) - len(texts)
-    scale = _unpack(part, "scale", width)
-    _require((scale > 0).all(), "a scale is not positive")
-    return Preprocessor(
-        columns,
-        _typed(part, "named", bool),
-        {name: tuple(_list(texts, name, str)) for name in texts},
-        _unpack(part, "centre", width),
-        scale,
-        None if part["fill"] is None else _unpack(part, "fill", width),
+def _read_settings(content: Document) -> Settings:
+    steering = None
+    if part := known(content, "settings", [field.name for field in fields(Steering)]):
+        q, lam = typed(part, "q", *NUMBER), typed(part, "lam", *NUMBER, NONE)
+        most = typed(part, "max_features", int, NONE)
+        in_range = 0 < q <= 2 and (lam is None or 0 < lam < math.inf) and (most or 0) >= 0
+        require(in_range, "q, lam or max_features is out of range")
+        steering = Steering(q, lam, most)
+    grid = [] if content["prior_q"] is None else listed(content, "prior_q", *NUMBER)
+    require(probability(content, "delta") > 0, "delta is 0")
+    require(typed(content, "seed", int) >= 0, "seed is out of range")
+    return Settings(
+        typed(content, "method", str),
+        float(content["delta"]),
+        content["seed"],
+        typed(content, "standardize", bool),
+        typed(content, "fit_intercept", bool),
+        tuple(map(float, grid)),
+        steering,
     )
 
 
-def _pack_product(product: Product | None) -> dict[str, Any] | None:
-    if product is None:
-        return None
-    return {name: _pack(getattr(product, name)) for name in _PARAMETERS}
+def _read_coordinates(content: Document, name: str, width: int) -> Coordinates:
+    part = known(content, name, Coordinates._fields)
+    product = Coordinates(*(unpack(part, key, width) for key in Coordinates._fields))
+    require((product.q > 0).all(), f"the {name} has a q that is not positive")
+    return product
 
 
-def _pack(vector: Array) -> dict[str, Any]:
-    """A vector as its commonest value and the exceptions, since most are nearly constant."""
-    values, counts = np.unique(vector, return_counts=True)
-    usual = float(values[counts.argmax()]) if counts.max(initial=0) > len(vector) / 2 else 0.0
-    indices = np.flatnonzero(vector != usual)
-    return {"default": usual, "indices": indices.tolist(), "values": vector[indices].tolist()}
-
-
-def _unpack(content: dict[str, Any], name: str, length: int) -> Array:
-    packed = _typed(content, name, dict)
-    indices, values = _list(packed, "indices", int), _list(packed, "values", int, float)
-    fits = len(set(indices)) == len(indices) == len(values)
-    _require(fits and all(0 <= j < length for j in indices), f"{name} does not fit the columns")
-    vector = np.full(length, float(_typed(packed, "default", int, float)))
-    vector[indices] = values
-    _require(np.isfinite(vector).all(), f"{name} is not finite")
-    return vector
-
-
-def _require(condition: Any, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
-
-
-def _typed(content: dict[str, Any], name: str, *kinds: type) -> Any:
-    _require(type(content[name]) in kinds, f"{name!r} has the wrong type")
-    return content[name]
-
-
-def _list(content: dict[str, Any], name: str, *kinds: type) -> list[Any]:
-    items = _typed(content, name, list)
-    _require(all(type(item) in kinds for item in items), f"{name!r} holds the wrong type")
-    return list(items)
-
-
-def _probability(content: dict[str, Any], name: str) -> float:
-    _require(0 <= _typed(content, name, int, float) <= 1, f"{name} is not between 0 and 1")
-    return float(content[name])
-
-
-def _named_numbers(content: dict[str, Any], name: str) -> dict[str, float]:
-    part = _typed(content, name, dict)
-    numbers = {key: float(_typed(part, key, int, float)) for key in part}
-    _require(all(map(math.isfinite, numbers.values())), f"{name} is not finite")
-    return numbers
+def _read_claim(part: Document, gibbs: bool) -> Claim:
+    return Claim(
+        risk=typed(part, "risk", str),
+        rows=np.array(listed(part, "rows", int), dtype=np.intp),
+        empirical_error=probability(part, "empirical_error"),
+        nats=named_numbers(part, "nats"),
+        delta_shares=named_numbers(part, "delta_shares"),
+        bound=probability(part, "bound"),
+        gibbs_bound=probability(part, "gibbs_bound") if gibbs else None,
+    )

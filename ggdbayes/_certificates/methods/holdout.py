@@ -1,44 +1,116 @@
-"""The model of a hold-out certificate. This module never sees a held-out row."""
+"""The test-set bound, on a model that is chosen on half the rows and scored once on the rest."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
-from ggdbayes._certificates.search.fits import map_fits
-from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._certificates.accounting import count_errors, counting_claim
+from ggdbayes._certificates.method import Check, Method
+from ggdbayes._certificates.search.fits import map_fits, starting_fits
+from ggdbayes._certificates.split import Split
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import deal
+from ggdbayes._data.inputs import Array
+from ggdbayes._data.matrices import with_ones
+from ggdbayes._model.certified import Claim, Model, Settings, Steering
+from ggdbayes._show.progress import track
 
 FOLDS = 5
+# How far another machine's rounding may move a refit's weights and scores, relative to the
+# largest; and how close two cross-validated losses must be for it to pick either.
+REFIT_TOLERANCE, TIE = 1e-4, 1e-7
+TIE_BREAK = 1e-9  # An intercept too small to change any score but 0.
 
 
-def choose_model(
-    X: Matrix,
-    signs: Array,
-    *,
-    q: float,
-    fit_intercept: bool,
-    max_features: int,
-    seed: int,
-    advance: Callable[[int], None],
-) -> Array:
-    """The MAP fit on these rows whose lam has the least cross-validated Brier score."""
+class Holdout(Method):
+    """The model counts as the prior, so it must never see a held-out row."""
 
-    def path(rows: Array, lams: Array | None, most: int) -> tuple[Array, list[Array]]:
-        return map_fits(
-            X[rows], signs[rows], q=q, lams=lams, fit_intercept=fit_intercept, max_features=most
-        )
+    error_name = "Held-out error"
+    fit_q = 1.0
 
-    n = len(signs)
-    lams, fits = path(np.arange(n), None, max_features)
-    advance(1)
-    # Dealing the shuffled rows out class by class gives every fold the same mix.
-    order = np.random.default_rng(seed).permutation(n)
-    order = order[np.argsort(signs[order], kind="stable")]
-    losses = np.zeros(len(fits))
-    for fold in range(FOLDS if len(fits) > 1 else 0):
-        tested, trained = order[fold::FOLDS], np.delete(order, slice(fold, None, FOLDS))
-        weights = path(trained, lams * len(trained) / n, X.shape[1])[1]
-        margins = signs[tested, None] * (X[tested] @ np.transpose(weights))
-        losses += (special.expit(-margins) ** 2).sum(axis=0)
+    def set_aside_count(self, design: Design) -> int:
+        return len(design) // 2
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        return [Model(_train(split, settings, progress)[0])]
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        return (counting_claim(split, model.weights, settings.delta, {}),)
+
+    def audit(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
+        if settings.steering is not None:
+            refits = _train(split, settings, progress=True)
+            yield (
+                "the model follows from the rows set aside alone",
+                any(_same_model(split, model.weights, refit) for refit in refits),
+            )
+
+    def unchecked(self, settings: Settings) -> str:
+        if settings.steering is not None:
+            return ""
+        return "the model never saw the held-out rows, which a version 1 file cannot show"
+
+    def limits(self, settings: Settings) -> list[str]:
+        if settings.steering is None:
+            return ["To be sure, certify again with the same settings and compare the weights."]
+        q, lam, most = settings.steering.q, settings.steering.lam, settings.steering.max_features
+        lam_text = "cross-validated" if lam is None else f"= {lam:g}"
+        limit_text = "" if most is None else f", at most {most} features"
+        return [
+            "A refit shows that the model never saw the held-out rows, but not that its settings "
+            f"(q = {q:g}, lam {lam_text}{limit_text}) were chosen without them."
+        ]
+
+    def split_note(self, set_aside: int) -> str:
+        return f"The model saw only {set_aside} rows. Refitting it on more voids the bound."
+
+
+def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
+    """The model of the rows set aside, followed by any that tie with it."""
+    training, steering = split.design.take(split.set_aside), settings.steering
+    assert steering is not None
+    if steering.lam is None:
+        fits = _cross_validated(training, settings, steering, progress)
+    else:
+        fits = starting_fits(training, settings, None, progress)
+    for weights in fits:
+        if settings.fit_intercept and weights[-1] == 0:
+            # A score of 0 predicts the negative class, but the bound would count it as an error.
+            weights[-1] = -TIE_BREAK * np.abs(weights).max() if weights.any() else -1.0
+    return fits
+
+
+def _cross_validated(
+    training: Design, settings: Settings, steering: Steering, progress: bool
+) -> list[Array]:
+    """The MAP fits whose lam has the least cross-validated Brier score."""
+    n = len(training)
+    with track("Cross-validating", FOLDS + 1, show=progress) as advance:
+        lams, fits = map_fits(training, settings, steering.q, None, steering.max_features)
         advance(1)
-    return fits[int(np.argmin(losses))] if fits else np.zeros(X.shape[1])
+        if len(fits) < 2:
+            return fits or [np.zeros(training.X.shape[1] + settings.fit_intercept)]
+        losses = np.zeros(len(fits))
+        shuffled = np.random.default_rng(settings.seed).permutation(n)
+        for train, test in deal(training.signs, FOLDS, shuffled):
+            fold_lams = lams * len(train) / n
+            weights = map_fits(training.take(train), settings, steering.q, fold_lams, None)[1]
+            X = with_ones(training.X[test]) if settings.fit_intercept else training.X[test]
+            margins = training.signs[test, None] * (X @ np.transpose(weights))
+            losses += (special.expit(-margins) ** 2).sum(axis=0)
+            advance(1)
+    order = np.argsort(losses, kind="stable")
+    return [fits[i] for i in order if losses[i] <= losses[order[0]] * (1 + TIE)]
+
+
+def _same_model(split: Split, stated: Array, refit: Array) -> bool:
+    """Whether weights differ from a refit by rounding alone, which has spared them no error."""
+    X, signs = split.bound_data
+    return count_errors(X, signs, stated) >= count_errors(X, signs, refit) and all(
+        np.abs(ours - theirs).max() <= REFIT_TOLERANCE * np.abs(theirs).max()
+        for ours, theirs in ((stated, refit), (X @ stated, X @ refit))
+    )
+
+
+METHOD = Holdout()

@@ -1,4 +1,4 @@
-"""The search for the integer model with the least Occam bound."""
+"""Occam's razor bound, and the search for the integer model on which it is least."""
 
 import math
 from collections.abc import Iterator
@@ -8,10 +8,18 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._certificates import integer_prior
-from ggdbayes._certificates.search.supports import Columns
-from ggdbayes._certificates.split import Problem
+from ggdbayes._certificates.accounting import counting_claim
+from ggdbayes._certificates.method import Check, Method
+from ggdbayes._certificates.search.fits import feature_limit, starting_fits
+from ggdbayes._certificates.search.supports import RIDGE, Columns
+from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._model.likelihood import log_loss
+from ggdbayes._show.progress import track
 
+NATS_SLACK = 1e-7  # Covers the rounding of log-gamma functions of up to 1e7 features.
+PATH_FEATURES = 40  # Beyond this size the charges have always outgrown the gain.
 # What the largest weight is rounded to. The last values serve unscaled features.
 PRECISIONS = (1, 1.49, 2, 3, 4, 5, 7, 10, 15, 25, 60, 200, 1000, 1e4)
 RESCALINGS = (1 / 2, 2 / 3, 3 / 4, 4 / 3, 3 / 2, 2)
@@ -20,6 +28,36 @@ ADDITIONS = 24  # Features tried at each step; a swap tries a third as many.
 INTERCEPTS = 20  # Tried on each side of the one that matches the class balance.
 BATCH_CELLS = 1_000_000  # Scores held at once.
 MOST_STEPS = 200  # A guard only: each step lowers the bound.
+# The search trades errors against nats at the bound's own rate. These limits keep that rate
+# finite where the bound is near 1, and above 0 where the bound is near the error.
+MOST_USEFUL_BOUND, LEAST_ERROR_NATS = 0.9, 0.05
+MOST_PAIRED = 12  # Up to this many features, every pair of weights is also changed together.
+
+
+class Occam(Method):
+    """A union bound over integer models, each at its probability under `integer_prior`."""
+
+    noun = "integer scorecard"
+    integer = True
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+        most = feature_limit(split.design, settings)
+        search = OccamSearch(split, delta=settings.delta, max_features=most)
+        starts, cards = search.starts(fits), []
+        with track("Searching scorecards", len(starts), show=progress) as advance:
+            for start in starts:
+                cards.append(search.improve(start))
+                advance(1)
+        return [Model(search.weights(_least(*cards)))]
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        parts = integer_prior.model_nats(model.weights, split.fit_intercept)
+        charges = {name: value + NATS_SLACK for name, value in parts.items()}
+        return (counting_claim(split, model.weights, settings.delta, charges),)
+
+    def conditions(self, model: Model, settings: Settings) -> Iterator[Check]:
+        yield "the weights are integers", np.array_equal(model.weights, np.round(model.weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +74,13 @@ class Scorecard:
 class OccamSearch:
     """Rounds MAP fits, then changes, adds, drops and swaps weights while the bound falls."""
 
-    def __init__(self, problem: Problem, *, delta: float, max_features: int) -> None:
-        X, self._signs = problem.bound_data
+    def __init__(self, split: Split, *, delta: float, max_features: int) -> None:
+        X, self._signs = split.bound_data
         self._columns = Columns(X)
-        self._n, self._m = len(self._signs), problem.n_features
-        self._fit_intercept, self._max_features = problem.fit_intercept, max_features
+        self._n, self._m = len(self._signs), split.n_features
+        self._fit_intercept, self._max_features = split.fit_intercept, max_features
         self._confidence = -math.log(delta)
-        self._ones = np.arange(self._m, self._m + problem.fit_intercept)
+        self._ones = np.arange(self._m, self._m + split.fit_intercept)
         self._positive = self._signs > 0
         self._improved: dict[tuple[bytes, bytes], Scorecard] = {}
         self._empty = self._best(np.zeros(0, int), np.zeros((1, 0)), 1.0)
@@ -83,31 +121,31 @@ class OccamSearch:
     def _neighbours(self, card: Scorecard) -> Iterator[Scorecard]:
         """The best card of each kind of move, cheapest kind first."""
         p = (card.errors + 0.5) / (self._n + 1)
-        u = min(max(card.bound, p), 0.9)
-        price = max(math.log(u * (1 - p) / (p * (1 - u))), 0.05)  # Of one error, in nats.
+        u = min(max(card.bound, p), MOST_USEFUL_BOUND)
+        error_nats = max(math.log(u * (1 - p) / (p * (1 - u))), LEAST_ERROR_NATS)
         support, values, k = card.support, card.values, len(card.support)
         if k:
             unit = np.eye(k)
             changes = [values + step * unit for step in (-2, -1, 1, 2)]
             changes += [values * (1 - unit), np.round(np.outer(RESCALINGS, values))]
-            yield self._best(support, np.vstack(changes), price)
+            yield self._best(support, np.vstack(changes), error_nats)
         if k < self._max_features:
-            yield self._with_addition(support, values, card.intercept, ADDITIONS, price)
+            yield self._with_addition(support, values, card.intercept, ADDITIONS, error_nats)
         if k > 1:
-            yield self._best(support, _roundings(self._refit(card)), price)
+            yield self._best(support, _roundings(self._refit(card)), error_nats)
         for j in np.argsort(np.abs(values), kind="stable"):
             rest = np.delete(support, j), np.delete(values, j)
-            yield self._with_addition(*rest, card.intercept, ADDITIONS // min(k, 3), price)
-        if 1 < k <= 12:
+            yield self._with_addition(*rest, card.intercept, ADDITIONS // min(k, 3), error_nats)
+        if 1 < k <= MOST_PAIRED:
             first, second = np.triu_indices(k, 1)
             pairs = [values + a * unit[first] + b * unit[second] for a in (-1, 1) for b in (-1, 1)]
-            yield self._best(support, np.vstack(pairs), price)
+            yield self._best(support, np.vstack(pairs), error_nats)
 
     def _logistic(self, scores: Array) -> tuple[Array, Array, float]:
         """Slope and curvature of the logistic loss at the temperature that suits `scores`."""
         margins = self._signs * scores
         rates = 2.0 ** np.arange(-1, 5) / (np.abs(margins).mean() or 1.0)
-        rate = min(rates, key=lambda r: np.logaddexp(0, -r * margins).sum())
+        rate = min(rates, key=lambda r: log_loss(r * margins).sum())
         wrong = special.expit(-rate * margins)
         return -self._signs * wrong, wrong * (1 - wrong) + 1e-9, float(rate)
 
@@ -117,12 +155,12 @@ class OccamSearch:
         weights = np.append(card.values, [card.intercept] * self._fit_intercept)
         slope, curvature, rate = self._logistic(inside @ weights)
         hessian = inside.T @ (inside * curvature[:, None])
-        hessian += np.diag(0.02 * np.diag(hessian) + 1e-300)
+        hessian += np.diag(RIDGE * np.diag(hessian) + 1e-300)
         stepped = weights - np.linalg.solve(hessian, inside.T @ slope) / rate
         return np.asarray(stepped[: len(card.support)])
 
     def _with_addition(
-        self, support: Array, values: Array, intercept: float, count: int, price: float
+        self, support: Array, values: Array, intercept: float, count: int, error_nats: float
     ) -> Scorecard:
         scores = self._columns.take(support) @ values + (intercept if len(support) else 0.0)
         slope, curvature, rate = self._logistic(scores)
@@ -138,10 +176,10 @@ class OccamSearch:
                 trial = np.append(values, np.zeros(len(added)))
                 trial[len(values) + place] = math.copysign(size, step)
                 trials.append(trial)
-        return self._best(np.append(support, added), np.array(trials), price)
+        return self._best(np.append(support, added), np.array(trials), error_nats)
 
-    def _best(self, support: Array, trials: Array, price: float) -> Scorecard:
-        """The best row of `trials`, each with the intercept that is cheapest at this price."""
+    def _best(self, support: Array, trials: Array, error_nats: float) -> Scorecard:
+        """The best row of `trials`, each with the intercept that is cheapest at this rate."""
         inside = self._columns.take(support)
         batch = max(1, BATCH_CELLS // self._n)
         counted = [
@@ -157,7 +195,7 @@ class OccamSearch:
             intercepts if self._fit_intercept else None,
         )
         nats = nats + integer_prior.size_nats(size) + integer_prior.support_nats(size, self._m)
-        chosen = np.arange(len(trials)), np.argmin(errors * price + nats, axis=1)
+        chosen = np.arange(len(trials)), np.argmin(errors * error_nats + nats, axis=1)
         intercepts, errors, nats = intercepts[chosen], errors[chosen], nats[chosen]
         tail = np.exp(-np.minimum(nats + self._confidence, 700))
         bounds = special.betainccinv(errors + 1, np.maximum(self._n - errors, 1e-9), tail)
@@ -200,3 +238,6 @@ def _roundings(values: Array) -> Array:
 
 def _least(*cards: Scorecard) -> Scorecard:
     return min(cards, key=lambda card: card.bound)
+
+
+METHOD = Occam()

@@ -2,26 +2,52 @@
 
 import numpy as np
 
-from ggdbayes._certificates.accounting import Model, Product
-from ggdbayes._certificates.split import Problem
+from ggdbayes._certificates.accounting import gibbs_claim
+from ggdbayes._certificates.method import GibbsMethod
+from ggdbayes._certificates.search.fits import starting_fits
+from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._terms.bounds import confidence_nats
 from ggdbayes._terms.tuning import WidthTuner, row_norms
 
+PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 REFINED = 3  # Centres, of those best in a coarse scan, whose λ̃ and q̃ are tuned in full.
 
 
-def paper_models(
-    problem: Problem, centres: list[Array], *, prior_q: tuple[float, ...], delta: float
-) -> list[Model]:
+class Paper(GibbsMethod):
+    """Eq. (2), with the exact error and eq. (4) for the KL."""
+
+    noun = "MAP classifier"
+    prior_q = (0.25, 0.5, 1.0)
+    greatest_prior_q = 1.0  # Eq. (4) is false above it.
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+        return _tuned_models(split, settings, fits)
+
+    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
+        return _tuned_models(split, settings, [centre])
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        from ggdbayes._terms.divergence import kl_upper_bound
+
+        assert model.prior is not None and model.posterior is not None
+        divergence = kl_upper_bound(model.posterior, model.prior)
+        confidence = confidence_nats(len(split.rows), settings.delta)
+        return (gibbs_claim(split, model.posterior, divergence, confidence, settings),)
+
+
+def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> list[Model]:
     """For each prior q, the centre and the Q that eqs. (2) to (4) like best."""
-    X, signs = problem.bound_data
+    X, signs = split.bound_data
     norms, margins = row_norms(X), [signs * (X @ centre) for centre in centres]
+    delta = settings.delta / len(settings.prior_q)
     models = []
-    for q in prior_q:
+    for q in settings.prior_q:
         tuners = [
-            WidthTuner(
-                margin, norms, centre, prior_q=q, prior_log_scale=None, delta=delta / len(prior_q)
-            )
+            WidthTuner(margin, norms, centre, prior_q=q, prior_log_scale=None, delta=delta)
             for margin, centre in zip(margins, centres, strict=True)
         ]
         scans = [tuner.scan() for tuner in tuners]
@@ -30,6 +56,9 @@ def paper_models(
             ((tuners[i].refine(scans[i]), centres[i]) for i in leaders),
             key=lambda pair: pair[0].estimate,
         )
-        prior = Product.alike(np.zeros(len(centre)), q, tuned.prior_log_scale)
-        models.append(Model(centre, prior, Product.alike(centre, tuned.q, tuned.log_scale)))
+        prior = Coordinates.alike(np.zeros(len(centre)), q, tuned.prior_log_scale)
+        models.append(Model(centre, prior, Coordinates.alike(centre, tuned.q, tuned.log_scale)))
     return models
+
+
+METHOD = Paper()

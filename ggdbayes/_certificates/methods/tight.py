@@ -1,4 +1,4 @@
-"""The search for the prior, support and Q with the least tight bound."""
+"""Maurer's bound with the exact KL, and the search for its best prior, support and Q."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,12 +7,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ggdbayes._certificates.accounting import Model
+from ggdbayes._certificates.accounting import gibbs_claim
+from ggdbayes._certificates.method import GibbsMethod
+from ggdbayes._certificates.search.fits import feature_limit, starting_fits
 from ggdbayes._certificates.search.objective import Candidate, Sample, SupportObjective
-from ggdbayes._certificates.split import Problem
+from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._show.progress import track
 from ggdbayes._terms.bounds import confidence_nats
 
+PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 SEARCH_ROWS = 4000  # Beyond this the search runs on a weighted sample, and the polish on all.
 SIZE_RATIO = 1.4  # Between the supports taken from the path; the local search fills the gaps.
 PATIENCE = 2  # Larger supports tried after the bound has stopped falling.
@@ -22,16 +27,38 @@ ROUGH, FINE = 2e-5, 1e-7  # Relative gains at which a descent stops.
 DENSE_FROM_Q = 1.0  # From this q up, a Gaussian weight at 0 is so cheap that all may be used.
 
 
+class Tight(GibbsMethod):
+    """Q is Gaussian on a support, and has the prior's shape off it."""
+
+    prior_q = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
+    greatest_prior_q = 2.0  # The exact error is computed up to here.
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+        with track("Tightening the bound", 2 * len(settings.prior_q), show=progress) as advance:
+            return TightSearch(split, settings).search(fits, settings.seed, advance)
+
+    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
+        return TightSearch(split, settings).around(centre)
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        from ggdbayes._terms.divergence import exact_kl
+
+        assert model.prior is not None and model.posterior is not None
+        divergence = exact_kl(model.posterior, model.prior)
+        confidence = confidence_nats(len(split.rows), settings.delta, maurer=True)
+        return (gibbs_claim(split, model.posterior, divergence, confidence, settings),)
+
+
 class TightSearch:
     """Starts from MAP supports under each prior q, then adds, drops and swaps features."""
 
-    def __init__(
-        self, problem: Problem, *, prior_q: tuple[float, ...], delta: float, max_features: int
-    ) -> None:
-        self._problem, self._prior_q, self._max_features = problem, prior_q, max_features
-        X, signs = problem.bound_data
+    def __init__(self, split: Split, settings: Settings) -> None:
+        self._split, self._prior_q = split, settings.prior_q
+        self._max_features = feature_limit(split.design, settings)
+        X, signs = split.bound_data
         n, self._width = X.shape
-        self._nats = confidence_nats(n, delta, maurer=True) + math.log(len(prior_q))
+        self._nats = confidence_nats(n, settings.delta, maurer=True) + math.log(len(self._prior_q))
         self._all = self._sample = Sample(X, signs, np.full(n, 1 / n), n, self._nats)
 
     def around(self, weights: Array) -> list[Model]:
@@ -54,7 +81,7 @@ class TightSearch:
         leaders = []
         for q in self._prior_q:
             leaders.append(self._climb(q, ladder))
-            if q >= DENSE_FROM_Q and self._max_features >= self._problem.n_features:
+            if q >= DENSE_FROM_Q and self._max_features >= self._split.n_features:
                 leaders.append(self._fit(q, ladder[-1], np.arange(self._width)))
             advance(1)
         improved = [self._improve(c) for c in _contenders(leaders)]
@@ -67,7 +94,7 @@ class TightSearch:
 
     def _ladder(self, fits: list[Array]) -> list[Array]:
         """Fits of growing size; the last of each size, which is the least shrunk."""
-        by_size = {int(np.count_nonzero(fit[: self._problem.n_features])): fit for fit in fits}
+        by_size = {int(np.count_nonzero(fit[: self._split.n_features])): fit for fit in fits}
         sizes: list[int] = []
         for size in sorted(by_size):
             if not sizes or size >= SIZE_RATIO * sizes[-1] or size == max(by_size):
@@ -76,7 +103,7 @@ class TightSearch:
 
     def _thin_rows(self, weights: Array, seed: int) -> None:
         """Sample rows for the search, favouring those that `weights` finds hard."""
-        X, signs = self._problem.bound_data
+        X, signs = self._split.bound_data
         if (n := len(signs)) > 1.5 * SEARCH_ROWS:
             chance = np.sqrt(special.expit(-signs * (X @ weights))) + 0.05
             chance = np.minimum(1, SEARCH_ROWS * chance / chance.sum())
@@ -104,7 +131,7 @@ class TightSearch:
         tried = {best.support.tobytes()}
         moves = self._moves(best)
         while len(tried) <= MOST_TRIALS and (start := next(moves, None)) is not None:
-            size = np.count_nonzero(start.support < self._problem.n_features)
+            size = np.count_nonzero(start.support < self._split.n_features)
             if start.support.tobytes() in tried or size > self._max_features:
                 continue
             tried.add(start.support.tobytes())
@@ -153,3 +180,6 @@ def _without(c: Candidate, places: Array) -> Candidate:
 def _contenders(candidates: list[Candidate]) -> list[Candidate]:
     ranked = sorted(candidates, key=lambda c: c.estimate)
     return [c for c in ranked[:3] if c.estimate <= CONTENDER * ranked[0].estimate]
+
+
+METHOD = Tight()

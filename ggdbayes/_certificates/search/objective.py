@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from ggdbayes._certificates.accounting import Model, Product
 from ggdbayes._certificates.search.noise import OffSupportNoise
 from ggdbayes._certificates.search.supports import Columns
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._distribution import formulas
+from ggdbayes._model.certified import Model
+from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._terms.bounds import kl_inverse_estimate
 
 REACH = 30.0  # How far one descent may move a logarithm; it keeps exponentials finite.
@@ -41,10 +42,10 @@ class Candidate:
         """The same over all columns. Rescaling, to a largest weight of 1, changes no bound."""
         unit = float(np.abs(self.centre).max(initial=0) or 1.0) if rescale else 1.0
         log_scale = self.prior_log_scale - math.log(unit)
-        Q = Product.alike(np.zeros(width), self.q, log_scale + self.narrowing)
+        Q = Coordinates.alike(np.zeros(width), self.q, log_scale + self.narrowing)
         Q.loc[self.support], Q.q[self.support] = self.centre / unit, 2.0
         Q.log_scale[self.support] = self.log_sd + math.log(math.sqrt(2) / unit)
-        return Model(Q.loc, Product.alike(np.zeros(width), self.q, log_scale), Q)
+        return Model(Q.loc, Coordinates.alike(np.zeros(width), self.q, log_scale), Q)
 
 
 class Sample:

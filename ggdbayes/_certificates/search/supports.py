@@ -6,6 +6,10 @@ from scipy import sparse
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 
+# This share of a column's own curvature is added to it, which keeps a near copy of a chosen
+# column, or a very rare one, from taking a huge step.
+RIDGE = 0.02
+
 
 class Columns:
     """A matrix with quick access to its columns and its squared entries."""
@@ -38,8 +42,7 @@ class Columns:
             explained = cross @ inverse
             gradient = gradient - explained @ (gradient[support] / sizes)
             remaining = total - np.einsum("jk,jk->j", explained, cross)
-        # The ridge keeps a near copy of a chosen column, or a very rare one, from leading.
-        remaining = np.maximum(remaining, 0) + 0.02 * total + 1e-300
+        remaining = np.maximum(remaining, 0) + RIDGE * total + 1e-300
         gain = gradient**2 / remaining
         gain[support] = 0
         best = np.argsort(-gain, kind="stable")[:count]

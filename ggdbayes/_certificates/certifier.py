@@ -1,0 +1,109 @@
+"""The steps that every certificate takes: split, search, account, and say what it assumes."""
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
+from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.methods import method_named
+from ggdbayes._certificates.split import Split, majority_error, make_split
+from ggdbayes._data.cells import counted
+from ggdbayes._data.design import Design
+from ggdbayes._data.fingerprint import unordered_hash
+from ggdbayes._data.inputs import Array
+from ggdbayes._data.table import Table
+from ggdbayes._model.certified import Settings
+
+
+class Certifier:
+    """Makes certificates on one design. Those that set the same rows aside share their split."""
+
+    def __init__(self, design: Design, progress: bool) -> None:
+        self._design, self._progress = design, progress
+        self._latest: tuple[tuple[int, int, bool], Split] | None = None
+
+    def split(self, settings: Settings) -> Split:
+        """The rows and the encoder that follow from the settings."""
+        count = method_named(settings.method).set_aside_count(self._design)
+        seed, fit_intercept = settings.seed, settings.fit_intercept
+        if self._latest is None or self._latest[0] != (count, seed, fit_intercept):
+            split = make_split(self._design, count, seed=seed, fit_intercept=fit_intercept)
+            self._latest = (count, seed, fit_intercept), split
+        return self._latest[1]
+
+    def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
+        """The method's best model, or the one whose weights and intercept in raw units are given."""
+        design, method, split = self._design, method_named(settings.method), self.split(settings)
+        if given is None:
+            models = method.search(split, settings, self._progress)
+        else:
+            models = method.around(split, settings, _centre(split, settings, *given))
+        claims, model = min(
+            ((method.account(split, model, settings), model) for model in models),
+            key=lambda pair: pair[0][0].gibbs_bound or pair[0][0].bound,
+        )
+        aside = len(split.set_aside)
+        notes = [method.split_note(aside)] if aside else []
+        return Certificate(
+            settings=settings,
+            encoder=split.design.encoder,
+            model=model,
+            claims=claims,
+            classes=design.classes,
+            n_rows=len(design),
+            majority_error=majority_error(design.signs),
+            data_hash=design.fingerprint,
+            unordered_hash=unordered_hash(design.row_hashes, design.signs),
+            notes=(*notes, *_assumptions(design, aside)),
+        )
+
+
+def _centre(split: Split, settings: Settings, coef: Array, intercept: float) -> Array:
+    """The weights that give a model's own scores when they multiply the encoded rows."""
+    most = settings.steering.max_features if settings.steering else None
+    if most is not None and (size := np.count_nonzero(coef)) > most:
+        raise InputError(f"model has {size} features but max_features is {most}; raise it")
+    centre, scale = split.design.encoder.offsets_and_scales()
+    return np.append(coef * scale, [intercept + coef @ centre] if split.fit_intercept else [])
+
+
+def doubtful_levels(table: Table) -> list[str]:
+    """A sentence, if some declared levels look as if they were collected from these very rows."""
+    complete = [name for name in table.schema.declared if table.texts[name].counts.all()]
+    if not (doubtful := table.looks_open_ended(complete)):
+        return []
+    return [
+        f"The levels of {preview(doubtful)} are taken as declared in advance, but look open-ended. "
+        'If they were collected from these rows, as .astype("category") does, the bound may fail: '
+        "give plain text instead."
+    ]
+
+
+def _assumptions(design: Design, aside: int) -> list[str]:
+    table, schema, notes = design.table, design.table.schema, []
+    if table.has_missing_numbers:
+        count = np.isnan(table.numbers).sum()
+        notes.append(f"{count} missing numbers are filled in with means of the rows set aside.")
+    notes.append("It assumes that the schema (columns, types, levels, gaps) was fixed in advance.")
+    if open_ended := [name for name in table.texts if name in schema.open_ended]:
+        notes.append(
+            f"The levels of {preview(open_ended)} are open-ended, so only those in the "
+            f"{aside} rows set aside are used."
+        )
+    notes += doubtful_levels(table)
+    if merged := [name for name, column in table.texts.items() if column.merged]:
+        notes.append(f"Spellings that differ only in case count as one level in {preview(merged)}.")
+    if dropped := schema.reading.dropped:
+        notes.append(
+            f"It leaves out {counted(len(dropped), 'column')} of the file, as asked. If these "
+            "labels helped to choose which, the bound is void."
+        )
+    if schema.reading.short_years:
+        first = schema.reading.first_year
+        notes.append(f"Years of two digits are read as {first} to {first + 99}.")
+    if repeats := len(design) - len(np.unique(design.row_hashes)):
+        notes.append(
+            f"{repeats} of the {len(design)} rows duplicate another's features. If they are "
+            "copies, or the same subject, the rows are not independent and the bound may fail."
+        )
+    return notes

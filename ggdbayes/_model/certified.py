@@ -1,0 +1,87 @@
+"""A certificate's parts as plain data. The methods make them, and storage saves them."""
+
+from dataclasses import dataclass
+
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.inputs import Array
+from ggdbayes._model.coordinates import Coordinates
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The MAP fits that a search starts from. Without `lam` there is a whole path of them."""
+
+    q: float
+    lam: float | None = None
+    max_features: int | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is fixed before the data are seen.
+
+    `prior_q` is empty without a GGD prior. `steering` is None where format 1 did not save it.
+    """
+
+    method: str
+    delta: float
+    seed: int
+    standardize: bool
+    fit_intercept: bool
+    prior_q: tuple[float, ...]
+    steering: Steering | None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What a search returns: the weights, with any intercept last, and for a Gibbs bound P and Q."""
+
+    weights: Array
+    prior: Coordinates | None = None
+    posterior: Coordinates | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """One bound, and what it is made of.
+
+    Attributes
+    ----------
+    risk
+        What is bounded. "error" is the share of new rows that the classifier gets wrong.
+    rows
+        The indices of the rows on which it was measured.
+    empirical_error, nats
+        That measurement and the charges added to it, each with its numerical error included.
+    delta_shares
+        The parts of δ that it spends. Those of claims made together add up to at most δ.
+    bound, gibbs_bound
+        For the classifier, and for weights drawn from Q if there is one.
+    """
+
+    risk: str
+    rows: Array
+    empirical_error: float
+    nats: dict[str, float]
+    delta_shares: dict[str, float]
+    bound: float
+    gibbs_bound: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certified:
+    """Everything in a certificate. The first claim is always on the error over all rows.
+
+    `unordered_hash` is empty where format 1 did not save it.
+    """
+
+    settings: Settings
+    encoder: Encoder
+    model: Model
+    claims: tuple[Claim, ...]
+    classes: Array
+    n_rows: int
+    majority_error: float
+    data_hash: str
+    unordered_hash: str
+    notes: tuple[str, ...]
