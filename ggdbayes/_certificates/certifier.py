@@ -32,7 +32,7 @@ class Certifier:
         return self._latest[1]
 
     def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
-        """The method's best model, or the one whose weights and intercept in raw units are given."""
+        """The method's best model, or the `given` weights and intercept in raw units."""
         design, method, split = self._design, method_named(settings.method), self.split(settings)
         if given is None:
             models = method.search(split, settings, self._progress)

@@ -2,15 +2,16 @@
 
 import argparse
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ggdbayes import __version__
-from ggdbayes._base.errors import InputError
+from ggdbayes._base.errors import InputError, InputWarning
+from ggdbayes._certificates import methods
 from ggdbayes._cli import comparing
+from ggdbayes._cli.streams import outliving_readers
 from ggdbayes._readers import options
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -68,8 +69,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
 
     add = _add_job(commands, "certify", "fit a classifier and bound its risk").add_argument
-    methods = ("occam", "tight", "paper", "holdout")
-    add("--method", choices=methods, default="occam", help="the kind of bound (default occam)")
+    add(
+        "--method", choices=methods.NAMES, default="occam", help="the kind of bound (default occam)"
+    )
     add("--delta", **delta)  # type: ignore[arg-type]
     add("--q", type=float, help="the exponent of the fits that the search starts from")
     add("--lam", type=float, help="start from this one fit, not a path")
@@ -99,20 +101,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
+    with outliving_readers() as output:
+        status = _run(words)
+    return FAILED if output.broken and not status else status
+
+
+def _run(words: list[str]) -> int:
     try:
         args = build_parser().parse_args(words, argparse.Namespace(words=words))
         from ggdbayes._cli import commands
 
         with warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             succeeded = getattr(commands, args.command)(args)
         sys.stdout.flush()
     except InputError as error:
         _complain("error", error)
         return BAD_INPUT
-    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
     except OSError as error:
         _complain("error", f"{error.strerror or error}; earlier results are left as they were")
         return FAILED

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._base.text import plain
+from ggdbayes._cli.streams import note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,3 +92,4 @@ class Folder:
                 manifest.write_text("\n".join(entries) + "\n")
             for file in written:
                 file.replace(self.path / file.name)
+        note(f"Saved in {self.path}")

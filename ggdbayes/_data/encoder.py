@@ -128,6 +128,16 @@ class Encoder:
                 numbers = (dense(numbers) - self.centre) / self.scale
         return self._with_indicators(numbers, table) if self.schema.levels else numbers
 
+    def unseen_levels(self, name: str, column: TextColumn) -> dict[str, int]:
+        """The levels that the model lacks and that mark no missing value, with their counts."""
+        codes = self.schema.level_codes(name, column.levels)
+        blank = MISSING | set(map(text_key, self.schema.reading.missing))
+        return {
+            level: count
+            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
+            if code < 0 and count and text_key(level) not in blank
+        }
+
     def _checked_as_given(self, X: Any) -> Matrix:
         X = as_pandas(X)
         matrix = check_matrix(X, columns=self.schema.width)
@@ -147,18 +157,12 @@ class Encoder:
 
     def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
         """New levels are normal in an open-ended column, so long as some are known."""
-        codes = self.schema.level_codes(name, column.levels)
-        blank = MISSING | set(map(text_key, self.schema.reading.missing))
-        unseen = {
-            level: count
-            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
-            if code < 0 and count and text_key(level) not in blank
-        }
+        unseen = self.unseen_levels(name, column)
         rows = sum(unseen.values())
         if rows and (name not in self.schema.open_ended or rows == column.counts.sum()):
             warn(
                 f"column {name!r} has unseen levels in {counted(rows, 'row')}, which score 0: "
-                f"{preview(list(unseen))}; check their spelling against the model's "
+                f"{preview(unseen)}; check their spelling against the model's "
                 f"{preview(self.schema.levels[name])}"
             )
 

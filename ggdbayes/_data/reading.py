@@ -22,8 +22,8 @@ class Reading:
         Whether the columns' names came from the file.
     delimiter, decimal
         The file's delimiter and decimal mark, if it showed them.
-    grouped
-        The decimal mark of each column whose numbers had thousands separators.
+    marks
+        The decimal mark of each column that had thousands separators, or not the file's mark.
     dates
         The columns of dates, each with "day" or "month" for what came first, or None.
     short_years, first_year
@@ -40,7 +40,7 @@ class Reading:
     named: bool = True
     delimiter: str | None = None
     decimal: str | None = None
-    grouped: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)
     dates: dict[str, str | None] = field(default_factory=dict)
     short_years: list[str] = field(default_factory=list)
     first_year: int = FIRST_YEAR
@@ -55,7 +55,7 @@ class Reading:
 
     def decimal_of(self, column: str) -> str:
         """The decimal mark that a column had."""
-        return self.grouped.get(column) or self.decimal or "."
+        return self.marks.get(column) or self.decimal or "."
 
     def attach_to(self, X: Any) -> None:
         """Mark a data frame or a sparse matrix. As JSON text, the mark survives `to_parquet`."""

@@ -112,7 +112,9 @@ class NewColumn:
     def _mark_for(self, i: int, text: str, shown: str) -> str:
         """The decimal mark of a cell such as 1,234, which is a number under either."""
         reading = self.schema.reading
-        trained, grouped = reading.decimal_of(self.name), self.name in reading.grouped
+        trained = reading.decimal_of(self.name)
+        # Under rules 1 only a mark that the user gave was saved, and it held for every column.
+        grouped = self.name in reading.marks or (self.schema.rules == 1 and reading.decimal)
         if shown in _MARKS and shown != trained:
             warn(
                 f"column {quote(self.name)} had a decimal {_MARKS[trained]} in training, but is "

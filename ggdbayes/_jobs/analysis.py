@@ -1,30 +1,24 @@
 """The main job: fit, sample, check and certify."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ggdbayes._certificates.api import certify
-from ggdbayes._data.encoder import Preprocessor, open_ended_columns
-from ggdbayes._data.inputs import (
-    check_choice,
-    check_count,
-    check_delta,
-    check_labels,
-    check_number,
-    check_seed,
-)
-from ggdbayes._data.table import Table, check_table
-from ggdbayes._jobs.analysis_result import Analysis
-from ggdbayes._jobs.checks.api import check_approximations
-from ggdbayes._jobs.estimators import LqLogisticRegressionCV
-from ggdbayes._posterior.sampling import KERNELS, sample_posterior
-from ggdbayes._solver.api import fit_map
+from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.certifier import Certifier
+from ggdbayes._certificates.methods import method_named
+from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
+from ggdbayes._jobs.analysis_result import CERTIFIED, Analysis
+from ggdbayes._jobs.checks.api import run_checks
+from ggdbayes._jobs.tuning import tune
+from ggdbayes._model.certified import Settings, Steering
+from ggdbayes._model.prior import check_prior
+from ggdbayes._posterior import chains as sampler
+from ggdbayes._posterior.sampling import KERNELS, draw_posterior
+from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
-
-if TYPE_CHECKING:
-    from ggdbayes._certificates.certificate import Certificate
 
 __all__ = ["Analysis", "analyze"]
 
@@ -43,6 +37,7 @@ def analyze(
     q: float = 0.5,
     lam: float | None = None,
     delta: float = 0.05,
+    positive: Any = None,
     standardize: bool = True,
     fit_intercept: bool = True,
     chains: int = 4,
@@ -54,23 +49,39 @@ def analyze(
 ) -> Analysis:
     """Fit an Lq classifier, sample its posterior, check the paper's shortcuts and bound the risk.
 
-    Args:
-        X: An array, a sparse matrix or a data frame. A frame may hold text and missing values.
-        y: Any two labels. The greater in sort order is the positive class.
-        q, lam: The prior on each weight is ∝ exp(−lam·|w|^q), with q from 0.01 to 1. By default
-            lam is chosen by five-fold cross-validation.
-        delta: The probability that each bound fails, and that each Monte Carlo interval misses.
-        standardize: Whether to centre and scale dense columns, other than 0/1 ones. The fit and
-            the posterior use all rows for this; each certificate uses a few that it sets aside.
-        fit_intercept: Whether the models have an intercept.
-        chains, draws, kernel: As in `sample_posterior`.
-        evidence: Whether to add `log_evidence`, and with it the posterior's KL from the prior.
-        seed: Fixes every random choice.
-        progress: Whether to show progress on standard error when the work is long.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        A pandas, polars or Arrow frame may hold text, dates and missing values.
+    y : labels of shape (rows,)
+        Any two labels.
+    q, lam : float
+        The prior on each weight is ∝ exp(−lam·|w|^q), with q from 0.01 to 1. By default lam is
+        chosen by five-fold cross-validation.
+    delta : float
+        The probability that each bound fails, and that each Monte Carlo interval misses.
+    positive : label, optional
+        The class that a positive weight favours. By default the greater in sort order.
+    standardize : bool
+        Whether to centre and scale dense columns, other than 0/1 ones. The fit and the posterior
+        use all rows for this; each certificate uses a few that it sets aside.
+    fit_intercept : bool
+        Whether the models have an intercept.
+    chains, draws, kernel
+        As in `sample_posterior`.
+    evidence : bool
+        Whether to add `log_evidence`, and with it the posterior's KL from the prior.
+    seed : int
+        Fixes every random choice.
+    progress : bool
+        Whether to show progress on standard error when the work is long.
+
+    Returns
+    -------
+    Analysis
+        Its `predict` and `predict_proba` take raw rows.
     """
-    table = check_table(X)
-    signs, classes = check_labels(y, len(table))
-    labels = classes[(signs > 0).astype(int)]
+    design = check_design(X, y, standardize=standardize, positive=positive)
     q, delta, seed = check_analysis_q(q), check_delta(delta), check_seed(seed)
     lam = None if lam is None else check_number("lam", lam, 0)
     chains, draws = check_count("chains", chains), check_count("draws", draws)
@@ -78,68 +89,61 @@ def analyze(
         check_count("chains, with evidence,", chains, 2)
         check_count("draws, with evidence,", draws, 50)
     check_choice("kernel", kernel, KERNELS)
+    fit_intercept = bool(fit_intercept)
     shared: dict[str, Any] = {"fit_intercept": fit_intercept, "seed": seed, "progress": progress}
 
-    preprocessor = Preprocessor.learn(table, standardize=standardize)
-    matrix, names = preprocessor.transform(table), preprocessor.feature_names
-    if cross_validated := lam is None:
-        lam = LqLogisticRegressionCV(qs=q, **shared).fit(matrix, signs).lam_
-    assert lam is not None
-    fit = fit_map(matrix, labels, q=q, lam=lam, fit_intercept=fit_intercept)
-    fit = replace(fit, _names=names)
-    shared_prior = {"q": q, "lam": lam, **shared}
-    posterior = sample_posterior(
-        matrix,
-        labels,
-        chains=chains,
-        draws=draws,
-        kernel=kernel,
-        feature_names=names,
-        **shared_prior,
-    )
-    checks = check_approximations(
-        matrix, signs, posterior=posterior, fit=fit, standardize=False, delta=delta, **shared_prior
-    )
+    encoded, cross_validated = design.encoded(), lam is None
+    if lam is None:
+        lam = tune(encoded, [q], **shared).lam
+    fit = fit_at(encoded, q, lam, fit_intercept=fit_intercept)
+    prior = check_prior(q=q, lam=lam, fit_intercept=fit_intercept)
+    run = sampler.Settings(chains=chains, draws=draws, seed=seed, progress=progress)
+    posterior = draw_posterior(encoded, prior, run, kernel)
+    checks = run_checks(design, q=q, lam=lam, fit=fit, posterior=posterior, delta=delta, **shared)
     found = None
     if evidence:
-        from ggdbayes._evidence.api import log_evidence
+        from ggdbayes._evidence.api import evidence_of
 
-        found = log_evidence(matrix, labels, posterior=posterior, **shared_prior)
-
-    # lam has seen every label, so it must never reach the hold-out model.
-    same_model = _encodes_alike(table)
-    steering: dict[str, dict[str, Any]] = {
-        "paper": {"model": _unscaled(fit, preprocessor)} if same_model else {"q": q, "lam": lam},
-        "tight": {"q": q},
-        "occam": {"q": q},
-        "holdout": {},
-    }
-    certificates: dict[str, Certificate] = {
-        method: certify(X, y, method=method, delta=delta, standardize=standardize, **shared, **own)
-        for method, own in steering.items()
-    }
+        found = evidence_of(
+            encoded, prior, sampler.Settings(seed=seed, progress=progress), posterior=posterior
+        )
+    settings = Settings("", delta, seed, design.standardize, fit_intercept, (), None)
     return Analysis(
         map=fit,
         posterior=posterior,
-        checks=replace(checks, units=preprocessor.units),
-        certificates=certificates,
+        checks=checks,
+        certificates=_certificates(design, fit, settings, progress),
         evidence=found,
-        classes=classes,
+        classes=design.classes,
         seed=seed,
-        _preprocessor=preprocessor,
+        _predictor=replace(fit.predictor, encoder=design.encoder),
         _cross_validated=cross_validated,
-        _certifies_map=same_model,
-        _training_error=float(np.mean(signs * fit.decision_function(matrix) <= 0)),
-        _positives=int((signs > 0).sum()),
+        _certifies_map=_encodes_alike(design),
+        _training_error=float(np.mean(design.signs * (design.X @ fit.coef + fit.intercept) <= 0)),
+        _positives=int((design.signs > 0).sum()),
     )
 
 
-def _encodes_alike(table: Table) -> bool:
+def _certificates(
+    design: Design, fit: MapFit, shared: Settings, progress: bool
+) -> dict[str, Certificate]:
+    certifier, certificates = Certifier(design, progress), {}
+    for name in CERTIFIED:
+        method, given = method_named(name), None
+        # lam has seen every label, so it must never reach the hold-out model.
+        steering = Steering(method.fit_q) if name == "holdout" else Steering(fit.q)
+        settings = replace(shared, method=name, prior_q=method.prior_q, steering=steering)
+        if name == "paper":
+            settings = replace(settings, steering=Steering(fit.q, fit.lam))
+        if name == "paper" and _encodes_alike(design):
+            centre, scale = design.encoder.offsets_and_scales()
+            given = fit.coef / scale, float(fit.intercept - fit.coef @ (centre / scale))
+            # Centring on other rows moves part of the model into an intercept.
+            settings = replace(settings, fit_intercept=shared.fit_intercept or shared.standardize)
+        certificates[name] = certifier.certify(settings, given)
+    return certificates
+
+
+def _encodes_alike(design: Design) -> bool:
     """Whether a certificate's columns differ from the fit's by scaling alone."""
-    return not (table.has_missing_numbers or open_ended_columns(table))
-
-
-def _unscaled(fit: MapFit, preprocessor: Preprocessor) -> tuple[Any, float]:
-    """The fit's weights and intercept in the units of the data as given."""
-    centre, scale = preprocessor.offsets_and_scales()
-    return fit.coef / scale, float(fit.intercept - fit.coef @ (centre / scale))
+    return not (design.table.has_missing_numbers or design.table.schema.open_ended)

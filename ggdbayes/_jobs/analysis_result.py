@@ -8,12 +8,13 @@ import pandas as pd
 
 from ggdbayes._base.text import plain, shortened
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate
-from ggdbayes._data.encoder import Preprocessor
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._jobs.checks.result import FAILED, Checks
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._show.results import (
     Result,
+    confidence,
     json_values,
     percent_up,
     table_html,
@@ -26,6 +27,7 @@ from ggdbayes._solver.results import MapFit
 if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
+CERTIFIED = ("paper", "tight", "occam", "holdout")
 SHOWN_WEIGHTS = 5  # With these, the whole summary fits a screen of about 40 lines.
 RANDOM_WEIGHTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}
 
@@ -43,13 +45,20 @@ class Section(NamedTuple):
 class Analysis(Result):
     """Everything that `analyze` found.
 
-    Attributes:
-        map: The MAP estimate, over the columns of `transform`.
-        posterior: Draws from the Bayesian posterior, over the same columns.
-        checks: Eqs. (3) and (4) beside sampled and exact values.
-        certificates: A `Certificate` for each method, by name. Each holds on its own.
-        evidence: The log evidence and the posterior's KL from the prior, if asked for.
-        classes: The negative label, then the positive one.
+    Attributes
+    ----------
+    map : MapFit
+        The MAP estimate, over the columns of `transform`.
+    posterior : Posterior
+        Draws from the Bayesian posterior, over the same columns.
+    checks : Checks
+        Eqs. (3) and (4) beside sampled and exact values.
+    certificates : dict of Certificate
+        One for each method, by name. Each holds on its own.
+    evidence : Evidence or None
+        The log evidence and the posterior's KL from the prior, if asked for.
+    classes : array
+        The negative label, then the positive one.
     """
 
     map: MapFit
@@ -59,15 +68,23 @@ class Analysis(Result):
     evidence: "Evidence | None"
     classes: Array
     seed: int
-    _preprocessor: Preprocessor
+    _predictor: Predictor
     _cross_validated: bool
     _certifies_map: bool
     _training_error: float
     _positives: int
 
+    def predict(self, X: Any) -> Array:
+        """The likelier label for each raw row, by `map`. No certificate covers these."""
+        return self._predictor.predict(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities for raw rows, as (row, class), with the classes in sort order."""
+        return self._predictor.predict_proba(X)
+
     def transform(self, X: Any) -> Matrix:
         """New rows, encoded and scaled for `map` and `posterior`. Certificates take them raw."""
-        return self._preprocessor.transform(X).copy()
+        return self._predictor.encoder.transform(X).copy()
 
     def to_frame(self) -> pd.DataFrame:
         """Each parameter's MAP estimate, with its posterior summary and diagnostics."""
@@ -90,7 +107,7 @@ class Analysis(Result):
             "lam_cross_validated": self._cross_validated,
             "delta": first.delta,
             "seed": self.seed,
-            "units": self._preprocessor.units,
+            "units": self._predictor.encoder.units,
             "majority_error": first.majority_error,
             "map": {
                 "features": [fit.feature_names[j] for j in used],
@@ -122,10 +139,11 @@ class Analysis(Result):
             f"{positive!r} ({self._positives} rows) against {negative!r} "
             f"({rows - self._positives} rows), from {len(self.map.coef)} features.\n"
             f"Logistic regression with the sparse penalty lam·Σ|w|^q: q = {self.map.q:g}, "
-            f"lam = {self.map.lam:.3g}{' (cross-validated)' * self._cross_validated}."
+            f"lam = {self.map.lam:.3g}{' (cross-validated)' if self._cross_validated else ''}."
         )
 
-    def _sections(self) -> list[Section]:
+    def sections(self) -> list[Section]:
+        """The parts of the summary, for the package's own report."""
         return [self._weights_section(), self._checks_section(), self._certificates_section()]
 
     def _weights_section(self) -> Section:
@@ -141,15 +159,17 @@ class Analysis(Result):
                     "feature": shortened(name),
                     "MAP": f"{fit.coef[j]:.3g}",
                     "posterior mean": f"{draws.mean():.3g}",
-                    "90% interval": f"{low:.3g} to {high:.3g}{FAILED * (not health.ok)}",
+                    "90% interval": f"{low:.3g} to {high:.3g}{'' if health.ok else FAILED}",
                 }
             )
         text = (
             f"The best single fit (MAP) keeps {count} features and is wrong on "
             f"{self._training_error:.1%} of the rows it was fitted to."
-            + " The solver did NOT converge." * (not fit.converged)
-            + f" Its largest weights, {self._preprocessor.units}:" * bool(rows)
         )
+        if not fit.converged:
+            text += " The solver did NOT converge."
+        if rows:
+            text += f" Its largest weights, {self._predictor.encoder.units}:"
         return Section("Which features matter?", text, pd.DataFrame(rows), health.verdict)
 
     def _checks_section(self) -> Section:
@@ -188,9 +208,8 @@ class Analysis(Result):
             below.append(
                 f"The posterior's own KL is {e.kl:.4g} ± {e.kl_error:.1g}, and the log evidence "
                 f"{e.value:.4g} ({e.lower:.4g} to {e.upper:.4g})."
-                + f" {e.verdict}"
-                * (not e.reliable)
             )
+            below += [] if e.reliable else [e.verdict]
         text = (
             "The paper's bound needs the error of randomly drawn weights and their distance from "
             "the prior (KL). It takes a shortcut to each, eqs. (3) and (4)."
@@ -217,7 +236,7 @@ class Analysis(Result):
             for name, c in self.certificates.items()
         ]
         text = (
-            f"Guarantees for new rows from the same population, with {first._confidence} "
+            f"Guarantees for new rows from the same population, with {confidence(first.delta)} "
             "confidence, if rows are independent (i.i.d.). Always guessing the larger class is "
             f"wrong on {first.majority_error:.1%}."
         )
@@ -228,7 +247,7 @@ class Analysis(Result):
 
     def __repr__(self) -> str:
         blocks = [wrap(self._headline())]
-        for title, text, table, below in self._sections():
+        for title, text, table, below in self.sections():
             parts = (wrap(f"{title.upper()} {text}"), table_text(table), wrap(below))
             blocks.append("\n".join(filter(None, parts)))
         return plain("\n\n".join(blocks))
@@ -236,6 +255,6 @@ class Analysis(Result):
     def _repr_html_(self) -> str:
         parts = [
             f"<h4>{title}</h4>{text_html(text)}{table_html(table)}{text_html(below)}"
-            for title, text, table, below in self._sections()
+            for title, text, table, below in self.sections()
         ]
         return f"<div>{text_html(self._headline())}{''.join(parts)}</div>"

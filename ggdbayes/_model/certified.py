@@ -34,7 +34,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What a search returns: the weights, with any intercept last, and for a Gibbs bound P and Q."""
+    """The weights, with any intercept last, and for a Gibbs bound P and Q."""
 
     weights: Array
     prior: Coordinates | None = None

@@ -1,26 +1,25 @@
 """Read a data file in any supported format."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.inputs import Array, default_names
+from ggdbayes._data.reading import FIRST_YEAR, Reading
 from ggdbayes._readers.columns import feature_frame
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names, warn_of_suspects
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, warn_of_suspects
 from ggdbayes._readers.joining import join_labels
 from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
-from ggdbayes._readers.matching import match_columns, match_sparse
 from ggdbayes._readers.matrices import SparseFile
 from ggdbayes._readers.names import Lookup, repeat_name
-from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.results import Dataset, Features
+from ggdbayes._readers.options import Dialect, Habits
+from ggdbayes._readers.results import Dataset
 from ggdbayes._readers.sources import (
     blaming,
     check_choices,
@@ -31,7 +30,7 @@ from ggdbayes._readers.sources import (
 )
 from ggdbayes._readers.table import Table
 
-__all__ = ["Dataset", "Features", "read_data", "read_features"]
+__all__ = ["Dataset", "read_data"]
 
 Columns = str | int | Iterable[str | int]
 
@@ -43,6 +42,7 @@ class _Choice:
     target: str | int | None
     positive: Any
     columns: dict[str, list[str | int]]
+    reading: Reading  # The options, to which what the reader finds is added.
 
 
 def read_data(
@@ -105,7 +105,8 @@ def read_data(
     Returns
     -------
     Dataset
-        The features `X`, not yet imputed or encoded, the labels `y`, and the notes.
+        The features `X`, not yet imputed or encoded, the labels `y`, and the notes. `X` carries
+        a record of how it was read, which a model fitted to it applies to new rows.
 
     Raises
     ------
@@ -113,18 +114,15 @@ def read_data(
         If the file is unreadable, ambiguous or too large. The message names the cause and the
         option that settles it, spelled as on the command line.
     """
-    path = check_path("path", path)
-    labels = None if labels is None else check_path("--labels", labels)
-    choice = _Choice(
-        check_one_choice("--target", target),
-        positive,
-        {
-            "--drop": check_choices("--drop", drop),
-            "--keep": check_choices("--keep", keep),
-            "--categorical": check_choices("--categorical", categorical),
-        },
-    )
-    dialect = check_dialect(
+    return read_labelled(
+        path,
+        target=target,
+        positive=positive,
+        drop=drop,
+        keep=keep,
+        categorical=categorical,
+        transpose=transpose,
+        labels=labels,
         format=format,
         delimiter=delimiter,
         decimal=decimal,
@@ -133,7 +131,29 @@ def read_data(
         sheet=sheet,
         missing=missing,
         first_index=first_index,
-        transpose=transpose,
+    )
+
+
+def read_labelled(path: Any, first_year: int = FIRST_YEAR, /, **options: Any) -> Dataset:
+    """`read_data`, with years of two digits counted from `first_year`."""
+    path, labels = check_path("path", path), options.pop("labels", None)
+    labels = None if labels is None else check_path("--labels", labels)
+    target = check_one_choice("--target", options.pop("target", None))
+    positive = options.pop("positive", None)
+    columns = {
+        name: check_choices(f"--{name}", options.pop(name, None))
+        for name in ("drop", "keep", "categorical")
+    }
+    dialect = check_dialect(**options)
+    # A model never names another file to open, so `labels` is not among the options that it keeps.
+    kept = {"target": target, "positive": None if positive is None else str(positive), **columns}
+    kept |= {option.name: getattr(dialect, option.name) for option in fields(Dialect)}
+    kept = {k: v for k, v in kept.items() if v is not False and v not in (None, [], (), Habits())}
+    choice = _Choice(
+        target,
+        positive,
+        {f"--{name}": chosen for name, chosen in columns.items()},
+        Reading(options=kept, first_year=first_year),
     )
     notes: list[str] = []
     known = {text_key(target)} if isinstance(target, str) else set()
@@ -197,6 +217,7 @@ def _sparse_dataset(
     rows = _labelled_rows(labels, notes)
     X = file.X if rows is None else file.X[rows]
     names = default_names(X.shape[1])
+    replace(choice.reading, named=False, first_index=file.first_index).attach_to(X)
     return Dataset(X, y, names, labels.name, class_names, False, tuple(notes), file.first_index)
 
 
@@ -206,6 +227,7 @@ def _dense_dataset(
     target, positive = choice.target, choice.positive
     lookup = Lookup(table.names)
     drop, keep, text = (lookup.several(given, flag) for flag, given in choice.columns.items())
+    dropped = [table.names[j] for j in sorted(drop)]
     if drop & keep:
         both = quote(*(table.names[j] for j in drop & keep))
         raise InputError(f"{both} is under both --drop and --keep; choose one")
@@ -258,42 +280,10 @@ def _dense_dataset(
             else "no feature is left beside the labels; check --drop and --delimiter"
         )
     warn_of_suspects(table, [j for j in features if j not in keep and j not in text], notes)
-    X = feature_frame(table, features, text | table.text, notes)
+    delimiter = table.records.delimiter if table.records else None
+    reading = replace(
+        choice.reading, named=table.named, delimiter=delimiter, decimal=table.mark, dropped=dropped
+    )
+    X = feature_frame(table, features, text | table.text, reading, notes)
+    reading.attach_to(X)
     return Dataset(X, y, tuple(X.columns), labels.name, class_names, table.named, tuple(notes))
-
-
-def read_features(
-    path: str | os.PathLike[str],
-    *,
-    columns: Sequence[str],
-    categorical: Collection[str] = (),
-    named: bool = True,
-    **options: Any,
-) -> Features:
-    """Read new rows for a fitted model. Labels and other extra columns are ignored.
-
-    `columns` are the names of the model's inputs, `categorical` those of them that are text, and
-    `named` says whether the names came from a header. `options` are `transpose` and the format
-    options of `read_data`. The result's `X` has exactly `columns`, in their order.
-    """
-    path = check_path("path", path)
-    dialect = check_dialect(**options)
-    columns, categorical = list(columns), set(categorical)
-    notes: list[str] = []
-    with blaming(path):
-        table = load(path, dialect, set(map(text_key, columns)), notes)
-        if isinstance(table, SparseFile):
-            return Features(match_sparse(table, columns, categorical, notes), None, tuple(notes))
-        identifiers = find_identifiers(table)
-        found = match_columns(table, columns, categorical, named, identifiers, notes)
-        used = set(found)
-        naming = next((j for j in identifiers if j not in used), None)
-        extra = set(range(len(table.names))) - used - {naming, *find_empty(table)}
-        if extra:
-            ignored = quote(*(table.names[j] for j in sorted(extra)))
-            notes.append(f"Ignored columns that the model does not use: {ignored}.")
-        text = {j for j, name in zip(found, columns, strict=True) if name in categorical}
-        X = feature_frame(table, found, text, notes, numeric=True)
-        X.columns = pd.Index(columns, dtype=object)
-        ids = None if naming is None else tuple(row_names(table, naming))
-        return Features(X, ids, tuple(notes))

@@ -23,6 +23,8 @@ from ggdbayes._data.cells import (
     quote,
 )
 from ggdbayes._data.inputs import Array
+from ggdbayes._data.reading import Reading
+from ggdbayes._data.table import check_letter_case
 from ggdbayes._readers.table import Cells, Table
 
 # Numbers and words together are categories, such as 2, 3, 4 and "5 or more", only if the
@@ -31,8 +33,8 @@ MOST_CODES = 10
 LEAST_WORD_SHARE = 0.15
 LEAST_WORD_CELLS = 3
 
+_CURE = ", or give the column to --drop or --categorical"
 _UNPLAIN = re.compile(r"[^-+.\deE]|-$")
-_GENOTYPE = re.compile(r"([A-Z])(?=[a-z])(?i:\1)")
 
 Changes = defaultdict[str, list[str]]
 """For each kind of change, the columns or values that it touched; one note is made of each."""
@@ -58,12 +60,8 @@ def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categ
     shown = {}
     for folded, group in groups.items():
         shown[folded] = max(sorted(group), key=group.__getitem__)
-        if len(group) > 1 and any(map(_GENOTYPE.fullmatch, group)):
-            raise InputError(
-                f"column {quote(table.names[j])} holds {quote(*sorted(group))}, which differ only "
-                "in letter case, and categories ignore case; recode them, for example as 0, 1, 2"
-            )
         if len(group) > 1:
+            check_letter_case(table.names[j], group, "recode them, for example as 0, 1, 2")
             changes["Merged spellings that differ in case or a full stop into"].append(
                 shown[folded]
             )
@@ -100,26 +98,43 @@ def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float
     return values
 
 
-def _stray(table: Table, j: int, cells: Cells, code: int, kind: str, cure: str) -> InputError:
+def _stray(table: Table, j: int, cells: Cells, code: int, kind: str) -> InputError:
     return InputError(
         f"{table.where(cells.first_row(code), j)} holds {quote(cells.texts[code].strip())} where "
-        f"{kind} is expected; correct it, or give it to --missing{cure}"
+        f"{kind} is expected; correct it, or give it to --missing{_CURE}"
     )
 
 
-def _dates(table: Table, j: int, cells: Cells, texts: list[str], cure: str) -> Array:
-    options = dates.readings([text if dates.is_date(text) else "" for text in texts if text])
+def _own_mark(table: Table, texts: list[str], values: list[float | None]) -> str | None:
+    """A column's decimal mark, if it has thousands separators or not the file's mark."""
+    for text, value in zip(texts, values, strict=True):
+        for mark, other in (".,", ",."):
+            telling = other in text or (mark in text and mark != table.plain_mark)
+            if telling and value is not None and number(text, mark) == value:
+                return mark
+    return None
+
+
+def _dates(table: Table, j: int, texts: list[str], reading: Reading, changes: Changes) -> Array:
+    cells, name, first = table.words[j], table.names[j], reading.first_year
     used = np.flatnonzero([bool(text) for text in texts])
+    options = dates.readings([texts[i] if dates.is_date(texts[i]) else "" for i in used], first)
     if len(options) > 1:
-        code = used[np.argmax(options[0] != options[1])]
+        code = used[np.argmax(options["day"] != options["month"])]
         raise InputError(
             f"the date {quote(texts[code])} at {table.where(cells.first_row(code), j)} could have "
-            f"the day or the month first; write dates as YYYY-MM-DD{cure}"
+            f"the day or the month first; write dates as YYYY-MM-DD{_CURE}"
         )
-    if np.isnan(options[0]).any():
-        raise _stray(table, j, cells, used[np.isnan(options[0]).argmax()], "a date", cure)
+    ((order, found),) = options.items()
+    if np.isnan(found).any():
+        raise _stray(table, j, cells, used[np.isnan(found).argmax()], "a date")
+    changes[f"Read dates as days since {dates.DAY_ZERO} in"].append(name)
+    reading.dates[name] = order
+    if any(short := [dates.has_short_year(texts[i]) for i in used]):
+        changes[f"Read years of two digits as {first} to {first + 99} in"].append(name)
+        reading.short_years.extend([name] if all(short) else [])
     days = np.full(len(texts), np.nan)
-    days[used] = options[0]
+    days[used] = found
     return days[cells.codes]
 
 
@@ -136,10 +151,9 @@ def _are_categories(texts: list[str], words: Array, numeric: Array, counts: Arra
     return len(quantities) <= MOST_CODES or len(units) > 1 or "" in units
 
 
-def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) -> Any:
-    """A column of `table.words` as float64 values or, unless `numeric` is set, as categories."""
+def _interpret(table: Table, j: int, reading: Reading, changes: Changes) -> Array | pd.Categorical:
+    """A column of `table.words` as float64 values or as categories. `reading` records how."""
     cells, name = table.words[j], table.names[j]
-    cure = "" if numeric else ", or give the column to --drop or --categorical"
     markers = _markers(table)
     texts = [clean(text) for text in cells.texts]
     texts = ["" if is_blank(t) or (markers and text_key(t) in markers) else t for t in texts]
@@ -147,8 +161,7 @@ def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) 
     counts = cells.counts()
 
     if counts[[dates.is_date(text) for text in texts]].sum() > counts[filled].sum() / 2:
-        changes[f"Read dates as days since {dates.DAY_ZERO} in"].append(name)
-        return _dates(table, j, cells, texts, cure)
+        return _dates(table, j, texts, reading, changes)
 
     values = _numbers(table, j, cells, texts)
     truths = [BOOLEANS.get(text.casefold()) for text in texts]
@@ -162,9 +175,11 @@ def interpret(table: Table, j: int, changes: Changes, *, numeric: bool = False) 
             changes["Read true and false as 1 and 0 in"].append(name)
         elif any(_UNPLAIN.search(text.replace(table.mark or ".", ".")) for text in texts):
             changes["Read separators and signs within the numbers of"].append(name)
+        if mark := _own_mark(table, texts, values):
+            reading.marks[name] = mark
         return np.array(values, dtype=np.float64)[cells.codes]
-    if numeric or not _are_categories(texts, words, parsed, counts):
-        raise _stray(table, j, cells, int(words.argmax()), "a number", cure)
+    if not _are_categories(texts, words, parsed, counts):
+        raise _stray(table, j, cells, int(words.argmax()), "a number")
     if parsed.any() and not boolean:
         changes["Read a mix of numbers and words as categories in"].append(name)
     return categories(table, j, cells, changes)
@@ -187,14 +202,9 @@ def report(changes: Changes, notes: list[str]) -> None:
 
 
 def feature_frame(
-    table: Table,
-    columns: Sequence[int],
-    text: Collection[int],
-    notes: list[str],
-    *,
-    numeric: bool = False,
+    table: Table, columns: Sequence[int], text: Collection[int], reading: Reading, notes: list[str]
 ) -> pd.DataFrame:
-    """Columns as a data frame. Those in `text` are categories; `numeric` forbids any others."""
+    """Columns as a data frame, with those in `text` as categories. `reading` records how."""
     changes: Changes = defaultdict(list)
     written = table.cells(j for j in columns if j in text)
     numbers = table.numbers[:, columns]
@@ -203,7 +213,7 @@ def feature_frame(
         if j in written:
             worded[at] = categories(table, j, written[j], changes)
         elif j in table.words:
-            values = interpret(table, j, changes, numeric=numeric)
+            values = _interpret(table, j, reading, changes)
             if isinstance(values, pd.Categorical):
                 worded[at] = values
             else:
@@ -211,6 +221,7 @@ def feature_frame(
     numbers[:, list(worded)] = 0.0
     check_finite(table, numbers, columns)
     report(changes, notes)
+    reading.guessed.extend(table.names[columns[at]] for at in worded)
 
     gaps = np.isnan(numbers).sum(axis=0)
     gaps[list(worded)] = [(values.codes < 0).sum() for values in worded.values()]
@@ -219,6 +230,13 @@ def feature_frame(
         notes.append(f"Found {counted(gaps.sum(), 'missing value')}, in {quote(*names[gaps > 0])}.")
     if len(table) > 1 and (gaps == len(table)).any():
         notes.append(f"Found no values at all in {quote(*names[gaps == len(table)])}.")
+    return join_columns(numbers, worded, names)
+
+
+def join_columns(
+    numbers: Array, worded: dict[int, Any], names: Sequence[str] | Array
+) -> pd.DataFrame:
+    """A frame of `numbers`, with other columns in the places that `worded` gives."""
     frame = pd.DataFrame(numbers, copy=False)
     if worded:  # Joined in one step, because setting columns one by one takes quadratic time.
         parts = [frame.drop(columns=list(worded)), pd.DataFrame(worded)]

@@ -108,10 +108,10 @@ def _rows(records: Records, top: Top, count: int, least: int, notes: list[str]) 
     return rows
 
 
-def _drop_summaries(rows: Records, notes: list[str]) -> None:
+def _drop_summaries(rows: Records, levels: Collection[str], notes: list[str]) -> None:
     """Remove closing rows of totals, unless their first word is an ordinary value."""
     while len(rows.texts) > 2 and _SUMMARY.fullmatch(word := text_key(_first_cell(rows.texts[-1]))):
-        if any(text_key(_first_cell(text)) == word for text in rows.texts[:-1]):
+        if word in levels or any(text_key(_first_cell(text)) == word for text in rows.texts[:-1]):
             return
         rows.texts.pop()
         notes.append(f"Skipped the summary row {quote(word)} at {rows.unit} {rows.lines.pop()}.")
@@ -174,7 +174,7 @@ def lay_out(
         count = len(names)
     limits.check_dense(len(records.texts) - top.start, count)
     rows = _rows(records, top, count, min(least, count), notes)
-    _drop_summaries(rows, notes)
+    _drop_summaries(rows, dialect.habits.levels, notes)
     if rows.texts and dialect.transpose:
         names, rows = _transpose(names, rows, notes)
     if not rows.texts:

@@ -1,18 +1,15 @@
 """Which columns of a new file are a fitted model's inputs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 
-import numpy as np
-from scipy import sparse
-
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.inputs import Matrix, default_names
-from ggdbayes._readers.columns import interpret
+from ggdbayes._base.text import clean, text_key
+from ggdbayes._data.cells import BOOLEANS, counted, is_word, quote
+from ggdbayes._data.dates import is_date
+from ggdbayes._data.inputs import default_names
 from ggdbayes._readers.identifiers import find_empty
 from ggdbayes._readers.labels import read_labels
-from ggdbayes._readers.matrices import SparseFile
 from ggdbayes._readers.names import Lookup, named_index, repeat_name, suggests_label
 from ggdbayes._readers.table import Table
 
@@ -53,12 +50,10 @@ def _by_recorded_position(count: int, columns: Sequence[str]) -> list[int] | Non
 
 
 def _holds_numbers(table: Table, j: int) -> bool:
-    try:
-        if j in table.words:
-            interpret(table, j, defaultdict(list), numeric=True)
-    except InputError:
-        return False
-    return True
+    markers = set(map(text_key, table.dialect.missing))
+    texts = map(clean, table.words[j].texts if j in table.words else [])
+    words = (text for text in texts if is_word(text) and not is_date(text))
+    return all(text.casefold() in BOOLEANS or text_key(text) in markers for text in words)
 
 
 def _could_be_labels(table: Table, j: int) -> bool:
@@ -116,22 +111,3 @@ def match_columns(
     if tuple(table.names[j] for j in found) != default_names(len(found)):
         notes.append("Matched the columns to the model's by position, not by name.")
     return found
-
-
-def match_sparse(
-    file: SparseFile, columns: Sequence[str], categorical: Collection[str], notes: list[str]
-) -> Matrix:
-    """A sparse file's matrix with the model's number of columns."""
-    if categorical:
-        raise InputError("it is sparse, but the model has text columns; give a table with them")
-    X, count = file.X, len(columns)
-    if X.shape[1] != count and file.first_index is None:
-        raise InputError(
-            f"it has {counted(X.shape[1], 'feature')} for the model's {count:,}; "
-            "give the features that the model was fitted on"
-        )
-    if X.shape[1] > count:
-        unseen = len(np.unique(X.indices[X.indices >= count]))
-        notes.append(f"Ignored {counted(unseen, 'feature')} past the model's {count:,}.")
-        return X[:, :count]
-    return sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], count))

@@ -1,10 +1,19 @@
 """The readers' options and their command-line flags. Standard library only, so --help is fast."""
 
 import argparse
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 FORMATS = ("text", "xlsx", "parquet", "libsvm", "arff", "npz")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a fitted model knows of its training file, for where a file is unclear."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    levels: frozenset[str] = frozenset()  # The keys of its categories.
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Dialect:
     missing: tuple[str, ...] = ()
     first_index: int | None = None
     transpose: bool = False
+    habits: Habits = field(default_factory=Habits)
 
 
 _LABELLED = ("target", "positive", "drop", "keep", "categorical", "labels")
@@ -67,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
 
 def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
     """The flags that the user gave, as keywords for `read_data` or `read_features`."""
-    names = (*_LABELLED, *(field.name for field in fields(Dialect)))
+    names = (*_LABELLED, *(option.name for option in fields(Dialect)))
     given = {name: getattr(namespace, name, None) for name in names}
     return {
         name: value for name, value in given.items() if value is not None and value is not False

@@ -1,7 +1,7 @@
 """What the readers return."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,12 @@ class Dataset(Result):
         ]
         return "\n".join(map(printable, lines))
 
+    def own_labels(self) -> tuple[Array, Any]:
+        """`y` and its positive class as the file has them, even where `positive` recoded them."""
+        recoded = self.classes.tolist() == [0, 1] and self.class_names != ("0", "1")
+        classes = np.array(self.class_names) if recoded else self.classes
+        return classes[np.searchsorted(self.classes, self.y)], classes.tolist()[1]
+
     def to_frame(self) -> pd.DataFrame:
         """The features, followed by the labels in the file's words."""
         frame = self.X
@@ -86,11 +92,3 @@ class Dataset(Result):
 
     def _repr_html_(self) -> str:
         return f"<div>{text_html(self.summary())}</div>"
-
-
-class Features(NamedTuple):
-    """Rows to predict: `X` as in `Dataset`, the rows' identifiers if they have any, and notes."""
-
-    X: Any
-    ids: tuple[str, ...] | None
-    notes: tuple[str, ...]

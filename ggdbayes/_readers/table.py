@@ -26,7 +26,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._readers import limits
 from ggdbayes._readers.files import parsing
 from ggdbayes._readers.names import unique_names
-from ggdbayes._readers.options import Dialect
+from ggdbayes._readers.options import Dialect, Habits
 from ggdbayes._readers.records import BLOCK_CELLS, SEPARATOR, Records, width
 
 LEAST_BLOCK_ROWS = 256  # pandas pays for each column of each block, so blocks are never thin.
@@ -77,7 +77,8 @@ class Table:
     dialect: Dialect
     named: bool = True
     unnamed: Collection[int] = ()  # Columns whose name is made up.
-    mark: str | None = None  # The decimal mark, if the file as a whole shows one.
+    mark: str | None = None  # The decimal mark, if it is given or the file as a whole shows one.
+    plain_mark: str = "."  # The mark under which `numbers` were read.
     records: Records | None = None  # The cells as written, if the file is text.
     text: set[int] = field(default_factory=set)  # Columns that hold categories, digits or not.
     label: int | None = None  # The column in which the format keeps its labels.
@@ -129,7 +130,7 @@ def new_table(
     if 0 in numbers.shape:
         raise InputError("it has no rows of data; give a file with rows of data")
     for marker in dialect.missing:
-        value = number(clean(marker), details.get("mark") or ".")
+        value = number(clean(marker), details.get("plain_mark", "."))
         if value is not None:
             numbers[numbers == value] = np.nan
     given = [""] * numbers.shape[1] if names is None else names
@@ -184,7 +185,7 @@ def _text_columns(texts: list[str], columns: Iterable[int]) -> dict[int, Cells]:
     return result
 
 
-def _decimal_mark(records: Records) -> str | None:
+def _decimal_mark(records: Records, habits: Habits) -> str | None:
     """The decimal mark that a sample of cells proves, if it proves just one."""
     sample = {
         clean(cell)
@@ -193,9 +194,9 @@ def _decimal_mark(records: Records) -> str | None:
         if "," in cell or "." in cell
     }
     marks = proven_marks(sample)
-    if (
-        len(marks) != 1 and records.delimiter == ";"
-    ):  # Where semicolons separate, points often group.
+    familiar = habits.decimal == "," or (habits.decimal and habits.delimiter == ";")
+    # Where semicolons separate, points often group.
+    if len(marks) != 1 and records.delimiter == ";" and not familiar:
         for text in sorted(sample):
             readings = {number(text, "."), number(text, ",")}
             if "." in text and len(readings - {None}) == 2:
@@ -212,14 +213,17 @@ def from_records(
     """The table that some records of equal width hold."""
     shape = len(records.texts), width(records.texts[0])
     limits.check_dense(*shape)
-    mark = dialect.decimal or _decimal_mark(records)
+    mark = dialect.decimal or _decimal_mark(records, dialect.habits)
+    plain_mark = mark or dialect.habits.decimal or "."
     if mark == "," and not dialect.decimal:
         notes.append("Read commas as decimal marks.")
     numbers = np.empty(shape, order="F")
     plain = np.ones(shape[1], bool)
-    for rows, frame in _number_blocks(records.texts, mark or ".", dialect.missing):
+    for rows, frame in _number_blocks(records.texts, plain_mark, dialect.missing):
         plain &= np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
         numbers[rows, plain] = frame.loc[:, plain].to_numpy(dtype=np.float64)
     numbers[:, ~plain] = np.nan
     words = _text_columns(records.texts, np.flatnonzero(~plain).tolist())
-    return new_table(names, numbers, words, dialect, notes, mark=mark, records=records)
+    return new_table(
+        names, numbers, words, dialect, notes, mark=mark, plain_mark=plain_mark, records=records
+    )

@@ -75,7 +75,7 @@ def _verdicts(result: Analysis) -> str:
         result.checks,
     )
     verdicts = (
-        (f"{occam.statement} {occam._against_guessing}", occam.beats_majority),
+        (f"{occam.statement} {occam.against_guessing}", occam.beats_majority),
         (health.verdict, health.ok),
         (checks.verdict, not checks.optimistic),
     )
@@ -86,7 +86,7 @@ def _verdicts(result: Analysis) -> str:
 
 
 def _findings(result: Analysis) -> str:
-    weights, checks, bounds = result._sections()
+    weights, checks, bounds = result.sections()
     features = min(12, len(result.map.coef))
     figures = (
         _embedded(
@@ -114,12 +114,12 @@ def _details(result: Analysis) -> str:
     health = result.posterior.diagnostics
     worst = health.table.sort_values("ess_bulk", na_position="first").head(WORST_MIXING)
     certificates = "".join(
-        f"<details{' open' * (name == 'occam')}><summary>{name}</summary>"
+        f"<details{' open' if name == 'occam' else ''}><summary>{name}</summary>"
         f"{c._repr_html_()}</details>"
         for name, c in result.certificates.items()
     )
     return (
-        f"<h2>Diagnostics</h2>{text_html(result.posterior._headline())}"
+        f"<h2>Diagnostics</h2>{text_html(result.posterior.headline)}"
         f"<p>The parameters that mixed worst:</p>{table_html(worst.reset_index())}"
         "<p>The rows, counted from 0, where eq. (3) is furthest off:</p>"
         f"{table_html(result.checks.worst_rows.rename(columns=lambda c: c.replace('_', ' ')))}"
@@ -144,7 +144,7 @@ def write_report(result: Analysis, path: Path, *, command: str, notes: str) -> N
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>ggdbayes analysis</title><style>{STYLE}</style></head><body>"
-        f"<h1>ggdbayes analysis</h1>{text_html(result._headline())}"
+        f"<h1>ggdbayes analysis</h1>{text_html(result.headline)}"
         f"<h2>Verdicts</h2>{_verdicts(result)}{_findings(result)}{_details(result)}"
         f"{_provenance(result, command, notes)}</body></html>\n"
     )

@@ -93,6 +93,11 @@ class Result:
     def _headline(self) -> str:
         raise NotImplementedError
 
+    @property
+    def headline(self) -> str:
+        """The sentences that are shown above the table."""
+        return self._headline()
+
     def to_frame(self) -> "pd.DataFrame":
         """The result as a tidy data frame."""
         raise NotImplementedError

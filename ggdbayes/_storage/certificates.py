@@ -79,7 +79,8 @@ def load(path: str | os.PathLike[str]) -> Certified:
 def damaged(path: str | os.PathLike[str], cause: object) -> InputError:
     """The error for a file that is a certificate, but not a sound one."""
     return InputError(
-        f"the certificate {os.fspath(path)!r} is damaged ({cause}); get a fresh copy or certify again"
+        f"the certificate {os.fspath(path)!r} is damaged ({cause}); get a fresh copy or "
+        "certify again"
     )
 
 

@@ -65,7 +65,7 @@ def _read_reading(part: Document) -> Reading:
         named=typed(part, "named", bool),
         delimiter=typed(part, "delimiter", str, NONE),
         decimal=typed(part, "decimal", str, NONE),
-        grouped=typed(part, "grouped", dict),
+        marks=typed(part, "marks", dict),
         dates=typed(part, "dates", dict),
         short_years=listed(part, "short_years", str),
         first_year=typed(part, "first_year", int),
@@ -73,7 +73,7 @@ def _read_reading(part: Document) -> Reading:
         dropped=listed(part, "dropped", str),
         guessed=listed(part, "guessed", str),
     )
-    marks = {reading.decimal or ".", *reading.grouped.values()}
+    marks = {reading.decimal or ".", *reading.marks.values()}
     require(marks <= {".", ","}, "a decimal mark is neither a point nor a comma")
     require(set(reading.dates.values()) <= {*ORDERS, None}, "an order of dates is unknown")
     require(1000 <= reading.first_year < 9900, "first_year is out of range")

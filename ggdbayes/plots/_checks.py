@@ -31,7 +31,8 @@ def checks(result: Checks, *, term: str = "error", ax: Axes | None = None) -> Ax
     style.name_rows(
         ax,
         (
-            RANDOM_WEIGHTS.get(row.Q, row.Q) + "\n(sampler FAILED)" * row.verdict.endswith(FAILED)
+            RANDOM_WEIGHTS.get(row.Q, row.Q)
+            + ("\n(sampler FAILED)" if row.verdict.endswith(FAILED) else "")
             for row in table.itertuples()
         ),
     )
@@ -49,7 +50,7 @@ def row_errors(result: Checks, *, ax: Axes | None = None) -> Axes:
     ):
         exact = rows["exact"].fillna(rows["sampled"])
         points = np.maximum([exact, rows["analytic"]], LEAST_SHOWN)
-        text = RANDOM_WEIGHTS.get(name, name) + f" ({style.FAILED})" * (name in failed)
+        text = RANDOM_WEIGHTS.get(name, name) + (f" ({style.FAILED})" if name in failed else "")
         ax.loglog(*points, marker, color=colour, mfc="none", ms=4, alpha=0.7, label=text)
     ends = min(ax.get_xlim()[0], 0.1), 1
     ax.plot(ends, ends, color="black", linewidth=0.8, label="equal")

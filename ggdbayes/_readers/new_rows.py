@@ -1,0 +1,143 @@
+"""Rows for a fitted model, read from a file as its schema says."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import spelling, text_key
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.schema import RULES, Schema
+from ggdbayes._data.values import NewColumn
+from ggdbayes._readers.columns import check_finite, join_columns
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
+from ggdbayes._readers.matching import match_columns
+from ggdbayes._readers.matrices import SparseFile
+from ggdbayes._readers.options import Habits
+from ggdbayes._readers.sources import blaming, check_dialect, check_path, load
+from ggdbayes._readers.table import Cells, Table
+
+
+class Features(NamedTuple):
+    """Rows to predict: `X` as in `Dataset`, the rows' identifiers if they have any, and notes."""
+
+    X: Any
+    ids: tuple[str, ...] | None
+    notes: tuple[str, ...]
+
+
+def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) -> Features:
+    """The model's columns, in their order. Labels and other extra columns are ignored.
+
+    `options` are `transpose` and the format options of `read_data`.
+    """
+    path, given, reading = check_path("path", path), check_dialect(**options), schema.reading
+    levels = frozenset(text_key(level) for levels in schema.levels.values() for level in levels)
+    dialect = replace(
+        given,
+        missing=(*reading.missing, *given.missing),
+        first_index=given.first_index if reading.first_index is None else 0,
+        habits=Habits(reading.delimiter, reading.decimal, levels),
+    )
+    reading = replace(reading, options=reading.options | {"missing": dialect.missing})
+    schema, columns = replace(schema, reading=reading), schema.names
+    notes: list[str] = []
+    with blaming(path):
+        table = load(path, dialect, set(map(text_key, columns)), notes)
+        if isinstance(table, SparseFile):
+            return Features(_sparse(table, schema, given.first_index, notes), None, tuple(notes))
+        identifiers = find_identifiers(table)
+        named = schema.named and reading.named
+        found = match_columns(table, columns, schema.levels, named, identifiers, notes)
+        used = set(found)
+        naming = next((j for j in identifiers if j not in used), None)
+        if extra := set(range(len(table.names))) - used - {naming, *find_empty(table)}:
+            ignored = quote(*(table.names[j] for j in sorted(extra)))
+            notes.append(f"Ignored columns that the model does not use: {ignored}.")
+        ids = None if naming is None else tuple(row_names(table, naming))
+        return Features(_frame(table, schema, found), ids, tuple(notes))
+
+
+def _frame(table: Table, schema: Schema, found: list[int]) -> pd.DataFrame:
+    reading, pairs = schema.reading, list(zip(found, schema.names, strict=True))
+    # Text was parsed under one decimal mark, and a column that had the other must be read again.
+    doubtful = table.records is not None and not table.dialect.decimal
+    written = table.cells(
+        j
+        for j, name in pairs
+        if name in schema.levels
+        or j in table.words
+        or (doubtful and reading.decimal_of(name) != table.plain_mark)
+    )
+    numbers, worded = table.numbers[:, found], {}
+    for at, (j, name) in enumerate(pairs):
+        if name in schema.levels:
+            numbers[:, at], worded[at] = 0.0, _levels(written[j], schema, name)
+        elif j in written or name in reading.dates:
+            numbers[:, at] = _numbers(table, j, written.get(j), schema, name)
+    check_finite(table, numbers, found)
+    frame = join_columns(numbers, worded, schema.names)
+    replace(reading, delimiter=None).attach_to(frame)  # So its dates are known to be settled.
+    return frame
+
+
+def _numbers(table: Table, j: int, cells: Cells | None, schema: Schema, name: str) -> Array:
+    def where(i: int) -> str:
+        return table.where(i if cells is None else cells.first_row(i), j)
+
+    column = NewColumn(schema, name, where, table.dialect.decimal, table.mark)
+    if cells is None:
+        return column.settle(table.numbers[:, j])
+    return column.read(cells.texts)[cells.codes]
+
+
+def _levels(cells: Cells, schema: Schema, name: str) -> pd.Categorical:
+    """Each cell as the model spells it, or as it is written if the model lacks it."""
+    texts, levels = [spelling(text) for text in cells.texts], schema.levels[name]
+    # Files have always had their spellings merged, so the looser matching suits any model.
+    codes = replace(schema, rules=RULES).level_codes(name, texts)
+    blank = {"", *map(text_key, schema.reading.missing)}
+    known = [
+        None if text_key(text) in blank else text if code < 0 else levels[code]
+        for text, code in zip(texts, codes, strict=True)
+    ]
+    return pd.Categorical(known)[cells.codes]
+
+
+def _sparse(file: SparseFile, schema: Schema, stated: int | None, notes: list[str]) -> Matrix:
+    """A sparse file's matrix with the model's columns."""
+    X, count, trained = file.X, schema.width, schema.reading.first_index
+    if schema.levels:
+        raise InputError("it is sparse, but the model has text columns; give a table with them")
+    if file.first_index is None:
+        if X.shape[1] != count:
+            raise InputError(
+                f"it has {counted(X.shape[1], 'feature')} for the model's {count:,}; "
+                "give the features that the model was fitted on"
+            )
+        return X
+    first = 0 if trained is None else _first_index(X, schema, stated, notes)
+    outside = (X.indices < first) | (X.indices >= first + count)
+    if unseen := len(np.unique(X.indices[outside])):
+        notes.append(f"Ignored {counted(unseen, 'feature')} outside the model's {count:,}.")
+    shape = X.shape[0], max(X.shape[1], first + count)
+    return sparse.csr_array((X.data, X.indices, X.indptr), shape=shape)[:, first : first + count]
+
+
+def _first_index(X: Matrix, schema: Schema, stated: int | None, notes: list[str]) -> int:
+    """The index of the model's first column, for a matrix whose columns are LIBSVM's indices."""
+    reading = schema.reading
+    if reading.first_index == 1 and "first_index" not in reading.options and stated != 1:
+        # That the training file started at 1 was a guess. Its feature 0 may just have been unused.
+        if stated == 0:
+            notes.append("Took each index for the feature that had it in the training file.")
+        return 1
+    first = reading.first_index if stated is None else stated
+    if first == 1 and (X.indices == 0).any():
+        raise InputError("it has a feature with index 0; give --first-index 0")
+    return first or 0
