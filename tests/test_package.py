@@ -1,5 +1,6 @@
 import ast
 import re
+from graphlib import TopologicalSorter
 from importlib import resources
 from pathlib import Path
 
@@ -8,12 +9,18 @@ import pytest
 import ggdbayes as gb
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [  # Each may import only from itself and from those before it.
-    {"_base", "_distribution"},
-    {"_terms", "_solver"},
+LAYERS = [  # Each may import only from itself and from the layers before it.
+    {"_base"},
+    {"_data", "_show"},
+    {"_distribution"},
+    {"_model"},
+    {"_terms", "_solver", "_storage"},
     {"_certificates", "_posterior"},
-    {"_jobs", "_comparison"},
-    {"_readers", "plots", "_report", "_cli", "__main__"},
+    {"_evidence"},
+    {"_comparison", "_jobs"},
+    {"_readers", "plots"},
+    {"_report"},
+    {"_cli"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 SOURCES = [path for path in (ROOT / "ggdbayes").rglob("*.py") if path.parent.name != "ggdbayes"]
@@ -31,12 +38,30 @@ def imports(path):
 def test_imports_run_one_way():
     assert len(SOURCES) > 50
     for path in SOURCES:
-        depth = DEPTH[path.relative_to(ROOT).parts[1]]
+        package = path.relative_to(ROOT).parts[1]
         for name in imports(path):
-            top, part, *_ = *name.split("."), "__main__"
+            top, part, *_ = *name.split("."), package
             assert top not in ("models", "benchmarks"), f"{path} imports {name}"
             if top == "ggdbayes" and part != "__version__":
-                assert DEPTH[part] <= depth, f"{path} imports {name}"
+                assert part == package or DEPTH[part] < DEPTH[package], f"{path} imports {name}"
+
+
+def test_no_modules_import_each_other():
+    modules = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in SOURCES}
+    graph = {
+        module: {m for name in imports(path) for m in (name, name.rpartition(".")[0])} & {*modules}
+        for module, path in modules.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
+
+
+def test_no_code_reads_another_object_s_private_members():
+    allowed = {"self", "cls"}
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            private = isinstance(node, ast.Attribute) and re.fullmatch(r"_[a-z_]*[a-z]", node.attr)
+            if private and node.attr not in ("_replace", "_asdict", "_fields"):  # Of named tuples.
+                assert getattr(node.value, "id", "") in allowed, f"{path}:{node.lineno}"
 
 
 def test_only_the_adapters_import_arviz():

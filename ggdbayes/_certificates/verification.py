@@ -219,8 +219,8 @@ def _tolerance(claim: Claim) -> float:
 
 
 def _same_parts(stated: Claim, found: Claim) -> bool:
-    parts = ({"error": claim.empirical_error, **claim.nats} for claim in (stated, found))
-    return np.array_equal(stated.rows, found.rows) and _close(*parts, tolerance=_tolerance(found))
+    ours, theirs = ({"error": claim.empirical_error, **claim.nats} for claim in (stated, found))
+    return np.array_equal(stated.rows, found.rows) and _close(ours, theirs, _tolerance(found))
 
 
 def _supported(stated: Claim, found: Claim) -> bool:

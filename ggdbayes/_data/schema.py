@@ -11,8 +11,8 @@ from ggdbayes._data.reading import Reading
 
 RULES = 2
 """The rules by which text becomes levels. Under rules 1, those of certificate format 1, no level
-is declared, levels match in any letter case and in no other spelling, and which columns held
-dates is not known."""
+is declared, levels match in any letter case and, in a file, with or without a full stop, and
+which columns held dates is not known."""
 
 
 def _without_stop(text: str) -> str:
@@ -62,14 +62,14 @@ class Schema:
         """The names of the columns that are not text."""
         return [name for name in self.names if name not in self.levels]
 
-    def level_codes(self, column: str, texts: Sequence[str]) -> list[int]:
+    def level_codes(self, column: str, texts: Sequence[str], *, of_file: bool = False) -> list[int]:
         """Each text's place among a column's levels, or −1. No text's place depends on another.
 
         The exact spelling comes first, and then each looser one that suits a single level.
         """
-        forms: tuple[Callable[[str], str], ...] = (text_key,)
-        if self.rules > 1:
-            forms = (str, text_key, _without_stop, _without_zeros)
+        forms: tuple[Callable[[str], str], ...] = (str, text_key, _without_stop, _without_zeros)
+        if self.rules == 1:
+            forms = (text_key, _without_stop) if of_file else (text_key,)
         codes = [-1] * len(texts)
         for form in forms:
             places = defaultdict(list)

@@ -64,7 +64,7 @@ class NewColumn:
         compact = np.flatnonzero((values < POSSIBLE_DAYS[0]) | (values >= POSSIBLE_DAYS[1]))
         texts = [f"{value:.15g}" for value in values[compact]]
         values[compact] = dates.parse([t if len(t) == 8 else "" for t in texts], "%Y%m%d")
-        for i, text in zip(compact, texts, strict=True):
+        for i, text in zip(compact.tolist(), texts, strict=True):
             if np.isnan(values[i]):
                 raise self._stray(i, text, "a date")
         unusual[compact] = False

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ggdbayes._base.errors import InputError
+from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import spelling, text_key
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._data.schema import RULES, Schema
+from ggdbayes._data.schema import Schema
 from ggdbayes._data.values import NewColumn
 from ggdbayes._readers.columns import check_finite, join_columns
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
@@ -99,8 +99,7 @@ def _numbers(table: Table, j: int, cells: Cells | None, schema: Schema, name: st
 def _levels(cells: Cells, schema: Schema, name: str) -> pd.Categorical:
     """Each cell as the model spells it, or as it is written if the model lacks it."""
     texts, levels = [spelling(text) for text in cells.texts], schema.levels[name]
-    # Files have always had their spellings merged, so the looser matching suits any model.
-    codes = replace(schema, rules=RULES).level_codes(name, texts)
+    codes = schema.level_codes(name, texts, of_file=True)
     blank = {"", *map(text_key, schema.reading.missing)}
     known = [
         None if text_key(text) in blank else text if code < 0 else levels[code]
@@ -135,7 +134,10 @@ def _first_index(X: Matrix, schema: Schema, stated: int | None, notes: list[str]
     if reading.first_index == 1 and "first_index" not in reading.options and stated != 1:
         # That the training file started at 1 was a guess. Its feature 0 may just have been unused.
         if stated == 0:
-            notes.append("Took each index for the feature that had it in the training file.")
+            warn(
+                "each index is taken for the feature that had it in the training file, whose index "
+                "0 was unused; if this file numbers them one lower, certify with --first-index 1"
+            )
         return 1
     first = reading.first_index if stated is None else stated
     if first == 1 and (X.indices == 0).any():

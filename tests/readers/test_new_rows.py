@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 
 from ggdbayes import InputError
-from ggdbayes._readers.api import read_features
-
-MODEL = {"columns": ["Age", "grade", "dose"], "categorical": ["grade"], "named": True}
+from ggdbayes._data.schema import Schema
+from ggdbayes._readers.new_rows import read_features
 
 
 @pytest.fixture
 def new(save):
-    return lambda content, **options: read_features(save(content, "new"), **{**MODEL, **options})
+    def read(content, columns=("Age", "grade", "dose"), categorical=("grade",), named=True, **more):
+        levels = {name: () for name in categorical if name in columns}
+        schema = Schema(len(columns), tuple(columns), named, levels)
+        return read_features(save(content, "new"), schema, **more)
+
+    return read
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,13 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from ggdbayes import InputError
-from ggdbayes._data.encoder import MOST_LEVELS, Preprocessor
+from ggdbayes import InputError, InputWarning
+from ggdbayes._data.encoder import MOST_LEVELS, Encoder
+from ggdbayes._data.table import check_table
+
+
+def learn(X, **options):
+    return Encoder.learn(check_table(X), **options)
 
 
 @pytest.fixture
@@ -22,39 +27,39 @@ def frame():
 def test_scaling_matches_scikit_learn_on_the_chosen_rows():
     X = np.random.default_rng(0).normal(5, [1e-8, 1, 1e8], size=(30, 3))
     rows = np.arange(0, 30, 3)
-    ours = Preprocessor.learn(X, standardize=True, rows=rows).transform(X)
+    ours = learn(X, standardize=True, rows=rows).transform(X)
     np.testing.assert_allclose(ours, StandardScaler().fit(X[rows]).transform(X), atol=1e-6)
 
 
 def test_constant_columns_keep_scale_one_and_indicators_stay():
     X = np.array([[0.1, 1], [0.1, 0], [0.1, 1], [5.1, 0]])
-    steps = Preprocessor.learn(X, standardize=True, rows=np.arange(3))
+    steps = learn(X, standardize=True, rows=np.arange(3))
     np.testing.assert_allclose(steps.transform(X), [[0, 1], [0, 0], [0, 1], [5, 0]])
 
 
 def test_sparse_input_stays_sparse_and_unscaled():
     X = sparse.random_array((9, 4), density=0.5, rng=0) * 7
-    assert (Preprocessor.learn(X, standardize=True).transform(X) != X).nnz == 0
+    assert (learn(X, standardize=True).transform(X) != X).nnz == 0
 
 
 def test_a_frame_is_imputed_and_encoded(frame):
-    steps = Preprocessor.learn(frame, standardize=False)
+    steps = learn(frame, standardize=False)
     assert steps.feature_names == ("dose", "site=arm", "site=Leg", "smoker")
     expected = [[1, 1, 0, 1], [3, 0, 1, 0], [4, 0, 1, 1], [8, 0, 0, 0]]
     np.testing.assert_allclose(steps.transform(frame), expected)
 
 
 def test_new_rows_match_by_name_and_unseen_levels_score_nothing(frame):
-    steps = Preprocessor.learn(frame, standardize=False)
+    steps = learn(frame, standardize=False)
     new = pd.DataFrame({"extra": 0, "Smoker ": [1, 0], "site": ["hand", "ARM"], "dose": [None, 2]})
-    np.testing.assert_allclose(steps.transform(new), [[4, 0, 0, 1], [2, 1, 0, 0]])
-    assert "'hand'" in " ".join(steps.surprises(steps.conform(new)))
+    with pytest.warns(InputWarning, match="unseen levels in 1 row, which score 0: 'hand'"):
+        np.testing.assert_allclose(steps.transform(new), [[4, 0, 0, 1], [2, 1, 0, 0]])
 
 
 def test_an_open_ended_column_takes_its_levels_from_the_chosen_rows():
     towns = pd.DataFrame({"town": [f"t{i}" for i in range(20)], "side": ["l", "r"] * 10})
-    steps = Preprocessor.learn(towns, standardize=True, rows=np.array([2, 4]))
-    assert steps.levels == {"town": ("t2", "t4"), "side": ("l", "r")}
+    steps = learn(towns, standardize=True, rows=np.array([2, 4]))
+    assert steps.schema.levels == {"town": ("t2", "t4"), "side": ("l", "r")}
 
 
 @pytest.mark.parametrize(
@@ -62,17 +67,17 @@ def test_an_open_ended_column_takes_its_levels_from_the_chosen_rows():
     [
         ({"a": ["1", "2", "oops", "4"]}, "'a' holds numbers, but row 2 has 'oops'"),
         ({"a": [1, np.inf]}, "infinity at row 1, column 'a'"),
-        ({"a": pd.to_datetime(["2020-01-01"])}, "real numbers or drop it"),
+        ({"a": pd.to_timedelta(["1 day"])}, "real numbers or drop it"),
         ({"a": [f"x{i}" for i in range(MOST_LEVELS + 1)]}, "over the limit"),
     ],
 )
 def test_a_bad_column_is_named(columns, message):
     with pytest.raises(InputError, match=message):
-        Preprocessor.learn(pd.DataFrame(columns), standardize=True)
+        learn(pd.DataFrame(columns), standardize=True)
 
 
 def test_new_rows_that_do_not_fit_are_refused(frame):
-    steps = Preprocessor.learn(frame, standardize=False, rows=np.arange(0))
+    steps = learn(frame, standardize=False, rows=np.arange(0))
     with pytest.raises(InputError, match="'dose' is missing at row 2"):
         steps.transform(frame)
     with pytest.raises(InputError, match="lacks the model's column 'site'"):
