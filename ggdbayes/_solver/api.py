@@ -37,25 +37,47 @@ def fit_map(
     any one weight to zero, nor giving any one zero weight a value. The solver also tries adding,
     dropping and swapping features with the others refitted. docs/solver.md has the tolerances.
 
-    Args:
-        X: Rows by features: an array, a SciPy sparse matrix or a data frame. It is used as
-            given, so standardise it if the penalty should treat features alike.
-        y: Any two labels. The greater in sort order is the positive class.
-        q: The exponent, in (0, 2]. Up to 1 it gives exact zeros; 1 is the lasso and 2 is ridge.
-        lam: The penalty's strength, above 0. The loss is a sum, so lam = 1/C of scikit-learn.
-        fit_intercept: Whether to fit an unpenalised intercept.
-        sample_weight: A weight, 0 or more, for each row. A weight of 2 counts the row twice.
-        penalty_weights: A factor, 0 or more, on each feature's penalty. 0 leaves it unpenalised.
-        warm_start: A `MapFit`, or one weight for each feature, to start from.
-        max_iter: The most Newton steps in one descent, and the most rounds of moves.
-        tol: The limit on the residual max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and
-            c_j its convex curvature in w_j. At q < 1 the maximum is over non-zero weights.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (row, feature)
+        It is used as given, so standardise it if the penalty should treat features alike.
+    y : array of shape (row,)
+        Any two labels. The greater in sort order is the positive class.
+    q : float
+        The exponent, in (0, 2]. Up to 1 it gives exact zeros; 1 is the lasso and 2 is ridge.
+    lam : float
+        The penalty's strength, above 0. The loss is a sum, so lam = 1/C of scikit-learn.
+    fit_intercept : bool
+        Whether to fit an unpenalised intercept.
+    sample_weight : array of shape (row,), optional
+        A weight, 0 or more, for each row. A weight of 2 counts the row twice.
+    penalty_weights : array of shape (feature,), optional
+        A factor, 0 or more, on each feature's penalty. 0 leaves it unpenalised. A Series that is
+        indexed by the column names is matched by name.
+    warm_start
+        A `MapFit`, or one weight for each feature, to start from. A Series goes by name.
+    max_iter : int
+        The most Newton steps in one descent, and the most rounds of moves.
+    tol : float
+        The limit on the residual max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and c_j its
+        convex curvature in w_j. At q < 1 the maximum is over non-zero weights.
 
-    Returns:
-        A `MapFit`. If its ``converged`` is false, a `ConvergenceWarning` was issued.
+    Returns
+    -------
+    MapFit
+        If its ``converged`` is false, a `ConvergenceWarning` was issued.
 
-    Raises:
-        InputError: If an argument is out of range, or X or y is malformed.
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or X or y is malformed.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> gb.fit_map(X, y, q=0.5, lam=1).predict([[3, 0]]).tolist()
+    ['yes']
     """
     q, lam = check_q(q), check_number("lam", lam, 0)
     max_iter, tol = check_limits(max_iter, tol)
@@ -93,22 +115,40 @@ def fit_path(
     For q < 1 each fit is a local minimum of the kind that `fit_map` describes, though not always
     the one that `fit_map` reaches from its own start.
 
-    Args:
-        X, y, q, fit_intercept, sample_weight, penalty_weights, max_iter, tol: As in `fit_map`.
-        lams: The strengths to fit, which are sorted largest first. By default they fall
-            geometrically from the lam at which the first feature enters, so the first fit has no
-            penalised weight. For q > 1 no weight is ever zero, and they start where the penalty
-            keeps every feature's effect on the log odds below about 0.01.
-        n_lams: The length of the default grid.
-        lam_ratio: The default grid's last lam over its first. For q > 1 its qth power is used.
-        max_features: Stop at the first fit with more non-zero weights, and leave that fit out.
-        progress: Whether to show progress on standard error when the work is long.
+    Parameters
+    ----------
+    X, y, q, fit_intercept, sample_weight, penalty_weights, max_iter, tol
+        As in `fit_map`.
+    lams
+        The strengths to fit, which are sorted largest first. By default they fall geometrically
+        from the lam at which the first feature enters, so the first fit has no penalised weight.
+        For q > 1 no weight is ever zero, and they start where the penalty keeps every feature's
+        effect on the log odds below about 0.01.
+    n_lams : int
+        The length of the default grid.
+    lam_ratio : float
+        The default grid's last lam over its first. For q > 1 its qth power is used.
+    max_features : int, optional
+        Stop at the first fit with more non-zero weights, and leave that fit out.
+    progress : bool
+        Whether to show progress on standard error when the work is long.
 
-    Returns:
-        A `MapPath`. One `ConvergenceWarning` names the lams of any fits that did not converge.
+    Returns
+    -------
+    MapPath
+        One `ConvergenceWarning` names the lams of any fits that did not converge.
 
-    Raises:
-        InputError: If an argument is out of range, or X or y is malformed.
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or X or y is malformed.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> gb.fit_path(X, y, q=1, n_lams=3).to_frame()["features"].tolist()
+    [0, 1, 1]
     """
     q = check_q(q)
     max_iter, tol = check_limits(max_iter, tol)

@@ -14,15 +14,17 @@ from ggdbayes._solver.objective import Objective, scale_cells
 
 # The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
 LARGEST_SUPPORT = 400
-# Zero weights that may enter in one round: those nearest to paying on their own. Long data
-# admit only as many as fill the cells.
+# A round considers this many zero weights, those nearest to lowering the objective alone. With
+# many rows it considers fewer, so that candidates times rows stays within CANDIDATE_CELLS.
 CANDIDATES, FEWEST_CANDIDATES, CANDIDATE_CELLS = 60, 10, 300_000
-# A round scores this many proposals, and one more for every two weights in use, but on long
-# data only as many as fill this many cells: there the model ranks them well.
+# A round scores this many proposals, and one more for every two weights in use. With many rows
+# the model ranks them well, so proposals times rows is kept within SCORED_CELLS.
 PROPOSALS, FEWEST_PROPOSALS, SCORED_CELLS = 24, 4, 300_000
-# When none pays as proposed, the best are refitted, until they fill this many cells.
+# If no proposal lowers the objective, the best are refitted: as many as keep proposals times
+# rows times weights within this.
 REFITTED_CELLS = 40_000
 REFIT_STEPS = 3  # Enough for Newton's method to tell a better support from a worse.
+REFIT_BACKTRACK = 3  # With so few steps, one that fails is cut by more than half.
 RIDGE = 1e-9  # A share of the Hessian's diagonal, which keeps collinear supports invertible.
 LEAST_CURVATURE = 1e-30  # For a weight all of whose observations are fitted to rounding.
 # A swap is proposed only if the leaver raises the newcomer's curvature by this share.
@@ -30,23 +32,23 @@ RELATED = 0.01
 SIZE_ITERATIONS = 4  # The size of an entering weight need only be roughly right.
 
 
-def exchange(problem: Objective, point: Point, least_gain: float) -> Array | None:
+def exchange(objective: Objective, point: Point, least_gain: float) -> Array | None:
     """Weights that are better by more than `least_gain`, if a promising move finds some."""
-    used = problem.in_use(point.w)
+    used = objective.in_use(point.w)
     if len(used) > LARGEST_SUPPORT:
         return None
-    margins = problem.margins(point.w)
-    pull, curvature = problem.derivatives(margins)
-    diagonal = problem.data.squares @ curvature + LEAST_CURVATURE
-    index = np.concatenate([used, _candidates(problem, used, pull, diagonal)])
-    if not problem.prices[index].any():
+    margins = objective.margins(point.w)
+    gradient, curvature = objective.derivatives(margins)
+    diagonal = objective.matrix.squares @ curvature + LEAST_CURVATURE
+    index = np.concatenate([used, _candidates(objective, used, gradient, diagonal)])
+    if not objective.penalty_weights[index].any():
         return None
-    block, w = problem.restrict(index), point.w[index]
+    block, w = objective.restrict(index), point.w[index]
     count = min(PROPOSALS + len(used) // 2, max(FEWEST_PROPOSALS, SCORED_CELLS // len(margins)))
-    trials = _propose(block, w, len(used), pull[index], curvature, diagonal[index], count)
+    trials = _propose(block, w, len(used), gradient[index], curvature, diagonal[index], count)
 
     goal = point.objective - least_gain
-    values = _objectives(block, trials @ block.A, trials, block.prices)
+    values = _objectives(block, trials @ block.A, trials, block.penalty_weights)
     if not (values < goal).any():
         count = REFITTED_CELLS // (len(margins) * (len(used) + 1))
         if not count:
@@ -59,16 +61,16 @@ def exchange(problem: Objective, point: Point, least_gain: float) -> Array | Non
     return result
 
 
-def _candidates(problem: Objective, used: Array, pull: Array, diagonal: Array) -> Array:
+def _candidates(objective: Objective, used: Array, gradient: Array, diagonal: Array) -> Array:
     """The zero weights that the quadratic model would admit at the highest lam."""
-    outside = np.ones(len(pull), dtype=bool)
+    outside = np.ones(len(gradient), dtype=bool)
     outside[used] = False
-    index, q = outside.nonzero()[0], problem.q
-    count = min(CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // len(problem.counts)))
+    index, q = outside.nonzero()[0], objective.q
+    count = min(CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // len(objective.counts)))
     if len(index) <= count:
         return index
-    pull = np.abs(pull[index])
-    promise = pull * (pull / diagonal[index]) ** (1 - q) / problem.prices[index]
+    slopes = np.abs(gradient[index])
+    promise = slopes * (slopes / diagonal[index]) ** (1 - q) / objective.penalty_weights[index]
     return np.sort(index[(-promise).argpartition(count)[:count]])
 
 
@@ -76,7 +78,7 @@ def _propose(
     block: Objective,
     w: Array,
     used: int,
-    pull: Array,
+    gradient: Array,
     curvature: Array,
     diagonal: Array,
     count: int,
@@ -84,30 +86,33 @@ def _propose(
     """The weights after each of the `count` moves that the model likes best, best first.
 
     The block's first `used` weights are the support S, and B is the inverse Hessian on it.
-    Dropping i shifts S by −w_i·B_i/B_ii and costs w_i²/(2·B_ii) − (1 − q)·price_i·|w_i|^q.
+    Dropping i shifts S by −w_i·B_i/B_ii and costs w_i²/(2·B_ii) − (1 − q)·(penalty on w_i).
     Giving j the value t shifts S by −t·B·H_Sj, so j's curvature is a Schur complement. The
     tables have a row for each i and a column for each j, and a last one of each for "none".
     """
-    q, prices = block.q, block.prices
-    cross = dense(scale_cells(block.A[:used], curvature) @ block.data.transpose)
+    q, penalty_weights = block.q, block.penalty_weights
+    cross = dense(scale_cells(block.A[:used], curvature) @ block.matrix.transpose)
     ridge = np.diag(RIDGE * diagonal[:used] + LEAST_CURVATURE)
     inverse = np.linalg.inv(cross[:, :used] + ridge)
     shifts = inverse @ cross[:, used:]
     schur = diagonal[used:] - (shifts * cross[:, used:]).sum(axis=0)
     schur = np.maximum(schur, RIDGE * diagonal[used:])
 
-    paid = prices[:used].nonzero()[0]
-    stiffness = np.append(1 / inverse.diagonal()[paid], 0)
-    leaving, coupling = np.append(w[paid], 0), np.vstack([shifts[paid], np.zeros(len(schur))])
-    refunds = (1 - q) * np.append(prices[paid], 0) * np.abs(leaving) ** q
+    penalised = penalty_weights[:used].nonzero()[0]
+    stiffness = np.append(1 / inverse.diagonal()[penalised], 0)
+    leaving, coupling = (
+        np.append(w[penalised], 0),
+        np.vstack([shifts[penalised], np.zeros(len(schur))]),
+    )
+    penalty_savings = (1 - q) * np.append(penalty_weights[penalised], 0) * np.abs(leaving) ** q
     sizes, changes = np.zeros((2, len(leaving), len(schur) + 1))
     sizes[:, :-1], changes[:, :-1] = _best_entry(
-        pull[used:] + (stiffness * leaving)[:, None] * coupling,
+        gradient[used:] - (stiffness * leaving)[:, None] * coupling,
         schur + stiffness[:, None] * coupling**2,
-        prices[used:],
+        penalty_weights[used:],
         q,
     )
-    changes += (stiffness * leaving**2 / 2 - refunds)[:, None]
+    changes += (stiffness * leaving**2 / 2 - penalty_savings)[:, None]
     # A swap whose newcomer has nothing to do with the leaver only repeats a drop and an entry.
     related = stiffness[:, None] * coupling**2 > RELATED * schur
     changes[:-1, :-1][~related[:-1]] = np.inf
@@ -120,8 +125,8 @@ def _propose(
     added = sizes[rows[adds], columns[adds]]
     trials[adds, used + columns[adds]] = added
     trials[adds, :used] -= added[:, None] * shifts.T[columns[adds]]
-    drops = (rows < len(paid)).nonzero()[0]
-    dropped = paid[rows[drops]]
+    drops = (rows < len(penalised)).nonzero()[0]
+    dropped = penalised[rows[drops]]
     trials[drops, :used] -= (trials[drops, dropped] * stiffness[rows[drops]])[:, None] * inverse[
         dropped
     ]
@@ -129,48 +134,55 @@ def _propose(
     return trials
 
 
-def _best_entry(pull: Array, curvature: Array, prices: Array, q: float) -> tuple[Array, Array]:
-    """The non-zero t that minimises −pull·t + curvature·t²/2 + prices·|t|^q, and that value.
+def _best_entry(
+    gradient: Array, curvature: Array, penalty_weights: Array, q: float
+) -> tuple[Array, Array]:
+    """The non-zero t that minimises gradient·t + curvature·t²/2 + the penalty, and that value.
 
     Where zero is better, t is the size at which the weight comes closest to paying.
     """
-    free = np.abs(pull) / curvature + LEAST_CURVATURE
+    free = np.abs(gradient) / curvature + LEAST_CURVATURE
     sizes, least = free, 2 * (1 - q) / (2 - q) * free
     for _ in range(SIZE_ITERATIONS):
-        sizes = np.maximum(free - q * prices * sizes ** (q - 1) / curvature, least)
-    return np.sign(pull) * sizes, (curvature * sizes / 2 - np.abs(pull)) * sizes + prices * sizes**q
+        sizes = np.maximum(free - q * penalty_weights * sizes ** (q - 1) / curvature, least)
+    values = (curvature * sizes / 2 - np.abs(gradient)) * sizes + penalty_weights * sizes**q
+    return -np.sign(gradient) * sizes, values
 
 
-def _objectives(block: Objective, margins: Array, weights: Array, prices: Array) -> Array:
-    return log_loss(margins) @ block.counts + (prices * np.abs(weights) ** block.q).sum(axis=1)
+def _objectives(block: Objective, margins: Array, weights: Array, penalty_weights: Array) -> Array:
+    return log_loss(margins) @ block.counts + (penalty_weights * np.abs(weights) ** block.q).sum(
+        axis=1
+    )
 
 
 def _refit(block: Objective, trials: Array, width: int) -> tuple[Array, Array]:
     """A few reweighted Newton steps on every trial's own support at once, and the objectives."""
     q = block.q
-    index = ((trials == 0) & (block.prices > 0)).argsort(axis=1, kind="stable")[:, :width]
-    w, prices = np.take_along_axis(trials, index, axis=1), block.prices[index]
+    index = ((trials == 0) & (block.penalty_weights > 0)).argsort(axis=1, kind="stable")[:, :width]
+    w, penalty_weights = np.take_along_axis(trials, index, axis=1), block.penalty_weights[index]
     A = dense(block.A[index.ravel()]).reshape(*index.shape, -1)
     margins = (w[:, None] @ A)[:, 0]
-    values = _objectives(block, margins, w, prices)
+    values = _objectives(block, margins, w, penalty_weights)
     lengths, diagonal = np.ones(len(w)), np.arange(index.shape[1])
     for _ in range(REFIT_STEPS):
         misfit, curvature = log_loss_derivatives(margins)
-        free = (w != 0) | (prices == 0)
-        force = q * prices * np.sign(w) * np.where(w == 0, 1, np.abs(w)) ** (q - 1)
-        pull = (A @ (block.counts * misfit)[:, :, None])[:, :, 0] - force
+        free = (w != 0) | (penalty_weights == 0)
+        penalty_slopes = (
+            q * penalty_weights * np.sign(w) * np.where(w == 0, 1, np.abs(w)) ** (q - 1)
+        )
+        gradient = penalty_slopes - (A @ (block.counts * misfit)[:, :, None])[:, :, 0]
         hessians = (A * (block.counts * curvature)[:, None]) @ A.transpose(0, 2, 1)
         hessians *= free[:, None] & free[:, :, None]
         hessians[:, diagonal, diagonal] *= 1 + RIDGE
         hessians[:, diagonal, diagonal] += LEAST_CURVATURE
-        steps = np.linalg.solve(hessians, (pull * free)[:, :, None])[:, :, 0]
+        steps = np.linalg.solve(hessians, (-gradient * free)[:, :, None])[:, :, 0]
         moved = w + lengths[:, None] * steps
-        moved[(moved * w < 0) & (prices > 0)] = 0
+        moved[(moved * w < 0) & (penalty_weights > 0)] = 0
         moved_margins = (moved[:, None] @ A)[:, 0]
-        moved_values = _objectives(block, moved_margins, moved, prices)
+        moved_values = _objectives(block, moved_margins, moved, penalty_weights)
         fell = moved_values < values
         w[fell], margins[fell], values[fell] = moved[fell], moved_margins[fell], moved_values[fell]
-        lengths = np.where(fell, 1.0, lengths / 3)
+        lengths = np.where(fell, 1.0, lengths / REFIT_BACKTRACK)
     result = np.zeros(trials.shape)
     np.put_along_axis(result, index, w, axis=1)
     return result, values
@@ -178,10 +190,10 @@ def _refit(block: Objective, trials: Array, width: int) -> tuple[Array, Array]:
 
 def _combine(block: Objective, w: Array, trials: Array) -> Array:
     """The first trial, plus the move of each later one that still pays on top of it."""
-    best, lowest = trials[0], block.objective(trials[0])
+    best, lowest = trials[0], block.value(trials[0])
     for trial in trials[1:]:
         dropped = (w != 0) & ((trial == 0) | (best == 0))
         both = np.where(dropped, 0, best + trial - w)
-        if (value := block.objective(both)) < lowest:
+        if (value := block.value(both)) < lowest:
             best, lowest = both, value
     return best

@@ -32,7 +32,7 @@ def fit_at(
     rescaled = _rescaled(design, q, fit_intercept, penalty_weights)
     w = None
     if start is not None:
-        w = within_reach(rescaled.problem(q, lam), _in_solver_units(start, rescaled))
+        w = within_reach(rescaled.objective(q, lam), _in_solver_units(start, rescaled))
     point = solve(rescaled, q, lam, w, max_iter, tol)
     if not point.converged:
         _warn_unconverged([lam], q, max_iter)

@@ -40,18 +40,18 @@ def default_grid(
 
     If no feature has a gradient, every lam gives the same fit, and the grid starts at 1.
     """
-    unit = rescaled.problem(q, 1.0)
+    unit = rescaled.objective(q, 1.0)
     null = _null_fit(unit, max_iter, tol)
-    pull, curvature = unit.derivatives(unit.margins(null.w))
-    able = (unit.prices > 0) & (np.abs(pull) > LEAST_GRADIENT * unit.counts.sum())
+    gradient, curvature = unit.derivatives(unit.margins(null.w))
+    able = (unit.penalty_weights > 0) & (np.abs(gradient) > LEAST_GRADIENT * unit.counts.sum())
     first, last_share = 1.0, lam_ratio ** max(q, 1)
     if able.any():
-        entries = _entry_lams(unit, pull, curvature, able)
+        entries = _entry_lams(unit, gradient, curvature, able)
         first = float(entries.max())
         if q < 1:
             first = _exact_entry_lam(rescaled, unit, null, first, max_iter)
         if reach_small_columns:
-            overlooked = _small_and_informative(rescaled, unit, pull, curvature, entries)
+            overlooked = _small_and_informative(rescaled, unit, gradient, curvature, entries)
             share = entries[overlooked].min(initial=np.inf) / first
             if share * ADMITTED ** max(q, 1) < last_share:
                 # Go as far below that column's entry as the grid would if it had entered first.
@@ -61,24 +61,24 @@ def default_grid(
 
 def _null_fit(unit: Objective, max_iter: int, tol: float) -> Point:
     """The fit with every penalised weight at zero."""
-    w, free = np.zeros(len(unit.prices)), (unit.prices == 0).nonzero()[0]
+    w, free = np.zeros(len(unit.penalty_weights)), (unit.penalty_weights == 0).nonzero()[0]
     point = descend(unit.restrict(free), w[free], max_iter, tol)
     w[free] = point.w
     return point._replace(w=w)
 
 
-def _entry_lams(unit: Objective, pull: Array, curvature: Array, able: Array) -> Array:
+def _entry_lams(unit: Objective, gradient: Array, curvature: Array, able: Array) -> Array:
     """The lam below which each weight would enter the null fit alone, or 0 if it is not `able`.
 
     At q = 1 this is its gradient over its penalty weight. For q < 1 it is an estimate, from a
     quadratic model of the loss. For q > 1 it is where the weight reaches `SMALL_EFFECT`.
     """
-    q, slopes, lams = unit.q, np.abs(pull[able]), np.zeros(len(able))
-    ratios = slopes / unit.prices[able]
+    q, slopes, lams = unit.q, np.abs(gradient[able]), np.zeros(len(able))
+    ratios = slopes / unit.penalty_weights[able]
     if q >= 1:
         lams[able] = ratios * ENTRY_MARGIN / (q * SMALL_EFFECT ** (q - 1))
     else:
-        sizes = 2 * (1 - q) / (2 - q) * slopes / (unit.data.squares @ curvature)[able]
+        sizes = 2 * (1 - q) / (2 - q) * slopes / (unit.matrix.squares @ curvature)[able]
         lams[able] = ratios * sizes ** (1 - q) / (2 - q)
     return lams
 
@@ -92,7 +92,7 @@ def _exact_entry_lam(
     """
     bracketed = False
     for _ in range(MOST_ENTRY_ROUNDS):
-        w = LocalSearch(rescaled.problem(unit.q, lam), max_iter).improve(null.w).w
+        w = LocalSearch(rescaled.objective(unit.q, lam), max_iter).improve(null.w).w
         if penalty := unit.penalty(w):
             ratio = (null.objective - unit.loss(unit.margins(w))) / penalty
             lam, bracketed = max(lam, ratio) * ENTRY_MARGIN, True
@@ -104,7 +104,7 @@ def _exact_entry_lam(
 
 
 def _small_and_informative(
-    rescaled: Rescaled, unit: Objective, pull: Array, curvature: Array, entries: Array
+    rescaled: Rescaled, unit: Objective, gradient: Array, curvature: Array, entries: Array
 ) -> Array:
     """The weights whose columns are on a small scale, yet pass Rao's score test.
 
@@ -112,15 +112,17 @@ def _small_and_informative(
     The test does not depend on units, and has Bonferroni's correction.
     """
     width, A, counts = len(rescaled.columns), unit.A, unit.counts
-    mean_squares = (unit.data.squares @ counts)[:width] / ((A != 0) @ counts)[:width]
+    mean_squares = (unit.matrix.squares @ counts)[:width] / ((A != 0) @ counts)[:width]
     log_sizes = rescaled.log_scales + np.log(mean_squares) / 2
     log_handicaps = min(unit.q, 1) * (log_sizes[entries.argmax()] - log_sizes)
     small = np.flatnonzero((log_handicaps >= np.log(SMALL_SCALE)) & (entries[:width] > 0))
     if not len(small):
         return small
-    information = unit.data.squares @ curvature
+    information = unit.matrix.squares @ curvature
     if rescaled.fit_intercept:  # Leave out what a column shares with the intercept.
         information -= (A @ (curvature * dense(A[-1:])[0])) ** 2 / curvature.sum()
     # Row weights below 1 on average are shares, not counts, and must not weaken the evidence.
     variances = information[small] * min(counts.mean(), 1.0)
-    return small[pull[small] ** 2 > special.ndtri(FALSE_ALARM / (2 * len(small))) ** 2 * variances]
+    return small[
+        gradient[small] ** 2 > special.ndtri(FALSE_ALARM / (2 * len(small))) ** 2 * variances
+    ]

@@ -13,9 +13,11 @@ from ggdbayes._solver.systems import Factorised, Iterated, newton_system
 LEAST_ENTRANTS = 10
 # Long data carry larger supports, and admit one weight for so many rows, up to this many.
 ROWS_PER_ENTRANT, LONG_ENTRANTS = 20, 100
-# Levenberg-Marquardt damping, as a share of the Hessian's diagonal. It falls tenfold after a
-# full step and rises after a short one; the floor keeps collinear columns factorisable.
+# Levenberg-Marquardt damping, as a share of the Hessian's diagonal. The floor keeps
+# collinear columns factorisable.
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-12, 1e12
+# Damping falls after a full step, rises after a shortened one, and rises most when none helps.
+FULL_STEP_DIVISOR, SHORT_STEP_FACTOR, FAILED_STEP_FACTOR = 10, 4, 100
 # Re-solves within one step, each pinning at zero the weights that the last sent across it.
 MOST_PINNING_ROUNDS = 4
 # An iterated solve cuts its residual to this share, and further near the minimum, which makes
@@ -43,7 +45,7 @@ class Point(NamedTuple):
     steps: int
 
 
-def descend(problem: Objective, w: Array, max_iter: int, tol: float) -> Point:
+def descend(objective: Objective, w: Array, max_iter: int, tol: float) -> Point:
     """Go downhill from w to a local minimum. For q < 1, zero weights stay zero.
 
     The residual is max_j |∂F/∂w_j| / √(F·c_j), where F is the objective and c_j its convex
@@ -51,25 +53,25 @@ def descend(problem: Objective, w: Array, max_iter: int, tol: float) -> Point:
     remove. It does not depend on the units of the features or of the sample weights.
     """
     w = w.copy()
-    index = problem.in_use(w) if problem.q < 1 else np.arange(len(w))
-    block = problem.restrict(index) if problem.q < 1 else problem
+    index = objective.in_use(w) if objective.q < 1 else np.arange(len(w))
+    block = objective.restrict(index) if objective.q < 1 else objective
     margins = block.margins(w[index])
     value = block.loss(margins) + block.penalty(w[index])
     damping = FIRST_DAMPING
     for steps in range(1, max_iter + 1):
-        if problem.q == 1:
-            pull, curvature = problem.derivatives(margins)
-            previous, index = index, _working_set(problem, w, pull)
+        if objective.q == 1:
+            gradient, curvature = objective.derivatives(margins)
+            previous, index = index, _working_set(objective, w, gradient)
             if not np.array_equal(previous, index):
-                block = problem.restrict(index)
-            pull = pull[index]
+                block = objective.restrict(index)
+            gradient = gradient[index]
         else:
-            if problem.q < 1 and len(kept := block.in_use(w[index])) < len(index):
+            if objective.q < 1 and len(kept := block.in_use(w[index])) < len(index):
                 block, index = block.restrict(kept), index[kept]
-            pull, curvature = block.derivatives(margins)
+            gradient, curvature = block.derivatives(margins)
         if not len(index):
             return Point(w, value, True, steps)
-        model = _Model(block, w[index], pull, newton_system(block, curvature))
+        model = _QuadraticModel(block, w[index], gradient, newton_system(block, curvature))
         residual = model.residual(value)
         if residual <= tol:
             if not (moved := model.leave_saddle(margins, value)):
@@ -79,54 +81,56 @@ def descend(problem: Objective, w: Array, max_iter: int, tol: float) -> Point:
         if steps == 1:
             damping = max(min(damping, residual), LEAST_DAMPING)
         while not (moved := model.advance(margins, value, damping, residual, tol)):
-            damping *= 100
+            damping *= FAILED_STEP_FACTOR
             if damping > MOST_DAMPING:
                 return Point(w, value, False, steps)
         w[index], margins, value, length = moved
-        damping = max(damping / 10, LEAST_DAMPING) if length == 1 else damping * 4 / length
-        damping = min(damping, MOST_DAMPING)
+        if length == 1:
+            damping = max(damping / FULL_STEP_DIVISOR, LEAST_DAMPING)
+        else:
+            damping = min(damping * SHORT_STEP_FACTOR / length, MOST_DAMPING)
     return Point(w, value, False, max_iter)
 
 
-def _working_set(problem: Objective, w: Array, pull: Array) -> Array:
-    """The weights in use, and the zero ones whose pull most exceeds their price."""
-    used = problem.in_use(w)
-    wanted = np.abs(pull) > problem.prices
+def _working_set(objective: Objective, w: Array, gradient: Array) -> Array:
+    """The weights in use, and the zero ones whose gradient most exceeds their penalty weight."""
+    used = objective.in_use(w)
+    wanted = np.abs(gradient) > objective.penalty_weights
     wanted[used] = False
     entrants = wanted.nonzero()[0]
     room = max(
-        LEAST_ENTRANTS, len(used), min(len(problem.counts) // ROWS_PER_ENTRANT, LONG_ENTRANTS)
+        LEAST_ENTRANTS, len(used), min(len(objective.counts) // ROWS_PER_ENTRANT, LONG_ENTRANTS)
     )
     if len(entrants) > room:
-        ratio = problem.prices[entrants] / np.abs(pull[entrants])
+        ratio = objective.penalty_weights[entrants] / np.abs(gradient[entrants])
         entrants = entrants[ratio.argpartition(room)[:room]]
     return np.sort(np.concatenate([used, entrants]))
 
 
-class _Model:
+class _QuadraticModel:
     """The objective to second order around w, within one orthant."""
 
     def __init__(
-        self, block: Objective, w: Array, pull: Array, system: Factorised | Iterated
+        self, block: Objective, w: Array, gradient: Array, system: Factorised | Iterated
     ) -> None:
         self.block, self.w, self.system = block, w, system
-        q, penalised = block.q, block.prices > 0
-        self.sides = np.sign(np.where(w == 0, pull, w)) * penalised
+        q, penalised = block.q, block.penalty_weights > 0
+        self.sides = np.sign(np.where(w == 0, -gradient, w)) * penalised
         sizes = np.where(penalised, np.abs(w), 1.0)
-        force = q * block.prices * sizes ** (q - 1)
-        self.slope = self.sides * force - pull
+        penalty_slope = q * block.penalty_weights * sizes ** (q - 1)
+        self.slope = self.sides * penalty_slope + gradient
         if q < 1:
-            self.bend = (q - 1) * force / sizes
+            self.penalty_curvature = (q - 1) * penalty_slope / sizes
         elif q == 1:
-            self.bend = np.zeros(len(w))
+            self.penalty_curvature = np.zeros(len(w))
         else:
-            self.bend = _secant_curvature(block, w, pull, self.slope)
+            self.penalty_curvature = _secant_curvature(block, w, gradient, self.slope)
         if q >= SMOOTH_Q:
             self.sides = np.zeros(len(w))
 
     def residual(self, value: float) -> float:
         """The residual that `descend` defines."""
-        curvature = self.system.diagonal + np.maximum(self.bend, 0)
+        curvature = self.system.diagonal + np.maximum(self.penalty_curvature, 0)
         return float((np.abs(self.slope) / np.sqrt(curvature)).max()) / math.sqrt(value or 1.0)
 
     def advance(
@@ -137,7 +141,7 @@ class _Model:
         shift = damping * (self.system.diagonal + np.abs(self.slope) / (1 + np.abs(self.w)))
         shift += self.system.extra_damping(residual) * self.system.diagonal
         accuracy = min(LOOSEST_SOLVE, max(residual**0.25, LOOSEST_SOLVE * tol / residual))
-        step = self._step(shift + self.bend, accuracy)
+        step = self._step(shift + self.penalty_curvature, accuracy)
         if step is None and self.block.q < 1:
             # Without the concave term this is a step of reweighted L1, whose model is convex.
             step = self._step(shift, accuracy)
@@ -147,17 +151,19 @@ class _Model:
 
     def leave_saddle(self, margins: Array, value: float) -> Moved | None:
         """A step along negative curvature, if there is any. Symmetric data lead to saddles."""
-        direction = self.system.concave_direction(self.bend) if self.block.q < 1 else None
+        direction = (
+            self.system.concave_direction(self.penalty_curvature) if self.block.q < 1 else None
+        )
         if direction is None:
             return None
-        paid = self.sides != 0
-        step = direction / np.abs(direction[paid] / self.w[paid]).max() / 2
+        penalised = self.sides != 0
+        step = direction / np.abs(direction[penalised] / self.w[penalised]).max() / 2
         return self._line_search(margins, step, value * (1 - ROUNDING), 0.0)
 
     def _line_search(
         self, margins: Array, step: Array, ceiling: float, fall: float
     ) -> Moved | None:
-        change = self.block.data.transpose @ step
+        change = self.block.matrix.transpose @ step
         for halvings in range(MOST_HALVINGS):
             length = 0.5**halvings
             w, moved = self.w + length * step, margins + length * change
@@ -180,15 +186,15 @@ class _Model:
         return step
 
 
-def _secant_curvature(block: Objective, w: Array, pull: Array, slope: Array) -> Array:
-    """For q > 1, the penalty's mean curvature from w to where its slope would balance the pull.
+def _secant_curvature(block: Objective, w: Array, gradient: Array, slope: Array) -> Array:
+    """For q > 1, the penalty's mean curvature from w to where its slope would cancel the loss's.
 
     The curvature at w itself is infinite at zero and misleading near it.
     """
-    q, prices = block.q, block.prices
+    q, penalty_weights = block.q, block.penalty_weights
     with np.errstate(all="ignore"):
-        gap = w - np.sign(pull) * (np.abs(pull) / (q * prices)) ** (1 / (q - 1))
-        tangent = q * (q - 1) * prices * np.abs(w) ** (q - 2)
+        gap = w + np.sign(gradient) * (np.abs(gradient) / (q * penalty_weights)) ** (1 / (q - 1))
+        tangent = q * (q - 1) * penalty_weights * np.abs(w) ** (q - 2)
         apart = np.abs(gap) > math.sqrt(ROUNDING) * np.abs(w)
-        bend = np.where(apart, np.abs(slope / gap), tangent)
-    return np.where(prices > 0, np.minimum(bend, MOST_CURVATURE), 0.0)
+        curvature = np.where(apart, np.abs(slope / gap), tangent)
+    return np.where(penalty_weights > 0, np.minimum(curvature, MOST_CURVATURE), 0.0)

@@ -13,6 +13,8 @@ from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 DENSE_SHARE = 0.1
 # and on any with this few cells, where SciPy's fixed costs outweigh the arithmetic.
 DENSE_CELLS = 30_000
+# With a smaller share of the weights in use, gathering their rows beats the full product.
+GATHER_SHARE = 0.25
 
 
 def scale_cells(A: Matrix, factors: Array) -> Matrix:
@@ -26,7 +28,7 @@ def _refill(A: Matrix, values: Array) -> Matrix:
 
 @dataclass(frozen=True, eq=False)
 class SignedMatrix:
-    """A matrix and the forms derived from it, which problems with different penalties share."""
+    """Label times feature, and the forms of it that objectives with different penalties share."""
 
     A: Matrix
 
@@ -48,28 +50,29 @@ class SignedMatrix:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Minimise Σ_i counts_i·ln(1 + exp(−(w @ A)_i)) + Σ_j prices_j·|w_j|^q over w.
+    """Σ_i counts_i·ln(1 + exp(−(w @ A)_i)) + Σ_j penalty_weights_j·|w_j|^q, as a function of w.
 
     A has one row for each weight and one column for each observation, holds label times
-    feature, and has no entry beyond ±1. An intercept is a weight whose price is 0.
+    feature, and has no entry beyond ±1. The penalty weights include lam, and an intercept's
+    is 0.
     """
 
-    data: SignedMatrix
+    matrix: SignedMatrix
     counts: Array
-    prices: Array
+    penalty_weights: Array
     q: float
 
     @property
     def A(self) -> Matrix:
         """The matrix itself."""
-        return self.data.A
+        return self.matrix.A
 
     def margins(self, w: Array) -> Array:
         """Label times score, for each observation."""
         support = w.nonzero()[0]
-        if isinstance(self.A, np.ndarray) and 4 * len(support) < len(w):
+        if isinstance(self.A, np.ndarray) and len(support) < GATHER_SHARE * len(w):
             return w[support] @ self.A[support]
-        return self.data.transpose @ w
+        return self.matrix.transpose @ w
 
     def loss(self, margins: Array) -> float:
         """The weighted sum of log losses."""
@@ -78,39 +81,39 @@ class Objective:
     def reachable_loss(self, margins: Array) -> Array:
         """For each weight, an upper bound on the loss that it alone could remove."""
         if sparse.issparse(self.A):
-            return self.data.pattern @ (self.counts * log_loss(margins))
-        return np.full(len(self.prices), self.loss(margins))
+            return self.matrix.pattern @ (self.counts * log_loss(margins))
+        return np.full(len(self.penalty_weights), self.loss(margins))
 
     def penalty(self, w: Array) -> float:
-        """Σ_j prices_j·|w_j|^q."""
+        """Σ_j penalty_weights_j·|w_j|^q."""
         support = w.nonzero()[0]
-        return float(self.prices[support] @ np.abs(w[support]) ** self.q)
+        return float(self.penalty_weights[support] @ np.abs(w[support]) ** self.q)
 
-    def objective(self, w: Array) -> float:
+    def value(self, w: Array) -> float:
         """Loss plus penalty."""
         return self.loss(self.margins(w)) + self.penalty(w)
 
     def derivatives(self, margins: Array) -> tuple[Array, Array]:
-        """Minus the loss's gradient in w, and its curvature in each margin."""
+        """The loss's gradient in w, and its curvature in each margin."""
         misfit, curvature = log_loss_derivatives(margins)
-        return self.A @ (self.counts * misfit), self.counts * curvature
+        return -(self.A @ (self.counts * misfit)), self.counts * curvature
 
     def hessian(self, curvature: Array) -> Array:
-        """The loss's Hessian in w, dense, so only for a problem with few weights."""
+        """The loss's Hessian in w, dense, so only for few weights."""
         if sparse.issparse(self.A):
-            return (scale_cells(self.A, curvature) @ self.data.transpose).toarray()
+            return (scale_cells(self.A, curvature) @ self.matrix.transpose).toarray()
         root = self.A * np.sqrt(curvature)
         return root @ root.T
 
     def in_use(self, w: Array) -> Array:
         """The indices of the weights that are non-zero or unpenalised."""
-        return ((w != 0) | (self.prices == 0)).nonzero()[0]
+        return ((w != 0) | (self.penalty_weights == 0)).nonzero()[0]
 
     def restrict(self, index: Array) -> "Objective":
-        """The problem with every weight outside `index` held at zero."""
+        """The objective with every weight outside `index` held at zero."""
         block = self.A[index]
         if sparse.issparse(block):
             cells = block.shape[0] * block.shape[1]
             if cells <= DENSE_CELLS or block.nnz >= DENSE_SHARE * cells:
                 block = block.toarray()
-        return Objective(SignedMatrix(block), self.counts, self.prices[index], self.q)
+        return Objective(SignedMatrix(block), self.counts, self.penalty_weights[index], self.q)

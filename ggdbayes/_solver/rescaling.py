@@ -15,32 +15,34 @@ from ggdbayes._solver.objective import Objective, SignedMatrix
 
 # Columns are copies when two random projections of them agree this closely, per √(rows).
 COPY_TOLERANCE = 1e-13
-# Prices are capped at exp(this), far beyond any gain in loss, so that sums of them stay finite.
-HIGHEST_LOG_PRICE = 400.0
+# Penalty weights are capped at exp(this), far beyond any gain in loss, so that sums stay finite.
+HIGHEST_LOG_PENALTY = 400.0
 
 
 @dataclass(frozen=True, eq=False)
 class Rescaled:
     """A caller's data in the solver's units. The solver's last weight is the intercept, if any."""
 
-    data: SignedMatrix
+    matrix: SignedMatrix
     counts: Array
     columns: Array
     """For each of the solver's other weights, its column in X."""
     centres: Array
     scales: Array
     log_factors: Array
-    """The logarithms of the penalty weights of `columns`."""
+    """The logarithms of the caller's factors on the penalties of `columns`."""
     log_scales: Array
     """The logarithms of the scales of `columns`."""
     fit_intercept: bool
 
-    def problem(self, q: float, lam: float) -> Objective:
+    def objective(self, q: float, lam: float) -> Objective:
         """The objective at one (q, lam)."""
-        prices = np.zeros(self.data.A.shape[0])
-        log_prices = math.log(lam) + self.log_factors - q * self.log_scales
-        prices[: len(log_prices)] = np.exp(np.minimum(log_prices, HIGHEST_LOG_PRICE))
-        return Objective(self.data, self.counts, prices, q)
+        penalty_weights = np.zeros(self.matrix.A.shape[0])
+        log_penalty_weights = math.log(lam) + self.log_factors - q * self.log_scales
+        penalty_weights[: len(log_penalty_weights)] = np.exp(
+            np.minimum(log_penalty_weights, HIGHEST_LOG_PENALTY)
+        )
+        return Objective(self.matrix, self.counts, penalty_weights, q)
 
     def to_caller(self, w: Array) -> tuple[Array, float]:
         """The solver's weights as ``(coef, intercept)``."""
@@ -55,7 +57,7 @@ class Rescaled:
 
 
 def rescale(
-    X: Matrix, signs: Array, counts: Array, penalty_weights: Array, *, q: float, fit_intercept: bool
+    X: Matrix, signs: Array, counts: Array, factors: Array, *, q: float, fit_intercept: bool
 ) -> Rescaled:
     """Prepare checked inputs for any number of fits at this q."""
     if not counts.all():
@@ -66,7 +68,7 @@ def rescale(
     useful = scales > 0
     scales[~useful] = 1.0
     with np.errstate(divide="ignore"):
-        log_factors, log_scales = np.log(penalty_weights), np.log(scales)
+        log_factors, log_scales = np.log(factors), np.log(scales)
     if q <= 1:
         useful &= _cheapest_copies(A, log_factors - q * log_scales)
     columns = useful.nonzero()[0]
@@ -124,12 +126,12 @@ def _normalise_sparse(
     return A, centres, scales
 
 
-def _cheapest_copies(A: Matrix, log_prices: Array) -> Array:
-    """A mask that keeps, of columns equal up to sign, the first of those with the lowest price.
+def _cheapest_copies(A: Matrix, log_penalty_weights: Array) -> Array:
+    """A mask that keeps, of columns equal up to sign, the first of the least penalised.
 
-    For q ≤ 1, moving a weight onto a copy that costs no more never raises the objective.
+    For q ≤ 1, moving a weight onto a copy that is penalised no more never raises the objective.
     """
-    rows, width = A.shape[1], len(log_prices)
+    rows, width = A.shape[1], len(log_penalty_weights)
     probes = np.random.default_rng(0).standard_normal((2, rows))
     tolerance = COPY_TOLERANCE * np.sqrt(rows)
     first = np.abs(A @ probes[0])[:width]
@@ -140,6 +142,6 @@ def _cheapest_copies(A: Matrix, log_prices: Array) -> Array:
         same &= np.abs(np.diff(np.abs(A @ probes[1])[order])) <= tolerance
         after, before = np.append(False, same), np.append(same, False)
         members, groups = order[after | before], np.cumsum(~after)[after | before]
-        ranked = np.lexsort((members, log_prices[members], groups))
+        ranked = np.lexsort((members, log_penalty_weights[members], groups))
         keep[members[ranked][1:][np.diff(groups) == 0]] = False
     return keep

@@ -34,15 +34,26 @@ class _Labelled(Result):
 class MapFit(_Labelled):
     """The estimate of eq. (1) at one q and lam, in the units of X as it was given.
 
-    Attributes:
-        coef: One weight for each feature. For q ≤ 1, those left out are exactly zero.
-        intercept: The unpenalised intercept, or 0.0 if none was fitted.
-        objective: The sum of log losses plus the penalty, at these weights.
-        converged: Whether the stopping rule of `fit_map` was met.
-        n_iter: The Newton iterations taken, over all starts and moves.
-        q, lam: The penalty's exponent and strength.
-        classes: The two labels, sorted. A positive score predicts ``classes[1]``.
-        feature_names: One name for each weight.
+    Attributes
+    ----------
+    coef
+        One weight for each feature. For q ≤ 1, those left out are exactly zero.
+    intercept
+        The unpenalised intercept, or 0.0 if none was fitted.
+    objective
+        The sum of log losses plus the penalty, at these weights.
+    converged
+        Whether the stopping rule of `fit_map` was met.
+    n_iter
+        The Newton iterations taken, over all starts and moves.
+    q, lam
+        The penalty's exponent and strength.
+    classes
+        The negative label, then the positive one. From `fit_map` they are sorted.
+    feature_names
+        One name for each weight.
+    encoder, predictor
+        How new rows are checked and scored, for the package's own use.
     """
 
     intercept: float
@@ -89,11 +100,16 @@ class MapFit(_Labelled):
 class MapPath(_Labelled):
     """Fits at one q along falling lam. ``path[i]`` is the `MapFit` at ``lams[i]``.
 
-    Attributes:
-        lams: The penalty strengths, largest first.
-        coef: The weights, as (lam, feature).
-        intercept, objective, converged, n_iter: As in `MapFit`, one for each lam.
-        q, classes, feature_names: As in `MapFit`.
+    Attributes
+    ----------
+    lams
+        The penalty strengths, largest first.
+    coef
+        The weights, as (lam, feature).
+    intercept, objective, converged, n_iter
+        As in `MapFit`, one for each lam.
+    q, classes, feature_names
+        As in `MapFit`.
     """
 
     lams: Array

@@ -13,7 +13,9 @@ from ggdbayes._solver.rescaling import Rescaled
 LEAST_GAIN = 1e-9
 # Residuals for a fit that only seeds another, and for one that moves are judged against.
 SEED_TOL, SEARCH_TOL = 3e-2, 1e-4
-POLISH_GAIN = 1e-6  # A hundred times the share of the objective that SEARCH_TOL leaves.
+# A final descent that gains a larger share of the objective has left the point at which moves
+# were judged. This is a hundred times the gain that SEARCH_TOL leaves to be had.
+POLISH_GAIN = 1e-6
 # A route fits the lasso at a multiple of lam, then lowers q in stages, given as shares of the
 # way from 1. A weaker lasso keeps features that pay only in company.
 ROUTES = ((1.0, (0.5,)), (1 / 3, (0.5,)))
@@ -22,6 +24,7 @@ ROUTES = ((1.0, (0.5,)), (1 / 3, (0.5,)))
 LARGEST_RESTARTED = 50
 # From more than this multiple of the objective at zero, Newton steps only crawl.
 ABSURD_START = 10.0
+START_SHRINKAGE = 10  # Such a start is divided by this until it is within reach.
 # A starting weight below this moves no margin, and its penalty's curvature could overflow.
 NEGLIGIBLE_START = 1e-16
 # On a support too large for exchanges, jumps get their turn after this many Newton steps.
@@ -32,18 +35,18 @@ def solve(
     rescaled: Rescaled, q: float, lam: float, start: Array | None, max_iter: int, tol: float
 ) -> Point:
     """One fit, from `start` or else from the solver's own starts."""
-    problem = rescaled.problem(q, lam)
-    zero = np.zeros(len(problem.prices))
+    objective = rescaled.objective(q, lam)
+    zero = np.zeros(len(objective.penalty_weights))
     if q >= 1:
-        return descend(problem, zero if start is None else start, max_iter, tol)
-    search = LocalSearch(problem, max_iter)
+        return descend(objective, zero if start is None else start, max_iter, tol)
+    search = LocalSearch(objective, max_iter)
     if start is None:
-        lasso, found = zero, [search.descend(problem, zero, SEARCH_TOL)]
+        lasso, found = zero, [search.descend(objective, zero, SEARCH_TOL)]
         for multiple, stages in ROUTES:
-            w = lasso = search.descend(rescaled.problem(1.0, multiple * lam), lasso, SEED_TOL).w
+            w = lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, SEED_TOL).w
             for share in stages:
                 w = search.descend(
-                    rescaled.problem(1 - share * (1 - q), multiple * lam), w, SEED_TOL
+                    rescaled.objective(1 - share * (1 - q), multiple * lam), w, SEED_TOL
                 ).w
             found.append(search.improve(w, with_jumps=False))
             if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
@@ -51,7 +54,7 @@ def solve(
         start = min(found, key=lambda point: point.objective).w
     for _ in range(max_iter):
         best = search.improve(start)
-        final = search.descend(problem, best.w, tol)
+        final = search.descend(objective, best.w, tol)
         # Moves were judged at `best`, so they are judged again if polishing went far from it.
         settled = final.objective >= best.objective * (1 - POLISH_GAIN)
         if settled or not (best.converged and final.converged):
@@ -64,14 +67,14 @@ def solve(
 class LocalSearch:
     """Local search at one q < 1 and lam, which remembers where exchanges led nowhere."""
 
-    def __init__(self, problem: Objective, max_iter: int) -> None:
-        self.problem, self.max_iter = problem, max_iter
+    def __init__(self, objective: Objective, max_iter: int) -> None:
+        self.objective, self.max_iter = objective, max_iter
         self.steps = 0
         self.dead_ends: set[bytes] = set()
 
-    def descend(self, problem: Objective, w: Array, tol: float, most: int | None = None) -> Point:
+    def descend(self, objective: Objective, w: Array, tol: float, most: int | None = None) -> Point:
         """`newton.descend`, with its iterations counted."""
-        point = descend(problem, w, min(most or self.max_iter, self.max_iter), tol)
+        point = descend(objective, w, min(most or self.max_iter, self.max_iter), tol)
         self.steps += point.steps
         return point
 
@@ -79,28 +82,30 @@ class LocalSearch:
         """Alternate descents and moves until no move pays."""
         for _ in range(self.max_iter):
             if np.count_nonzero(w) > LARGEST_SUPPORT and with_jumps:
-                point = self.descend(self.problem, w, SEARCH_TOL, HURRIED_STEPS)
-                moved = jump(self.problem, point, LEAST_GAIN * point.objective)
+                point = self.descend(self.objective, w, SEARCH_TOL, HURRIED_STEPS)
+                moved = jump(self.objective, point, LEAST_GAIN * point.objective)
                 w = point.w if moved is None else moved
                 if moved is not None:
                     continue
-            point = self.descend(self.problem, w, SEARCH_TOL)
+            point = self.descend(self.objective, w, SEARCH_TOL)
             least_gain, support = LEAST_GAIN * point.objective, point.w.nonzero()[0].tobytes()
-            moved = None if support in self.dead_ends else exchange(self.problem, point, least_gain)
+            moved = (
+                None if support in self.dead_ends else exchange(self.objective, point, least_gain)
+            )
             if moved is None:
                 self.dead_ends.add(support)
-                moved = jump(self.problem, point, least_gain) if with_jumps else None
+                moved = jump(self.objective, point, least_gain) if with_jumps else None
             if moved is None:
                 return point
             w = moved
         return point._replace(converged=False)
 
 
-def within_reach(problem: Objective, start: Array) -> Array:
+def within_reach(objective: Objective, start: Array) -> Array:
     """A caller's start, shrunk until its objective is not absurdly above that of zero weights."""
-    ceiling = ABSURD_START * problem.objective(np.zeros(len(start)))
+    ceiling = ABSURD_START * objective.value(np.zeros(len(start)))
     start = np.nan_to_num(start)
     with np.errstate(all="ignore"):
-        while not problem.objective(start) <= ceiling:
-            start = start / 10
+        while not objective.value(start) <= ceiling:
+            start = start / START_SHRINKAGE
     return np.where(np.abs(start) < NEGLIGIBLE_START, 0.0, start)

@@ -30,12 +30,12 @@ class Factorised:
         """None: a factorisation costs the same however ill-conditioned H is."""
         return 0.0
 
-    def concave_direction(self, bend: Array) -> Array | None:
-        """The direction of most negative curvature of H + diag(bend), if it has any."""
-        if not dpotrf(self.matrix + np.diag(bend))[1]:
+    def concave_direction(self, shift: Array) -> Array | None:
+        """The direction of most negative curvature of H + diag(shift), if it has any."""
+        if not dpotrf(self.matrix + np.diag(shift))[1]:
             return None
-        units = 1 / np.sqrt(self.diagonal - bend)
-        values, vectors = np.linalg.eigh((self.matrix + np.diag(bend)) * np.outer(units, units))
+        units = 1 / np.sqrt(self.diagonal - shift)
+        values, vectors = np.linalg.eigh((self.matrix + np.diag(shift)) * np.outer(units, units))
         return units * vectors[:, 0] if values[0] < -FLAT else None
 
     def solve(
@@ -63,13 +63,13 @@ class Iterated:
 
     def __init__(self, block: Objective, curvature: Array) -> None:
         self.block, self.curvature = block, curvature
-        self.diagonal = block.data.squares @ curvature + LEAST_CURVATURE
+        self.diagonal = block.matrix.squares @ curvature + LEAST_CURVATURE
 
     def extra_damping(self, residual: float) -> float:
         """Damping that spares the iteration H's flat directions, and vanishes at the minimum."""
         return min(DAMPING_PER_RESIDUAL * residual, MOST_EXTRA_DAMPING)
 
-    def concave_direction(self, bend: Array) -> Array | None:
+    def concave_direction(self, shift: Array) -> Array | None:
         """None: with this many weights the second-order check is not made."""
         return None
 
@@ -80,7 +80,7 @@ class Iterated:
 
         SciPy's routine does not report negative curvature, which a concave penalty can cause.
         """
-        A, transpose = self.block.A, self.block.data.transpose
+        A, transpose = self.block.A, self.block.matrix.transpose
 
         def times(vector: Array) -> Array:
             return A @ (self.curvature * (transpose @ vector)) + shift * vector
@@ -94,11 +94,11 @@ class Iterated:
             if size <= goal:
                 break
             image = times(direction)
-            bend = direction @ image
-            if bend <= 0:
+            curvature = direction @ image
+            if curvature <= 0:
                 return None
-            step = step + size / bend * direction
-            residual -= size / bend * image
+            step = step + size / curvature * direction
+            residual -= size / curvature * image
             scaled = preconditioner * residual
             size, previous = residual @ scaled, size
             direction = scaled + size / previous * direction
@@ -108,4 +108,4 @@ class Iterated:
 def newton_system(block: Objective, curvature: Array) -> Factorised | Iterated:
     """The cheaper form of the loss's Hessian on this working set."""
     most = MOST_FACTORISED_SPARSE if sparse.issparse(block.A) else MOST_FACTORISED_DENSE
-    return (Factorised if len(block.prices) <= most else Iterated)(block, curvature)
+    return (Factorised if len(block.penalty_weights) <= most else Iterated)(block, curvature)
