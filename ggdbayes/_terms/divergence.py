@@ -33,6 +33,7 @@ BLOCK = 128  # Integrals taken at once; their nodes stay in cache.
 KUMMER_ERROR = 2e-12  # 25 times the worst relative error seen in SciPy's ₁F₁, against mpmath.
 KUMMER_LOG_D, KUMMER_P = 10.0, 10.0  # The largest ln d and p for which ₁F₁ is relied on.
 KUMMER_LEAST_LOG_D = -2.0  # Below this, ₁F₁ − 1 would cancel, so its series is summed.
+KUMMER_TERMS = 10  # Each term of that series is under a fifth of the last; the tenth is 1e-20.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,7 +73,7 @@ def _gaussian_shift_costs(p: Array, log_d: Array) -> tuple[Array, Array, Array]:
     """`_shift_costs` at q = 2, where E|d + ε|^p = E|ε|^p·₁F₁(−p/2; ½; −d²)."""
     x = -np.exp(2 * log_d)
     small = log_d < KUMMER_LEAST_LOG_D
-    k = np.arange(10)[:, None]  # Each term is under a fifth of the last; the tenth is 1e-20.
+    k = np.arange(KUMMER_TERMS)[:, None]
     series = np.cumprod((k - p / 2) / (k + 0.5) * np.where(small, x, 0) / (k + 1), axis=0).sum(0)
     costs = np.where(small, series, special.hyp1f1(-p / 2, 0.5, x) - 1)
     return costs, KUMMER_ERROR * (costs + ~small), log_abs_moment(2.0, p)
@@ -286,6 +287,18 @@ def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
 
     It is eq. (4) at its least over Q's lam and q, and it needs q in (0, 1]. Coordinates where
     `loc` is 0 cost nothing.
+
+    Parameters
+    ----------
+    loc : array
+        Q's centre.
+    q, lam : float
+        The prior's exponent and strength.
+
+    Returns
+    -------
+    float
+        The bound, in nats.
     """
     from ggdbayes._distribution.ggd import GGD
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 METHODS = {"exact": "exact", "clt": "by eq. (3), an approximation", "sampled": "sampled"}
 # Covers the logarithms that carry a row's noise and margin, which can each reach 745.
 LOG_ROUNDING = 1e-12
+MOST_LOG = 700  # The exponential of anything smaller in size is a normal float64.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -117,7 +118,7 @@ def sampled_gibbs_error(
     # widest coordinate, so that it cannot overflow.
     unit = np.max(Q.log_scale + np.log1p(1 / Q.q) / Q.q)
     margins = signed_margins(X, signs, Q.loc)[0]
-    margins = np.sign(margins) * np.exp(np.clip(_log_sizes(margins) - unit, -700, 700))
+    margins = np.sign(margins) * np.exp(np.clip(_log_sizes(margins) - unit, -MOST_LOG, MOST_LOG))
     by_row, failures, squares = np.zeros(rows), 0, 0.0
     with track("Sampling the Gibbs error", draws, show=progress) as advance:
         for size in draw_blocks(draws, max(X.shape)):

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 SHAPE_RANGE = (0.05, 2.0)  # Where the exact Gibbs error can check the result.
 # ln of Q's standard deviation, relative to the typical margin over the row's length.
 WIDTH_SCAN = np.linspace(-7.0, 2.0, 19)
+# Eq. (4) steepens with the number of weights m, so the first simplex has sides 1/√(m + this).
+SIMPLEX_DAMPING = 10
+# The search ends once λ̃ and q̃ are known to about 1%, and the estimate far beyond its shown digits.
+LOG_TOLERANCE, BOUND_TOLERANCE = 1e-2, 1e-7
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ class WidthTuner:
         delta: float,
     ) -> None:
         self._n, self._m = len(margins), len(centre)
-        self._reach = margins[row_norms > 0] / row_norms[row_norms > 0]
+        # For each row, how far the centre is from the nearest weights that change its label.
+        self._distances = margins[row_norms > 0] / row_norms[row_norms > 0]
         self._shift = float((np.abs(centre) ** prior_q).sum())
         self._prior_q, self._prior_log_scale = prior_q, prior_log_scale
         self._confidence = confidence_nats(self._n, delta)
@@ -63,7 +68,7 @@ class WidthTuner:
         kl = spread * math.exp(-p * prior_log_scale) + m * float(
             formulas.log_normaliser(p) + prior_log_scale - formulas.entropy(q, log_scale)
         )
-        tails = special.ndtr(-self._reach * math.exp(-formulas.log_sd(q, log_scale)))
+        tails = special.ndtr(-self._distances * math.exp(-formulas.log_sd(q, log_scale)))
         error = (float(tails.sum()) + self._n - len(tails)) / self._n
         estimate = kl_inverse_estimate(error, (max(kl, 0.0) + self._confidence) / self._n)
         return Tuned(q, log_scale, prior_log_scale, estimate)
@@ -71,7 +76,7 @@ class WidthTuner:
     def scan(self) -> Tuned:
         """The best of a coarse range of widths, at the prior's own shape."""
         q = float(np.clip(self._prior_q, *SHAPE_RANGE))
-        typical = float(np.abs(self._reach).mean()) if self._reach.any() else 1.0
+        typical = float(np.abs(self._distances).mean()) if self._distances.any() else 1.0
         log_scales = list(math.log(typical) + WIDTH_SCAN - formulas.log_sd(q, 0.0))
         if self._prior_log_scale is not None:
             log_scales.insert(0, self._prior_log_scale)
@@ -89,13 +94,13 @@ class WidthTuner:
         first = np.array(
             [math.log(start.q), start.log_scale + formulas.log_abs_moment(start.q, p) / p]
         )
-        step = 1 / math.sqrt(self._m + 10)
+        step = 1 / math.sqrt(self._m + SIMPLEX_DAMPING)
         simplex = first + np.array([[0, 0], [step, 0], [0, -step]])
         found = optimize.minimize(
             lambda point: decode(point).estimate,
             first,
             method="Nelder-Mead",
-            options={"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-7},
+            options={"initial_simplex": simplex, "xatol": LOG_TOLERANCE, "fatol": BOUND_TOLERANCE},
         )
         return min(start, decode(found.x), key=lambda t: t.estimate)
 
@@ -123,9 +128,26 @@ def tune_width(
 def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float = 0.05) -> "GGD":
     """Q = GGD(loc, λ̃, q̃), with the λ̃ and q̃ ≤ 2 that minimise eq. (2) through eqs. (3) and (4).
 
-    `loc` has one weight for each column of X, so an intercept is a column of ones. `prior` is
-    zero-centred, with one scale and one q ≤ 1. Eq. (3) only steers the search: for a bound,
-    give the result to `gibbs_error` and `kl`, or use `certify`.
+    Eq. (3) only steers the search: for a bound, give the result to `gibbs_error` and `kl`, or use
+    `certify`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (row, feature)
+        Used as given. For an intercept, add a column of ones.
+    y : array of shape (row,)
+        −1/+1 or 0/1.
+    loc : array of shape (feature,)
+        Q's centre.
+    prior : GGD
+        Zero-centred, with one scale and one q ≤ 1.
+    delta : float
+        As in `pac_bayes_bound`.
+
+    Returns
+    -------
+    GGD
+        With one scale and one q for all coordinates.
     """
     from ggdbayes._distribution.ggd import GGD
 
