@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.design import Design, check_numeric_design
+from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.folds import Fold, given_folds
 from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
@@ -29,6 +29,7 @@ from ggdbayes._data.inputs import (
     check_weights,
 )
 from ggdbayes._data.schema import Schema
+from ggdbayes._data.table import Table
 from ggdbayes._jobs.tuning import FOLDS, N_LAMS, Scorer, mean_log_likelihood, tune
 from ggdbayes._model.likelihood import log_loss
 from ggdbayes._model.predictor import Predictor
@@ -107,16 +108,19 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, but y has {len(found)} classes; "
                 "wrap the estimator in OneVsRestClassifier"
             )
-        design = check_numeric_design(matrix, y, feature_names=column_names(X))
+        signs, classes = check_labels(y, matrix.shape[0])
         weights = check_weights("sample_weight", sample_weight, len(y), "row")
-        labels = (design.signs > 0).astype(int)
+        labels = (signs > 0).astype(int)
         if self.class_weight == "balanced":  # By weight, which scikit-learn 1.6 does not do.
             totals = np.bincount(labels, weights)
             factors = totals.mean() / np.where(totals > 0, totals, 1.0)
         else:
-            factors = compute_class_weight(self.class_weight, classes=design.classes, y=y)
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
         weights = weights * check_weights("class_weight", factors, 2, "class")[labels]
-        return replace(design, weights=weights)
+        names = column_names(X)
+        schema = Schema(matrix.shape[1], names, names is not None)
+        table = Table(schema, check_matrix(matrix), {})
+        return Design(table, signs, classes, weights, fixed=Encoder.identity(schema))
 
     def _solver_options(self, design: Design) -> dict[str, Any]:
         max_iter, tol = check_limits(self.max_iter, self.tol)
@@ -145,20 +149,40 @@ class LqLogisticRegression(_LqClassifier):
     given, so put a scaler before it in a pipeline. In ``SelectFromModel``, pass
     ``threshold=numpy.finfo(float).tiny`` to keep every feature whose weight is not zero.
 
-    Args:
-        q: The exponent, in (0, 2]. Up to 1 it gives exact zeros.
-        lam: The penalty's strength, above 0. At q = 1 it is 1/C of ``LogisticRegression``.
-        fit_intercept: Whether to fit an unpenalised intercept.
-        class_weight: None, "balanced", or a dict from label to weight.
-        warm_start: Whether `fit` starts from the weights of the previous `fit`.
-        penalty_weights, max_iter, tol: As in `fit_map`.
+    Parameters
+    ----------
+    q : float
+        The exponent, in (0, 2]. Up to 1 it gives exact zeros.
+    lam : float
+        The penalty's strength, above 0. At q = 1 it is 1/C of ``LogisticRegression``.
+    fit_intercept : bool
+        Whether to fit an unpenalised intercept.
+    class_weight
+        None, "balanced", or a dict from label to weight.
+    warm_start
+        Whether `fit` starts from the weights of the previous `fit`.
+    penalty_weights, max_iter, tol
+        As in `fit_map`.
 
-    Attributes:
-        coef_: The weights, with shape (1, features).
-        intercept_: The intercept, with shape (1,).
-        classes_: The two labels, sorted.
-        objective_, converged_, n_iter_: As in `MapFit`.
-        n_features_in_, feature_names_in_: As everywhere in scikit-learn.
+    Attributes
+    ----------
+    coef_
+        The weights, with shape (1, features).
+    intercept_
+        The intercept, with shape (1,).
+    classes_
+        The two labels, sorted.
+    objective_, converged_, n_iter_
+        As in `MapFit`.
+    n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> gb.LqLogisticRegression(q=0.5, lam=1).fit(X, y).score(X, y)
+    1.0
     """
 
     def __init__(
@@ -198,27 +222,51 @@ class LqLogisticRegressionCV(_LqClassifier):
     For each q, `fit_path` runs on each fold's training rows. The (q, lam) with the best mean
     score is then fitted on all rows by `fit_map`; a tie goes to the earlier q and the greater lam.
 
-    Args:
-        qs: The exponents to try, or just one.
-        lams: The strengths to try. By default each q gets its own grid from `fit_path`.
-        n_lams, lam_ratio: The length of that grid, and its last lam over its first.
-        cv: A number of folds, or a scikit-learn splitter or list of (train, test) indices. A
-            number gives shuffled, stratified folds, and is lowered to the size of the smaller
-            class. With one row in a class nothing can be scored: the first q and the greatest
-            lam are kept, with a warning.
-        scoring: A scikit-learn scorer or its name. By default, minus the mean log loss, which
-            is defined even for a fold that holds one class. Scores use sample and class weights.
-        n_jobs: How many paths joblib runs at once, on whichever backend is active.
-        seed: Fixes the folds when `cv` is a number.
-        progress: Whether to show progress on standard error when the work is long.
-        fit_intercept, class_weight, penalty_weights, max_iter, tol: As in `LqLogisticRegression`.
+    Parameters
+    ----------
+    qs
+        The exponents to try, or just one.
+    lams
+        The strengths to try. By default each q gets its own grid from `fit_path`. The grid goes
+        further down if an informative column is on too small a scale to enter it.
+    n_lams, lam_ratio
+        The length of that grid, and its last lam over its first.
+    cv
+        A number of folds, or a scikit-learn splitter or list of (train, test) indices. A number
+        gives shuffled, stratified folds, and is lowered to the size of the smaller class. With one
+        row in a class nothing can be scored: the first q and the greatest lam are kept, with a
+        warning.
+    scoring
+        A scikit-learn scorer or its name. By default, minus the mean log loss, which is defined
+        even for a fold that holds one class. Scores use sample and class weights.
+    n_jobs : int, optional
+        How many paths joblib runs at once, on whichever backend is active.
+    seed : int
+        Fixes the folds when `cv` is a number.
+    progress : bool
+        Whether to show progress on standard error when the work is long.
+    fit_intercept, class_weight, penalty_weights, max_iter, tol
+        As in `LqLogisticRegression`.
 
-    Attributes:
-        q_, lam_: The chosen values.
-        best_score_: Their mean score. Being the best of many, it flatters the model.
-        qs_, lams_: What was tried, with shapes (q,) and (q, lam).
-        scores_: The scores, as (q, lam, fold).
-        coef_, intercept_, classes_, objective_, converged_, n_iter_: As in `LqLogisticRegression`.
+    Attributes
+    ----------
+    q_, lam_
+        The chosen values.
+    best_score_
+        Their mean score. Being the best of many, it flatters the model.
+    qs_, lams_
+        What was tried, with shapes (q,) and (q, lam).
+    scores_
+        The scores, as (q, lam, fold).
+    coef_, intercept_, classes_, objective_, converged_, n_iter_
+        As in `LqLogisticRegression`.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> gb.LqLogisticRegressionCV(qs=1, cv=2).fit(X * 5, y * 5).score(X, y)
+    1.0
     """
 
     def __init__(

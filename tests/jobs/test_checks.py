@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import ggdbayes as gb
+from ggdbayes._data.design import check_design
+from ggdbayes._jobs.checks.api import run_checks
 
 PRIOR = {"q": 0.5, "lam": 2.0}
 AS_GIVEN = {**PRIOR, "standardize": False, "fit_intercept": False}
@@ -174,3 +176,10 @@ def test_a_posterior_of_other_data_is_refused(data, posterior):
 def test_bad_input_is_named(data, change, message):
     with pytest.raises(gb.InputError, match=message):
         gb.check_approximations(*data, **(PRIOR | change))
+
+
+def test_the_core_takes_its_units_from_the_design(data):
+    design = check_design(*data, standardize=True)
+    checks = run_checks(design, **PRIOR, fit_intercept=True, delta=0.05, seed=0, progress=False)
+    assert checks.units == "per standard deviation"
+    pd.testing.assert_frame_equal(checks.table, gb.check_approximations(*data, **PRIOR).table)

@@ -20,6 +20,8 @@ from sklearn.utils.estimator_checks import (
 )
 
 import ggdbayes as gb
+from ggdbayes._data.design import check_design
+from ggdbayes._jobs.tuning import tune
 
 ESTIMATORS = [gb.LqLogisticRegression(), gb.LqLogisticRegressionCV(qs=(0.5, 1), n_lams=3, cv=2)]
 
@@ -186,3 +188,12 @@ def test_folds_spread_over_a_dask_cluster(planted):
         tasks_run = sum(worker.state.executed_count for worker in cluster.workers.values())
     assert tasks_run > 0
     assert_allclose(model.scores_, expected, rtol=1e-9)
+
+
+def test_tuning_a_raw_design_is_the_estimator_on_its_encoded_matrix(planted):
+    X, y = planted
+    design = check_design(5 * X + 3, y, standardize=True, positive=0)
+    best = tune(design, [0.5], fit_intercept=True, seed=3, progress=False)
+    model = gb.LqLogisticRegressionCV(qs=0.5, seed=3).fit(design.X, design.signs)
+    assert (best.q, best.lam) == (model.q_, model.lam_)
+    assert_allclose(best.scores, model.scores_)
