@@ -64,9 +64,9 @@ def test_no_code_reads_another_object_s_private_members():
                 assert getattr(node.value, "id", "") in allowed, f"{path}:{node.lineno}"
 
 
-def test_only_the_adapters_import_arviz():
+def test_only_the_adapter_imports_arviz():
     users = [p.name for p in SOURCES if any(name.startswith("arviz") for name in imports(p))]
-    assert sorted(users) == ["arviz_adapter.py", "arviz_loo.py"]
+    assert users == ["arviz_adapter.py"]
 
 
 def test_every_export_loads_and_is_documented():

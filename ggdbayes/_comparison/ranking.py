@@ -10,7 +10,7 @@ from ggdbayes._base.text import preview
 from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence
 
-REACH = 2.0  # Standard errors on each side of a difference: about 95%.
+INTERVAL_ERRORS = 2.0  # Standard errors on each side of a difference: about 95%.
 # Below this difference the standard error is itself unreliable (Sivula et al. 2020), and the two
 # models predict much alike.
 LEAST_DIFFERENCE = 4.0
@@ -55,8 +55,8 @@ def rank(pointwise: pd.DataFrame, reliable: list[str], groups: Array) -> pd.Data
     for name in order:
         gaps = (pointwise[name] - pointwise[order[0]]).to_numpy()
         table.loc[name, ["elpd_diff", "diff_se"]] = gaps.sum(), standard_error(gaps, groups)
-    table["diff_lower"] = table.elpd_diff - REACH * table.diff_se
-    table["diff_upper"] = table.elpd_diff + REACH * table.diff_se
+    table["diff_lower"] = table.elpd_diff - INTERVAL_ERRORS * table.diff_se
+    table["diff_upper"] = table.elpd_diff + INTERVAL_ERRORS * table.diff_se
     if order:
         table.loc[order, "weight"] = stacking_weights(pointwise[order].to_numpy())
     return table.loc[order + [name for name in table.index if name not in order]]

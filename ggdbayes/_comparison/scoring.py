@@ -13,8 +13,7 @@ from ggdbayes._data.folds import Fold
 from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence
 from ggdbayes._model.likelihood import log_loss
-from ggdbayes._posterior.arviz_adapter import error_of_mean
-from ggdbayes._posterior.arviz_loo import loo_weights, pareto_limit
+from ggdbayes._posterior.arviz_adapter import error_of_mean, loo_weights, pareto_limit
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.runs import Mixing, attempts
 

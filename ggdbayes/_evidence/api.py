@@ -17,7 +17,7 @@ from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.model import normal_model
-from ggdbayes._posterior.normal_scores import normal_from_weights
+from ggdbayes._posterior.reparam import normal_from_weights
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._posterior.runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
 from ggdbayes._posterior.target import Target
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 METHODS = {"bridge": "bridge sampling", "tempering": "tempering"}
 LEVEL = 0.999  # Monte Carlo error is cheap to cover, and an interval that misses misleads.
-RUNG_SHARE = 2  # A rung has this many times fewer draws than the posterior, as there are many.
+RUNG_DIVISOR = 2  # There are many rungs, so each gets the posterior's draws divided by this.
 LEAST_RUNG_DRAWS = 1000  # Over all chains. With fewer, rungs often fail their checks and rerun.
 
 
@@ -176,7 +176,7 @@ def estimate_evidence(
             bridged = _bridge(target, longer, settings.seed)
         if method == "bridge" or not bridged.fault:
             return bridged
-    draws = max(settings.draws // RUNG_SHARE, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
+    draws = max(settings.draws // RUNG_DIVISOR, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
     rung = short_run(settings.chains, draws, child_seed(settings.seed, 0))
     return tempered_evidence(target, rung, settings.progress)
 
@@ -197,12 +197,12 @@ def _report(estimate: LogEvidence, target: Target, posterior: Draws) -> Evidence
         for rows in blocks(len(target.signs), posterior.stats["diverging"].size)
     )
     value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
-    reach = float(special.ndtri((1 + LEVEL) / 2)) * error
+    half_width = float(special.ndtri((1 + LEVEL) / 2)) * error
     result = Evidence(
         value=value,
         standard_error=error,
-        lower=value - reach,
-        upper=min(value + reach, 0.0),
+        lower=value - half_width,
+        upper=min(value + half_width, 0.0),
         kl=float(np.maximum(np.mean(fit) - value, 0)),
         # Both terms may come from the same draws. Errors add like this at the worst correlation.
         kl_error=error + error_of_mean(np.asarray(fit)),
@@ -213,7 +213,7 @@ def _report(estimate: LogEvidence, target: Target, posterior: Draws) -> Evidence
     spread = np.asarray(fit - np.max(fit))[..., None]
     if not (fault := estimate.fault or Mixing.of(spread, posterior.stats["diverging"]).fault):
         return result
-    cure = "raise draws" + (' or use method="tempering"' if estimate.method == "bridge" else "")
+    cure = 'raise draws or use method="tempering"' if estimate.method == "bridge" else "raise draws"
     verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."
     return replace(result, lower=-np.inf, upper=0.0, reliable=False, verdict=verdict)
 

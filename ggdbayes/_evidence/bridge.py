@@ -17,7 +17,7 @@ from ggdbayes._posterior.runs import Mixing, map_draws
 # A bridge is a ratio of two means. Where fewer draws than this carry either, its standard error
 # levels off near 1 however wrong the value is.
 LEAST_OVERLAP = 50
-DRAWS_A_PARAMETER = 10  # With fewer, the noise of a fitted covariance ruins the overlap.
+DRAWS_PER_PARAMETER = 10  # With fewer, the noise of a fitted covariance ruins the overlap.
 MOST_ERROR = 0.5  # Nats. Beyond it, a ratio's logarithm is too far from normal for an interval.
 
 
@@ -38,8 +38,17 @@ class LogEvidence:
         return cls(method, float(value), float(error), fault)
 
 
-class Span(NamedTuple):
-    """ln(Z_a/Z_b), and each draw's influence on it: its error is the sum of their two means."""
+class BridgeEstimate(NamedTuple):
+    """An estimate of ln(Z_a/Z_b).
+
+    Attributes
+    ----------
+    influence_a, influence_b
+        The influence function at each draw of a and of b. To first order, the estimate's error is
+        the sum of their two means.
+    overlap
+        The effective number of draws that carry the estimate, on the side that has fewer.
+    """
 
     log_ratio: float
     influence_a: Array
@@ -53,7 +62,7 @@ class Span(NamedTuple):
         return f"only {self.overlap:.0f} draws carry the estimate ({LEAST_OVERLAP} needed)"
 
 
-def span(at_a: Array, at_b: Array) -> Span:
+def optimal_bridge(at_a: Array, at_b: Array) -> BridgeEstimate:
     """Meng and Wong's optimal bridge, from l = ln(f_a/f_b) at draws of a and at draws of b.
 
     With s = ln(N_a/N_b), r = ln(Z_a/Z_b) solves Σ_a σ(r − l − s) = Σ_b σ(l + s − r). This is an
@@ -70,19 +79,19 @@ def span(at_a: Array, at_b: Array) -> Span:
         return float(special.logsumexp(from_a) - special.logsumexp(from_b))
 
     if not (np.isfinite(at_a).all() and np.isfinite(at_b).any() and (at_b < np.inf).all()):
-        return Span(np.nan, np.zeros_like(at_a), np.zeros_like(at_b), 0.0)
-    reach = 1 + np.log(at_a.size + at_b.size) + abs(shift)
-    ends = np.arcsinh([finite.min() - reach, finite.max() + reach])  # They may be 1e30 apart.
+        return BridgeEstimate(np.nan, np.zeros_like(at_a), np.zeros_like(at_b), 0.0)
+    padding = 1 + np.log(at_a.size + at_b.size) + abs(shift)
+    ends = np.arcsinh([finite.min() - padding, finite.max() + padding])  # They may be 1e30 apart.
     root = np.sinh(optimize.brentq(lambda u: imbalance(np.sinh(u)), *ends, disp=False))
     a, b = (special.softmax(terms) for terms in log_terms(root))
     overlap = 1 / max(np.square(a).sum(), np.square(b).sum())
-    return Span(float(root), 1 - a * a.size, b * b.size - 1, float(overlap))
+    return BridgeEstimate(float(root), 1 - a * a.size, b * b.size - 1, float(overlap))
 
 
 def too_many_parameters(sites: Mapping[str, Array], draws: int) -> LogEvidence | None:
     """The failed estimate, if a bridge to a normal is not worth trying."""
     size = sum(x[0, 0].size for x in sites.values())
-    if DRAWS_A_PARAMETER * size <= draws:
+    if DRAWS_PER_PARAMETER * size <= draws:
         return None
     fault = f"{draws} draws are too few to bridge {size} parameters"
     return LogEvidence("bridge", np.nan, np.nan, fault)
@@ -115,21 +124,23 @@ def bridge_evidence(
 
     rng, (first, second) = np.random.default_rng([seed, 3]), np.array_split(points, 2, axis=1)
     try:
-        spans = [_to_normal(log_density, *pair, rng) for pair in ((first, second), (second, first))]
+        halves = [
+            _to_normal(log_density, *pair, rng) for pair in ((first, second), (second, first))
+        ]
     except (linalg.LinAlgError, ValueError):
         return LogEvidence("bridge", np.nan, np.nan, "the chains did not move in every direction")
     errors = [
         np.hypot(mcse_mean(s.influence_a), s.influence_b.std() / np.sqrt(s.influence_b.size))
-        for s in spans
+        for s in halves
     ]
-    fault = Mixing.of(points, diverging).fault or spans[0].fault or spans[1].fault
-    value = float(np.mean([s.log_ratio for s in spans]))
+    fault = Mixing.of(points, diverging).fault or halves[0].fault or halves[1].fault
+    value = float(np.mean([s.log_ratio for s in halves]))
     return LogEvidence.judged("bridge", value, float(np.mean(errors)), fault)
 
 
 def _to_normal(
     log_density: Callable[[Array], Array], fitted: Array, used: Array, rng: np.random.Generator
-) -> Span:
+) -> BridgeEstimate:
     """The density is averaged with its mirror image, which keeps its integral and drops its skew.
 
     This is Meng and Schilling's third warp.
@@ -147,7 +158,7 @@ def _to_normal(
 
     whitened = linalg.solve_triangular(root, (used - centre).reshape(-1, size).T, lower=True).T
     fresh = rng.standard_normal((2 * len(used), *used.shape[1:]))
-    return span(log_ratio(whitened.reshape(used.shape)), log_ratio(fresh))
+    return optimal_bridge(log_ratio(whitened.reshape(used.shape)), log_ratio(fresh))
 
 
 def _unconstrained(model: Any, sites: Mapping[str, Any], arguments: Any) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from scipy import optimize, special
 
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.inputs import Array
-from ggdbayes._evidence.bridge import LogEvidence, Span, span
+from ggdbayes._evidence.bridge import BridgeEstimate, LogEvidence, optimal_bridge
+from ggdbayes._model.likelihood import log_loss
 from ggdbayes._posterior.arviz_adapter import error_of_mean
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.runs import Mixing, attempts, child_seed
@@ -31,6 +32,7 @@ STEP_TOLERANCE = 1e-3  # In ln strength. Any ladder is valid, so steps need not 
 BLOCK_SHARE = 0.1  # The rows that enter together, as a share of those already in.
 MOST_RUNGS = 300
 MOST_JUMP = 5.0  # Standard errors by which two rungs may disagree. A ladder makes many such tests.
+ROUNDING = 1e-12  # Relative. Rungs with no Monte Carlo error may still differ by this much.
 WORK_ARRAYS = 6  # About how many arrays of every draw's margins are held at once.
 
 
@@ -51,25 +53,25 @@ class Rung:
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""
-        return np.asarray(special.log_expit(strengths * self.margins).sum(axis=2))
+        return np.asarray(-log_loss(strengths * self.margins).sum(axis=2))
 
     def log_ratio(self, upper: Array, lower: Array) -> Array:
         """Of each draw's likelihood under two sets of strengths."""
         rows = np.flatnonzero(upper != lower)
         margins = self.margins[..., rows]
-        gains = special.log_expit(upper[rows] * margins) - special.log_expit(lower[rows] * margins)
-        return np.asarray(gains.sum(axis=2))
+        by_row = log_loss(lower[rows] * margins) - log_loss(upper[rows] * margins)
+        return np.asarray(by_row.sum(axis=2))
 
     def next_strengths(self, blocks: list[Array]) -> Array:
         """As many more whole blocks as these draws can reach, or else part of the way into one."""
 
-        def room(strengths: Array) -> float:
+        def spare_ess(strengths: Array) -> float:
             weights = special.softmax(self.log_ratio(strengths, self.strengths))
             return float(1 / np.square(weights).sum() / weights.size - STEP_SHARE)
 
         reached, waiting = self.strengths, [rows for rows in blocks if self.strengths[rows[0]] < 1]
         for rows in waiting:
-            if room(further := _with(reached, rows, 1.0)) < 0:
+            if spare_ess(further := _with(reached, rows, 1.0)) < 0:
                 break
             reached = further
         if reached is not self.strengths:
@@ -77,7 +79,10 @@ class Rung:
         rows = waiting[0]
         least = max(reached[rows[0]], np.finfo(float).tiny)
         log_strength = optimize.brentq(
-            lambda x: room(_with(reached, rows, np.exp(x))), np.log(least), 0, xtol=STEP_TOLERANCE
+            lambda x: spare_ess(_with(reached, rows, np.exp(x))),
+            np.log(least),
+            0,
+            xtol=STEP_TOLERANCE,
         )
         return _with(reached, rows, np.exp(log_strength))
 
@@ -122,9 +127,11 @@ def tempered_evidence(target: Target, settings: Settings, progress: bool) -> Log
     return LogEvidence("tempering", np.nan, np.nan, f"it needs more than {MOST_RUNGS} rungs")
 
 
-def bridge(upper: Rung, lower: Rung) -> tuple[Span, str]:
+def bridge(upper: Rung, lower: Rung) -> tuple[BridgeEstimate, str]:
     """The bridge between two rungs, and why it cannot be trusted, or ""."""
-    step = span(*(rung.log_ratio(upper.strengths, lower.strengths) for rung in (upper, lower)))
+    step = optimal_bridge(
+        *(rung.log_ratio(upper.strengths, lower.strengths) for rung in (upper, lower))
+    )
     if fault := step.fault or upper.fault(step.influence_a) or lower.fault(step.influence_b):
         return step, fault
     # Weighted by the bridge, both rungs sample one density, so their mean fit must agree.
@@ -133,7 +140,7 @@ def bridge(upper: Rung, lower: Rung) -> tuple[Span, str]:
         fit = rung.log_likelihood(upper.strengths)
         means.append(np.average(fit, weights=weights))
         variance += _variance_of_mean(weights * (fit - means[-1]))
-    agree = np.isclose(means[0], means[1], rtol=1e-12, atol=MOST_JUMP * np.sqrt(variance))
+    agree = np.isclose(means[0], means[1], rtol=ROUNDING, atol=MOST_JUMP * np.sqrt(variance))
     return step, "" if agree else "the chains of two rungs are in different modes"
 
 

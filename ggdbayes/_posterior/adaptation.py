@@ -1,4 +1,4 @@
-"""Warm-up for NUTS, pooled over the chains: one step size and one metric for all."""
+"""Warm-up for Hamiltonian moves, pooled over the chains: one step size and one metric for all."""
 
 import math
 
@@ -51,9 +51,9 @@ def learn_root(positions: Array, gradients: Array, dense: bool) -> Array:
     M·G·M = C. That minimises the Fisher divergence from a normal, as the sampler nutpie does,
     and is exact for a normal target from far fewer draws than C alone needs.
     """
-    spread, slope = positions.std(axis=0), gradients.std(axis=0)
-    moved = (spread > 0) & (slope > 0)
-    scale = np.sqrt(np.where(moved, spread, 1) / np.where(moved, slope, 1))
+    position_sd, gradient_sd = positions.std(axis=0), gradients.std(axis=0)
+    moved = (position_sd > 0) & (gradient_sd > 0)
+    scale = np.sqrt(np.where(moved, position_sd, 1) / np.where(moved, gradient_sd, 1))
     if not dense:
         return scale
     count, size = positions.shape

@@ -3,27 +3,45 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.inputs import Array
-from ggdbayes._posterior.blas import one_blas_thread
 from ggdbayes._show.progress import track
 
-Record: TypeAlias = dict[str, Any]
-Transition: TypeAlias = Callable[..., tuple[Any, Record]]
-"""``(state, key, tuning, data) -> (state, record)``: one move of one chain.
 
-It is hashable, and equal transitions share compiled code. The record has a part "sites", the
-values to keep, and a part "stats". Warm-up sees any other part too.
+class Info(NamedTuple):
+    """What a move reports.
+
+    Attributes
+    ----------
+    sites
+        The values to keep, by site name.
+    stats
+        The kernel's statistics, under ArviZ's names.
+    position, gradient
+        What warm-up learns from, where the kernel needs it. These are not kept.
+    """
+
+    sites: dict[str, Any]
+    stats: dict[str, Any]
+    position: Any = None
+    gradient: Any = None
+
+
+Transition: TypeAlias = Callable[..., tuple[Any, Info]]
+"""``(state, key, tuning, data) -> (state, info)``: one move of one chain.
+
+It is hashable, and equal transitions share compiled code.
 """
 
 # A call into compiled code costs as much as a cheap move, so one call makes several draws: up to
@@ -39,6 +57,7 @@ MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
 COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
 # NumPyro's handler stack is global, so only one thread may trace a model at a time.
 TRACING = threading.RLock()
+_BLAS_LOCK, _BLAS_LIMIT, _blas_holders = threading.Lock(), ExitStack(), 0
 
 
 @dataclass(frozen=True)
@@ -91,20 +110,18 @@ class Chains:
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
         self._compiled: Any = None
 
-    def run(self, tuning: Any, draws: int, thin: int = 1, *, warm_up: bool = False) -> Record:
-        """The record of every `thin`-th move, with leading axes (chain, draw)."""
+    def run(self, tuning: Any, draws: int, thin: int = 1, *, warm_up: bool = False) -> Info:
+        """The `Info` of every `thin`-th move, with leading axes (chain, draw)."""
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
             form = (self._block, self._vectorized, self._place)
             self._compiled = _compile(self._transition, *form, *shapes)
-        shapes = self._compiled.out_info[1]
-        parts = list(shapes) if warm_up else ["sites", "stats"]
+        layout = self._compiled.out_info[1]
+        if not warm_up:
+            layout = Info(layout.sites, layout.stats)
         leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
-        kept = {
-            part: {k: np.empty(leading + x.shape[skip:], x.dtype) for k, x in shapes[part].items()}
-            for part in parts
-        }
+        kept: Info = jax.tree.map(lambda x: np.empty(leading + x.shape[skip:], x.dtype), layout)
         stop = threading.Event()
 
         def fill(group: int) -> None:
@@ -113,12 +130,11 @@ class Chains:
                 if stop.is_set():
                     return
                 count = min(self._block, draws - start)
-                record = self._call(group, np.array([count, thin]), tuning)
-                for part, arrays in kept.items():
-                    for name, array in arrays.items():
-                        block = np.asarray(record[part][name])
-                        block = block if self._vectorized else block[None]
-                        array[chains, start : start + count] = block[:, :count]
+                info = self._call(group, np.array([count, thin]), tuning)
+                blocks = jax.tree.leaves(info if warm_up else Info(info.sites, info.stats))
+                for array, block in zip(jax.tree.leaves(kept), blocks, strict=True):
+                    block = np.asarray(block) if self._vectorized else np.asarray(block)[None]
+                    array[chains, start : start + count] = block[:, :count]
                 self._advance(count * (self._settings.chains if self._vectorized else 1))
 
         try:
@@ -129,18 +145,19 @@ class Chains:
 
     def collect(self, tuning: Any, thin: int) -> Draws:
         """The draws that follow warm-up."""
-        return Draws(**self.run(tuning, self._settings.draws, thin), thin=thin)
+        info = self.run(tuning, self._settings.draws, thin)
+        return Draws(info.sites, info.stats, thin)
 
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains, 2) if self._vectorized else (2,)
         return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)
 
-    def _call(self, group: int, counts: Array, tuning: Any) -> Record:
+    def _call(self, group: int, counts: Array, tuning: Any) -> Info:
         with jax.enable_x64(True):
-            self._groups[group], record = self._compiled(
+            self._groups[group], info = self._compiled(
                 self._groups[group], self._key(group), counts, tuning, self._data
             )
-        return dict(record)
+        return info
 
 
 @contextmanager
@@ -157,6 +174,33 @@ def running(
         ThreadPoolExecutor(workers) as pool,
     ):
         yield Chains(transition, states, data, settings, pool, advance)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread while chains take the cores. More would only spin and wait.
+
+    The setting belongs to the whole process, so when runs overlap the last to end restores it.
+    """
+    global _blas_holders
+    with _BLAS_LOCK:
+        if not _blas_holders:
+            _BLAS_LIMIT.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_holders += 1
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            _blas_holders -= 1
+            if not _blas_holders:
+                _BLAS_LIMIT.close()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (JAX takes its LAPACK from here, and loads it late.)
+
+    return ThreadpoolController()
 
 
 def check_draws_fit(settings: Settings, size: int) -> None:
@@ -179,7 +223,7 @@ def _compile(
     transition: Transition, block: int, vectorized: bool, place: Any, structure: Any, leaves: Any
 ) -> Any:
     """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
-    move = jax.jit(transition)  # So that finding the record's shapes does not trace it twice.
+    move = jax.jit(transition)  # So that finding the shapes of its output does not trace it twice.
 
     def make_draws(state: Any, seed: Any, counts: Any, tuning: Any, data: Any) -> Any:
         draws, thin = counts
@@ -188,14 +232,14 @@ def _compile(
         def step(index: Any, carry: Any) -> Any:
             state, kept = carry
             row, earlier = jax.lax.div(index, thin), jax.lax.rem(index, thin)
-            state, record = move(state, jax.random.fold_in(key, index), tuning, data)
-            for name, new in record["stats"].items():
+            state, info = move(state, jax.random.fold_in(key, index), tuning, data)
+            for name, new in info.stats.items():
                 if name in MERGES:
-                    record["stats"][name] = MERGES[name](kept["stats"][name][row], new, earlier)
+                    info.stats[name] = MERGES[name](kept.stats[name][row], new, earlier)
             return state, jax.tree.map(
                 lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, row, 0),
                 kept,
-                record,
+                info,
             )
 
         _, shapes = jax.eval_shape(move, state, key, tuning, data)

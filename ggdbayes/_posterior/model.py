@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from ggdbayes._data.inputs import check_labels, check_matrix, check_signs
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._model.prior import check_hyperparameter, check_intercept_prior
-from ggdbayes._posterior.design import as_design
+from ggdbayes._posterior.matrices import device_matrix
 from ggdbayes._posterior.reparam import GGDReparam
 
 
@@ -48,7 +48,7 @@ def logistic_model(
         Normal(0, 10) unless given.
     """
     if not isinstance(X, jax.core.Tracer):
-        X = as_design(check_matrix(X))
+        X = device_matrix(check_matrix(X))
     bare_model(
         X,
         None if y is None else _is_positive(y, X.shape[0]),

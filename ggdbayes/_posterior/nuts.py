@@ -23,7 +23,7 @@ from ggdbayes._posterior.chains import (
     TRACING,
     Chains,
     Draws,
-    Record,
+    Info,
     Settings,
     check_draws_fit,
     running,
@@ -40,9 +40,9 @@ DENSE_SIZE = 100  # Up to this many parameters, a dense metric costs next to not
 class Tuning(NamedTuple):
     """NUTS runs with unit mass on θ, where position = root·θ."""
 
-    step_size: Any
-    root: Any
-    depth: Any
+    step_size: np.float64
+    root: jax.Array
+    depth: np.int64
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class NutsTransition:
     shapes: tuple[tuple[str, tuple[int, ...]], ...]
     keep: tuple[str, ...] | None
 
-    def unflatten(self, position: Any) -> dict[str, Any]:
+    def unflatten(self, position: jax.Array) -> dict[str, jax.Array]:
         ends = np.cumsum([math.prod(shape) for _, shape in self.shapes])
         return {
             name: position[end - math.prod(shape) : end].reshape(shape)
@@ -61,8 +61,8 @@ class NutsTransition:
         }
 
     def __call__(
-        self, position: Any, key: Any, tuning: Tuning, arguments: Any
-    ) -> tuple[Any, Record]:
+        self, position: jax.Array, key: jax.Array, tuning: Tuning, arguments: Any
+    ) -> tuple[jax.Array, Info]:
         root = tuning.root
 
         def moved(theta: jax.Array) -> jax.Array:
@@ -95,8 +95,7 @@ class NutsTransition:
         values = self.unflatten(end)
         sites = constrain_fn(self.model, arguments, {}, values, return_deterministic=True)
         sites = {name: x for name, x in sites.items() if self.keep is None or name in self.keep}
-        window = {"position": end, "gradient": tree.z_proposal_grad}
-        return end, {"sites": sites, "stats": stats, "window": window}
+        return end, Info(sites, stats, position=end, gradient=tree.z_proposal_grad)
 
 
 def run_nuts(
@@ -136,16 +135,16 @@ def _warm_up(chains: Chains, root: Array, settings: Settings) -> Tuning:
     for done in range(1, settings.warmup + 1):
         depth = EARLY_DEPTH if done <= adaptation.EARLY_SHARE * settings.warmup else MOST_DEPTH
         tuning = Tuning(np.float64(step.current), device_root, np.int64(depth))
-        record = chains.run(tuning, 1, warm_up=True)
-        if not np.isfinite(record["stats"]["lp"]).all():
+        info = chains.run(tuning, 1, warm_up=True)
+        if not np.isfinite(info.stats["lp"]).all():
             raise InputError(
                 "the model's log density is not finite where the chains start; "
                 "standardise X, or choose a less extreme prior"
             )
-        step.update(float(record["stats"]["acceptance_rate"].mean()))
+        step.update(float(info.stats["acceptance_rate"].mean()))
         if done <= max(ends):
-            positions.extend(record["window"]["position"][:, 0])
-            gradients.extend(record["window"]["gradient"][:, 0])
+            positions.extend(info.position[:, 0])
+            gradients.extend(info.gradient[:, 0])
         if done in ends and len(positions) >= adaptation.LEAST_WINDOW:
             dense, in_theta = root.ndim == 2, np.array(gradients)
             in_position = np.linalg.solve(root.T, in_theta.T).T if dense else in_theta / root

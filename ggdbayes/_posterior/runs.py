@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ggdbayes._data.inputs import Array
-from ggdbayes._posterior.arviz_loo import mean_convergence
+from ggdbayes._posterior.arviz_adapter import mean_convergence
 from ggdbayes._posterior.chains import COMPILED_KEPT, TRACING, Settings
 
 # Looser than the limits for reporting a weight's quantiles. These only have to show that the

@@ -16,12 +16,12 @@ from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._model.prior import Prior
-from ggdbayes._posterior import gibbs
 from ggdbayes._posterior.chains import Draws, Settings
-from ggdbayes._posterior.design import as_design
+from ggdbayes._posterior.gibbs.sampler import SweepArguments, run_gibbs, start_sizes
+from ggdbayes._posterior.matrices import device_matrix
 from ggdbayes._posterior.model import normal_model
-from ggdbayes._posterior.normal_scores import normal_from_weights
 from ggdbayes._posterior.nuts import DENSE_SIZE, run_nuts
+from ggdbayes._posterior.reparam import normal_from_weights
 
 SITES = ("coef", "intercept", "lam", "q")
 UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
@@ -58,7 +58,7 @@ class Target:
         """The arguments of `bare_model` and `normal_model`, as a pytree of arrays."""
         priors = _in_float64((self.prior.q, self.prior.lam, self.prior.intercept))
         labels = (self.signs > 0).astype(float)
-        return as_design(self.X, single=single), labels, *priors, self.strengths.astype(float)
+        return device_matrix(self.X, single=single), labels, *priors, self.strengths.astype(float)
 
     def choose_kernel(self, kernel: str = "auto") -> str:
         """The kernel to run: Gibbs wherever it applies, unless the caller names one."""
@@ -74,12 +74,12 @@ class Target:
         if self.choose_kernel(kernel) == "gibbs":
             intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
             priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
-            return gibbs.run_gibbs(gibbs.Data(self._signed_rows(), *priors), settings)
+            return run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
         q, lam = (
             1.0 if isinstance(x, dist.Distribution) else x for x in (self.prior.q, self.prior.lam)
         )
-        widths = normal_from_weights(gibbs.start_sizes(self.X), q, -np.log(lam) / q)
+        widths = normal_from_weights(start_sizes(self.X), q, -np.log(lam) / q)
         least_q = UNKNOWN_Q if isinstance(self.prior.q, dist.Distribution) else q
         accept = settings.target_accept or (SHARP_ACCEPT if least_q < SHARP_Q else None)
         return run_nuts(

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from ggdbayes._evidence.bridge import LogEvidence, span
+from ggdbayes._evidence.bridge import LogEvidence, optimal_bridge
 from ggdbayes._posterior.runs import Mixing
 
 
 def bridge(gap, rng, counts=(400, 1200)):
     """From e³·N(gap, 1) to N(0, 1), so the answer is 3."""
     at_a, at_b = gap + rng.normal(size=counts[0]), rng.normal(size=counts[1])
-    return span(*(3 + gap * x - gap**2 / 2 for x in (at_a, at_b)))
+    return optimal_bridge(*(3 + gap * x - gap**2 / 2 for x in (at_a, at_b)))
 
 
 def test_the_stated_error_is_the_real_one():
@@ -30,11 +30,11 @@ def test_densities_that_do_not_overlap_are_a_fault():
 
 def test_draws_where_the_other_density_vanishes_count_as_misses():
     at_b = np.where(np.arange(1000) < 250, 0.0, -np.inf)
-    assert span(np.zeros(1000), at_b).log_ratio == pytest.approx(np.log(0.25))
+    assert optimal_bridge(np.zeros(1000), at_b).log_ratio == pytest.approx(np.log(0.25))
 
 
 def test_undefined_densities_are_a_fault_and_not_a_number():
-    found = span(np.array([0.0, np.nan]), np.zeros(2))
+    found = optimal_bridge(np.array([0.0, np.nan]), np.zeros(2))
     assert np.isnan(found.log_ratio) and found.fault
 
 

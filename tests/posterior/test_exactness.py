@@ -10,8 +10,9 @@ from scipy import sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._model.prior import Prior
-from ggdbayes._posterior import design, gibbs, leapfrog
+from ggdbayes._posterior import matrices
 from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.gibbs import leapfrog, sampler
 from ggdbayes._posterior.target import Target
 
 MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
@@ -118,8 +119,8 @@ def test_masked_rows_do_not_count():
 
 
 def test_sparse_products_and_a_diagonal_mass_match_quadrature(monkeypatch):
-    monkeypatch.setattr(design, "SINGLE_CELLS", 0)
-    monkeypatch.setattr(design, "SPARSE_SHARE", 1.0)
+    monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
+    monkeypatch.setattr(matrices, "SPARSE_SHARE", 1.0)
     monkeypatch.setattr(leapfrog, "MOST_CHOLESKY_SIZE", 0)
     posterior = fit_two_features(6, 0.5, 1.5, X=sparse.csr_array(ROWS))
     assert two_feature_error(posterior.coef, posterior.intercept, 6, 0.5, 1.5) < MOST_ERRORS
@@ -172,7 +173,7 @@ def test_separable_rows_under_a_wide_prior_go_to_the_billiard(toy):
 
 
 def test_a_billiard_with_overlong_paths_hands_over_to_the_leapfrog(monkeypatch):
-    monkeypatch.setattr(gibbs, "BOUNCE_BUDGET", 0.01)
+    monkeypatch.setattr(sampler, "BOUNCE_BUDGET", 0.01)
     posterior = fit_two_features(3, 1.0, 1.0)
     assert not used_billiard(posterior)
     assert two_feature_error(posterior.coef, posterior.intercept, 3, 1.0, 1.0) < MOST_ERRORS

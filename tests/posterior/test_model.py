@@ -14,9 +14,9 @@ from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._posterior.design import DenseDesign, SparseDesign, as_design
+from ggdbayes._posterior.matrices import DenseMatrix, SparseMatrix, device_matrix
 from ggdbayes._posterior.model import bare_model
-from ggdbayes._posterior.normal_scores import normal_from_weights, weights_from_normal
+from ggdbayes._posterior.reparam import normal_from_weights, weights_from_normal
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(7, 3))
@@ -162,16 +162,16 @@ def test_numpyros_own_nuts_mixes_under_reparam_in_float32(toy):
 
 def test_a_sparse_design_multiplies_as_scipy_does():
     matrix = sparse.random_array((300, 500), density=0.01, format="csr", rng=0)
-    design, coef = as_design(matrix), jnp.asarray(RNG.normal(size=500))
-    assert isinstance(design, SparseDesign)
+    design, coef = device_matrix(matrix), jnp.asarray(RNG.normal(size=500))
+    assert isinstance(design, SparseMatrix)
     assert_allclose(design @ coef, matrix @ np.asarray(coef), atol=1e-12)
 
 
 def test_float32_is_used_only_where_it_keeps_the_scores():
     matrix, coef = RNG.normal(size=(400, 300)), jnp.asarray(RNG.normal(size=300))
-    design = as_design(matrix, single=True)
-    assert isinstance(design, DenseDesign)
+    design = device_matrix(matrix, single=True)
+    assert isinstance(design, DenseMatrix)
     assert design.values.dtype == np.float32
     assert_allclose(design @ coef, matrix @ np.asarray(coef), atol=1e-4)
     for unsafe in (matrix + 1e6, matrix * 1e-30, matrix[:10]):
-        assert as_design(unsafe, single=True).values.dtype == np.float64
+        assert device_matrix(unsafe, single=True).values.dtype == np.float64

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import ggdbayes as gb
 from ggdbayes._base import memory
 from ggdbayes._posterior import adaptation, chains
-from ggdbayes._posterior.blas import one_blas_thread
+from ggdbayes._posterior.chains import one_blas_thread
 
 SHORT = {"q": 0.5, "lam": 2, "fit_intercept": False, "draws": 60, "warmup": 20, "progress": False}
 
@@ -129,10 +129,7 @@ def test_sampling_and_prediction_need_no_arviz():
     script = """
 import sys
 sys.modules["arviz"] = None
-from threadpoolctl import threadpool_info, threadpool_limits
-
 import ggdbayes as gb
-from ggdbayes._posterior.blas import one_blas_thread
 X = [[-2.0], [-1.0], [1.0], [2.0]]
 posterior = gb.sample_posterior(X, [0, 1, 0, 1], q=1, lam=1, draws=20, warmup=10)
 print(posterior.predict_proba(X).shape, posterior)

@@ -62,9 +62,9 @@ def update_scales(scales: Scales, x: jax.Array, q: Any, uniforms: jax.Array) -> 
     angle_width = PROPOSAL_WIDTH * jax.lax.rsqrt(t * alpha * (1 - alpha) + LEAST_CURVATURE)
 
     def mode_and_width(log_b: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Of ln E given U. The mode is 1 at x = 0, and tends to α + `pull` for large x."""
-        pull = (1 - alpha) * t * jnp.exp(log_b - log_b0)
-        mode = alpha + jnp.hypot(1 - alpha, pull)
+        """Of ln E given U. The mode is 1 at x = 0, and tends to α + `growth` for large x."""
+        growth = (1 - alpha) * t * jnp.exp(log_b - log_b0)
+        mode = alpha + jnp.hypot(1 - alpha, growth)
         return jnp.log(mode), PROPOSAL_WIDTH * jax.lax.rsqrt(1 + (mode - 1) / alpha)
 
     def log_weight(point: Scales, centre: jax.Array, width: jax.Array) -> jax.Array:
@@ -73,13 +73,15 @@ def update_scales(scales: Scales, x: jax.Array, q: Any, uniforms: jax.Array) -> 
         tails = (2 + (point.angle / angle_width) ** 2) * (2 + ((point.log_e - centre) / width) ** 2)
         return point.log_e - energy + jnp.log(width * tails * jnp.sqrt(tails))
 
-    reach = jnp.pi * jax.lax.rsqrt(2 * angle_width**2 + jnp.pi**2)
-    angle = angle_width * _student_quantile(uniforms[0] * reach)
+    mass_within_pi = jnp.pi * jax.lax.rsqrt(2 * angle_width**2 + jnp.pi**2)
+    angle = angle_width * _student_quantile(uniforms[0] * mass_within_pi)
     log_b = log_zolotarev(angle, q)
     centre, width = mode_and_width(log_b)
     proposal = Scales(angle, log_b, centre + width * _student_quantile(2 * uniforms[1] - 1))
-    gain = log_weight(proposal, centre, width) - log_weight(scales, *mode_and_width(scales.log_b))
-    accept = uniforms[2] < jnp.exp(gain)
+    log_acceptance = log_weight(proposal, centre, width) - log_weight(
+        scales, *mode_and_width(scales.log_b)
+    )
+    accept = uniforms[2] < jnp.exp(log_acceptance)
     return jax.tree.map(lambda new, old: jnp.where(accept, new, old), proposal, scales)
 
 

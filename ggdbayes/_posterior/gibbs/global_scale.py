@@ -46,22 +46,22 @@ def update_lam(
     def log_widening(point: Any) -> Any:
         return jnp.log(transform(free) / transform(point)) / q
 
-    def log_density(point: Any, log_stretch: jax.Array) -> Any:
-        """In (point, ln stretch), where the two parts of the weights are stretched by as much."""
-        lam, relative = transform(point), log_stretch.at[0].add(-log_widening(point))
+    def log_density(point: Any, log_factors: jax.Array) -> Any:
+        """In (point, ln factors), where the factors multiply coef and the intercept."""
+        lam, relative = transform(point), log_factors.at[0].add(-log_widening(point))
         of_lam = prior.log_prob(lam) + transform.log_abs_det_jacobian(point, lam)
         of_weights = jnp.sum(parts.sum(axis=1) * relative - squares * jnp.exp(2 * relative) / 2)
-        return of_lam + of_weights + log_sigmoid(jnp.exp(log_stretch) @ margins).sum()
+        return of_lam + of_weights + log_sigmoid(jnp.exp(log_factors) @ margins).sum()
 
     def step(old: Any, inputs: Any) -> tuple[Any, None]:
-        (point, log_stretch, density), (width, rescaled, (offset, draw)) = old, inputs
+        (point, log_factors, density), (width, rescaled, (offset, uniform)) = old, inputs
         moved = point + width * (2 * offset - 1)
-        stretched = log_stretch + rescaled * (log_widening(moved) - log_widening(point))
-        new = (moved, stretched, log_density(moved, stretched))
-        accept = jnp.log(draw) < new[2] - density
+        new_log_factors = log_factors + rescaled * (log_widening(moved) - log_widening(point))
+        new = (moved, new_log_factors, log_density(moved, new_log_factors))
+        accept = jnp.log(uniform) < new[2] - density
         return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old), None
 
     plan = map(np.array, zip(*product(WIDTHS, RESCALED), strict=True))
     start = (free, jnp.zeros(2), log_density(free, jnp.zeros(2)))
-    (point, log_stretch, _), _ = jax.lax.scan(step, start, (*plan, uniforms))
-    return point, weights * (jnp.exp(log_stretch) @ parts)
+    (point, log_factors, _), _ = jax.lax.scan(step, start, (*plan, uniforms))
+    return point, weights * (jnp.exp(log_factors) @ parts)

@@ -6,7 +6,7 @@ A sweep does four things, and each leaves the posterior exactly as it is:
 2. Given those, the prior is normal, and it moves all the weights at once: by `leapfrog` where the
    likelihood is smooth, and by `billiard` where the rows act as hard walls.
 3. If lam has a prior, it updates lam (`global_scale`).
-4. After a leapfrog move at small q, it rescales the largest weights (`stretch`).
+4. After a leapfrog move at small q, it rescales the largest weights (`rescaling`).
 """
 
 import math
@@ -20,13 +20,14 @@ import numpyro.distributions as dist
 from jax.scipy.special import erfinv
 from scipy import special
 
-from ggdbayes._data.inputs import Matrix
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
-from ggdbayes._posterior import adaptation, billiard, leapfrog, stretch
-from ggdbayes._posterior.chains import Chains, Draws, Record, Settings, check_draws_fit, running
-from ggdbayes._posterior.design import as_design
-from ggdbayes._posterior.global_scale import LAM_STEPS, lam_value, update_lam
-from ggdbayes._posterior.local_scales import Scales, first_scales, log_stable, update_scales
+from ggdbayes._posterior import adaptation
+from ggdbayes._posterior.chains import Chains, Draws, Info, Settings, check_draws_fit, running
+from ggdbayes._posterior.gibbs import billiard, leapfrog, rescaling
+from ggdbayes._posterior.gibbs.global_scale import LAM_STEPS, lam_value, update_lam
+from ggdbayes._posterior.gibbs.local_scales import Scales, first_scales, log_stable, update_scales
+from ggdbayes._posterior.matrices import device_matrix
 
 # A billiard sweep costs rows² × features. It is the first choice for wide data up to WIDE_ROWS.
 # It takes over from the leapfrog move, where that meets walls, up to WALL_COST.
@@ -38,18 +39,20 @@ WALL_DIVERGENCES = 0.01  # So does this share of divergent draws at the end of w
 WALL_SHARE = 0.25  # So do fewer rows near the boundary than this many for each weight.
 SEPARABLE_ROWS, SEPARABLE_SHARE = 8, 0.1  # Or fewer than this many, and than this share of rows.
 # Walls that meet at a sharp angle, as near-equal rows of opposite class do, make long paths. The
-# billiard gives up after running over this many bounces a sweep by PATIENCE draws' worth.
+# billiard has a budget of bounces for each sweep. Warm-up keeps a running total of the excess (a
+# CUSUM), and gives up on the billiard once that passes BOUNCE_PATIENCE budgets.
 BOUNCE_BUDGET, BOUNCE_PATIENCE = 4000, 5
+MOST_VARIANCE = 0.25  # p·(1 − p) for a row on the boundary, where it is greatest.
 FIRST_STEP = 0.5  # The mass matrix is nearly right from the start.
 TARGET_ACCEPT = 0.9
 EARLY_STEPS = 32  # Long paths are wasted until the curvature is roughly right.
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
-# Sweeps a draw are this over q. A weight's size forgets itself in about 2/q sweeps, and the rest
-# keeps the largest R-hat of thousands of weights below 1.01. An iteration of warm-up makes 1/q.
+# Each draw takes SWEEPS/q sweeps, and each iteration of warm-up 1/q. The autocorrelation time of a
+# weight's size is about 2/q; the extra keeps the largest R-hat of thousands of weights below 1.01.
 SWEEPS = 3.0
 
 
-class Data(NamedTuple):
+class SweepArguments(NamedTuple):
     """The arguments of the compiled sweep.
 
     ``rows @ weights`` is the margins. The intercept, if `intercept_sd` is not None, is the last
@@ -80,9 +83,11 @@ class Sweep:
     walls: bool
     together: bool
 
-    def __call__(self, state: State, key: Any, tuning: Any, data: Data) -> tuple[State, Record]:
+    def __call__(
+        self, state: State, key: jax.Array, tuning: Any, data: SweepArguments
+    ) -> tuple[State, Info]:
         features, (count, size) = len(state.scales.angle), data.rows.shape
-        scale_draws, normals, move_draws, accept_draw, lam_draws, lots, tries = _uniforms(
+        for_scales, for_normals, for_move, for_accept, for_lam, for_coefs, for_tries = _uniforms(
             key,
             (3, features),
             (size + count,) if self.walls else (size,),
@@ -90,42 +95,43 @@ class Sweep:
             (),
             (LAM_STEPS, 2),
             (0 if self.walls else features,),
-            (stretch.TRIES, stretch.UNIFORMS),
+            (rescaling.TRIES, rescaling.UNIFORMS),
         )
-        normals = np.sqrt(2) * erfinv(2 * normals - 1)
+        normals = np.sqrt(2) * erfinv(2 * for_normals - 1)
         log_scale = -jnp.log(lam_value(data.lam, state.free_lam)) / data.q
         x = state.weights[:features] * jnp.exp(-log_scale)
-        scales = update_scales(state.scales, x, data.q, scale_draws)
+        scales = update_scales(state.scales, x, data.q, for_scales)
         sd = jnp.exp(log_scale - log_stable(scales, data.q) / 2) / np.sqrt(2)
         if data.intercept_sd is not None:
             sd = jnp.append(sd, data.intercept_sd)
 
-        inputs = (state.weights, sd, data.rows, normals, move_draws)
+        inputs = (state.weights, sd, data.rows, normals, for_move)
         if self.walls:
-            proposal, gain, stats = billiard.propose_by_walls(*inputs, self.together)
+            proposal, log_acceptance, stats = billiard.propose(*inputs, self.together)
         else:
-            proposal, gain, stats = leapfrog.propose_by_leapfrog(*inputs, tuning, self.together)
-        diverging = ~((gain > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
-        acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(gain, 0)))
-        weights = jnp.where(accept_draw < acceptance, proposal, state.weights)
+            proposal, log_acceptance, stats = leapfrog.propose(*inputs, tuning, self.together)
+        diverging = ~((log_acceptance > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
+        acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(log_acceptance, 0)))
+        weights = jnp.where(for_accept < acceptance, proposal, state.weights)
 
         sites, free_lam = {}, state.free_lam
         if isinstance(data.lam, dist.Distribution):
             free_lam, weights = update_lam(
-                free_lam, weights, sd, features, data.rows, data.q, data.lam, lam_draws
+                free_lam, weights, sd, features, data.rows, data.q, data.lam, for_lam
             )
             sites["lam"] = lam_value(data.lam, free_lam)
         if not self.walls:
-            weights, scales = stretch.stretch(weights, scales, data.rows, data.q, lots, tries)
+            weights, scales = rescaling.rescale_largest(
+                weights, scales, data.rows, data.q, for_coefs, for_tries
+            )
         sites["coef"] = weights[:features]
         if data.intercept_sd is not None:
             sites["intercept"] = weights[features]
         stats |= {"acceptance_rate": acceptance, "diverging": diverging}
-        record = {"sites": sites, "stats": stats, "window": {"weights": weights}}
-        return State(weights, scales, free_lam), record
+        return State(weights, scales, free_lam), Info(sites, stats, position=weights)
 
 
-def run_gibbs(data: Data, settings: Settings) -> Draws:
+def run_gibbs(data: SweepArguments, settings: Settings) -> Draws:
     """Sample "coef", with "intercept" and "lam" where the model has them.
 
     ``data.rows`` is a `Matrix` here. A row of zeros does not count.
@@ -142,7 +148,7 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
     wide = count <= min(size, WIDE_ROWS) and count * size <= WIDE_CELLS
     if wide and (draws := _run_billiard(data, starts, settings, thin)):
         return draws
-    smooth = data._replace(rows=as_design(rows, single=True))
+    smooth = data._replace(rows=device_matrix(rows, single=True))
     with running(
         Sweep(walls=False, together=settings.together), starts, smooth, settings
     ) as chains:
@@ -150,7 +156,8 @@ def run_gibbs(data: Data, settings: Settings) -> Draws:
         untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
         if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
             return draws
-        roaming = data.q < stretch.HEAVY_Q and _has_one_sided_column(rows)
+        # A weight that roams the prior's tail needs twice the sweeps.
+        roaming = data.q < rescaling.HEAVY_Q and _has_one_sided_column(rows)
         return chains.collect(tuning, settings.thin or (2 * thin if roaming else thin))
 
 
@@ -159,20 +166,22 @@ def _has_one_sided_column(rows: Matrix) -> bool:
     return bool(np.any(((rows > 0).sum(axis=0) > 0) != ((rows < 0).sum(axis=0) > 0)))
 
 
-def _run_billiard(data: Data, starts: list[State], settings: Settings, thin: int) -> Draws | None:
+def _run_billiard(
+    data: SweepArguments, starts: list[State], settings: Settings, thin: int
+) -> Draws | None:
     """Draws by the billiard move, or None if warm-up shows that its paths are too long."""
     data = data._replace(rows=dense(data.rows))
     with running(Sweep(walls=True, together=settings.together), starts, data, settings) as chains:
         excess, sweeps = 0.0, math.ceil(thin / SWEEPS)
         for _ in range(settings.warmup):
-            bounces = chains.run((), 1, sweeps)["stats"]["n_steps"].mean() / sweeps
+            bounces = chains.run((), 1, sweeps).stats["n_steps"].mean() / sweeps
             excess = max(excess + bounces - BOUNCE_BUDGET, 0)
             if excess > BOUNCE_PATIENCE * BOUNCE_BUDGET:
                 return None
         return chains.collect((), thin)
 
 
-def start_sizes(X: Matrix) -> Any:
+def start_sizes(X: Matrix) -> Array:
     """For each column, a weight that keeps scores near 1, where the likelihood is smooth."""
     norms = np.sqrt(np.asarray((X**2).sum(axis=0)) * X.shape[1] / X.shape[0])
     return 1 / np.where(norms > 0, norms, 1)
@@ -185,29 +194,30 @@ def _warm_up(
     target = settings.target_accept or TARGET_ACCEPT
     step = adaptation.StepSize(FIRST_STEP, target, most=leapfrog.PATH_LENGTH)
     ends = adaptation.window_ends(settings.warmup)
-    curvature = jax.device_put(leapfrog.curvature(rows, np.full(rows.shape[0], 0.25)))
+    curvature = jax.device_put(leapfrog.curvature(rows, np.full(rows.shape[0], MOST_VARIANCE)))
     variances, diverged, seen = np.zeros(rows.shape[0]), 0.0, 0
     for done in range(1, settings.warmup + 1):
         early = done <= adaptation.EARLY_SHARE * settings.warmup
         most_steps = EARLY_STEPS if early else leapfrog.MOST_STEPS
         tuning = leapfrog.Tuning.build(step.current, curvature, most_steps)
-        record = chains.run(tuning, 1, sweeps, warm_up=True)
-        step.update(float(record["stats"]["acceptance_rate"].mean()))
-        chance = special.expit(rows @ record["window"]["weights"][:, 0].T)
+        info = chains.run(tuning, 1, sweeps, warm_up=True)
+        step.update(float(info.stats["acceptance_rate"].mean()))
+        chance = special.expit(rows @ info.position[:, 0].T)
         variances += (chance * (1 - chance)).mean(axis=1)
-        diverged, seen = diverged + record["stats"]["diverging"].mean(), seen + 1
+        diverged, seen = diverged + info.stats["diverging"].mean(), seen + 1
         if done in ends and done < settings.warmup:
             curvature = jax.device_put(leapfrog.curvature(rows, variances / seen))
             variances, diverged, seen = np.zeros_like(variances), 0.0, 0
             step.restart()
     counted = variances[np.asarray(abs(rows).sum(axis=1)) > 0] / seen
     separable = min(SEPARABLE_ROWS, SEPARABLE_SHARE * len(counted))
-    few = 4 * counted.sum() < max(WALL_SHARE * rows.shape[1], separable)
+    near_boundary = counted.sum() / MOST_VARIANCE
+    few = near_boundary < max(WALL_SHARE * rows.shape[1], separable)
     met_walls = few or step.average < WALL_STEP or diverged / seen > WALL_DIVERGENCES
     return leapfrog.Tuning.build(step.average, curvature), bool(met_walls)
 
 
-def _uniforms(key: Any, *shapes: tuple[int, ...]) -> list[jax.Array]:
+def _uniforms(key: jax.Array, *shapes: tuple[int, ...]) -> list[jax.Array]:
     """All of a sweep's randomness, within (0, 1), from one call: each call is slow to compile."""
     ends = np.cumsum([math.prod(shape) for shape in shapes])
     flat = jax.random.uniform(key, (int(ends[-1]),), minval=np.finfo(float).epsneg)

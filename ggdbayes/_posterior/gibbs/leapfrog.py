@@ -17,7 +17,7 @@ from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
-from ggdbayes._posterior.chains import Record
+from ggdbayes._posterior.matrices import DeviceMatrix
 
 # A normal forgets its start after π/2. A little more helps the directions that are wider than the
 # mass matrix says.
@@ -33,12 +33,14 @@ MOST_CHOLESKY_SIZE = 2000
 class Tuning(NamedTuple):
     """`curvature` is the likelihood's mean Hessian, or its diagonal."""
 
-    step_size: Any
-    steps: Any
-    curvature: Any
+    step_size: np.float64
+    steps: np.int64
+    curvature: jax.Array
 
     @classmethod
-    def build(cls, step_size: float, curvature: Any, most_steps: int = MOST_STEPS) -> "Tuning":
+    def build(
+        cls, step_size: float, curvature: jax.Array, most_steps: int = MOST_STEPS
+    ) -> "Tuning":
         """A whole number of steps, each at most `step_size`, that cover `PATH_LENGTH`."""
         steps = math.ceil(PATH_LENGTH / step_size)
         return cls(np.float64(PATH_LENGTH / steps), np.int64(min(steps, most_steps)), curvature)
@@ -52,15 +54,15 @@ def curvature(rows: Matrix, variances: Array) -> Array:
     return dense(rows.T @ (sparse.diags_array(variances) @ rows))
 
 
-def propose_by_leapfrog(
+def propose(
     weights: jax.Array,
     sd: jax.Array,
-    rows: Any,
+    rows: DeviceMatrix,
     normals: jax.Array,
-    uniform: Any,
+    uniform: jax.Array,
     tuning: Tuning,
     invert: bool,
-) -> tuple[jax.Array, jax.Array, Record]:
+) -> tuple[jax.Array, jax.Array, dict[str, Any]]:
     """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
 
     With `invert`, the mass matrix's factor is inverted once: a GPU is slow at triangular solves.
@@ -89,15 +91,15 @@ def propose_by_leapfrog(
 
     step = tuning.step_size * (1 + JITTER * (2 * uniform - 1))
 
-    def visit(index: Any, carry: Any) -> Any:
-        """Kick and drift. The two ends kick half as hard, which leaves one gradient to compile."""
+    def integrate(index: Any, carry: Any) -> Any:
+        """One step. Both ends take a half step in momentum, so one gradient is compiled."""
         theta, momentum, change, _ = carry
-        (energy, point), slope = jax.value_and_grad(potential, has_aux=True)(theta)
+        (energy, point), gradient = jax.value_and_grad(potential, has_aux=True)(theta)
         end = (index == tuning.steps).astype(float) - (index == 0)
-        momentum -= step * (1 - jnp.abs(end) / 2) * slope
+        momentum -= step * (1 - jnp.abs(end) / 2) * gradient
         return theta + step * momentum, momentum, change + end * energy, point
 
     start = (jnp.zeros_like(weights), normals, 0.0, weights)
-    _, momentum, change, point = jax.lax.fori_loop(0, tuning.steps + 1, visit, start)
-    gain = jnp.sum(normals**2 - momentum**2) / 2 - change
-    return point, gain, {"n_steps": tuning.steps, "step_size": tuning.step_size}
+    _, momentum, change, point = jax.lax.fori_loop(0, tuning.steps + 1, integrate, start)
+    log_acceptance = jnp.sum(normals**2 - momentum**2) / 2 - change
+    return point, log_acceptance, {"n_steps": tuning.steps, "step_size": tuning.step_size}

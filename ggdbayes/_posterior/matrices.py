@@ -1,14 +1,13 @@
 """A feature matrix as an argument of compiled code."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._data.inputs import Matrix
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 
 SPARSE_SHARE = 0.04  # Above this share of non-zeros, a dense product is the faster one.
@@ -20,10 +19,10 @@ SINGLE_SIZES = (1e-12, 1e12)  # Columns of these sizes, and their weights, are f
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class DenseDesign:
+class DenseMatrix:
     """A dense matrix. The product is taken in its precision and returned in the weights'."""
 
-    values: Any
+    values: Array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,12 +36,12 @@ class DenseDesign:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class SparseDesign:
+class SparseMatrix:
     """The non-zeros of a sparse matrix, in row order."""
 
-    values: Any
-    rows: Any
-    columns: Any
+    values: Array
+    rows: Array
+    columns: Array
     shape: tuple[int, ...] = field(metadata={"static": True})
 
     def __matmul__(self, coef: jax.Array) -> jax.Array:
@@ -52,7 +51,10 @@ class SparseDesign:
         )
 
 
-def as_design(X: Matrix, *, single: bool = False) -> DenseDesign | SparseDesign:
+DeviceMatrix = DenseMatrix | SparseMatrix
+
+
+def device_matrix(X: Matrix, *, single: bool = False) -> DeviceMatrix:
     """X in the form with the fastest product. With `single`, in float32 where that is safe."""
     cells = X.shape[0] * X.shape[1]
     if sparse.issparse(X) and cells > SINGLE_CELLS and X.nnz < SPARSE_SHARE * cells:
@@ -62,11 +64,11 @@ def as_design(X: Matrix, *, single: bool = False) -> DenseDesign | SparseDesign:
         padding = (0, unit - X.nnz % unit)
         rows = np.pad(entries.row, padding, constant_values=X.shape[0] - 1).astype(np.int32)
         columns = np.pad(entries.col, padding).astype(np.int32)
-        return SparseDesign(np.pad(entries.data, padding), rows, columns, X.shape)
+        return SparseMatrix(np.pad(entries.data, padding), rows, columns, X.shape)
     values = dense(X)
     if single and cells > SINGLE_CELLS and _fits_single(values):
-        return DenseDesign(values.astype(np.float32))
-    return DenseDesign(values)
+        return DenseMatrix(values.astype(np.float32))
+    return DenseMatrix(values)
 
 
 def _fits_single(X: Matrix) -> bool:

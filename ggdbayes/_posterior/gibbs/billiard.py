@@ -14,8 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn import log_sigmoid, softplus
 
-from ggdbayes._posterior.chains import Record
-
 MOST_BOUNCES = 100_000  # Under a second. A longer path is rejected, as its reverse would be.
 # Student's t with 7 degrees of freedom and the same variance is very nearly logistic.
 NOISE_DF = 7
@@ -25,14 +23,14 @@ ROW_UNIFORMS = 1 + NOISE_SHAPE
 UNROLLED = 8  # Bounces between two tests of the loop, each of which makes a GPU wait for its host.
 
 
-def propose_by_walls(
+def propose(
     weights: jax.Array,
     sd: jax.Array,
     rows: jax.Array,
     normals: jax.Array,
     uniforms: jax.Array,
     unroll: bool,
-) -> tuple[jax.Array, jax.Array, Record]:
+) -> tuple[jax.Array, jax.Array, dict[str, Any]]:
     """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
 
     Takes a normal for each weight and then each row, and `ROW_UNIFORMS` uniforms for each row.
@@ -43,14 +41,21 @@ def propose_by_walls(
     noise = jnp.log(-jnp.expm1(log_tail)) - log_tail
     noise_variance = (NOISE_SQUARE + noise**2) / (-2 * logs[1:].sum(axis=0))
 
-    spread = rows * sd
-    covariance = spread @ spread.T + jnp.diag(noise_variance)
-    speed, noise_speed = sd * normals[: len(sd)], jnp.sqrt(noise_variance) * normals[len(sd) :]
+    scaled_rows = rows * sd
+    covariance = scaled_rows @ scaled_rows.T + jnp.diag(noise_variance)
+    velocity, noise_velocity = (
+        sd * normals[: len(sd)],
+        jnp.sqrt(noise_variance) * normals[len(sd) :],
+    )
     heights = jnp.maximum(margins + noise, 0)
-    impulses, bounces, ended = bounce(heights, rows @ speed + noise_speed, covariance, unroll)
-    new_noise = noise_speed + noise_variance * impulses
-    gain = jnp.sum(_log_noise_ratio(new_noise) - _log_noise_ratio(noise))
-    return speed + sd**2 * (impulses @ rows), jnp.where(ended, gain, jnp.nan), {"n_steps": bounces}
+    impulses, bounces, ended = bounce(heights, rows @ velocity + noise_velocity, covariance, unroll)
+    new_noise = noise_velocity + noise_variance * impulses
+    log_acceptance = jnp.sum(_log_noise_ratio(new_noise) - _log_noise_ratio(noise))
+    return (
+        velocity + sd**2 * (impulses @ rows),
+        jnp.where(ended, log_acceptance, jnp.nan),
+        {"n_steps": bounces},
+    )
 
 
 def _log_noise_ratio(noise: jax.Array) -> jax.Array:
@@ -59,8 +64,8 @@ def _log_noise_ratio(noise: jax.Array) -> jax.Array:
 
 
 def bounce(
-    height: jax.Array, speed: jax.Array, covariance: jax.Array, unroll: bool = False
-) -> tuple[Any, Any, Any]:
+    height: jax.Array, velocity: jax.Array, covariance: jax.Array, unroll: bool = False
+) -> tuple[jax.Array, Any, Any]:
     """Follow u ~ N(0, K) given u > 0 for a quarter period, reflecting it at the walls u_i = 0.
 
     Between walls u(t) = u·cos t + v·sin t (Pakman and Paninski 2014). Divided by cos t, that is
@@ -68,34 +73,34 @@ def bounce(
     end point is the velocity with which it leaves the last wall. Wall i adds a multiple of K_i
     to the velocity. There is no step size, so the scale of K does not matter.
 
-    Returns the impulses a, such that the end point is `speed` + K·a; the number of bounces; and
+    Returns the impulses a, such that the end point is `velocity` + K·a; the number of bounces; and
     whether the flight ended within `MOST_BOUNCES`.
     """
 
-    def next_wall(height: jax.Array, speed: jax.Array) -> tuple[Any, Any]:
-        times = jnp.where(speed < 0, -height / speed, jnp.inf)
+    def next_wall(height: jax.Array, velocity: jax.Array) -> tuple[Any, Any]:
+        times = jnp.where(velocity < 0, -height / velocity, jnp.inf)
         wall = jnp.argmin(times)
         return wall, times.min() if unroll else times[wall]
 
     def reflect(carry: Any) -> Any:
         for _ in range(UNROLLED if unroll else 1):
-            height, speed, impulses, wall, time, count = carry
+            height, velocity, impulses, wall, time, count = carry
             row = covariance[wall]
-            impulse = -2 * speed[wall] / row[wall]
+            impulse = -2 * velocity[wall] / row[wall]
             more = in_flight(carry) if unroll else 1
             if unroll:  # A flight that has ended stays as it is.
                 impulse, time = jnp.where(more, impulse, 0), jnp.where(more, time, 0)
                 impulses += impulse * (jnp.arange(len(row)) == wall)
             else:
                 impulses = impulses.at[wall].add(impulse)
-            height, speed = height + time * speed, speed + impulse * row
-            carry = (height, speed, impulses, *next_wall(height, speed), count + more)
+            height, velocity = height + time * velocity, velocity + impulse * row
+            carry = (height, velocity, impulses, *next_wall(height, velocity), count + more)
         return carry
 
     def in_flight(carry: Any) -> Any:
         *_, time, count = carry
         return (time < jnp.inf) & (count < MOST_BOUNCES)
 
-    start = (height, speed, jnp.zeros_like(height), *next_wall(height, speed), 0)
+    start = (height, velocity, jnp.zeros_like(height), *next_wall(height, velocity), 0)
     _, _, impulses, _, time, count = jax.lax.while_loop(in_flight, reflect, start)
     return impulses, count, time == jnp.inf

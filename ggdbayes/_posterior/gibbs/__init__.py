@@ -1,0 +1,1 @@
+"""The Gibbs sampler for q ≤ 2: its sweep, and one module for each move."""
