@@ -2,7 +2,9 @@
 
 import math
 
+import jax
 import numpy as np
+from numpyro.infer.hmc_util import dual_averaging
 
 from ggdbayes._data.inputs import Array
 
@@ -15,7 +17,7 @@ LEAST_WINDOW = 8  # Fewer draws than this, over all chains, leave the metric as 
 LEAST_RIDGE = 1e-4  # Keeps the covariances invertible where a window barely moved.
 # Dual averaging (Hoffman and Gelman 2014). Their γ is 0.05; a mean over chains is less noisy,
 # but a larger γ keeps the iterates near their average, so that the target is met.
-GAMMA, T0, KAPPA = 0.1, 10, 0.75
+_start_averaging, _update_averaging = dual_averaging(gamma=0.1)
 
 
 class StepSize:
@@ -28,15 +30,15 @@ class StepSize:
     def restart(self) -> None:
         """Begin again from the average so far, after the metric has changed."""
         self.current = self.average
-        self._centre, self._count, self._shortfall = math.log(self.average), 0, 0.0
+        # On Python floats an update is plain arithmetic, with nothing for JAX to compile.
+        self._state = jax.tree.map(float, _start_averaging(math.log(self.average)))
 
     def update(self, acceptance: float) -> None:
-        self._count += 1
-        self._shortfall += (self._target - acceptance - self._shortfall) / (self._count + T0)
-        log_step = self._centre - math.sqrt(self._count) / GAMMA * self._shortfall
-        self.current = min(max(math.exp(log_step), LEAST_STEP), self._most)
-        weight = self._count**-KAPPA
-        self.average = self.current**weight * self.average ** (1 - weight)
+        """Move `current` and `average`, given the mean acceptance probability of the last move."""
+        self._state = _update_averaging(self._target - acceptance, self._state)
+        self.current, self.average = (
+            min(max(math.exp(log_step), LEAST_STEP), self._most) for log_step in self._state[:2]
+        )
 
 
 def window_ends(warmup: int) -> set[int]:
