@@ -148,12 +148,8 @@ def _blocks(target: Target, seed: int) -> list[Array]:
     """The rows, in the groups and the order in which they enter."""
     order = np.random.default_rng([seed, 4]).permutation(len(target.signs))
     q, lam, intercept = target.prior.q, target.prior.lam, target.prior.intercept
-    light_tails = not isinstance(q, dist.Distribution) and q >= 1
-    if (
-        light_tails
-        and not isinstance(lam, dist.Distribution)
-        and isinstance(intercept, dist.Normal | None)
-    ):
+    log_concave = isinstance(q, float | int) and isinstance(lam, float | int) and q >= 1
+    if log_concave and isinstance(intercept, dist.Normal | None):
         return [order]
     ends = [0]
     while (end := ends[-1] + max(int(BLOCK_SHARE * ends[-1]), 1)) < len(order):

@@ -43,10 +43,8 @@ def propose(
 
     scaled_rows = rows * sd
     covariance = scaled_rows @ scaled_rows.T + jnp.diag(noise_variance)
-    velocity, noise_velocity = (
-        sd * normals[: len(sd)],
-        jnp.sqrt(noise_variance) * normals[len(sd) :],
-    )
+    velocity = sd * normals[: len(sd)]
+    noise_velocity = jnp.sqrt(noise_variance) * normals[len(sd) :]
     heights = jnp.maximum(margins + noise, 0)
     impulses, bounces, ended = bounce(heights, rows @ velocity + noise_velocity, covariance, unroll)
     new_noise = noise_velocity + noise_variance * impulses

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid
 
 from ggdbayes._posterior.gibbs.local_scales import Scales
+from ggdbayes._posterior.matrices import DeviceMatrix
 
 HEAVY_Q = 0.5  # From here up, the tail is short enough without it.
 TRIES = 8
@@ -23,7 +24,7 @@ MOST_LOG_FACTOR = 2.0  # One step changes a weight by a factor of up to e².
 def rescale_largest(
     weights: jax.Array,
     scales: Scales,
-    rows: Any,
+    rows: DeviceMatrix,
     q: Any,
     coef_uniforms: jax.Array,
     uniforms: jax.Array,
@@ -42,10 +43,8 @@ def rescale_largest(
         return log_sigmoid(rows @ weights).sum()
 
     def step(index: Any, old: Any) -> Any:
-        (weights, log_e, old_likelihood), (count, share, offset, size, uniform) = (
-            old,
-            uniforms[index],
-        )
+        weights, log_e, old_likelihood = old
+        count, share, offset, size, uniform = uniforms[index]
         sizes = jnp.abs(weights[:features])
         k = ((most + 1) ** count).astype(int)
         largest = sizes >= jax.lax.top_k(sizes, most)[0][k - 1]
