@@ -80,6 +80,8 @@ def test_rare_levels_spread_over_many_columns_come_from_the_rows_set_aside():
     notes = pd.DataFrame({f"c{j}": [None] * 60 for j in range(30)}, dtype=object)
     for j in range(30):
         notes.iloc[j, j] = "seen once"
-    c = gb.certify(notes.astype("category"), np.arange(60) < 30)
+    c = gb.certify(notes, np.arange(60) < 30)
     aside = np.setdiff1d(np.arange(30), c.rows)
     assert len(aside) and c.feature_names == tuple(f"c{j}=seen once" for j in aside)
+    declared = gb.certify(notes.astype("category"), np.arange(60) < 30)
+    assert len(declared.feature_names) == 30 and "look open-ended" in " ".join(declared.notes)

@@ -50,7 +50,8 @@ def test_certify_then_verify_then_predict(run, table, tmp_path, method):
     status, out, err = run("predict", saved, tmp_path / "new.csv")
     predicted = pd.read_csv(io.StringIO(out))
     assert status == 0 and "'ear'" in err and predicted["id"].equals(frame["id"])
-    assert predicted["prediction"].tolist() == gb.Certificate.load(saved).predict(new).tolist()
+    with pytest.warns(gb.InputWarning, match="'ear'"):
+        assert predicted["prediction"].tolist() == gb.Certificate.load(saved).predict(new).tolist()
     assert ((predicted["prediction"] == "ill") == (frame["kind"] == "ill")).mean() > 0.7
 
     frame[:-1].to_csv(tmp_path / "other.csv", index=False)
