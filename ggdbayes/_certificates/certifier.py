@@ -69,8 +69,8 @@ def _centre(split: Split, settings: Settings, coef: Array, intercept: float) -> 
 
 def doubtful_levels(table: Table) -> list[str]:
     """A sentence, if some declared levels look as if they were collected from these very rows."""
-    complete = [name for name in table.schema.declared if table.texts[name].counts.all()]
-    if not (doubtful := table.looks_open_ended(complete)):
+    # Unused levels prove nothing: they are left behind when a frame is split after the conversion.
+    if not (doubtful := table.looks_open_ended(table.schema.declared)):
         return []
     return [
         f"The levels of {preview(doubtful)} are taken as declared in advance, but look open-ended. "

@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import text_key
+from ggdbayes._base.text import preview, text_key
 from ggdbayes._certificates.certificate import Certificate
 from ggdbayes._certificates.certifier import Certifier, doubtful_levels
 from ggdbayes._certificates.method import Check
 from ggdbayes._certificates.methods import method_named
 from ggdbayes._certificates.split import Split, majority_error
+from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.fingerprint import unordered_hash
@@ -122,6 +124,7 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
     if unchecked := method.unchecked(c.settings):
         terms = f"only if {unchecked}; {terms}"
     limits = [CANNOT_PROVE, *method.limits(c.settings), *_unknown_columns(c, X)]
+    limits += _other_reading(c, Reading.of(X))
     limits += doubtful_levels(design.table) if design else []
     reason = "" if design is None or _is_certified(c, design) else _how_data_differ(c, design)
     bound = recomputed[0] if recomputed else None
@@ -147,8 +150,11 @@ def _design(c: Certificate, X: Any, y: Any) -> Design | None:
         ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
     if ours not in (theirs, theirs[::-1]):
         return None
-    if c.standardize:  # Sparse storage would be left unscaled.
+    # Nothing is learnt from sparse rows, so store them as the certified ones were.
+    if c.standardize or c.encoder.fill is not None:
         table = replace(table, numbers=dense(table.numbers))
+    elif len(c.rows) < c.n_rows and not (table.texts or table.has_missing_numbers):
+        table = replace(table, numbers=sparse.csr_array(table.numbers))
     return Design(table, signs if ours == theirs else -signs, c.classes, standardize=c.standardize)
 
 
@@ -179,6 +185,32 @@ def _unknown_columns(c: Certificate, X: Any) -> list[str]:
         f"Warning: the data have {extra:,} columns that the certificate does not know. If "
         "these labels helped to choose the others, the bound is void."
     ]
+
+
+def _other_reading(c: Certificate, found: Reading) -> list[str]:
+    """A warning, if the data's file is written in a way that the certificate would misread.
+
+    The hash covers values, and not how they were written. So this may be a faithful copy in
+    another dialect, or the record of the dialect may have been edited.
+    """
+    schema, stated = c.encoder.schema, c.encoder.schema.reading
+
+    def differs(name: str) -> bool:
+        shows_mark = found.delimiter and (found.decimal or name in found.marks)
+        orders = {found.dates.get(name), stated.dates.get(name)}
+        other_mark = bool(shows_mark) and found.decimal_of(name) != stated.decimal_of(name)
+        return other_mark or orders == set(ORDERS)
+
+    what = ""
+    if {found.first_index, stated.first_index} == {0, 1}:
+        what = "first LIBSVM index"
+    elif schema.rules > 1 and (columns := list(filter(differs, schema.numeric_names))):
+        what = f"decimal mark or order of dates in {preview(columns)}"
+    sentence = (
+        f"Warning: this file has another {what} than the certificate records. The bound holds "
+        "only for new rows that are written as it records."
+    )
+    return [sentence] if what else []
 
 
 def _checks(c: Certificate, design: Design | None, recomputed: list[float]) -> Iterator[Check]:

@@ -9,6 +9,7 @@ from ggdbayes._data.matrices import dense
 
 PLAIN_NATS = 10.0  # Rows are plainly raw once they are e^10 times likelier raw than scaled.
 SAMPLE_CELLS = 200_000  # This many cells are evidence enough.
+RAW_ONLY = 1  # The case of a cell that lies in the raw range alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,13 @@ class Ranges:
         """Whether rows look like the data before scaling. A row of zeros is the mean, scaled."""
         step = max(1, X.shape[0] * len(self.columns) // SAMPLE_CELLS)
         cells = dense(X[::step][:, self.columns])
-        cases = _cases(cells[cells.any(axis=1)], self.raw, self.scaled)
-        return bool(np.take_along_axis(self.log_odds, cases, axis=0).sum() > PLAIN_NATS)
+        cells = cells[cells.any(axis=1)]
+        cases = _cases(cells, self.raw, self.scaled)
+        # Counts cannot show how rare a cell far beyond the scaled range is. Its chance is taken
+        # to fall with the square of its size, as in Chebyshev's inequality.
+        reach = np.maximum(np.abs(self.scaled).max(axis=0), 1.0)
+        far = 2 * np.log(np.maximum(np.abs(cells) / reach, 1.0))[cases == RAW_ONLY].sum()
+        return bool(np.take_along_axis(self.log_odds, cases, axis=0).sum() + far > PLAIN_NATS)
 
 
 def _cases(cells: Array, raw: Array, scaled: Array) -> Array:

@@ -6,6 +6,9 @@ from typing import Any
 
 from scipy import sparse
 
+from ggdbayes._base.text import clean
+from ggdbayes._data.cells import number
+
 KEY = "ggdbayes_reading"
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
 
@@ -34,6 +37,8 @@ class Reading:
         The columns that the user left out.
     guessed
         The categorical columns whose levels were collected from the rows, and not declared.
+    unmarked
+        The columns in which a number given as `missing` was data, as 0 is for "false".
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -47,11 +52,18 @@ class Reading:
     first_index: int | None = None
     dropped: list[str] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)
+    unmarked: list[str] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:
         """The user's own markers of a missing value."""
         return list(self.options.get("missing", ()))
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The values of those markers that are numbers."""
+        values = (number(clean(marker), self.decimal or ".") for marker in self.missing)
+        return [value for value in values if value is not None]
 
     def decimal_of(self, column: str) -> str:
         """The decimal mark that a column had."""

@@ -20,9 +20,10 @@ def _without_stop(text: str) -> str:
 
 
 def _without_zeros(text: str) -> str:
-    """A code such as 007 as a spreadsheet saves it again."""
+    """A code such as 007 as a spreadsheet saves it again, or as a column of floats holds it."""
     key = text_key(text)
-    return key.lstrip("0") or "0" if key.isdecimal() else key
+    digits = key.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdecimal() else key
 
 
 @dataclass(frozen=True, eq=False)

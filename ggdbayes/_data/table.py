@@ -4,15 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError, warn
-from ggdbayes._base.text import clean, preview, spelling, text_key
+from ggdbayes._base.text import preview, spelling, text_key
 from ggdbayes._data import dates
-from ggdbayes._data.cells import number, quote
+from ggdbayes._data.cells import quote
 from ggdbayes._data.frames import as_pandas, is_frame, select_columns
 from ggdbayes._data.inputs import Array, Matrix, check_matrix
 from ggdbayes._data.reading import Reading
@@ -117,9 +118,12 @@ def check_table(X: Any) -> Table:
             texts[name] = _text_column(column)
     kept = set(names) - texts.keys()
     dated = {name: order for name, order in reading.dates.items() if name in kept}
-    reading = replace(reading, dates=dict.fromkeys(days) | dated, guessed=[])
+    numbers = _numbers(X, names, texts, days)
+    held = np.isin(numbers, reading.missing_numbers).sum(axis=0)
+    unmarked = list(compress((name for name in names if name in kept), held))
+    reading = replace(reading, dates=dict.fromkeys(days) | dated, guessed=[], unmarked=unmarked)
     schema = replace(schema, declared=frozenset(declared), reading=reading)
-    return Table(schema, _numbers(X, names, texts, days), texts).described()
+    return Table(schema, numbers, texts).described()
 
 
 def conform(X: Any, schema: Schema) -> Table:
@@ -164,9 +168,10 @@ def conform(X: Any, schema: Schema) -> Table:
     numbers = _numbers(X, schema.names, texts, read)
     if theirs.delimiter and not theirs.decimal:
         _warn_of_guessed_points(numbers, schema)
-    markers = [number(clean(m), schema.reading.decimal or ".") for m in schema.reading.missing]
-    if markers := [marker for marker in markers if marker is not None]:
-        numbers = np.where(np.isin(numbers, np.array(markers)), np.nan, numbers)
+    # Rules 1 know no unmarked columns, so rows that a reader has marked are left as they are.
+    if ours.missing_numbers and (schema.rules > 1 or not theirs.missing):
+        marked = ~np.isin(schema.numeric_names, ours.unmarked)
+        numbers = np.where(np.isin(numbers, ours.missing_numbers) & marked, np.nan, numbers)
     return Table(schema, numbers, texts)
 
 

@@ -1,6 +1,7 @@
 """Rows for a fitted model, read from a file as its schema says."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -60,10 +61,10 @@ def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) 
             ignored = quote(*(table.names[j] for j in sorted(extra)))
             notes.append(f"Ignored columns that the model does not use: {ignored}.")
         ids = None if naming is None else tuple(row_names(table, naming))
-        return Features(_frame(table, schema, found), ids, tuple(notes))
+        return Features(_frame(table, schema, found, given.missing), ids, tuple(notes))
 
 
-def _frame(table: Table, schema: Schema, found: list[int]) -> pd.DataFrame:
+def _frame(table: Table, schema: Schema, found: list[int], markers: Sequence[str]) -> pd.DataFrame:
     reading, pairs = schema.reading, list(zip(found, schema.names, strict=True))
     # Text was parsed under one decimal mark, and a column that had the other must be read again.
     doubtful = table.records is not None and not table.dialect.decimal
@@ -77,7 +78,7 @@ def _frame(table: Table, schema: Schema, found: list[int]) -> pd.DataFrame:
     numbers, worded = table.numbers[:, found], {}
     for at, (j, name) in enumerate(pairs):
         if name in schema.levels:
-            numbers[:, at], worded[at] = 0.0, _levels(written[j], schema, name)
+            numbers[:, at], worded[at] = 0.0, _levels(written[j], schema, name, markers)
         elif j in written or name in reading.dates:
             numbers[:, at] = _numbers(table, j, written.get(j), schema, name)
     check_finite(table, numbers, found)
@@ -96,11 +97,15 @@ def _numbers(table: Table, j: int, cells: Cells | None, schema: Schema, name: st
     return column.read(cells.texts)[cells.codes]
 
 
-def _levels(cells: Cells, schema: Schema, name: str) -> pd.Categorical:
-    """Each cell as the model spells it, or as it is written if the model lacks it."""
+def _levels(cells: Cells, schema: Schema, name: str, markers: Sequence[str]) -> pd.Categorical:
+    """Each cell as the model spells it, or as it is written if the model lacks it.
+
+    `markers` are those given for this file. One from training may since have become a level.
+    """
     texts, levels = [spelling(text) for text in cells.texts], schema.levels[name]
     codes = schema.level_codes(name, texts, of_file=True)
-    blank = {"", *map(text_key, schema.reading.missing)}
+    blank = set(map(text_key, schema.reading.missing)) - set(map(text_key, levels))
+    blank |= {"", *map(text_key, markers)}
     known = [
         None if text_key(text) in blank else text if code < 0 else levels[code]
         for text, code in zip(texts, codes, strict=True)

@@ -54,7 +54,8 @@ def check_dialect(**options: Any) -> Dialect:
     given = Dialect(**options)
     if given.format is not None:
         check_choice("--format", given.format, FORMATS)
-    if given.encoding is not None and not isinstance(given.encoding, str):
+    is_name = isinstance(given.encoding, str) and given.encoding.isprintable()
+    if given.encoding is not None and not is_name:
         raise InputError(f"--encoding must be a name such as 'utf-8', not {given.encoding!r}")
     if given.first_index not in (None, 0, 1):
         raise InputError(f"--first-index must be 0 or 1, not {given.first_index!r}")

@@ -152,6 +152,7 @@ def _read(content: Document) -> Certified:
     products = [_read_coordinates(content, part, width) for part in ("prior", "posterior") if gibbs]
     classes = np.array(listed(content, "classes", str, bool, *NUMBER))
     require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
+    require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is not finite")
     require(typed(content, "n_rows", int) > 1, "n_rows is out of range")
     claims = [content | {"risk": "error"}, *listed(content, "further_claims", dict)]
     return Certified(

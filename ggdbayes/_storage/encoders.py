@@ -72,6 +72,7 @@ def _read_reading(part: Document) -> Reading:
         first_index=typed(part, "first_index", int, NONE),
         dropped=listed(part, "dropped", str),
         guessed=listed(part, "guessed", str),
+        unmarked=listed(part, "unmarked", str),
     )
     marks = {reading.decimal or ".", *reading.marks.values()}
     require(marks <= {".", ","}, "a decimal mark is neither a point nor a comma")
