@@ -2,10 +2,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
 import ggdbayes as gb
+from ggdbayes._cli.main import main
 from ggdbayes._storage.certificates import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")
@@ -40,13 +42,27 @@ def test_a_saved_certificate_comes_back_whole(certificate, data, tmp_path):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("method", ["tight", "occam"])
+@pytest.mark.parametrize("method", ["tight", "occam", "holdout"])
 def test_a_file_of_every_format_version_loads_predicts_and_verifies(clinic, version, method):
     path = SAVED / f"version-{version}-{method}.json"
     c, (X, y) = gb.Certificate.load(path), clinic
     assert c.bound == json.loads(path.read_text())["bound"]
     assert (c.predict(X) != y).mean() < 0.2
-    assert gb.verify(c, X[X.columns[::-1]], y)
+    result = gb.verify(c, X[X.columns[::-1]], y)
+    assert result and ("only in part" in str(result)) == ((version, method) == (1, "holdout"))
+
+
+def test_a_version_1_file_keeps_its_own_century_for_years_of_two_digits(capsys):
+    """The release wrote the certificate and the scores, and read 35 as 2035."""
+    path, rows = SAVED / "version-1-short-years.json", SAVED / "short-years.csv"
+    expected = pytest.approx(pd.read_csv(SAVED / "short-years-scores.csv")["score"].tolist())
+    c, data = gb.Certificate.load(path), gb.read_data(rows)
+    assert "born" in c.features and gb.verify(c, data.X, data.y)
+    assert c.decision_function(data.X) == expected
+    assert c.decision_function(pd.read_csv(rows)) == expected
+    assert main(["predict", str(path), str(rows), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["scores"] == expected
+    assert main(["verify", str(path), str(rows)]) == 0
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [-1.5, 2.5], [False, True]])
