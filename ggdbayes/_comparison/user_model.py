@@ -96,9 +96,9 @@ class UserModel:
         model = cls(MaskedModel(uuid.uuid4().hex, function))
         try:
             try:
-                return model._inspected(rows)
+                return model.inspected(rows)
             except NEEDS_VALUES:
-                return replace(model, traceable=False)._inspected(rows)
+                return replace(model, traceable=False).inspected(rows)
         except InputError:
             raise
         except Exception as error:
@@ -130,7 +130,7 @@ class UserModel:
             model = MaskedModel(uuid.uuid4().hex, model.function, (X.copy(), y.copy()))
         return model, (X, y, rows.training)
 
-    def _inspected(self, rows: MaskedRows) -> "UserModel":
+    def inspected(self, rows: MaskedRows) -> "UserModel":
         model, arguments = self._bound(rows)
         sites: list[dict[str, Any]] = []
 
