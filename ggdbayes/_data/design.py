@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
 from ggdbayes._data import fingerprint
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
@@ -23,6 +24,7 @@ from ggdbayes._data.inputs import (
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
+from ggdbayes._data.study import check_covariates, separate, split_off_groups
 from ggdbayes._data.table import Table, check_table
 
 SAME_DATA = 1e-6  # Columns this close, relative to their largest entry, differ by rounding.
@@ -42,6 +44,10 @@ class Design:
         Whether the encoder scales columns, and the rows that it learns from (None for all).
     fixed
         An encoder to use in place of a learnt one.
+    covariates
+        The columns of `table` that stay in every model, free of the sparse penalty.
+    group_column
+        The name of the user's column that held the groups, if one did. It is not in `table`.
     """
 
     table: Table
@@ -52,6 +58,8 @@ class Design:
     standardize: bool = False
     taught: Array | None = None
     fixed: Encoder | None = None
+    covariates: tuple[str, ...] = ()
+    group_column: str | None = None
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -74,6 +82,19 @@ class Design:
         return self.classes[(self.signs > 0).astype(int)]
 
     @cached_property
+    def covariate_columns(self) -> Array:
+        """The indices of the columns of `X` that come from `covariates`."""
+        if not self.covariates:
+            return np.zeros(0, int)
+        chosen = np.isin(self.table.schema.names, self.covariates)
+        return np.flatnonzero(chosen[self.encoder.sources])
+
+    @property
+    def group_weights(self) -> Array | None:
+        """For each row, one over the size of its group, so that each group counts once."""
+        return None if self.groups is None else 1 / np.bincount(self.groups)[self.groups]
+
+    @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the values as given and the labels, in row order."""
         return fingerprint.data_hash(self.table, self.signs)
@@ -88,10 +109,17 @@ class Design:
         return replace(self, taught=rows)
 
     def take(self, rows: Array) -> "Design":
-        """Some rows, encoded as they are here."""
-        weights, groups = (None if v is None else v[rows] for v in (self.weights, self.groups))
-        table, signs = self.table.take(rows), self.signs[rows]
-        return Design(table, signs, self.classes, weights, groups, fixed=self.encoder)
+        """Some rows, encoded as they are here. Their groups are numbered from 0 again."""
+        groups = self.groups
+        return replace(
+            self,
+            table=self.table.take(rows),
+            signs=self.signs[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            taught=None,
+            fixed=self.encoder,
+        )
 
     def encoded(self) -> "Design":
         """`X` as features of their own, for a result that takes rows already encoded.
@@ -104,7 +132,8 @@ class Design:
         names = encoder.feature_names if self.table.schema.given_names else None
         schema = Schema(self.X.shape[1], names, names is not None)
         table, fixed = Table(schema, self.X, {}), Encoder.identity(schema, ranges)
-        return Design(table, self.signs, self.classes, self.weights, self.groups, fixed=fixed)
+        covariates = tuple(schema.names[j] for j in self.covariate_columns)
+        return replace(self, table=table, standardize=False, fixed=fixed, covariates=covariates)
 
     def difference(self, other: "Design") -> str | None:
         """What keeps two designs from being the same data to a model: "X", "y" or None."""
@@ -121,17 +150,46 @@ class Design:
 
 
 def check_design(
-    X: Any, y: Any, *, standardize: bool, groups: Any = None, positive: Any = None
+    X: Any,
+    y: Any,
+    *,
+    standardize: bool,
+    covariates: Any = None,
+    groups: Any = None,
+    positive: Any = None,
 ) -> Design:
-    """The input of a whole job: raw rows, which may hold text, dates and missing values."""
-    table = check_table(X)
+    """The input of a whole job: raw rows, which may hold text, dates and missing values.
+
+    `covariates` lists columns of X by name or position. `groups` has a value for each row, or
+    names a column of X, which is then no feature.
+    """
+    X = as_pandas(X)
     warn_if_reordered("y", y, X)
     warn_if_reordered("groups", groups, X)
+    features, groups, group_column = split_off_groups(X, groups)
+    table = check_table(features)
     signs, classes = check_labels(y, len(table), positive)
-    standardize = bool(standardize) and not table.is_sparse  # Centring would make it dense.
-    return Design(
-        table, signs, classes, groups=check_groups(groups, len(table)), standardize=standardize
+    kept = []
+    if covariates is not None:
+        kept = check_covariates(covariates, column_names(X) or table.schema.names)
+    if group_column in kept:
+        raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
+    design = Design(
+        table,
+        signs,
+        classes,
+        groups=check_groups(groups, len(table)),
+        standardize=bool(standardize) and not table.is_sparse,  # Centring would make it dense.
+        covariates=tuple(kept),
+        group_column=group_column,
     )
+    if kept and separate(design.X[:, design.covariate_columns], signs):
+        raise InputError(
+            f"the covariates {preview(kept)} separate the classes on their own, so their weights "
+            "would be infinite and no feature can be judged beside them; if one of them records "
+            "the outcome, leave it out, and otherwise give fewer covariates or more rows"
+        )
+    return design
 
 
 def check_numeric_design(

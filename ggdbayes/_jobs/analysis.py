@@ -12,13 +12,13 @@ from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
 from ggdbayes._jobs.analysis_result import CERTIFIED, Analysis
 from ggdbayes._jobs.checks.api import run_checks
-from ggdbayes._jobs.tuning import tune
 from ggdbayes._model.certified import Settings, Steering
 from ggdbayes._model.prior import check_prior
 from ggdbayes._posterior import chains as sampler
 from ggdbayes._posterior.sampling import KERNELS, draw_posterior
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
+from ggdbayes._solver.tuning import tune
 
 __all__ = ["Analysis", "analyze"]
 

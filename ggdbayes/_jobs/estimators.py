@@ -30,7 +30,6 @@ from ggdbayes._data.inputs import (
 )
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table
-from ggdbayes._jobs.tuning import FOLDS, N_LAMS, Scorer, mean_log_likelihood, tune
 from ggdbayes._model.likelihood import log_loss
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.api import (
@@ -43,6 +42,7 @@ from ggdbayes._solver.api import (
 )
 from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, fit_at
 from ggdbayes._solver.results import MapFit, MapPath
+from ggdbayes._solver.tuning import FOLDS, N_LAMS, Scorer, mean_log_likelihood, tune
 
 QS = (0.25, 0.5, 1.0)  # From nearly best-subset selection to the lasso.
 

@@ -1,5 +1,6 @@
 """The Bayesian model's prior: a GGD on each weight, and a distribution for the intercept."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,9 +10,15 @@ import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import check_number
+from ggdbayes._model import typical_norm
+from ggdbayes._model.typical_norm import TypicalNorm
 
 LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
 INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
+COVARIATE_SD = 5.0  # Of a covariate's normal prior. A weight of 5 is an odds ratio of 150.
+LEARNT_QS = (0.02, 2.0)  # From one or two features that matter to all of them.
+EXPECTED_RANGE = 3.0  # An expected number of features is trusted to within this factor.
+LEAST_Q_RANGE = 2.0  # It never narrows the range of q below this ratio.
 
 Hyperparameter: TypeAlias = float | dist.Distribution
 """A fixed value, or a prior under which the value is inferred."""
@@ -19,11 +26,16 @@ Hyperparameter: TypeAlias = float | dist.Distribution
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Each weight has density ∝ exp(−lam·|w|^q). `intercept` is None if there is no intercept."""
+    """Each weight has density ∝ exp(−lam·|w|^q).
+
+    `intercept` is None if there is no intercept. The weights of the columns `covariates` are
+    Normal(0, `COVARIATE_SD`) instead.
+    """
 
     q: Hyperparameter
-    lam: Hyperparameter
+    lam: Hyperparameter | TypicalNorm
     intercept: dist.Distribution | None
+    covariates: tuple[int, ...] = ()
 
     def difference(self, other: "Prior") -> str | None:
         """The first part in which two priors differ: "q", "lam", "intercept" or None."""
@@ -34,13 +46,51 @@ class Prior:
 
 
 def check_prior(
-    *, q: Any, lam: Any, fit_intercept: bool = True, intercept_prior: Any = None
+    *,
+    q: Any,
+    lam: Any,
+    fit_intercept: bool = True,
+    intercept_prior: Any = None,
+    columns: int = 1,
+    covariates: Iterable[int] = (),
+    expected_features: Any = None,
 ) -> Prior:
-    """The prior that a public function's arguments describe."""
-    q, lam = check_hyperparameter("q", q), check_hyperparameter("lam", lam)
-    if not isinstance(q, dist.Distribution):
+    """The prior that a public function's arguments describe, for X with this many `columns`.
+
+    A q of None is log-uniform on `LEARNT_QS`, or on the part that suits `expected_features`. A lam
+    of None follows from the prior on the typical norm.
+    """
+    kept = tuple(int(j) for j in covariates)
+    if (features := columns - len(kept)) < 1:
+        raise InputError("every column is a covariate, so there is no feature to judge; add some")
+    q = learnt_q(features, expected_features) if q is None else check_hyperparameter("q", q)
+    if not isinstance(q, dist.Distribution | jax.core.Tracer):
         check_number("q", q, LEAST_Q, MOST_Q, ends="[]")
-    return Prior(q, lam, check_intercept_prior(fit_intercept, intercept_prior))
+    lam = learnt_lam(q, features) if lam is None else check_hyperparameter("lam", lam)
+    return Prior(q, lam, check_intercept_prior(fit_intercept, intercept_prior), kept)
+
+
+def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
+    """The default prior on q. `expected_features` says how many weights carry a typical draw."""
+    low, high = LEARNT_QS
+    if expected_features is not None:
+        expected = check_number("expected_features", expected_features, 1, features, ends="[]")
+        qs = np.geomspace(low, high, 101)
+        counts = typical_norm.carrying_features(qs, features)
+        ends = np.searchsorted(counts, [expected / EXPECTED_RANGE, expected * EXPECTED_RANGE])
+        least, most = qs[np.minimum(ends, len(qs) - 1)]
+        low = min(least, high / LEAST_Q_RANGE)
+        high = max(most, low * LEAST_Q_RANGE)
+    # NumPyro would take these logarithms in float32.
+    with jax.enable_x64(True):
+        return dist.LogUniform(float(low), float(high))
+
+
+def learnt_lam(q: Any, features: int) -> dist.Distribution | TypicalNorm:
+    """The default prior on lam, under which the typical norm has the same prior at every q."""
+    if isinstance(q, float):
+        return typical_norm.lam_prior(q, float(typical_norm.log_typical_norm(q, features)))
+    return TypicalNorm.of(features)
 
 
 def check_hyperparameter(name: str, value: Any) -> Any:
@@ -74,7 +124,7 @@ def _check_scalar_prior(name: str, prior: Any) -> None:
         raise InputError(f"{name} must be a continuous NumPyro distribution over one number")
 
 
-def _same(one: Hyperparameter | None, other: Hyperparameter | None) -> bool:
+def _same(one: object, other: object) -> bool:
     leaves, others = jax.tree.leaves(one), jax.tree.leaves(other)
     return (
         type(one) is type(other)

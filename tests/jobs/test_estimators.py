@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import (
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._jobs.tuning import tune
+from ggdbayes._solver.tuning import tune
 
 ESTIMATORS = [gb.LqLogisticRegression(), gb.LqLogisticRegressionCV(qs=(0.5, 1), n_lams=3, cv=2)]
 
