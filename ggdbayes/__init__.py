@@ -18,15 +18,20 @@ if TYPE_CHECKING:
     from ggdbayes._comparison.api import Comparison, compare
     from ggdbayes._distribution.fitting import fit_ggd
     from ggdbayes._distribution.ggd import GGD
+    from ggdbayes._evaluation.api import evaluate
+    from ggdbayes._evaluation.result import Evaluation
     from ggdbayes._evidence.api import Evidence, log_evidence
     from ggdbayes._jobs.analysis import Analysis, analyze
     from ggdbayes._jobs.checks.api import Checks, check_approximations
     from ggdbayes._jobs.estimators import LqLogisticRegression, LqLogisticRegressionCV
+    from ggdbayes._jobs.loading import load
     from ggdbayes._posterior.model import logistic_model
     from ggdbayes._posterior.reparam import GGDReparam
     from ggdbayes._posterior.result import Posterior
     from ggdbayes._posterior.sampling import sample_posterior
     from ggdbayes._readers.api import Dataset, read_data
+    from ggdbayes._selection.api import select
+    from ggdbayes._selection.result import Selection
     from ggdbayes._solver.api import fit_map, fit_path
     from ggdbayes._solver.results import MapFit, MapPath
     from ggdbayes._terms.bounds import binomial_bound, kl_inverse, pac_bayes_bound
@@ -46,6 +51,11 @@ _HOMES = {
     "_jobs.checks.api": ["Checks", "check_approximations"],
     "_jobs.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
     "_evidence.api": ["Evidence", "log_evidence"],
+    "_evaluation.api": ["evaluate"],
+    "_evaluation.result": ["Evaluation"],
+    "_jobs.loading": ["load"],
+    "_selection.api": ["select"],
+    "_selection.result": ["Selection"],
     "_posterior.model": ["logistic_model"],
     "_posterior.reparam": ["GGDReparam"],
     "_posterior.result": ["Posterior"],
@@ -67,6 +77,7 @@ __all__ = [
     "Comparison",
     "ConvergenceWarning",
     "Dataset",
+    "Evaluation",
     "Evidence",
     "GGDReparam",
     "InputError",
@@ -76,12 +87,14 @@ __all__ = [
     "MapFit",
     "MapPath",
     "Posterior",
+    "Selection",
     "Verification",
     "analyze",
     "binomial_bound",
     "certify",
     "check_approximations",
     "compare",
+    "evaluate",
     "fit_ggd",
     "fit_map",
     "fit_path",
@@ -89,11 +102,13 @@ __all__ = [
     "kl",
     "kl_inverse",
     "kl_shift_bound",
+    "load",
     "log_evidence",
     "logistic_model",
     "pac_bayes_bound",
     "read_data",
     "sample_posterior",
+    "select",
     "tune_pac_posterior",
     "verify",
 ]

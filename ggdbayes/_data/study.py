@@ -1,6 +1,5 @@
 """The columns of a study that are not candidate features: its covariates and its groups."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +20,12 @@ def find_column(argument: str, choice: Any, names: Sequence[str]) -> int:
         ]
         if len(found) == 1:
             return found[0]
-    elif isinstance(choice, numbers.Integral) and not isinstance(choice, bool):
-        if 0 <= int(choice) < len(names):
-            return int(choice)
+    elif (
+        type(choice) is not bool
+        and isinstance(choice, int | np.integer)
+        and 0 <= choice < len(names)
+    ):
+        return int(choice)
     raise InputError(
         f"{argument} has {choice!r}, which is not one column of X; give a name from "
         f"{preview(names)}, or a position from 0 to {len(names) - 1}"

@@ -16,6 +16,7 @@ from ggdbayes._model.typical_norm import TypicalNorm
 LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
 INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
 COVARIATE_SD = 5.0  # Of a covariate's normal prior. A weight of 5 is an odds ratio of 150.
+COVARIATE_LAM = 0.5 / COVARIATE_SD**2  # The same prior as a GGD, with q = 2.
 LEARNT_QS = (0.02, 2.0)  # From one or two features that matter to all of them.
 EXPECTED_RANGE = 3.0  # An expected number of features is trusted to within this factor.
 LEAST_Q_RANGE = 2.0  # It never narrows the range of q below this ratio.
@@ -38,8 +39,8 @@ class Prior:
     covariates: tuple[int, ...] = ()
 
     def difference(self, other: "Prior") -> str | None:
-        """The first part in which two priors differ: "q", "lam", "intercept" or None."""
-        for name in ("q", "lam", "intercept"):
+        """The first part in which two priors differ: "q", "lam" and so on, or None."""
+        for name in ("q", "lam", "intercept", "covariates"):
             if not _same(getattr(self, name), getattr(other, name)):
                 return name
         return None

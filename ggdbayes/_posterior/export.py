@@ -34,7 +34,7 @@ def predictive_labels(sites: Mapping[str, Array], X: Matrix, rng: np.random.Gene
 
 def prior_draws(target: Target, count: int, seed: int) -> dict[str, Array]:
     """Draws of the model's latent sites from the prior, as one chain."""
-    _, _, *priors, _ = target.model_arguments()
+    _, _, *priors, _, _ = target.model_arguments()
     one_row = np.zeros((1, target.X.shape[1]))
     with TRACING, jax.enable_x64(True):
         draws = Predictive(bare_model, num_samples=count)(

@@ -1,5 +1,6 @@
 """Logistic regression with a GGD prior, as a NumPyro model."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -10,7 +11,14 @@ import numpyro.distributions as dist
 
 from ggdbayes._data.inputs import check_labels, check_matrix, check_signs
 from ggdbayes._distribution.ggd import GGD
-from ggdbayes._model.prior import check_hyperparameter, check_intercept_prior
+from ggdbayes._model.prior import (
+    COVARIATE_LAM,
+    check_hyperparameter,
+    check_intercept_prior,
+    learnt_lam,
+    learnt_q,
+)
+from ggdbayes._model.typical_norm import TypicalNorm
 from ggdbayes._posterior.matrices import device_matrix
 from ggdbayes._posterior.reparam import GGDReparam
 
@@ -19,8 +27,8 @@ def logistic_model(
     X: Any,
     y: Any = None,
     *,
-    q: Any,
-    lam: Any,
+    q: Any = None,
+    lam: Any = None,
     fit_intercept: bool = True,
     intercept_prior: dist.Distribution | None = None,
 ) -> None:
@@ -40,8 +48,9 @@ def logistic_model(
     y : labels of shape (rows,), optional
         Any two labels; the greater is the positive class, which the site "y" codes as 1. Labels
         of one class must be coded 0/1 or −1/+1. Leave y out to sample it.
-    q, lam : positive number, or a NumPyro distribution over one
-        The prior's shape and strength.
+    q, lam : positive number, or a NumPyro distribution over one, optional
+        The prior's shape and strength. What is left out has the default prior of
+        `sample_posterior`.
     fit_intercept : bool
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
@@ -49,27 +58,46 @@ def logistic_model(
     """
     if not isinstance(X, jax.core.Tracer):
         X = device_matrix(check_matrix(X))
+    q = learnt_q(X.shape[1]) if q is None else check_hyperparameter("q", q)
     bare_model(
         X,
         None if y is None else _is_positive(y, X.shape[0]),
-        check_hyperparameter("q", q),
-        check_hyperparameter("lam", lam),
+        q,
+        learnt_lam(q, X.shape[1]) if lam is None else check_hyperparameter("lam", lam),
         check_intercept_prior(fit_intercept, intercept_prior),
     )
 
 
-def bare_model(X: Any, y: Any, q: Any, lam: Any, intercept_prior: Any, strengths: Any = 1) -> None:
-    """`logistic_model` on checked arguments. y is 0/1, and `strengths` multiply the scores."""
+def bare_model(
+    X: Any,
+    y: Any,
+    q: Any,
+    lam: Any,
+    intercept_prior: Any,
+    is_covariate: Any = None,
+    strengths: Any = 1,
+    row_weights: Any = None,
+) -> None:
+    """`logistic_model` on checked arguments. y is 0/1.
+
+    `is_covariate` marks the columns with a normal prior. `strengths` multiply the rows' scores,
+    and `row_weights` their log-likelihoods.
+    """
     if isinstance(q, dist.Distribution):
         q = numpyro.sample("q", q)
+    if isinstance(lam, TypicalNorm):
+        lam = lam.given(q)
     if isinstance(lam, dist.Distribution):
         lam = numpyro.sample("lam", lam)
+    if is_covariate is not None:
+        q, lam = jnp.where(is_covariate, 2.0, q), jnp.where(is_covariate, COVARIATE_LAM, lam)
     coef = numpyro.sample("coef", GGD(q=q, lam=lam).expand(X.shape[1:]).to_event(1))
     scores = X @ jnp.asarray(coef)
     if intercept_prior is not None:
         scores = scores + numpyro.sample("intercept", intercept_prior)
     likelihood = dist.BernoulliLogits(strengths * scores, validate_args=False)
-    with numpyro.plate("row", X.shape[0]):
+    weighting = nullcontext() if row_weights is None else numpyro.handlers.scale(scale=row_weights)
+    with numpyro.plate("row", X.shape[0]), weighting:
         numpyro.sample("y", likelihood, obs=y)
 
 

@@ -23,8 +23,8 @@ def sample_posterior(
     X: Any,
     y: Any,
     *,
-    q: Any,
-    lam: Any,
+    q: Any = None,
+    lam: Any = None,
     fit_intercept: bool = True,
     intercept_prior: Any = None,
     chains: int = 4,
@@ -98,7 +98,13 @@ def sample_posterior(
         vectorized=vectorized,
         progress=progress,
     )
-    prior = check_prior(q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior)
+    prior = check_prior(
+        q=q,
+        lam=lam,
+        fit_intercept=fit_intercept,
+        intercept_prior=intercept_prior,
+        columns=design.X.shape[1],
+    )
     return draw_posterior(design, prior, settings, check_choice("kernel", kernel, KERNELS))
 
 

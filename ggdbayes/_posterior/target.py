@@ -35,19 +35,21 @@ class Target:
     """The posterior of encoded rows under a prior.
 
     Each row's score is multiplied by its entry in `strengths`, and at 0 the row does not count.
-    Other strengths, or other values of X, q or lam, reuse the same compiled code.
+    `row_weights` multiply the rows' log-likelihoods, so that a group counts once. Other strengths,
+    or other values of X, q or lam, reuse the same compiled code.
     """
 
     X: Matrix
     signs: Array
     prior: Prior
     strengths: Array
+    row_weights: Array | None = None
 
     @classmethod
     def of(cls, design: Design, prior: Prior) -> "Target":
         """The posterior in which every row counts."""
         check_magnitude(design.X)
-        return cls(design.X, design.signs, prior, np.ones(len(design)))
+        return cls(design.X, design.signs, prior, np.ones(len(design)), design.group_weights)
 
     def margins(self, sites: Mapping[str, Array], rows: Array | slice = slice(None)) -> Array:
         """y·(x·coef + intercept) as (chain, draw, row), whatever the rows' strengths."""
@@ -58,7 +60,9 @@ class Target:
         """The arguments of `bare_model` and `normal_model`, as a pytree of arrays."""
         priors = _in_float64((self.prior.q, self.prior.lam, self.prior.intercept))
         labels = (self.signs > 0).astype(float)
-        return device_matrix(self.X, single=single), labels, *priors, self.strengths.astype(float)
+        mask = np.isin(np.arange(self.X.shape[1]), self.prior.covariates)
+        rest = mask if mask.any() else None, self.strengths.astype(float), self.row_weights
+        return device_matrix(self.X, single=single), labels, *priors, *rest
 
     def choose_kernel(self, kernel: str = "auto") -> str:
         """The kernel to run: Gibbs wherever it applies, unless the caller names one."""
@@ -76,9 +80,7 @@ class Target:
             priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
             return run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
-        q, lam = (
-            1.0 if isinstance(x, dist.Distribution) else x for x in (self.prior.q, self.prior.lam)
-        )
+        q, lam = (x if isinstance(x, float) else 1.0 for x in (self.prior.q, self.prior.lam))
         widths = normal_from_weights(start_sizes(self.X), q, -np.log(lam) / q)
         least_q = UNKNOWN_Q if isinstance(self.prior.q, dist.Distribution) else q
         accept = settings.target_accept or (SHARP_ACCEPT if least_q < SHARP_Q else None)
@@ -104,6 +106,8 @@ class Target:
     def _gibbs_obstacle(self) -> str:
         if isinstance(self.prior.q, dist.Distribution) or self.prior.q > 2:
             return "a fixed q of at most 2"
+        if self.prior.covariates or self.row_weights is not None:
+            return "no covariates or groups"
         prior = self.prior.intercept
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"

@@ -136,7 +136,8 @@ def _rescaled(
     counts = np.ones(len(design)) if design.weights is None else design.weights
     if not (counts[signs > 0].any() and counts[signs < 0].any()):
         raise InputError("sample_weight is zero for a whole class; give weight to both classes")
-    factors = np.ones(X.shape[1]) if penalty_weights is None else penalty_weights
+    factors = np.ones(X.shape[1]) if penalty_weights is None else penalty_weights.copy()
+    factors[design.covariate_columns] = 0.0
     return rescale(X, signs, counts, factors, q=q, fit_intercept=bool(fit_intercept))
 
 
