@@ -1,5 +1,6 @@
 """`certify`: from rows and labels to a classifier with a guarantee."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from ggdbayes._certificates.method import LEAST_PRIOR_Q
 from ggdbayes._certificates.methods import NAMES, method_named
 from ggdbayes._data.design import check_design
 from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
-from ggdbayes._model.certified import Settings, Steering
+from ggdbayes._model.certified import Label, Settings, Steering
 from ggdbayes._solver.api import check_q
 
 
@@ -28,7 +29,12 @@ def certify(
     prior_q: Any = None,
     model: Any = None,
     max_features: int | None = None,
+    covariates: Any = None,
+    groups: Any = None,
     positive: Any = None,
+    per_class: bool = False,
+    max_class_error: Mapping[Any, float] | None = None,
+    correlated: bool = False,
     standardize: bool = True,
     fit_intercept: bool = True,
     seed: int = 0,
@@ -65,9 +71,23 @@ def certify(
         classifier, a pair (weights, intercept), or weights, with any intercept last. Its weights
         are over X as you give it, by name if they have names, and it supplies only Q's centre.
     max_features : int, optional
-        The most non-zero weights, not counting the intercept.
+        The most non-zero weights, not counting the intercept and the covariates.
+    covariates : list of names or positions, optional
+        Columns of X that every model may use. They pay for their values, but not for being chosen.
+    groups : name of a column of X, or array of shape (rows,), optional
+        Marks the rows of one subject. Groups are then taken as i.i.d. in place of rows, each
+        enters the bound as one row drawn by the seed, and the bound is for a random row of a new
+        group.
     positive : label, optional
         The class that a positive score predicts. By default the greater in sort order.
+    per_class : bool
+        Whether to bound each class's error too, in `class_bounds`, for "occam" or "holdout". All
+        the bounds hold together, and the search aims at the mean of the two classes' errors.
+    max_class_error : dict, optional
+        One label and the error allowed in that class, such as ``{"cancer": 0.1}`` for a
+        sensitivity of at least 90%. It sets the threshold, and implies `per_class`.
+    correlated : bool
+        Whether Q may have a full covariance on its support, for "tight". It is never looser.
     standardize : bool
         Whether to centre and scale dense columns, as learnt on a few random rows that are then
         left out of the bound.
@@ -84,9 +104,20 @@ def certify(
         The classifier, which takes raw rows, and its `bound`.
     """
     settings = check_settings(
-        method, delta=delta, q=q, lam=lam, prior_q=prior_q, max_features=max_features, seed=seed
+        method,
+        delta=delta,
+        q=q,
+        lam=lam,
+        prior_q=prior_q,
+        max_features=max_features,
+        seed=seed,
+        per_class=per_class,
+        max_class_error=max_class_error,
+        correlated=correlated,
     )
-    design = check_design(X, y, standardize=standardize, positive=positive)
+    design = check_design(
+        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+    )
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
     fit_intercept = bool(fit_intercept) or (model is not None and design.standardize)
     settings = replace(settings, standardize=design.standardize, fit_intercept=fit_intercept)
@@ -97,7 +128,17 @@ def certify(
 
 
 def check_settings(
-    method: Any, *, delta: Any, q: Any, lam: Any, prior_q: Any, max_features: Any, seed: Any
+    method: Any,
+    *,
+    delta: Any,
+    q: Any,
+    lam: Any,
+    prior_q: Any,
+    max_features: Any,
+    seed: Any,
+    per_class: Any = False,
+    max_class_error: Any = None,
+    correlated: Any = False,
 ) -> Settings:
     """The arguments of `certify` that can be checked without the data."""
     name = check_choice("method", method, NAMES)
@@ -107,7 +148,32 @@ def check_settings(
         None if max_features is None else check_count("max_features", max_features, 0),
     )
     grid = _check_prior_q(prior_q, name)
-    return Settings(name, check_delta(delta), check_seed(seed), True, True, grid, steering)
+    target = check_max_class_error(max_class_error)
+    per_class = bool(per_class) or target is not None
+    if per_class and not method_named(name).by_class:
+        raise InputError(
+            f"method {name!r} cannot bound each class's error; give per_class or max_class_error "
+            'with "occam" or "holdout"'
+        )
+    if correlated and not method_named(name).correlates:
+        raise InputError(f'method {name!r} has no correlated Q; give correlated with "tight"')
+    settings = Settings(name, check_delta(delta), check_seed(seed), True, True, grid, steering)
+    return replace(
+        settings, per_class=per_class, max_class_error=target, correlated=bool(correlated)
+    )
+
+
+def check_max_class_error(target: Any) -> dict[Label, float] | None:
+    """One label and a rate. The label is looked up later, among the design's classes."""
+    if target is None:
+        return None
+    if not isinstance(target, Mapping) or len(target) != 1:
+        raise InputError(
+            "max_class_error sets one threshold, so it takes one label and its error; give it as "
+            "in {'cancer': 0.1}"
+        )
+    ((label, error),) = target.items()
+    return {label: check_number("max_class_error", error, 0, 1, ends="()")}
 
 
 def _check_prior_q(prior_q: Any, name: str) -> tuple[float, ...]:

@@ -30,6 +30,8 @@ class Method(Protocol):
         The default grid of the GGD prior's q, empty if there is no such prior, and its limit.
     integer
         Whether the weights are whole numbers.
+    by_class, correlates
+        Whether it can bound each class's error, and whether its Q can have a full covariance.
     """
 
     noun: str = "linear classifier"
@@ -38,6 +40,8 @@ class Method(Protocol):
     prior_q: tuple[float, ...] = ()
     greatest_prior_q: float = 0.0
     integer: bool = False
+    by_class: bool = False
+    correlates: bool = False
 
     def set_aside_count(self, design: Design) -> int:
         """How many rows stay out of the bound. It may not depend on the labels."""

@@ -1,10 +1,13 @@
 """A certificate's parts as plain data. The methods make them, and storage saves them."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array
 from ggdbayes._model.coordinates import Coordinates
+
+Label: TypeAlias = str | float
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Settings:
     """What is fixed before the data are seen.
 
     `prior_q` is empty without a GGD prior. `steering` is None where format 1 did not save it.
+    `max_class_error` holds one label, with the error that is allowed among rows of that class.
+    Covariates and groups are settings too, and come with the design.
     """
 
     method: str
@@ -30,6 +35,9 @@ class Settings:
     fit_intercept: bool
     prior_q: tuple[float, ...]
     steering: Steering | None
+    per_class: bool = False
+    max_class_error: dict[Label, float] | None = None
+    correlated: bool = False
 
 
 @dataclass(frozen=True, eq=False)

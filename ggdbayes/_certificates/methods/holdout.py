@@ -28,6 +28,7 @@ class Holdout(Method):
 
     error_name = "Held-out error"
     fit_q = 1.0
+    by_class = True
 
     def set_aside_count(self, design: Design) -> int:
         return len(design) // 2

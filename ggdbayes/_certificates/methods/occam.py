@@ -39,6 +39,7 @@ class Occam(Method):
 
     noun = "integer scorecard"
     integer = True
+    by_class = True
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
         fits = starting_fits(split.design, settings, PATH_FEATURES, progress)

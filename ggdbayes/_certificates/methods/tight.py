@@ -32,6 +32,7 @@ class Tight(GibbsMethod):
 
     prior_q = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
     greatest_prior_q = 2.0  # The exact error is computed up to here.
+    correlates = True
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
         fits = starting_fits(split.design, settings, PATH_FEATURES, progress)

@@ -1,0 +1,64 @@
+"""Signs that several rows come from one subject, for when no groups were given."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from ggdbayes._base.text import preview
+from ggdbayes._data.design import Design
+from ggdbayes._data.inputs import Array
+from ggdbayes._data.table import Table
+
+LEAST_SUBJECTS = 5  # A column with fewer values is a category, such as "patient" or "control".
+LARGEST_SHARE = 1 / 3  # A value on more of the rows is a count's zero, or a category's usual level.
+
+_SUBJECT = (
+    "patient|subject|subj|participant|donor|individual|person|volunteer|respondent|animal|mouse|"
+    "rat|family|household|customer|user|speaker"
+)
+_SUFFIX = "id|identifier|code|name|number|num|no|nr"
+_IDENTIFIER = re.compile(
+    rf"({_SUBJECT})s?|(.* )?({_SUBJECT}|sample|specimen|case|record) ?({_SUFFIX})"
+    r"|(.* )?(id|identifier|uuid|mrn)|id \D*|pid|ptid|usubjid|eid"
+)
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+
+
+def repeated_subject_notes(design: Design) -> list[str]:
+    """A warning that names `groups`, if a column looks like a subject's identifier and repeats."""
+    if design.groups is not None:
+        return []
+    left_out = getattr(design.table.schema.reading, "repeated", [])
+    kept = [name for name, values in _named_as_identifiers(design.table) if _repeats(values)]
+    if not (names := list(dict.fromkeys([*left_out, *kept]))):
+        return []
+    looks = "looks like an identifier" if len(names) == 1 else "look like identifiers"
+    return [
+        f"{preview(names)} {looks} with repeated values. If some rows come from one subject, they "
+        f"are not independent, so bounds may fail and estimates are too sure: give "
+        f"groups={names[0]!r} (--groups on the command line)."
+    ]
+
+
+def _named_as_identifiers(table: Table) -> Iterator[tuple[str, Array]]:
+    """Each column of text or whole numbers that has such a name, with its present values."""
+    if table.is_sparse or not table.schema.named:
+        return
+    places = {name: j for j, name in enumerate(table.schema.numeric_names)}
+    for name in table.schema.names:
+        if not _IDENTIFIER.fullmatch(_WORD_BREAK.sub(" ", name).strip().casefold()):
+            continue
+        if name in table.texts:
+            codes = table.texts[name].codes
+            yield name, codes[codes >= 0]
+        else:
+            values = table.numbers[:, places[name]]
+            values = values[~np.isnan(values)]
+            if not (values % 1).any():
+                yield name, values
+
+
+def _repeats(values: Array) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return len(counts) >= LEAST_SUBJECTS and bool(1 < counts.max() <= LARGEST_SHARE * len(values))
