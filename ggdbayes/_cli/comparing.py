@@ -10,14 +10,6 @@ if TYPE_CHECKING:
     from ggdbayes._readers.results import Dataset
 
 
-class _GroupColumn(argparse.Action):
-    """Groups look like identifiers, which the reader drops unless it is told to keep them."""
-
-    def __call__(self, parser: Any, namespace: Any, column: Any, flag: Any = None) -> None:
-        namespace.groups = column
-        namespace.keep = [*(getattr(namespace, "keep", None) or []), column]
-
-
 def numbers(text: str) -> list[float]:
     """A flag's value such as 0.5,1,2."""
     try:
@@ -33,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lam", type=numbers, metavar="LAM,...", help="one, or one a q (default: a fair prior)")
     add("--model", action="append", metavar="FILE.py", help="run this file and add its `model`")
     add("--cv", type=int, metavar="K", help="use K folds (default: leave-one-out if it is safe)")
-    add("--groups", action=_GroupColumn, metavar="COLUMN", help="hold these groups out whole")
     add("--evidence", action="store_true", help="add the log evidence and Bayes factors")
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
     add("--draws", type=int, default=500, metavar="N", help="draws a chain (default 500)")
@@ -46,7 +37,7 @@ def run(args: argparse.Namespace, data: "Dataset") -> "Comparison":
     for path in args.model or []:
         name = Path(path).stem
         models[path if name in models else name] = _load_model(path)
-    X, groups = (data.X, None) if args.groups is None else _split_off(data.X, args.groups)
+    X, groups = (data.X, None) if data.groups is None else _split_off(data.X, data.groups)
 
     from ggdbayes._comparison.api import compare
 

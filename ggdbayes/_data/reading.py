@@ -39,6 +39,8 @@ class Reading:
         The categorical columns whose levels were collected from the rows, and not declared.
     unmarked
         The columns in which a number given as `missing` was data, as 0 is for "false".
+    repeated
+        The identifier columns that were left out and whose values repeat, as a subject's would.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +55,7 @@ class Reading:
     dropped: list[str] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)
     unmarked: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:

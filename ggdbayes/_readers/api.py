@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,13 @@ from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.inputs import Array, default_names
 from ggdbayes._data.reading import FIRST_YEAR, Reading
 from ggdbayes._readers.columns import feature_frame
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, warn_of_suspects
-from ggdbayes._readers.joining import join_labels
+from ggdbayes._readers.identifiers import (
+    find_empty,
+    find_identifiers,
+    find_repeated,
+    warn_of_suspects,
+)
+from ggdbayes._readers.joining import borrow_columns, join_labels
 from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
 from ggdbayes._readers.matrices import SparseFile
 from ggdbayes._readers.names import Lookup, repeat_name
@@ -44,6 +50,11 @@ class _Choice:
     columns: dict[str, list[str | int]]
     reading: Reading  # The options, to which what the reader finds is added.
 
+    @property
+    def study(self) -> list[str | int]:
+        """The covariates and the groups."""
+        return self.columns["--covariates"] + self.columns["--groups"]
+
 
 def read_data(
     path: str | os.PathLike[str],
@@ -53,6 +64,8 @@ def read_data(
     drop: Columns = (),
     keep: Columns = (),
     categorical: Columns = (),
+    groups: str | int | None = None,
+    covariates: Columns = (),
     transpose: bool = False,
     labels: str | os.PathLike[str] | None = None,
     format: str | None = None,
@@ -85,6 +98,9 @@ def read_data(
         Columns to leave out, and columns to use although they look like identifiers.
     categorical
         Columns to read as categories although they hold numbers.
+    groups, covariates
+        The column that marks each row's subject, and columns that stay in every model. They are
+        kept in `X`, and are looked for in the labels file if the data lack them.
     transpose
         Whether the file has features in rows and samples in columns.
     labels
@@ -121,6 +137,8 @@ def read_data(
         drop=drop,
         keep=keep,
         categorical=categorical,
+        groups=groups,
+        covariates=covariates,
         transpose=transpose,
         labels=labels,
         format=format,
@@ -142,17 +160,20 @@ def read_labelled(path: Any, first_year: int = FIRST_YEAR, /, **options: Any) ->
     positive = options.pop("positive", None)
     columns = {
         name: check_choices(f"--{name}", options.pop(name, None))
-        for name in ("drop", "keep", "categorical")
+        for name in ("drop", "keep", "categorical", "covariates")
     }
+    groups = check_one_choice("--groups", options.pop("groups", None))
     dialect = check_dialect(**options)
     # A model never names another file to open, so `labels` is not among the options that it keeps.
     kept = {"target": target, "positive": None if positive is None else str(positive), **columns}
+    kept |= {"groups": groups}
     kept |= {option.name: getattr(dialect, option.name) for option in fields(Dialect)}
     kept = {k: v for k, v in kept.items() if v is not False and v not in (None, [], (), Habits())}
     choice = _Choice(
         target,
         positive,
-        {f"--{name}": chosen for name, chosen in columns.items()},
+        {f"--{name}": chosen for name, chosen in columns.items()}
+        | {"--groups": [] if groups is None else [groups]},
         Reading(options=kept, first_year=first_year),
     )
     notes: list[str] = []
@@ -188,7 +209,7 @@ def _labels_from_file(
         notes.append(
             f"In the labels file: {note[0].lower()}{note[1:].partition('; ')[0].rstrip('.')}."
         )
-    return join_labels(data, rows, sheet, choice.target, choice.positive, notes)
+    return join_labels(data, rows, sheet, choice.target, choice.positive, choice.study, notes)
 
 
 def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
@@ -221,16 +242,31 @@ def _sparse_dataset(
     return Dataset(X, y, names, labels.name, class_names, False, tuple(notes), file.first_index)
 
 
+def _check_apart(table: Table, chosen: dict[str, set[Any]]) -> None:
+    for (flag, columns), (other, others) in combinations(chosen.items(), 2):
+        if both := sorted(columns & others):
+            names = quote(*(table.names[j] for j in both))
+            raise InputError(f"{names} is under both {flag} and {other}; choose one")
+
+
 def _dense_dataset(
     table: Table, labels: Labels | None, choice: _Choice, notes: list[str]
 ) -> Dataset:
     target, positive = choice.target, choice.positive
+    sheet = labels and labels.sheet
+    if sheet:
+        table = borrow_columns(table, sheet, choice.study)
     lookup = Lookup(table.names)
-    drop, keep, text = (lookup.several(given, flag) for flag, given in choice.columns.items())
+    drop, keep, text, covariates, groups = (
+        lookup.several(given, flag) for flag, given in choice.columns.items()
+    )
+    if len(groups) > 1:
+        raise InputError("--groups takes one column; join them into one that names the subject")
+    _check_apart(table, {"--drop": drop, "--keep": keep})
+    _check_apart(table, {"--drop": drop, "--covariates": covariates, "--groups": groups})
+    keep |= covariates | groups
+    text |= groups & table.words.keys()
     dropped = [table.names[j] for j in sorted(drop)]
-    if drop & keep:
-        both = quote(*(table.names[j] for j in drop & keep))
-        raise InputError(f"{both} is under both --drop and --keep; choose one")
     empty = set(find_empty(table))
     identifiers = set(find_identifiers(table)) - keep - text - drop
     label = table.label
@@ -254,10 +290,12 @@ def _dense_dataset(
         copy = lookup.by_name(labels.name)  # The same labels in the data would give them away.
         if copy is not None and copy not in {*keep, *table.unnamed}:
             drop.add(copy)
+    own = {lookup.by_name(labels.name) if label is None else label}
+    _check_apart(table, {"--target": own, "--covariates": covariates, "--groups": groups})
     y, class_names = two_classes(labels, positive, notes)
     rows = _labelled_rows(labels, notes)
     if rows is not None:
-        table = table.take(rows)
+        table, sheet = table.take(rows), sheet and sheet.take(rows)
         # A footnote or a total, now gone, can have hidden what a column is.
         identifiers |= set(find_identifiers(table)) - keep - text - drop
 
@@ -272,7 +310,7 @@ def _dense_dataset(
             notes.append(note.format(quote(*(table.names[j] for j in sorted(columns)))))
     unused = drop | identifiers | empty | {label}
     features = [j for j in range(len(table.names)) if j not in unused]
-    if not features:
+    if not set(features) - groups:
         left_out = quote(*(table.names[j] for j in sorted(identifiers - {label})))
         raise InputError(
             f"no feature is left once the identifiers {left_out} are out; see --keep"
@@ -284,6 +322,25 @@ def _dense_dataset(
     reading = replace(
         choice.reading, named=table.named, delimiter=delimiter, decimal=table.mark, dropped=dropped
     )
+    if not groups:
+        repeated = find_repeated(table, set(find_identifiers(table)) & (identifiers | drop) - own)
+        repeated += find_repeated(sheet, find_identifiers(sheet)) if sheet else []
+        reading.repeated.extend(name for name in dict.fromkeys(repeated) if name != labels.name)
+    if reading.repeated:
+        notes.append(
+            f"Found values that repeat in {quote(*reading.repeated)}; if rows that share one come "
+            "from one subject, they are not independent: give that column to --groups."
+        )
     X = feature_frame(table, features, text | table.text, reading, notes)
     reading.attach_to(X)
-    return Dataset(X, y, tuple(X.columns), labels.name, class_names, table.named, tuple(notes))
+    return Dataset(
+        X,
+        y,
+        tuple(X.columns),
+        labels.name,
+        class_names,
+        table.named,
+        tuple(notes),
+        groups=next((table.names[j] for j in groups), None),
+        covariates=tuple(table.names[j] for j in sorted(covariates)),
+    )

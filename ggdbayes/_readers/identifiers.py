@@ -1,5 +1,7 @@
 """Columns that name rows and do not describe them. In a file sorted by class they leak it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ggdbayes._base.text import clean, spelling
@@ -70,6 +72,16 @@ def find_identifiers(table: Table) -> list[int]:
             if (table.numbers[:, j] == top[0, j] + np.arange(len(table))).all():
                 found.add(j)
     return sorted(found)
+
+
+def find_repeated(table: Table, columns: Iterable[int]) -> list[str]:
+    """The names of those columns in which rows share a value, though not all the same one."""
+    found = []
+    for j, cells in table.cells(sorted(columns)).items():
+        counts = cells.counts()[[not is_blank(clean(text)) for text in cells.texts]]
+        if len(counts) > 1 and counts.max() > 1:
+            found.append(table.names[j])
+    return found
 
 
 def find_empty(table: Table) -> list[int]:

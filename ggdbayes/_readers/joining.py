@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -52,8 +53,36 @@ def _match(data: Table, sheet: Table, target: int | None) -> tuple[int, int, lis
     return best
 
 
+def _named(table: Table, choices: Sequence[str | int]) -> set[int]:
+    """The columns that some of the choices name."""
+    lookup = Lookup(table.names)
+    found = (lookup.by_name(name) for name in lookup.split(choices) if isinstance(name, str))
+    return {j for j in found if j is not None}
+
+
+def borrow_columns(data: Table, sheet: Table, choices: Sequence[str | int]) -> Table:
+    """The data, followed by the chosen columns that only the labels file has."""
+    ours = Lookup(data.names)
+    wanted = [j for j in sorted(_named(sheet, choices)) if ours.by_name(sheet.names[j]) is None]
+    if not wanted:
+        return data
+    places = dict(enumerate(wanted, len(data.names)))
+    return replace(
+        data,
+        names=data.names + [sheet.names[j] for j in wanted],
+        numbers=np.hstack([data.numbers, sheet.numbers[:, wanted]]),
+        words=data.words | {at: sheet.words[j] for at, j in places.items() if j in sheet.words},
+    )
+
+
 def join_labels(
-    data: Table | None, rows: int, sheet: Table, target: Any, positive: Any, notes: list[str]
+    data: Table | None,
+    rows: int,
+    sheet: Table,
+    target: Any,
+    positive: Any,
+    study: Sequence[str | int],
+    notes: list[str],
 ) -> Labels:
     """The labels in `sheet`, for each row of the data. One column alone is matched by order."""
     columns = sorted(set(range(len(sheet.names))) - set(find_empty(sheet)))
@@ -71,7 +100,8 @@ def join_labels(
     if j is None and len(columns) == 2:
         j = next(column for column in columns if column != keys)
     elif j is None:
-        j = guess_target(sheet, {keys, *find_identifiers(sheet)}, positive, notes)
+        asked = _named(sheet, study)
+        j = guess_target(sheet, {keys, *asked, *find_identifiers(sheet)}, positive, notes)
     labels = read_labels(sheet, j, notes)
     code_of: dict[str, int] = {}
     for row, (name, code) in enumerate(zip(theirs, labels.codes.tolist(), strict=True)):
@@ -87,4 +117,10 @@ def join_labels(
     ):
         if names:
             notes.append(f"{kind} {counted(len(names), 'sample')}: {quote(*names)}.")
-    return replace(labels, codes=np.array([code_of.get(name, -1) for name in ours]), keys=samples)
+    row_of = {name: row for row, name in enumerate(theirs) if labels.codes[row] >= 0}
+    return replace(
+        labels,
+        codes=np.array([code_of.get(name, -1) for name in ours]),
+        keys=samples,
+        sheet=sheet.take(np.array([row_of.get(name, 0) for name in ours])),
+    )

@@ -36,6 +36,7 @@ class Labels:
     codes: Array
     values: Array
     keys: int | None = None  # The data's column by which a labels file was matched.
+    sheet: Table | None = None  # That file, with a row for each of the data's.
 
 
 def class_name(value: Any) -> str:

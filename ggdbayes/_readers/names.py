@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
@@ -122,12 +122,14 @@ class Lookup:
             )
         return position - 1 if position > 0 else count + position
 
-    def several(self, choices: Iterable[str | int], flag: str) -> set[int]:
-        """The indices of several choices. Commas separate choices, unless they are in a name."""
-        found: set[int] = set()
+    def split(self, choices: Iterable[str | int]) -> Iterator[str | int]:
+        """Each choice on its own. Commas separate choices, unless they are in a name."""
         for choice in choices:
-            parts: Sequence[str | int] = [choice]
             if isinstance(choice, str) and self.by_name(choice) is None:
-                parts = [part for part in choice.split(",") if part.strip()]
-            found.update(self.one(part, flag) for part in parts)
-        return found
+                yield from (part for part in choice.split(",") if part.strip())
+            else:
+                yield choice
+
+    def several(self, choices: Iterable[str | int], flag: str) -> set[int]:
+        """The indices of several choices."""
+        return {self.one(choice, flag) for choice in self.split(choices)}

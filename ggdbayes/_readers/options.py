@@ -32,7 +32,7 @@ class Dialect:
     habits: Habits = field(default_factory=Habits)
 
 
-_LABELLED = ("target", "positive", "drop", "keep", "categorical", "labels")
+_LABELLED = ("target", "positive", "drop", "keep", "categorical", "groups", "covariates", "labels")
 
 
 def _header(text: str) -> int:
@@ -57,8 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
             ("--drop", "leave these out"),
             ("--keep", "use these although they look like identifiers"),
             ("--categorical", "read these as categories although they hold numbers"),
+            ("--covariates", "keep these in every model, free of the sparse penalty"),
         ):
             add(flag, metavar="COLUMNS", action="append", help=purpose)
+        add("--groups", metavar="COLUMN", help="rows that share a value here are one subject's")
         add("--labels", metavar="FILE", help="take labels from this table of samples and classes")
 
     add = parser.add_argument_group(

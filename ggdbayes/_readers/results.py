@@ -37,6 +37,9 @@ class Dataset(Result):
         A sentence on each thing that was guessed, dropped or changed.
     first_index
         For a LIBSVM file, the index that became the first column; read new rows with the same.
+    groups, covariates
+        The column of `X` that marks each row's subject, and those that stay in every model. Pass
+        them on under the same names, as in ``certify(data.X, data.y, groups=data.groups)``.
     """
 
     X: Any
@@ -47,6 +50,8 @@ class Dataset(Result):
     named: bool
     notes: tuple[str, ...]
     first_index: int | None = None
+    groups: str | None = None
+    covariates: tuple[str, ...] = ()
 
     @property
     def classes(self) -> Array:
@@ -56,9 +61,11 @@ class Dataset(Result):
     def summary(self) -> str:
         """Rows, features and class counts, followed by the notes."""
         rows, features = self.X.shape
+        features -= self.groups is not None
         kind = " (sparse)"
         if is_frame(self.X):
-            text = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
+            dtypes = self.X.dtypes[self.X.columns != self.groups]
+            text = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
             kind = f" ({text:,} categorical)" if text else ""
         positives = int((self.y == self.classes[1]).sum())
         negative, positive = map(quote, self.class_names)

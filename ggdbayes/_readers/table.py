@@ -98,10 +98,12 @@ class Table:
         """Columns as they are written, so that 007 keeps its zeros."""
         wanted = list(columns)
         plain = [j for j in wanted if j not in self.words]
+        found = {}
         if self.records is not None:
-            found = _text_columns(self.records.texts, plain)
-        else:
-            found = {j: Cells.of(map(from_number, self.numbers[:, j].tolist())) for j in plain}
+            own = width(self.records.texts[0])
+            found = _text_columns(self.records.texts, [j for j in plain if j < own])
+        for j in set(plain) - found.keys():
+            found[j] = Cells.of(map(from_number, self.numbers[:, j].tolist()))
         return {j: found[j] if j in found else self.words[j] for j in wanted}
 
     def take(self, rows: Array) -> "Table":

@@ -73,6 +73,7 @@ def _read_reading(part: Document) -> Reading:
         dropped=listed(part, "dropped", str),
         guessed=listed(part, "guessed", str),
         unmarked=listed(part, "unmarked", str),
+        repeated=listed(part, "repeated", str) if "repeated" in part else [],
     )
     marks = {reading.decimal or ".", *reading.marks.values()}
     require(marks <= {".", ","}, "a decimal mark is neither a point nor a comma")

@@ -1,0 +1,40 @@
+"""Groups, covariates and identifiers that repeat."""
+
+import pytest
+
+from ggdbayes._data.reading import Reading
+
+STUDY = "patient_id,sex,x,sick\n" + "".join(
+    f"p{i // 2},{'fm'[i // 2 % 2]},{i * 7 % 5}.5,{i // 4 % 2}\n" for i in range(12)
+)
+
+
+def test_groups_and_covariates_stay_in_X_and_are_never_the_target(read):
+    data = read(STUDY, groups="Patient_ID", covariates=2)
+    assert (data.target, data.groups, data.covariates) == ("sick", "patient_id", ("sex",))
+    assert list(data.X) == ["patient_id", "sex", "x"]
+    assert Reading.of(data.X).options == {"groups": "Patient_ID", "covariates": [2]}
+    assert Reading.of(data.X).repeated == []
+
+
+@pytest.mark.parametrize("drop", [(), "patient_id"])
+def test_an_identifier_that_repeats_is_recorded(read, drop):
+    data = read(STUDY, target="sick", drop=drop)
+    assert Reading.of(data.X).repeated == ["patient_id"] and "--groups" in data.summary()
+    assert Reading.of(read("id,x,y\na,1.5,0\nb,2.5,1\n").X).repeated == []
+
+
+def test_they_may_come_from_the_labels_file(read, save):
+    sheet = "sample,donor_id,sex,age,sick\nc,7,f,50,1\nb,9,m,61,0\na,7,f,50,1\n"
+    genes, labels = "sample,g\na,0.1\nb,0.2\nc,0.3\n", save(sheet, "labels.csv")
+    data = read(genes, labels=labels, groups="donor_id", covariates="sex,age")
+    assert data.y.tolist() == [1, 0, 1] and data.covariates == ("sex", "age")
+    assert data.X.to_numpy().tolist() == [[0.1, 7, "f", 50], [0.2, 9, "m", 61], [0.3, 7, "f", 50]]
+    assert Reading.of(read(genes, labels=labels, target="sick").X).repeated == ["donor_id"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"groups": "sick"}, {"groups": "x", "covariates": "x"}, {"groups": 1, "drop": 1}]
+)
+def test_a_column_has_one_role(refusal, options):
+    assert "is under both" in refusal(STUDY, target="sick", **options)
