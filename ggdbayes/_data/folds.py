@@ -34,18 +34,30 @@ def deal(signs: Array, count: int, shuffled: Array, groups: Array | None = None)
     return [Fold.without(np.flatnonzero(place == k), len(signs)) for k in range(count)]
 
 
-def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
-    """scikit-learn's shuffled, stratified folds of the rows that have weight. Groups are ignored.
+def smaller_class(signs: Array, groups: Array | None) -> int:
+    """The number of rows in the smaller class, or the fewest groups in which a class occurs."""
+    groups = np.arange(len(signs)) if groups is None else groups
+    return min(len(np.unique(groups[signs == sign])) for sign in (-1, 1))
 
-    There are no more folds than rows in the smaller class, and none if that has a single row.
+
+def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
+    """Shuffled, stratified folds of the rows that have weight. Groups stay whole.
+
+    There are no more folds than the `smaller_class`, and none if that is 1. So both parts of
+    every fold hold both classes.
     """
     from sklearn.model_selection import StratifiedKFold
 
     rows = np.arange(len(design)) if design.weights is None else design.weights.nonzero()[0]
-    positive = design.signs[rows] > 0
-    count = min(count, int(positive.sum()), int((~positive).sum()))
+    signs, groups = design.signs[rows], design.groups
+    if groups is not None:
+        groups = np.unique(groups[rows], return_inverse=True)[1]
+    count, positive = min(count, smaller_class(signs, groups)), signs > 0
     if count < 2:
         return []
+    if groups is not None:
+        shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
+        return [Fold(rows[a], rows[b]) for a, b in deal(signs, count, shuffled, groups)]
     splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
     return [Fold(rows[train], rows[test]) for train, test in splitter.split(rows, positive)]
 

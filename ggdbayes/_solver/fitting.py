@@ -7,6 +7,7 @@ from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array, check_matrix
 from ggdbayes._show.progress import track
+from ggdbayes._solver.covariates import with_covariate_prior
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import Rescaled, rescale
 from ggdbayes._solver.results import MapFit, MapPath
@@ -40,7 +41,7 @@ def fit_at(
     return MapFit(
         coef=coef,
         intercept=intercept,
-        objective=point.objective,
+        objective=point.objective - rescaled.constant,
         converged=point.converged,
         n_iter=point.steps,
         q=q,
@@ -93,7 +94,7 @@ def fit_along(
         lams=grid[:done],
         coef=coef[:done],
         intercept=intercept[:done],
-        objective=objective[:done],
+        objective=objective[:done] - rescaled.constant,
         converged=converged[:done],
         n_iter=n_iter[:done],
         q=q,
@@ -123,6 +124,12 @@ def default_lams(
     return default_grid(rescaled, q, n_lams, lam_ratio, reach_small_columns, max_iter, tol)[0]
 
 
+def row_counts(design: Design) -> Array:
+    """How much each row's loss counts: its weight, over the size of its group."""
+    counts = np.ones(len(design)) if design.weights is None else design.weights
+    return counts if design.groups is None else counts * design.group_weights
+
+
 def _rescaled(
     design: Design, q: float, fit_intercept: bool, penalty_weights: Array | None
 ) -> Rescaled:
@@ -133,12 +140,13 @@ def _rescaled(
         )
     if design.encoder.rescales:
         check_matrix(X)  # Scaling can overflow.
-    counts = np.ones(len(design)) if design.weights is None else design.weights
+    counts = row_counts(design)
     if not (counts[signs > 0].any() and counts[signs < 0].any()):
         raise InputError("sample_weight is zero for a whole class; give weight to both classes")
     factors = np.ones(X.shape[1]) if penalty_weights is None else penalty_weights.copy()
     factors[design.covariate_columns] = 0.0
-    return rescale(X, signs, counts, factors, q=q, fit_intercept=bool(fit_intercept))
+    rescaled = rescale(X, signs, counts, factors, q=q, fit_intercept=bool(fit_intercept))
+    return with_covariate_prior(rescaled, design)
 
 
 def _in_solver_units(start: MapFit | Array, rescaled: Rescaled) -> Array:

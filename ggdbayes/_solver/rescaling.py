@@ -34,6 +34,8 @@ class Rescaled:
     log_scales: Array
     """The logarithms of the scales of `columns`."""
     fit_intercept: bool
+    constant: float = 0.0
+    """What the solver's objective holds beyond the caller's."""
 
     def objective(self, q: float, lam: float) -> Objective:
         """The objective at one (q, lam)."""

@@ -14,7 +14,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._model.likelihood import log_loss
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._show.progress import run_jobs
-from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along
+from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along, row_counts
 from ggdbayes._solver.results import MapPath
 
 N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.
@@ -44,8 +44,7 @@ class Tuning:
 def mean_log_likelihood(path: MapPath, test: Design) -> Array:
     """Minus the weighted mean log loss, which is defined even for rows of one class."""
     margins = test.signs[:, None] * linear_scores(test.X, path.coef, path.intercept).T
-    weights = np.ones(len(test)) if test.weights is None else test.weights
-    return np.asarray(-np.average(log_loss(margins), axis=0, weights=weights))
+    return np.asarray(-np.average(log_loss(margins), axis=0, weights=row_counts(test)))
 
 
 def tune(
@@ -68,7 +67,7 @@ def tune(
     """The (q, lam) with the best mean score. A tie goes to the earlier q and the greater lam.
 
     Every fold keeps the design's own encoding. `lams` must fall; without them each q gets its
-    default grid. `seed` matters only when `folds` is a number.
+    default grid. `seed` matters only when `folds` is a number; such folds keep groups whole.
     """
     solver: dict[str, Any] = {
         "fit_intercept": fit_intercept,
@@ -81,9 +80,10 @@ def tune(
     if isinstance(folds, int):
         folds = stratified_folds(design, folds, seed)
     if not folds:
+        unit = "row" if design.groups is None else "group"
         warn(
-            "a class has only one row, so lam cannot be cross-validated and the greatest is "
-            "kept; set lam yourself, or give more rows",
+            f"a class has only one {unit}, so lam cannot be cross-validated and the greatest is "
+            f"kept; set lam yourself, or give more {unit}s",
             UserWarning,
         )
         return Tuning(float(qs[0]), float(grids[0, 0]), np.nan, grids, np.empty((*grids.shape, 0)))
