@@ -1,0 +1,1 @@
+"""Which features matter, from the posterior under the learnt prior."""

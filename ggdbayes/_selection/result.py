@@ -1,0 +1,348 @@
+"""Which features matter, in numbers and in plain words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.memory import blocks
+from ggdbayes._base.text import plain, preview
+from ggdbayes._data.cells import counted
+from ggdbayes._data.inputs import Array, check_count
+from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.selected import Findings
+from ggdbayes._model.typical_norm import carrying_features
+from ggdbayes._posterior.diagnostics import Diagnostics
+from ggdbayes._posterior.result import Posterior
+from ggdbayes._selection.signature import CAVEAT, Signature, default_size
+from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+INTERVAL = (0.05, 0.95)
+SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
+DECISIVE = 0.9  # The probability at which the signal is called one or the other.
+LEAST_SHOWN, MOST_SHOWN, MOST_SETS_SHOWN = 10, 20, 8
+COVARIATES = "Covariates, which are in every model:"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Result):
+    """Which features matter, as `select` returns it.
+
+    Attributes
+    ----------
+    posterior : Posterior
+        The draws behind it, with those of q. Its weights are on the encoded columns.
+    findings
+        For the package's own use.
+    """
+
+    posterior: Posterior
+    findings: Findings
+
+    @property
+    def threshold(self) -> float:
+        """The probability that a feature or a set must reach to be listed."""
+        return self.findings.threshold
+
+    @property
+    def classes(self) -> Array:
+        """The two labels. A positive weight favours ``classes[1]``."""
+        return self.posterior.classes
+
+    @property
+    def predictor(self) -> Predictor:
+        """The draws as a classifier of raw rows. For the package's own use."""
+        return self.posterior.predictor
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """How well the chains agree on what is reported here."""
+        return self.posterior.diagnostics
+
+    @property
+    def reliable(self) -> bool:
+        """Whether the chains passed their checks. If not, the printed result says why."""
+        return self.diagnostics.ok
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """One row a feature, the likeliest first. Covariates are in `covariates`.
+
+        "probability" is |P(w > 0) − P(w < 0)|, and "favours" the class to which high values point.
+        "weight" is the posterior mean, and "lower" and "upper" are a 90% credible interval.
+        "set" is the feature's place in `sets` counting from 1, if it is in one.
+        """
+        return self._table.copy()
+
+    @property
+    def covariates(self) -> "pd.DataFrame":
+        """The covariates' weights, with the columns of `table`."""
+        return self._describe(np.array(self.posterior.prior.covariates, int))
+
+    @property
+    def features(self) -> list[str]:
+        """The features whose probability reaches the threshold, the likeliest first."""
+        return [self.posterior.feature_names[j] for j in self._listed]
+
+    @property
+    def expected_false(self) -> float:
+        """The expected number of false entries in `features`: the sum of 1 − probability."""
+        return float((1 - self._probabilities[self._listed]).sum())
+
+    @property
+    def sets(self) -> list[list[str]]:
+        """Lists of correlated features that reach the threshold together, though none does alone."""
+        names = self.posterior.feature_names
+        return [[names[j] for j in one.columns] for one in self.findings.sets]
+
+    @property
+    def set_table(self) -> "pd.DataFrame":
+        """Each set's probability, the least correlation between its members, and the members."""
+        import pandas as pd
+
+        sets = self.findings.sets
+        columns = {
+            "probability": [one.probability for one in sets],
+            "least_correlation": [one.least_correlation for one in sets],
+            "features": self.sets,
+        }
+        return pd.DataFrame(columns, index=pd.Index(np.arange(len(sets)) + 1, name="set"))
+
+    @property
+    def probability_sparse(self) -> float:
+        """The posterior probability that q is below 0.2. The default prior's is one half."""
+        return float(np.mean(self.posterior.q < SPARSE_Q))
+
+    @property
+    def sparsity(self) -> str:
+        """What q says of the signal: "sparse", "spread out" or "undecided"."""
+        if self.probability_sparse >= DECISIVE:
+            return "sparse"
+        return "spread out" if 1 - self.probability_sparse >= DECISIVE else "undecided"
+
+    def predict_proba(self, X: Any) -> Array:
+        """Posterior predictive probabilities for raw rows, as (row, 2), classes in sort order."""
+        return self.posterior.predict_proba(X)
+
+    def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
+        """A credible interval for each raw row's probability of ``classes[1]``, as (row, 2)."""
+        return self.posterior.predict_interval(X, prob)
+
+    def predict(self, X: Any) -> Array:
+        """The more probable label for each raw row."""
+        return self.posterior.predict(X)
+
+    def signature(self, size: int | None = None) -> Signature:
+        """A logistic regression on a few features that predicts nearly as the posterior does.
+
+        Parameters
+        ----------
+        size : int, optional
+            The number of features, covariates apart, up to 30. By default it is the least that
+            explains 95% of what the features add to the posterior's predictions.
+
+        Returns
+        -------
+        Signature
+            It has `features`, `coef`, `intercept`, `path`, `predict` and `predict_proba`. Its fit
+            to these rows is no estimate of its error on new ones.
+        """
+        projection = self.findings.projection
+        if size is None:
+            size = default_size(projection)
+        elif (size := check_count("size", size, 0)) > len(projection.columns):
+            raise InputError(
+                f"size is {size}, but the signature's path ends at {len(projection.columns)} "
+                "features; ask for no more, or use the selection's own predict_proba"
+            )
+        caveats = [CAVEAT]
+        chosen = self._probabilities[list(projection.columns[:size])]
+        if unsure := int((chosen < self.threshold).sum()):
+            caveats.append(
+                f"{unsure} of its features fell short of probability {self.threshold:g}, so others "
+                "might serve as well."
+            )
+        if not self.reliable:
+            caveats.append(self.diagnostics.verdict)
+        covariates, encoder = self.posterior.prior.covariates, self.predictor.encoder
+        return Signature(size, self.classes, tuple(caveats), projection, encoder, covariates)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """`table`, with a column "reliable": where that is false, no row can be relied on."""
+        return self._table.assign(reliable=self.reliable)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain JSON values. `save` writes the whole model."""
+        findings, low, median, high = self.findings, *self._q_quantiles
+        content = {
+            "statement": self.headline,
+            "reliable": self.reliable,
+            "verdict": self.diagnostics.verdict,
+            "classes": self.classes,
+            "n_rows": findings.rows,
+            "n_groups": findings.groups,
+            "threshold": self.threshold,
+            "features": self.features,
+            "expected_false": self.expected_false,
+            "sets": self.sets,
+            "set_probabilities": [one.probability for one in findings.sets],
+            "sparsity": self.sparsity,
+            "probability_sparse": self.probability_sparse,
+            "q": {"median": median, "lower": low, "upper": high},
+            "units": self.predictor.encoder.units,
+            "table": _records(self._table),
+            "covariates": _records(self.covariates),
+            "signature": self.signature().to_dict(),
+            "notes": findings.notes,
+        }
+        return dict(json_values(content))
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        return np.abs(self.findings.mean_signs)
+
+    @cached_property
+    def _ranked(self) -> Array:
+        """The columns that are not covariates, the likeliest first."""
+        order = np.argsort(-self._probabilities, kind="stable")
+        return order[~np.isin(order, self.posterior.prior.covariates)]
+
+    @property
+    def _listed(self) -> Array:
+        return np.asarray(self._ranked[self._probabilities[self._ranked] >= self.threshold])
+
+    @property
+    def _q_quantiles(self) -> Array:
+        return np.quantile(self.posterior.q, [INTERVAL[0], 0.5, INTERVAL[1]])
+
+    @cached_property
+    def _table(self) -> "pd.DataFrame":
+        return self._describe_features(self._ranked)
+
+    def _describe_features(self, columns: Array) -> "pd.DataFrame":
+        import pandas as pd
+
+        places = {j: k for k, one in enumerate(self.findings.sets, 1) for j in one.columns}
+        sets = pd.array([places.get(j) for j in columns.tolist()], dtype="Int64")
+        return self._describe(columns).assign(set=sets)
+
+    def _describe(self, columns: Array) -> "pd.DataFrame":
+        import pandas as pd
+
+        draws = self.posterior.coef.reshape(-1, len(self._probabilities))
+        summary = np.empty((3, len(columns)))
+        for part in blocks(len(columns), len(draws)):
+            weights = np.ascontiguousarray(draws[:, columns[part]].T)
+            summary[:, part] = weights.mean(axis=1), *np.quantile(weights, INTERVAL, axis=1)
+        table = {
+            "probability": self._probabilities[columns],
+            "favours": self.classes[(self.findings.mean_signs[columns] > 0).astype(int)],
+            **dict(zip(("weight", "lower", "upper"), summary, strict=True)),
+        }
+        names = [self.posterior.feature_names[j] for j in columns]
+        return pd.DataFrame(table, index=pd.Index(names, name="feature"))
+
+    def _shown(self) -> "pd.DataFrame":
+        count = int(np.clip(len(self._listed), LEAST_SHOWN, MOST_SHOWN))
+        table = _rounded(self._describe_features(self._ranked[:count]))
+        if table["set"].isna().all():
+            return table.drop(columns="set")
+        return table.assign(set=table["set"].astype("string").fillna(""))
+
+    def _headline(self) -> str:
+        verdict = self.diagnostics.verdict
+        lines = [
+            *([] if self.reliable else [f"NOT RELIABLE. {verdict}"]),
+            *(f"Warning: {note}" for note in self.findings.notes),
+            self._about_features(),
+            *self._about_sets(),
+            self._about_sparsity(),
+            *([verdict] if self.reliable else []),
+            f"Weights are log odds of {self.classes.tolist()[1]!r} {self.predictor.encoder.units}, "
+            "with 90% credible intervals.",
+        ]
+        return "\n".join(lines)
+
+    def _about_features(self) -> str:
+        findings, listed = self.findings, self.features
+        data = counted(findings.rows, "row")
+        if findings.groups is not None:
+            data += f" in {counted(findings.groups, 'group')}, each group counting once"
+        if self.posterior.prior.covariates:
+            data += ", given the covariates"
+        among = counted(len(self._ranked), "feature")
+        if not listed:
+            best = self._ranked[0]
+            return (
+                f"No single feature stands out among {among} ({data}): none reaches probability "
+                f"{self.threshold:g}. The likeliest is {self.posterior.feature_names[best]!r}, at "
+                f"{np.floor(100 * self._probabilities[best]) / 100:.2f}."
+            )
+        return (
+            f"{len(listed)} of {among} {'matters' if len(listed) == 1 else 'matter'} with "
+            f"probability at least {self.threshold:g} ({data}): {preview(listed, LEAST_SHOWN)}. "
+            f"The expected number of false entries in this list is {self.expected_false:.2f}."
+        )
+
+    def _about_sets(self) -> list[str]:
+        lines = [
+            f"Set {k}: at least one of {preview(names)} matters (probability "
+            f"{one.probability:.2f}), but the data cannot say which: they are correlated at "
+            f"{one.least_correlation:.2f} or more."
+            for k, (one, names) in enumerate(zip(self.findings.sets, self.sets, strict=True), 1)
+        ]
+        if (more := len(lines) - MOST_SETS_SHOWN) > 0:
+            lines[MOST_SETS_SHOWN:] = [f"And {counted(more, 'more set')}."]
+        return lines
+
+    def _about_sparsity(self) -> str:
+        low, median, high = self._q_quantiles
+        few, many = carrying_features(np.array([low, high]), len(self._ranked))
+        span = f"{few:,.0f}" if few == many else f"{few:,.0f} to {many:,.0f}"
+        found = {
+            "sparse": "The signal is sparse",
+            "spread out": "The signal is spread out",
+            "undecided": "The data do not say whether the signal is sparse or spread out",
+        }[self.sparsity]
+        sentence = (
+            f"{found}: q is about {median:.2g} (90% interval {low:.2g} to {high:.2g}), at which "
+            f"about {span} of the features would carry most of it."
+        )
+        if (expected := self.findings.expected_features) is not None:
+            sentence += f" The prior held q near what expected_features={expected:g} implies."
+        if not len(self._listed) and not self.findings.sets:
+            sentence += " Labels with no signal at all can look the same; evaluate tells them apart."
+        return sentence
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        if not self.posterior.prior.covariates:
+            return text
+        return f"{text}\n{COVARIATES}\n{plain(table_text(self._shown_covariates()))}"
+
+    def _repr_html_(self) -> str:
+        html = super()._repr_html_()
+        if not self.posterior.prior.covariates:
+            return html
+        return f"{html}<div>{text_html(COVARIATES)}{table_html(self._shown_covariates())}</div>"
+
+    def _shown_covariates(self) -> "pd.DataFrame":
+        return _rounded(self.covariates).rename_axis("covariate")
+
+
+def _rounded(table: "pd.DataFrame") -> "pd.DataFrame":
+    """For display. The last digits are Monte Carlo error, and a weight of 1e-40 is just 0."""
+    numbers = table.select_dtypes(float).columns.drop("favours", errors="ignore")
+    largest = float(table["weight"].abs().max())
+    digits = max(2, 2 - int(np.floor(np.log10(largest)))) if largest > 0 else 2
+    rounded = {c: table[c].round(2 if c == "probability" else digits) + 0.0 for c in numbers}
+    return table.assign(**rounded)
+
+
+def _records(table: "pd.DataFrame") -> list[dict[str, Any]]:
+    return list(table.reset_index().to_dict("records"))
