@@ -316,7 +316,9 @@ class Selection(Result):
         if (expected := self.findings.expected_features) is not None:
             sentence += f" The prior held q near what expected_features={expected:g} implies."
         if not len(self._listed) and not self.findings.sets:
-            sentence += " Labels with no signal at all can look the same; evaluate tells them apart."
+            sentence += (
+                " Labels with no signal at all can look the same; evaluate tells them apart."
+            )
         return sentence
 
     def __repr__(self) -> str:
