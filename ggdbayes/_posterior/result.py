@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array, check_number
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.prior import Prior
+from ggdbayes._model.typical_norm import carrying_features
 from ggdbayes._posterior import arviz_adapter, export
 from ggdbayes._posterior.diagnostics import Diagnostics, diagnose
+from ggdbayes._posterior.reported import diagnose_reported, is_learnt
+from ggdbayes._posterior.signs import Signs
 from ggdbayes._posterior.target import SITES, Target
 from ggdbayes._show.results import Result
 
@@ -22,6 +26,9 @@ if TYPE_CHECKING:
 
 SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
 UNCHECKED = "The chains are UNCHECKED, because ArviZ is not installed."
+DENSE_FEATURES = 10  # A prior is dense if more weights than this carry its typical draw.
+# The data account for this share of the weights' squared norm when the mean is half of the sd.
+BARELY_MOVED = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +51,10 @@ class Posterior(Result):
     sample_stats : dict of arrays of shape (chain, draw)
         The kernel's statistics, under ArviZ's names.
     design, prior
-        The data and the prior that were sampled, for the package's own use.
+        The data and the prior that were sampled, for the package's own use. A posterior that
+        was loaded from a file has a design with no rows.
+    saved_diagnostics
+        Those that were computed while such a posterior had its rows.
     """
 
     coef: Array
@@ -59,6 +69,7 @@ class Posterior(Result):
     sample_stats: dict[str, Array]
     design: Design
     prior: Prior
+    saved_diagnostics: Diagnostics | None = None
 
     @property
     def sites(self) -> dict[str, Array]:
@@ -72,9 +83,42 @@ class Posterior(Result):
         return Predictor(self.design.encoder, self.coef, intercept, self.classes)
 
     @cached_property
+    def signs(self) -> Signs:
+        """How sure each weight's sign is. For the package's own use."""
+        return Signs(self.design, self.sites)
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
-        """R-hat, ESS, MCSE and divergences, with a verdict. Computed by ArviZ on first use."""
-        return diagnose(self.sites, self._names(), self.sample_stats["diverging"])
+        """R-hat, ESS, MCSE and divergences, with a verdict. Computed by ArviZ on first use.
+
+        They judge every parameter. Under the default prior on q or lam, where most weights may be
+        too small to matter, they judge the rows' scores, the log-likelihood, q, the scale and the
+        features' probabilities instead.
+        """
+        if self.saved_diagnostics is not None:
+            return self.saved_diagnostics
+        diverging = self.sample_stats.get("diverging", np.zeros(1))
+        if self._is_learnt:
+            return diagnose_reported(self.design, self.prior, self.sites, self.signs, diverging)
+        return diagnose(self.sites, self._names(), diverging)
+
+    @cached_property
+    def caveat(self) -> str:
+        """A warning if the posterior has barely moved from a dense prior, and otherwise "".
+
+        That is, the prior spreads its weight over more than 10 features, and the posterior mean
+        holds under a fifth of a draw's squared norm. The prior's mean holds none of it.
+        """
+        features = np.setdiff1d(np.arange(self.coef.shape[-1]), self.prior.covariates)
+        carrying = int(carrying_features(np.median(self.q), len(features)))
+        if carrying <= DENSE_FEATURES or (share := self._share_in_mean(features)) >= BARELY_MOVED:
+            return ""
+        cure = "" if self._is_learnt else "; select learns how sparse the signal is"
+        return (
+            f"The posterior has barely moved from a dense prior, which spreads the signal over "
+            f"about {carrying:,} features: the data account for {share:.1%} of the weights' "
+            f"variance. So its intervals say little about which features matter{cure}."
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """Posterior predictive probabilities, as (row, 2), with the classes in sort order.
@@ -108,11 +152,14 @@ class Posterior(Result):
         """Each parameter's mean, sd, quantiles and diagnostics.
 
         The column "run_ok" is ``diagnostics.ok``: where it is false, no row can be relied on.
-        Without ArviZ there are no diagnostics, and it is false.
+        Without ArviZ there are no diagnostics, and it is false. Under the default prior on q or
+        lam, single weights are not diagnosed; see `diagnostics`.
         """
         summary = self._summary()
         if not arviz_adapter.is_installed():
             return summary.assign(run_ok=False)
+        if self._is_learnt:
+            return summary.assign(run_ok=self.diagnostics.ok)
         table = self.diagnostics.table
         return summary.assign(**{c: table[c].to_numpy() for c in table}, run_ok=self.diagnostics.ok)
 
@@ -128,15 +175,45 @@ class Posterior(Result):
         It has the groups posterior, sample_stats and observed_data, and those asked for here;
         `prior_predictive` brings the group prior too. The variable "y" is 1 for ``classes[1]`` and
         0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
-        gets a number, as in "age (2)".
+        gets a number, as in "age (2)". A posterior that was loaded from a file has no rows, and so
+        has only the first two groups.
         """
+        groups = {"posterior": self.sites, "sample_stats": self.sample_stats}
+        if len(self.design):
+            groups |= self._groups_by_row(log_likelihood, posterior_predictive, prior_predictive)
+        elif posterior_predictive or prior_predictive:
+            raise InputError(
+                "predictive draws need the rows, which a saved selection does not hold; use the "
+                "result of select itself, or predict_proba(X)"
+            )
+        coords = {"feature": export.coordinate_labels(self.feature_names)}
+        attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
+        attrs["verdict"] = self.diagnostics.verdict
+        return arviz_adapter.container(groups, coords, {"coef": ["feature"], "y": ["row"]}, attrs)
+
+    def to_netcdf(self, path: str | PathLike[str], **groups: bool) -> None:
+        """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
+        arviz_adapter.save(self.to_arviz(**groups), path)
+
+    @cached_property
+    def _is_learnt(self) -> bool:
+        return is_learnt(self.prior, self.coef.shape[-1])
+
+    def _share_in_mean(self, features: Array) -> float:
+        """The squared norm of the mean direction of these weights, from 0 to 1."""
+        draws, total = self.coef.reshape(-1, self.coef.shape[-1]), np.zeros(len(features))
+        for block in blocks(len(draws), len(features)):
+            weights = draws[block, features]
+            weights /= np.maximum(np.abs(weights).max(axis=1, keepdims=True), np.finfo(float).tiny)
+            total += (1 / np.maximum(np.linalg.norm(weights, axis=1), 1)) @ weights
+        return float(total @ total) / len(draws) ** 2
+
+    def _groups_by_row(
+        self, log_likelihood: bool, posterior_predictive: bool, prior_predictive: bool
+    ) -> dict[str, dict[str, Array]]:
         target, sites = Target.of(self.design, self.prior), self.sites
         streams = np.random.default_rng([self.seed, 2]).spawn(2)
-        groups = {
-            "posterior": sites,
-            "sample_stats": self.sample_stats,
-            "observed_data": {"y": (target.signs > 0).astype(np.int64)},
-        }
+        groups = {"observed_data": {"y": (target.signs > 0).astype(np.int64)}}
         if log_likelihood:
             groups["log_likelihood"] = {"y": export.log_likelihood(target, sites)}
         if posterior_predictive:
@@ -146,14 +223,7 @@ class Posterior(Result):
             groups["prior"] = export.prior_draws(target, self.coef.shape[1], self.seed)
             labels = export.predictive_labels(groups["prior"], target.X, streams[1])
             groups["prior_predictive"] = {"y": labels}
-        coords = {"feature": export.coordinate_labels(self.feature_names)}
-        attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
-        attrs["verdict"] = self.diagnostics.verdict
-        return arviz_adapter.container(groups, coords, {"coef": ["feature"], "y": ["row"]}, attrs)
-
-    def to_netcdf(self, path: str | PathLike[str], **groups: bool) -> None:
-        """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
-        arviz_adapter.save(self.to_arviz(**groups), path)
+        return groups
 
     def _names(self) -> tuple[str, ...]:
         return (*self.feature_names, *(name for name in self.sites if name != "coef"))
@@ -182,5 +252,5 @@ class Posterior(Result):
         return (
             f"Bayesian posterior of {features} weights ({prior}): {chains} chains of {draws} "
             f"draws by {'NUTS' if self.kernel == 'nuts' else 'Gibbs sampling'}.\n"
-            f"{verdict}"
-        )
+            f"{verdict}\n{self.caveat}"
+        ).rstrip()

@@ -9,11 +9,12 @@ This has the same posterior mean as the sign itself, and is near 0 for a weight 
 matter, where the sign is ±1 at random.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.design import Design
@@ -30,48 +31,98 @@ TOLERABLE_ERROR = 0.02  # Above it, a weight that is not flipped exactly counts 
 # Each draw's largest weights are flipped exactly: this many, or as many as have this many entries.
 LEAST_EXACT, EXACT_ENTRIES = 50, 20_000
 WORK_ARRAYS = 16  # Blocks this much smaller than the usual stay in the processor's cache.
+KEPT_MARGINS = 2**24  # Up to 128 MB of margins are kept. More are computed anew for each pass.
+SAME_PROBE = 1e-12  # Columns whose random projections agree this closely are compared in full.
 
 
 class Signs:
     """Conditional means of signs, for the draws `sites` of a model of `design`."""
 
     def __init__(self, design: Design, sites: Mapping[str, Array]) -> None:
-        self._coef, self._design = sites["coef"], design
-        self._intercept = sites.get("intercept", np.zeros(self._coef.shape[:2]))
+        self._design, self._shape = design, sites["coef"].shape[:2]
+        self._coef = sites["coef"].reshape(-1, design.X.shape[1])
+        self._intercept = sites.get("intercept", np.zeros(self._shape)).ravel()
         weights = design.group_weights
         self._row_weights = np.ones(len(design)) if weights is None else weights
 
     @cached_property
-    def margins(self) -> Array:
-        """Each row's score times its label, as (chain, draw, row)."""
-        return linear_scores(self._design.X, self._coef, self._intercept) * self._design.signs
-
-    @cached_property
     def log_likelihood(self) -> Array:
         """The weighted log-likelihood of each draw, as (chain, draw)."""
-        return np.array([-log_loss(chain) @ self._row_weights for chain in self.margins])
+        parts = [-log_loss(margins) @ self._row_weights for _, margins in self._blocks()]
+        return np.concatenate(parts).reshape(self._shape)
 
-    def by_chain(self) -> Array:
-        """Each chain's estimate of P(w > 0) − P(w < 0), as (chain, feature)."""
-        chains, draws, width = self._coef.shape
-        totals = np.zeros((chains, width))
-        for chain in range(chains):
-            for part in blocks(draws, WORK_ARRAYS * max(width, len(self._design))):
-                means = self._means(self._coef[chain, part], self.margins[chain, part])
-                totals[chain] += means.sum(axis=0)
-        return totals / draws
+    @cached_property
+    def predictions(self) -> Array:
+        """Each row's posterior predictive probability of the positive class."""
+        signs = self._design.signs
+        sums = [expit(margins * signs).sum(axis=0) for _, margins in self._blocks()]
+        return np.asarray(np.sum(sums, axis=0) / len(self._coef))
+
+    @cached_property
+    def by_half_chain(self) -> Array:
+        """Estimates of P(w > 0) − P(w < 0) from each half of each chain, as (chain, 2, feature).
+
+        Exact copies of a column have the same probability by symmetry, so they share their mean.
+        """
+        chains, draws = self._shape
+        halves = (2 * np.arange(chains)[:, None] + (np.arange(draws) >= draws // 2)).ravel()
+        totals = np.zeros((2 * chains, self._coef.shape[1]))
+        for part, margins in self._blocks():
+            means = self._means(self._coef[part], margins)
+            for half in np.unique(halves[part]):
+                totals[half] += means[halves[part] == half].sum(axis=0)
+        for columns, factors in self._copies():
+            totals[:, columns] = np.outer(totals[:, columns] @ factors / len(columns), factors)
+        counts = np.bincount(halves, minlength=2 * chains)[:, None]
+        return np.asarray(totals / np.maximum(counts, 1)).reshape(chains, 2, -1)
+
+    @property
+    def means(self) -> Array:
+        """P(w > 0) − P(w < 0) for each feature."""
+        first, draws = self._shape[1] // 2, self._shape[1]
+        means = np.average(self.by_half_chain.mean(axis=0), axis=0, weights=[first, draws - first])
+        return np.asarray(np.clip(means, -1, 1))
 
     def of_sum(self, columns: Array, factors: Array) -> Array:
         """The conditional mean of sign(Σ factors·w[columns]), as (chain, draw). It is exact.
 
         The weights are negated together, which leaves the prior unchanged too.
         """
-        coef, rows = self._coef[..., columns], dense(self._signed_columns[columns])
+        coef, rows = self._coef[:, columns], dense(self._signed_columns[columns])
         flipped = [
-            -log_loss(margins - 2 * chain @ rows) @ self._row_weights
-            for margins, chain in zip(self.margins, coef, strict=True)
+            -log_loss(margins - 2 * coef[part] @ rows) @ self._row_weights
+            for part, margins in self._blocks()
         ]
-        return np.asarray(np.sign(coef @ factors) * np.tanh((self.log_likelihood - flipped) / 2))
+        drops = self.log_likelihood.ravel() - np.concatenate(flipped)
+        return np.asarray(np.sign(coef @ factors) * np.tanh(drops / 2)).reshape(self._shape)
+
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Blocks of draws, each with its margins as (draw, row)."""
+        keep = len(self._coef) * len(self._design) <= KEPT_MARGINS
+        for part in blocks(len(self._coef), WORK_ARRAYS * max(self._design.X.shape)):
+            yield part, self._all_margins[part] if keep else self._margins(part)
+
+    def _margins(self, part: slice) -> Array:
+        scores = linear_scores(self._design.X, self._coef[part], self._intercept[part])
+        return np.ascontiguousarray(scores * self._design.signs)
+
+    @cached_property
+    def _all_margins(self) -> Array:
+        parts = blocks(len(self._coef), self._coef.shape[1])
+        return np.vstack([self._margins(part) for part in parts])
+
+    def _copies(self) -> Iterator[tuple[Array, Array]]:
+        """Each group of features whose columns are equal up to sign, and those signs."""
+        probes = self._signed_columns @ np.random.default_rng(0).normal(size=len(self._design))
+        probes[self._design.covariate_columns] = 0.0
+        order = np.argsort(np.abs(probes))[np.count_nonzero(probes == 0) :]
+        sizes = np.abs(probes[order])
+        for columns in np.split(order, 1 + np.flatnonzero(np.diff(sizes) > SAME_PROBE * sizes[1:])):
+            if len(columns) > 1:
+                factors = np.sign(probes[columns])
+                aligned = dense(self._signed_columns[columns]) * factors[:, None]
+                if (aligned == aligned[0]).all():
+                    yield columns, factors
 
     @cached_property
     def _signed_columns(self) -> Array | sparse.csr_array:

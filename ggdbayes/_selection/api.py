@@ -1,9 +1,9 @@
 """The public entry to feature selection."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from ggdbayes._base.errors import ConvergenceWarning, warn
 from ggdbayes._data.design import Design, check_design
@@ -14,12 +14,13 @@ from ggdbayes._model.selected import Findings
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._posterior.sampling import draw_posterior
-from ggdbayes._posterior.signs import Signs
 from ggdbayes._selection.projection import project
 from ggdbayes._selection.result import Selection
 from ggdbayes._selection.sets import find_sets
 
 CHAINS, DRAWS, WARMUP = 4, 500, 150
+GROWTH = 4  # A run that fails is repeated this much longer, which halves its Monte Carlo error,
+MOST_REPEATED_ENTRIES = 5_000_000  # unless X is so large that the user should decide on the wait.
 
 
 def select(
@@ -137,6 +138,10 @@ def select_features(
     )
     settings = Settings(chains, draws, WARMUP, thin, seed, progress=progress)
     posterior = draw_posterior(design, prior, settings)
+    if thin is None and design.X.size <= MOST_REPEATED_ENTRIES and not posterior.diagnostics.ok:
+        settings = replace(settings, warmup=GROWTH * WARMUP, thin=GROWTH * posterior.thin)
+        del posterior  # Its draws may fill much of the memory.
+        posterior = draw_posterior(design, prior, settings)
     return summarize(posterior, threshold, expected_features)
 
 
@@ -144,15 +149,12 @@ def summarize(
     posterior: Posterior, threshold: float, expected_features: float | None = None
 ) -> Selection:
     """The selection that a posterior's draws make."""
-    design = posterior.design
-    signs = Signs(design, posterior.sites)
-    mean_signs = signs.by_chain().mean(axis=0)
-    probabilities = np.abs(mean_signs)
-    predicted = np.mean([expit(z * design.signs).mean(axis=0) for z in signs.margins], axis=0)
+    design, signs = posterior.design, posterior.signs
+    probabilities, intercept = np.abs(signs.means), posterior.intercept is not None
     findings = Findings(
-        mean_signs=mean_signs,
+        mean_signs=signs.means,
         sets=find_sets(design, posterior.coef, signs, probabilities, threshold),
-        projection=project(design, predicted, probabilities, posterior.intercept is not None),
+        projection=project(design, signs.predictions, probabilities, intercept),
         threshold=threshold,
         expected_features=None if expected_features is None else float(expected_features),
         rows=len(design),

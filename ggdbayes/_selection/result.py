@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ggdbayes._model.selected import Findings
 from ggdbayes._model.typical_norm import carrying_features
 from ggdbayes._posterior.diagnostics import Diagnostics
 from ggdbayes._posterior.result import Posterior
+from ggdbayes._selection import saving
 from ggdbayes._selection.signature import CAVEAT, Signature, default_size
 from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html
 
@@ -96,7 +98,7 @@ class Selection(Result):
 
     @property
     def sets(self) -> list[list[str]]:
-        """Lists of correlated features that reach the threshold together, though none does alone."""
+        """Lists of correlated features that reach the threshold together, but not alone."""
         names = self.posterior.feature_names
         return [[names[j] for j in one.columns] for one in self.findings.sets]
 
@@ -171,6 +173,19 @@ class Selection(Result):
             caveats.append(self.diagnostics.verdict)
         covariates, encoder = self.posterior.prior.covariates, self.predictor.encoder
         return Signature(size, self.classes, tuple(caveats), projection, encoder, covariates)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the draws, the schema and the findings as one netCDF file, without the rows.
+
+        `ggdbayes.load` and ``arviz.from_netcdf`` open it. If writing fails, any earlier file at
+        `path` is left whole.
+        """
+        saving.save(self.posterior, self.findings, path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Selection":
+        """Read a file that `save` wrote."""
+        return cls(*saving.load(path))
 
     def to_frame(self) -> "pd.DataFrame":
         """`table`, with a column "reliable": where that is false, no row can be relied on."""
@@ -262,6 +277,7 @@ class Selection(Result):
             self._about_features(),
             *self._about_sets(),
             self._about_sparsity(),
+            *([] if self.features or not self.posterior.caveat else [self.posterior.caveat]),
             *([verdict] if self.reliable else []),
             f"Weights are log odds of {self.classes.tolist()[1]!r} {self.predictor.encoder.units}, "
             "with 90% credible intervals.",

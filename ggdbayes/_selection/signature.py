@@ -86,7 +86,7 @@ class Signature(Result):
         """For each size from 0: the feature added, and the model's fit to the rows it was made on.
 
         "divergence" is the mean KL divergence from the posterior's predictions, in nats a row.
-        "explained" is the share of it that is gone since size 0, and "gain" the last feature's part.
+        "explained" is the share of it gone since size 0, and "gain" is the last feature's part.
         """
         import pandas as pd
 
