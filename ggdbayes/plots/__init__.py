@@ -5,16 +5,19 @@ For trace and rank plots, give ``posterior.to_arviz()`` to ArviZ.
 
 from ggdbayes.plots._bounds import bound_surface, certificates, sparsity
 from ggdbayes.plots._checks import checks, row_errors
+from ggdbayes.plots._evaluation import calibration, roc
 from ggdbayes.plots._models import comparison, path, penalty, prior, weights
 
 __all__ = [
     "bound_surface",
+    "calibration",
     "certificates",
     "checks",
     "comparison",
     "path",
     "penalty",
     "prior",
+    "roc",
     "row_errors",
     "sparsity",
     "weights",

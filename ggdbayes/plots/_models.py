@@ -52,7 +52,8 @@ def path(fits: MapPath, *, top: int = 6, ax: Axes | None = None) -> Axes:
     """The weights along a result of `fit_path`, naming the `top` features that weigh most."""
     style.expect("fits", fits, MapPath)
     top = check_count("top", top, 0)
-    ax = style.axes(ax, "lam (weaker to the right)", f"MAP weight at q = {fits.q:g}")
+    ylabel = style.favouring(f"MAP weight at q = {fits.q:g}", fits.classes)
+    ax = style.axes(ax, "lam (weaker to the right)", ylabel)
     sizes = np.abs(fits.coef)
     totals = sizes.sum(axis=1, keepdims=True)
     shares = (sizes / np.where(totals > 0, totals, 1)).sum(axis=0)
@@ -85,7 +86,9 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
     shown = np.lexsort((-np.abs(means), -np.abs(fit.coef)))[: check_count("top", top)]
     rows = np.arange(len(shown))
     ends = np.quantile(posterior.coef[..., shown], [0.05, 0.25, 0.75, 0.95], axis=(0, 1))
-    xlabel = "weight" if posterior.diagnostics.ok else f"weight ({style.FAILED})"
+    xlabel = style.favouring("weight", fit.classes)
+    if not posterior.diagnostics.ok:
+        xlabel += f"; {style.FAILED}"
     ax = style.axes(ax, xlabel, "feature", height=1.4 + 0.28 * len(shown))
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     ax.hlines(rows, ends[0], ends[3], color=style.BLUE, linewidth=1.2, label="posterior 90%")

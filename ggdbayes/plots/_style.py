@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import plain, shortened
+from ggdbayes._data.inputs import Array
 
 # Okabe and Ito's palette, which survives the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = (
@@ -42,6 +43,16 @@ def axes(ax: Axes | None, xlabel: str, ylabel: str, *, height: float = 4.0) -> A
 def label(text: Any) -> str:
     """Users' text, short enough for an axis. Draw it with ``parse_math=False``."""
     return plain(shortened(str(text)))
+
+
+def class_names(classes: Array) -> list[str]:
+    """The negative and the positive label, quoted for an axis and kept from becoming mathematics."""
+    return [label(repr(name)).replace("$", r"\$") for name in classes.tolist()]
+
+
+def favouring(text: str, classes: Array) -> str:
+    """The label of an axis of weights, with the class that a positive one favours."""
+    return f"{text} (positive favours {class_names(classes)[1]})"
 
 
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:

@@ -1,0 +1,1 @@
+"""Performance on new rows, estimated by cross-validation."""
