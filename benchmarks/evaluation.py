@@ -1,14 +1,15 @@
 """Whether `evaluate` finds nothing in noise, and how often its 95% intervals hold the truth.
 
-Each study has 50 subjects and 500 features. The truth is the performance on new subjects of the
-model fitted to the whole study. Two negative controls show the faults that `evaluate` avoids:
-pooling the folds' probabilities into one AUC, and ignoring that subjects repeat.
+A study has 50 subjects and 500 features, or if it is tall, 300 and 10. The truth is the performance
+on new subjects of the model fitted to the whole study. Two negative controls show the faults that
+`evaluate` avoids: pooling the folds' probabilities into one AUC, and ignoring that subjects repeat.
 
-    python benchmarks/evaluation.py --model map --studies 40
-    python benchmarks/evaluation.py --model lasso --studies 200
+    python benchmarks/evaluation.py --model map --studies 30
+    python benchmarks/evaluation.py --model lasso --studies 100
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from common import print_header, print_row
@@ -22,31 +23,31 @@ from ggdbayes._evaluation.intervals import slope_with_interval
 from ggdbayes._evaluation.metrics import MEASURES
 from ggdbayes._evaluation.models import Map, check_model
 
-SUBJECTS, FEATURES, NEW_SUBJECTS = 50, 500, 2000
+NEW_SUBJECTS = 2000
 WITHIN_SUBJECT_SD = 0.5
 SIGNAL = np.array([3.0, 2.0, 1.0])
-CASES = {  # The factor on the true weights, and the rows of each subject.
-    "noise": (0, 1),
-    "noise, 3 rows a subject": (0, 3),
-    "signal": (1, 1),
-    "signal, 3 rows a subject": (1, 3),
+CASES = {  # Subjects, features, the factor on the true weights, and the rows of each subject.
+    "noise": (50, 500, 0, 1),
+    "noise, 3 rows a subject": (50, 500, 0, 3),
+    "signal": (50, 500, 1, 1),
+    "signal, 3 rows a subject": (50, 500, 1, 3),
+    "signal, tall": (300, 10, 1, 1),
 }
 
 
-def study(rng, subjects, strength, repeats):
+def study(rng, subjects, features, strength, repeats):
     """Rows, labels and groups. A subject has one label, and its rows are noisy copies."""
-    centres = rng.normal(size=(subjects, FEATURES))
+    centres = rng.normal(size=(subjects, features))
     labels = rng.random(subjects) < expit(strength * centres[:, : len(SIGNAL)] @ SIGNAL)
     groups = np.repeat(np.arange(subjects), repeats)
-    X = centres[groups] + WITHIN_SUBJECT_SD * rng.normal(size=(len(groups), FEATURES))
+    X = centres[groups] + WITHIN_SUBJECT_SD * rng.normal(size=(len(groups), features))
     return X, labels[groups], groups if repeats > 1 else None
 
 
 def truth(model, X, y, groups, new_X, new_y, seed):
     """Each measure on new subjects, for the model that is fitted to the whole study."""
     design = check_design(X, y, standardize=True, groups=groups)
-    new = check_design(new_X, new_y, standardize=False)
-    new = type(new)(new.table, new.signs, new.classes, fixed=design.encoder)
+    new = replace(check_design(new_X, new_y, standardize=False), fixed=design.encoder)
     procedure = check_model(model, q=0.5, fit_intercept=True)
     fitted = procedure.fit_fold(design, new, seed, False)
     p, predicted = fitted.probabilities, fitted.predicted
@@ -67,11 +68,12 @@ def truth(model, X, y, groups, new_X, new_y, seed):
 
 def one_study(model, case, seed):
     """The evaluation, the truth, and the two controls' AUCs."""
-    strength, repeats = CASES[case]
+    subjects, features, strength, repeats = CASES[case]
     rng = np.random.default_rng([seed, strength, repeats])
-    X, y, groups = study(rng, SUBJECTS, strength, repeats)
+    X, y, groups = study(rng, subjects, features, strength, repeats)
     result = gb.evaluate(X, y, model=model, groups=groups, seed=seed, progress=False)
-    true = truth(model, X, y, groups, *study(rng, NEW_SUBJECTS, strength, 1)[:2], seed)
+    new_X, new_y, _ = study(rng, NEW_SUBJECTS, features, strength, 1)
+    true = truth(model, X, y, groups, new_X, new_y, seed)
     ignored = np.nan
     if groups is not None and model != "map":
         ignored = gb.evaluate(X, y, model=model, seed=seed).table.loc["auc", "value"]
@@ -109,7 +111,7 @@ def classifier(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=("map", "lasso"), default="map")
-    parser.add_argument("--studies", type=int, default=40)
+    parser.add_argument("--studies", type=int, default=30)
     args = parser.parse_args()
     model, seeds = classifier(args.model), range(args.studies)
     report({case: [one_study(model, case, seed) for seed in seeds] for case in CASES})

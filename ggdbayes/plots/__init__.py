@@ -7,6 +7,7 @@ from ggdbayes.plots._bounds import bound_surface, certificates, sparsity
 from ggdbayes.plots._checks import checks, row_errors
 from ggdbayes.plots._evaluation import calibration, roc
 from ggdbayes.plots._models import comparison, path, penalty, prior, weights
+from ggdbayes.plots._selection import selection, signature, sparsity_posterior
 
 __all__ = [
     "bound_surface",
@@ -19,6 +20,9 @@ __all__ = [
     "prior",
     "roc",
     "row_errors",
+    "selection",
+    "signature",
     "sparsity",
+    "sparsity_posterior",
     "weights",
 ]

@@ -46,7 +46,7 @@ def label(text: Any) -> str:
 
 
 def class_names(classes: Array) -> list[str]:
-    """The negative and the positive label, quoted for an axis and kept from becoming mathematics."""
+    """The two labels, quoted for an axis and kept from being read as mathematics."""
     return [label(repr(name)).replace("$", r"\$") for name in classes.tolist()]
 
 

@@ -1,0 +1,241 @@
+import json
+from itertools import product
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special, stats
+from sklearn import model_selection as folds
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import ExtraTreeClassifier
+
+import ggdbayes as gb
+from ggdbayes._evaluation import intervals
+
+RIDGE = LogisticRegression(tol=1e-10)
+FOLDS = folds.StratifiedKFold(4, shuffle=True, random_state=1)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(5, 3, size=(60, 6)), columns=["age", "<b>", *"cdef"])
+    score = (X["age"] - X["<b>"]) * 1.2 + rng.logistic(size=60)
+    return X, np.where(score > 0.5, "$a_{$", "well")
+
+
+@pytest.fixture(scope="module")
+def result(data):
+    return gb.evaluate(*data, model=RIDGE, cv=FOLDS, positive="$a_{$")
+
+
+def test_every_value_is_that_of_a_pipeline_refitted_in_each_fold(data):
+    X, y = data[0].mask(np.eye(60, 6, dtype=bool)), data[1] == "$a_{$"
+    found = gb.evaluate(X, data[1], model=RIDGE, cv=FOLDS, positive="$a_{$")
+    # Ours scales by the values that are present, so the scaler comes first.
+    pipeline = make_pipeline(StandardScaler(), SimpleImputer(), RIDGE)
+    p = folds.cross_val_predict(pipeline, X, y, cv=FOLDS, method="predict_proba")[:, 1]
+    assert_allclose(found.probabilities, p, atol=1e-6)
+    pairs = [
+        p[i] > p[j]
+        for _, test in FOLDS.split(X, y)
+        for i, j in product(test[y[test]], test[~y[test]])
+    ]
+    slope = LogisticRegression(C=1e12, tol=1e-10).fit(special.logit(p)[:, None], y).coef_[0, 0]
+    right = (p > 0.5) == y
+    expected = [1 - right.mean(), right[y].mean(), right[~y].mean(), np.mean(pairs)]
+    expected += [-np.log(np.where(y, p, 1 - p)).mean(), np.mean((p - y) ** 2), slope]
+    assert_allclose(found.table["value"], expected, atol=1e-4)
+    assert (found.table["lower"] < found.table["value"]).all()
+    assert (found.table["value"] < found.table["upper"]).all()
+    curve = found.roc
+    area = np.trapezoid(curve["sensitivity"], curve["false_positive_rate"])
+    assert area == pytest.approx(np.mean(pairs))
+
+
+def test_the_map_of_a_fold_never_sees_its_test_rows(data):
+    X, y = data
+    split = [(np.arange(40), np.arange(40, 60))]
+    found = gb.evaluate(X, y, cv=split, covariates="f", progress=False)
+    changed, relabelled = X.copy(), np.append(y[:40], y[:39:-1])
+    changed.iloc[50:] *= 100
+    other = gb.evaluate(changed, relabelled, cv=split, covariates="f", progress=False)
+    assert_array_equal(found.probabilities[:50], other.probabilities[:50])
+    assert np.isnan(found.probabilities[:40]).all() and "only 20 of the 60" in str(found)
+    assert found.kept[["age", "<b>"]].tolist() == [1, 1] and "f" not in found.kept
+    assert found.table.loc["auc", "value"] > 0.8
+
+
+def test_a_model_that_knows_nothing_has_an_auc_of_a_half_where_pooling_gives_less(data):
+    found = gb.evaluate(*data, model=DummyClassifier(), cv=7)
+    assert found.table.loc["auc", "value"] == 0.5 and not found.beats_chance
+    assert np.isnan(found.table.loc["calibration_slope"]).all() and "constant" in str(found)
+    pooled = gb.evaluate(*data, model=DummyClassifier(), cv=folds.LeaveOneOut())
+    assert pooled.table.loc["auc", "value"] == 0 and "biases them" in " ".join(pooled.notes)
+
+
+def test_noise_on_repeated_subjects_scores_a_half_only_with_groups():
+    aucs, groups, model = [], np.repeat(np.arange(20), 3), KNeighborsClassifier(1)
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(20, 300))[groups] + 0.3 * rng.normal(size=(60, 300))
+        found = gb.evaluate(X, groups % 2, model=model, groups=groups)
+        aucs.append(found.table.loc["auc", "value"])
+    assert abs(np.mean(aucs) - 0.5) < 3 * stats.sem(aucs)
+    named = pd.DataFrame(X).assign(patient_id=groups)
+    with pytest.warns(gb.InputWarning, match="groups='patient_id'"):
+        leaking = gb.evaluate(named, groups % 2, model=model)
+    assert leaking.table.loc["auc", "value"] > 0.95 and "patient_id" in str(leaking)
+
+
+def test_copies_of_a_row_or_of_a_fold_change_no_value_and_no_interval(data):
+    X, y = data
+    model = KNeighborsClassifier(1)  # Copies of a training row change none of its predictions.
+    options = {"model": model, "standardize": False}
+    splits = list(FOLDS.split(X, y))
+    once = gb.evaluate(X, y, cv=splits, **options)
+    rows = np.repeat(np.arange(60), np.arange(60) % 3 + 1)
+    whole = [[np.flatnonzero(np.isin(rows, part)) for part in split] for split in splits]
+    copied = gb.evaluate(X.iloc[rows], y[rows], groups=rows, cv=whole, **options)
+    assert_allclose(copied.table, once.table, rtol=1e-6)
+    assert_allclose(gb.evaluate(X, y, cv=splits * 3, **options).table, once.table, rtol=1e-6)
+
+
+def test_pairs_within_a_subject_do_not_enter_the_auc():
+    groups, y = np.repeat(np.arange(20), 2), np.tile([0, 1], 20)
+    X = (10.0 * groups + y)[:, None]  # It orders each subject's two rows, and no others.
+    found = gb.evaluate(X, y, model=RIDGE, groups=groups)
+    assert found.table.loc["auc", "value"] == pytest.approx(0.5)
+
+
+class Recorder(ClassifierMixin, BaseEstimator):
+    """Fails if its own folds split a subject, whose number is the first column."""
+
+    def __init__(self, cv=3):
+        self.cv = cv
+
+    def fit(self, X, y):
+        for train, test in folds.check_cv(self.cv).split(X):
+            assert not set(X[train, 0]) & set(X[test, 0])
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return np.repeat(self.classes_[0], len(X))
+
+
+def test_a_classifier_s_own_folds_keep_groups_whole():
+    groups = np.tile(np.arange(20), 3)
+    X, model = groups[:, None], make_pipeline(StandardScaler(), Recorder())
+    assert "replaced by folds" in str(gb.evaluate(X, groups % 2, model=model, groups=groups))
+    with pytest.raises(AssertionError):
+        gb.evaluate(X, groups % 2, model=model)
+
+
+def test_covariates_that_separate_within_a_fold_give_finite_losses_and_a_note(data):
+    X, y = data
+    site = np.where(np.isin(np.arange(60), np.flatnonzero(y == "well")[::4]), "rare", "usual")
+    site[np.flatnonzero(y != "well")[0]] = "rare"  # The fold that tests this row has it separated.
+    split = list(folds.StratifiedKFold(2).split(X, y))
+    found = gb.evaluate(X[["c"]].assign(site=site), y, covariates="site", cv=split, progress=False)
+    assert "In 1 of the 2 folds the covariates" in found.notes[0]
+    assert 0.005 < found.probabilities.min() < found.probabilities.max() < 0.995
+
+
+def test_what_a_classifier_keeps_is_traced_and_what_it_lacks_is_said(data):
+    found = gb.evaluate(*data, model=make_pipeline(SelectKBest(k=2), RidgeClassifier()))
+    assert found.kept.to_dict() == {"age": 1, "<b>": 1} | dict.fromkeys("cdef", 0)
+    assert found.table["value"].isna().tolist() == [False] * 4 + [True] * 3
+    assert "gives no probabilities" in str(found)
+    flipped = gb.evaluate(*data, model=RidgeClassifier(), positive="$a_{$")
+    assert min(r.table.loc["auc", "value"] for r in (found, flipped)) > 0.8
+    with pytest.raises(gb.InputError, match="no probabilities"):
+        gb.plots.calibration(found)
+    plt.close("all")
+
+
+def test_the_seed_fixes_the_folds_and_a_random_classifier_on_any_backend(data):
+    import joblib
+
+    X, model = sparse.csr_array(data[0].to_numpy()), ExtraTreeClassifier(max_depth=2)
+    first = gb.evaluate(X, data[1], model=model, seed=3).probabilities
+    with joblib.parallel_config("threading"):
+        again = gb.evaluate(X, data[1], model=model, seed=3, n_jobs=2).probabilities
+    assert_array_equal(first, again)
+    assert not np.array_equal(first, gb.evaluate(X, data[1], model=model).probabilities)
+    assert model.random_state is None
+
+
+def test_it_prints_saves_and_plots_with_names_as_text(result):
+    assert "Estimates, not guarantees" in str(result) and "<b>" not in result._repr_html_()
+    content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert content["table"]["auc"] == result.table.loc["auc"].to_dict()
+    bins = result.calibration
+    assert bins["rows"].sum() == 60
+    assert bins["observed"] @ bins["rows"] == pytest.approx(
+        (result.predictions["label"] == "$a_{$").sum()
+    )
+    for plot in (gb.plots.roc, gb.plots.calibration):
+        ax = plot(result)
+        ax.figure.canvas.draw()  # Fails if the class is taken for mathematics.
+        assert "a_{" in ax.get_ylabel()
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": "lasso"}, "scikit-learn classifier"),
+        ({"model": LogisticRegression}, "instance"),
+        ({"model": LinearRegression()}, "scikit-learn classifier"),
+        ({"model": FrozenEstimator(LogisticRegression().fit([[0], [1]], [0, 1]))}, "not refitted"),
+        ({"model": MultinomialNB()}, "standardize=False"),
+        ({"cv": 40}, "ask for at most"),
+        ({"cv": [(np.arange(50), np.arange(40, 60))]}, "also tests"),
+        ({"groups": np.arange(60) // 2, "cv": [(np.arange(41), np.arange(41, 60))]}, "a group"),
+        ({"y": np.arange(60) < 2}, "only 2 rows"),
+        ({"y": np.arange(60) < 20, "cv": folds.KFold(3)}, "one class only"),
+    ],
+)
+def test_bad_input_is_refused(data, change, message):
+    with pytest.raises(gb.InputError, match=message):
+        gb.evaluate(**{"X": data[0], "y": data[1]} | change)
+
+
+@pytest.mark.parametrize("hits", [0, 7, 20])
+def test_wilson_s_interval_is_scipy_s(hits):
+    expected = stats.binomtest(hits, 20).proportion_ci(method="wilson")
+    assert_allclose(intervals.wilson_interval(hits / 20, 20), expected, atol=1e-12)
+
+
+def test_the_auc_s_variance_is_that_of_simulated_normal_scores():
+    rng = np.random.default_rng(0)
+    shift = np.sqrt(2) * stats.norm.ppf(0.75)
+    aucs = (rng.normal(shift, size=(4000, 8, 1)) > rng.normal(size=(4000, 1, 12))).mean(axis=(1, 2))
+    assert intervals.auc_variance(0.75, 8, 12) == pytest.approx(aucs.var(), rel=0.1)
+
+
+def test_the_slope_s_interval_ends_where_the_deviance_has_risen_by_chi_squared():
+    rng = np.random.default_rng(0)
+    x = rng.normal(1, 3, size=40)
+    signs = np.sign(x / 2 + rng.logistic(size=40))
+
+    def deviance(slope):
+        loss = optimize.minimize_scalar(lambda b: np.logaddexp(0, -signs * (slope * x + b)).sum())
+        return 2 * loss.fun
+
+    best, *ends = intervals.slope_with_interval(x, signs, np.ones(40))
+    assert_allclose([deviance(end) - deviance(best) for end in ends], stats.chi2(1).ppf(0.95))
+    best, lower, upper = intervals.slope_with_interval(x, np.sign(x), np.ones(40))
+    assert 0 < lower < best == upper == np.inf
