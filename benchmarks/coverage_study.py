@@ -2,6 +2,9 @@
 
 Each population is a finite list of rows with known label probabilities. Training sets are drawn
 from it with replacement, so they are i.i.d. and the true risk is an exact sum.
+
+The part "methods" covers the four methods as they are by default. The part "options" covers
+groups, covariates, the bounds on each class and a guaranteed sensitivity.
 """
 
 import argparse
@@ -18,6 +21,7 @@ from scipy import sparse, special, stats
 import ggdbayes as gb
 
 METHODS = ("paper", "tight", "occam", "holdout")
+PARTS = ("methods", "options")
 CONTROL = "occam, support unpaid"
 LEVEL = 0.001  # Of the one-sided binomial test that the rate of violations is at most delta.
 SIZE = 3000  # Rows in a population.
@@ -109,20 +113,141 @@ def covers(slacks, delta):
     return stats.binom.sf(violations - 1, len(slacks), delta) > LEVEL
 
 
+def visits(rng):
+    """Subjects with 1 to 6 similar rows and one label. Those with few rows are the hard ones."""
+    sizes = rng.integers(1, 7, SIZE // 3)
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    X = rng.normal(size=(len(sizes), 40))
+    ill = rng.random(len(sizes)) < special.expit(sizes * X[:, 0] / 2 + X[:, 1] - 0.5)
+    X = X[groups] + 0.1 * rng.normal(size=(len(groups), 40))
+    return X, ill[groups].astype(float), 150, groups
+
+
+def rare_class(rng):
+    """One row in five is positive, and the bounds come close to the truth."""
+    X = rng.normal(size=(SIZE, 3))
+    return X, special.expit(3 * X[:, 0] + X[:, 1] - 3), 500, None
+
+
+def ties(rng):
+    """Five 0/1 features, so that many rows tie with any threshold."""
+    X = (rng.random((SIZE, 5)) < 0.4).astype(float)
+    return X, special.expit(X @ [3, 2, 1, 1, 0] - 3), 250, None
+
+
+STUDIES = (visits, rare_class, ties)
+TARGET = 0.2  # The error that is allowed in the positive class.
+VARIANTS = {
+    f"{method}{name}": {"method": method, **options}
+    for method in ("occam", "holdout")
+    for name, options in {
+        "": {},
+        " per_class": {"per_class": True},
+        " max_class_error": {"max_class_error": {1: TARGET}},
+    }.items()
+}
+GIBBS_VARIANTS = {"paper": {"method": "paper"}, "tight": {"method": "tight"}}
+GIBBS_EVERY = 5  # These are slow and far from sharp, so they take one training set in five.
+
+
+def true_errors(positive, chance, mass):
+    """The error over all rows, in class 0 and in class 1, for these chances of predicting 1."""
+    classes = mass * (1 - chance), mass * chance
+    wrong = classes[0] @ positive, classes[1] @ (1 - positive)
+    return sum(wrong), wrong[0] / classes[0].sum(), wrong[1] / classes[1].sum()
+
+
+def option_claims(c, X, chance, mass):
+    """Each (name, bound minus true risk, share of delta) that the certificate asserts."""
+    risks = true_errors(c.predict(X), chance, mass)
+    if c.posterior is not None:
+        drawn = gb.gibbs_error(c.transform(X), -np.ones(len(X)), c.posterior, progress=False)
+        yield "Gibbs", c.gibbs_bound - true_errors(drawn.per_row, chance, mass)[0], 1
+    if not c.class_bounds:
+        yield "bound", c.bound - risks[0], 1
+        return
+    slacks = np.array([c.bound, *c.class_bounds.values()]) - risks
+    # With a threshold, `bound` rests on the classes' bounds, and so on the whole of delta.
+    yield "bound", slacks[0], 1 if c.max_class_error else 0.2
+    yield "specificity", slacks[1], 0.4
+    yield "sensitivity", slacks[2], 0.4
+    yield "all three", slacks.min(), 1
+
+
+def option_controls(c, sample, y, X, chance, mass):
+    """Invalid claims on the scores of a per-class hold-out certificate, in the same form."""
+    scores, labels = c.decision_function(sample[c.rows]), y[c.rows]
+    ours, delta = scores[labels == 1], 0.4 * c.delta
+    cut = np.quantile(ours, TARGET)
+    missed = true_errors(c.decision_function(X) > cut, chance, mass)[2]
+    yield "threshold at the sample's quantile", TARGET - missed, 0.4
+    risks = true_errors(c.predict(X), chance, mass)
+    pooled = gb.binomial_bound(int(np.sum(ours <= 0)), len(labels), delta=delta)
+    yield "a class's errors over all rows", pooled - risks[2], 0.4
+
+
+def study_options(populations, sets, *, variants=VARIANTS | GIBBS_VARIANTS, delta=0.5):
+    """Bound minus true risk, by (claim, rate at which it may fail) and then by population."""
+    slack = defaultdict(lambda: defaultdict(list))
+    for population in populations:
+        X, chance, n, groups = population(np.random.default_rng(0))
+        units = np.arange(len(X)) if groups is None else groups
+        members = np.split(np.arange(len(X)), np.flatnonzero(np.diff(units)) + 1)
+        mass = 1 / np.bincount(units)[units] / len(members)
+        for repeat in range(sets):
+            rng = np.random.default_rng([2, repeat])
+            drawn = [members[unit] for unit in rng.integers(len(members), size=n)]
+            rows, ids = np.concatenate(drawn), np.repeat(np.arange(n), list(map(len, drawn)))
+            sample, y = X[rows], (rng.random(len(rows)) < chance[rows]).astype(int)
+            shared = {"delta": delta, "covariates": [1], "seed": repeat, "progress": False}
+            found = []
+            for name, options in variants.items():
+                if name in GIBBS_VARIANTS and repeat % GIBBS_EVERY:
+                    continue
+                c = gb.certify(
+                    sample, y, groups=None if groups is None else ids, **shared, **options
+                )
+                found += [(name, *claim) for claim in option_claims(c, X, chance, mass)]
+                if name == "holdout per_class":
+                    controls = option_controls(c, sample, y, X, chance, mass)
+                    found += [("control", *claim) for claim in controls]
+                if name == "holdout" and groups is not None:
+                    c = gb.certify(sample, y, **shared, **options)
+                    risk = true_errors(c.predict(X), chance, mass)[0]
+                    found.append(("control", "groups ignored", c.bound - risk, 1))
+            for name, claim, value, share in found:
+                slack[f"{name}: {claim}", share * delta][population.__name__].append(value)
+            print(f"{population.__name__}: {repeat + 1} of {sets}", file=sys.stderr, flush=True)
+    return slack
+
+
+def report(cells, groups, rate, is_control):
+    """Print one claim's row, and say whether it covers, or is caught if it is a control."""
+    pooled = np.concatenate(list(groups.values()))
+    passed = all(covers(group, rate) for group in (pooled, *groups.values()))
+    count = f"{(pooled < 0).sum()} of {len(pooled)}"
+    print_row(*cells, rate, count, pooled.min(), "yes" if passed else "NO")
+    return passed != is_control
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=200, help="training sets in all")
-    sets = math.ceil(parser.parse_args().sets / len(POPULATIONS))
-    print_header("claim", "standardize", "delta", "violations", "least slack", "covers")
-    sound = True
-    for (claim, scaled, delta), groups in sorted(study(POPULATIONS, sets).items()):
-        pooled = np.concatenate(list(groups.values()))
-        passed = all(covers(group, delta) for group in (pooled, *groups.values()))
-        sound &= passed != (claim == CONTROL)
-        count = f"{(pooled < 0).sum()} of {len(pooled)}"
-        print_row(claim, scaled, delta, count, pooled.min(), "yes" if passed else "NO")
-    print("Every certificate covers, and the control is caught." if sound else "FAILED")
-    return 0 if sound else 1
+    parser.add_argument("--sets", type=int, default=200, help="training sets in each part")
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    args, sound = parser.parse_args(), []
+    columns = ("may fail", "violations", "least slack", "covers")
+    if "methods" in args.parts:
+        slack = study(POPULATIONS, math.ceil(args.sets / len(POPULATIONS)))
+        print_header("claim", "standardize", *columns)
+        for (claim, scaled, delta), groups in sorted(slack.items()):
+            sound.append(report((claim, scaled), groups, delta, claim == CONTROL))
+    if "options" in args.parts:
+        slack = study_options(STUDIES, math.ceil(args.sets / len(STUDIES)))
+        print_header("claim", *columns)
+        for (claim, rate), groups in sorted(slack.items()):
+            sound.append(report((claim,), groups, rate, claim.startswith("control")))
+    print("Every certificate covers, and every control is caught." if all(sound) else "FAILED")
+    return 0 if all(sound) else 1
 
 
 if __name__ == "__main__":

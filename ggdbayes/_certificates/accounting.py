@@ -6,7 +6,7 @@ import numpy as np
 
 from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._model.certified import Claim, Settings
+from ggdbayes._model.certified import Claim, Observed, Settings
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._terms.bounds import binomial_inverse, kl_inverse
 from ggdbayes._terms.estimate import Estimate
@@ -18,6 +18,14 @@ def count_errors(X: Matrix, signs: Array, weights: Array) -> int:
     columns = X[:, used]
     rounding = 2 * (len(used) + 1) * np.finfo(float).eps * (abs(columns) @ np.abs(weights[used]))
     return int(np.count_nonzero(~(signs * (columns @ weights[used]) > rounding)))
+
+
+def observed_errors(split: Split, weights: Array) -> Observed:
+    """What `predict` gets wrong in each class of the bound's rows. It bounds nothing."""
+    X, signs = split.bound_data
+    positive = signs > 0
+    errors = np.bincount(positive[(X @ weights > 0) != positive], minlength=2)
+    return Observed(tuple(errors.tolist()), tuple(np.bincount(positive, minlength=2).tolist()))
 
 
 def counting_claim(split: Split, weights: Array, delta: float, charges: dict[str, float]) -> Claim:

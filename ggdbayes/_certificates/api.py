@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ggdbayes._base.errors import InputError
-from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._certificates.certificate import WARNING, Certificate
 from ggdbayes._certificates.certifier import Certifier
 from ggdbayes._certificates.given import check_model
 from ggdbayes._certificates.method import LEAST_PRIOR_Q
@@ -42,9 +42,10 @@ def certify(
 ) -> Certificate:
     """Fit a sparse linear classifier and bound its risk on new rows, assumed i.i.d. with these.
 
-    Fix `method`, `delta`, `prior_q`, `standardize`, `fit_intercept` and `seed` before you see a
-    bound: the best of K tries needs ``delta / K`` for each. With `holdout`, that goes for `q`,
-    `lam` and `max_features` too; the other methods let you tune those freely.
+    Fix `method`, `delta`, `prior_q`, `covariates`, `groups`, `per_class`, `max_class_error`,
+    `standardize`, `fit_intercept` and `seed` before you see a bound: the best of K tries needs
+    ``delta / K`` for each. With `holdout`, that goes for `q`, `lam` and `max_features` too; the
+    other methods let you tune those freely.
 
     Parameters
     ----------
@@ -86,6 +87,7 @@ def certify(
     max_class_error : dict, optional
         One label and the error allowed in that class, such as ``{"cancer": 0.1}`` for a
         sensitivity of at least 90%. It sets the threshold, and implies `per_class`.
+        "holdout" needs the fewest rows for it, and usually leaves the higher specificity.
     correlated : bool
         Whether Q may have a full covariance on its support, for "tight". It is never looser.
     standardize : bool
@@ -124,7 +126,11 @@ def certify(
     certifier, given = Certifier(design, progress), None
     if model is not None:
         given = check_model(model, certifier.split(settings).design, fit_intercept)
-    return certifier.certify(settings, given)
+    certificate = certifier.certify(settings, given)
+    for note in certificate.notes:
+        if note.startswith(WARNING):
+            warn(note.removeprefix(WARNING))
+    return certificate
 
 
 def check_settings(

@@ -1,5 +1,6 @@
 """A classifier together with a bound on how often it is wrong."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ggdbayes._base.text import preview
 from ggdbayes._certificates.methods import NAMES, method_named
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import with_ones
-from ggdbayes._model.certified import Certified
+from ggdbayes._model.certified import Certified, Label
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._show.results import Result, confidence, percent_up
 from ggdbayes._storage import certificates as storage
@@ -21,7 +23,15 @@ if TYPE_CHECKING:
     from ggdbayes._distribution.ggd import GGD
 
 SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
+THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
+WARNING = "Warning: "  # Starts a note that is shown right beside the bound.
 EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
+
+
+def percent_right(bound: float) -> str:
+    """One minus a bound on an error, as a percentage that is rounded down."""
+    # The decimal 0.1 is a little above a tenth as a float, which must not turn 90% into 89.9%.
+    return f"{math.floor(round(1000 * (1 - bound), 9)) / 10:g}%"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +53,8 @@ class Certificate(Certified, Result):
         SHA-256 of the data, which `verify` compares.
     notes : tuple of str
         What the bound assumes.
+    covariates : tuple of str
+        The columns that were kept in the model, and did not pay for being chosen.
     """
 
     @property
@@ -74,6 +86,38 @@ class Certificate(Certified, Result):
     def prior_q(self) -> tuple[float, ...] | None:
         """The declared grid of the prior's q; None without a GGD prior."""
         return self.settings.prior_q or None
+
+    @property
+    def groups(self) -> str | None:
+        """The name of the column that held the groups; None if they were an array, or absent."""
+        return self.grouping.column if self.grouping else None
+
+    @property
+    def n_groups(self) -> int | None:
+        """The number of groups that were given; None without groups."""
+        return self.grouping.count if self.grouping else None
+
+    @property
+    def max_class_error(self) -> dict[Label, float] | None:
+        """The label and the error for which the threshold was set, if it was."""
+        return self.settings.max_class_error
+
+    @property
+    def class_bounds(self) -> dict[Label, float]:
+        """For each label, a bound on the error among rows of that class; empty unless asked for.
+
+        They hold together with each other and with `bound`.
+        """
+        bounds = (claim.bound for claim in self.claims[1:])
+        return dict(zip(self.classes.tolist(), bounds, strict=False))
+
+    @property
+    def class_errors(self) -> dict[Label, float]:
+        """For each label, the share of its `rows` that `predict` gets wrong. These are no bounds.
+
+        A class with no such row is left out, and so are both if an older file did not save them.
+        """
+        return {label: errors / rows for label, errors, rows in self._class_counts() if rows}
 
     @property
     def bound(self) -> float:
@@ -146,17 +190,32 @@ class Certificate(Certified, Result):
 
     @property
     def statement(self) -> str:
-        """The guarantee in one sentence."""
-        return (
-            f"With {confidence(self.delta)} confidence, if the rows are independent draws "
+        """The guarantees, which hold together, in one sentence."""
+        draws, new = "rows", "new rows from that population"
+        if self.grouping:
+            draws, new = "groups", "new rows, each a random row of a new group from that population"
+        sentence = (
+            f"With {confidence(self.delta)} confidence, if the {draws} are independent draws "
             f"from one population (i.i.d.), this {len(self.features)}-feature "
-            f"{method_named(self.method).noun} is wrong on at most {percent_up(self.bound)} of "
-            "new rows from that population."
+            f"{method_named(self.method).noun} "
+        )
+        overall = f"is wrong on at most {percent_up(self.bound)} of {new}."
+        if not self.class_bounds:
+            return sentence + overall
+        (negative, missed_negative), (positive, missed_positive) = self.class_bounds.items()
+        return (
+            f"{sentence}has a sensitivity of at least {percent_right(missed_positive)} (on class "
+            f"{positive!r}) and a specificity of at least {percent_right(missed_negative)} (on "
+            f"class {negative!r}), and {overall}"
         )
 
     @property
     def against_guessing(self) -> str:
-        """How the bound compares with always naming the larger class, in one sentence."""
+        """How the bounds compare with a guess that ignores the features, in one sentence."""
+        if self.class_bounds:
+            better = sum(self.class_bounds.values()) < 1
+            verdict = "Any guess" if better else "That is no better than guessing: any guess"
+            return f"{verdict} has a sensitivity and a specificity that add up to 100%."
         verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
         return (
             f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
@@ -193,6 +252,9 @@ class Certificate(Certified, Result):
             raise storage.damaged(path, "its method is unknown")
         if bool(method_named(name).prior_q) != (parts.model.prior is not None):
             raise storage.damaged(path, "its prior does not suit its method")
+        method, settings = method_named(name), parts.settings
+        if settings.per_class > method.by_class or settings.correlated > method.correlates:
+            raise storage.damaged(path, "its settings do not suit its method")
         return cls(**vars(parts))
 
     def to_dict(self) -> dict[str, Any]:
@@ -204,6 +266,8 @@ class Certificate(Certified, Result):
             "statement": self.statement,
             "bound": self.bound,
             "gibbs_bound": self.gibbs_bound,
+            "class_bounds": {str(label): bound for label, bound in self.class_bounds.items()},
+            "class_errors": {str(label): error for label, error in self.class_errors.items()},
             "delta": self.delta,
             "majority_error": self.majority_error,
             "beats_majority": self.beats_majority,
@@ -214,6 +278,10 @@ class Certificate(Certified, Result):
             "n_bound_rows": len(self.rows),
             "n_features": len(self.feature_names),
             "classes": self.classes.tolist(),
+            "positive": self.classes.tolist()[1],
+            "covariates": list(self.covariates),
+            "groups": self.groups,
+            "n_groups": self.n_groups,
             "features": list(self.features),
             "weights": self.weights[used].tolist(),
             "centres": centre[used].tolist(),
@@ -224,7 +292,10 @@ class Certificate(Certified, Result):
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """The model: a row scores the sum of ``weight × (value − centre) / scale``."""
+        """The model: a row scores the sum of ``weight × (value − centre) / scale``.
+
+        A positive weight favours ``classes[1]``, which is also in ``attrs["positive"]``.
+        """
         import pandas as pd
 
         names, (centre, scale) = self.feature_names, self.encoder.offsets_and_scales()
@@ -234,7 +305,9 @@ class Certificate(Certified, Result):
         if self.fit_intercept:
             rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
         frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
-        return frame.astype({"weight": int}) if method_named(self.method).integer else frame
+        frame.attrs["positive"] = self.classes.tolist()[1]
+        whole = method_named(self.method).integer and not self.max_class_error
+        return frame.astype({"weight": int}) if whole else frame
 
     def _shown(self) -> "pd.DataFrame":
         """A scorecard is applied by hand, so it keeps every row, and the digits that matter."""
@@ -246,25 +319,50 @@ class Certificate(Certified, Result):
         )
         if method_named(self.method).integer:
             frame.attrs["most_rows"] = None
+            if self.max_class_error:
+                frame["weight"] = frame["weight"].map(f"{{:.{THRESHOLD_DIGITS}g}}".format)
         return frame
+
+    def _class_counts(self) -> list[tuple[Label, int, int]]:
+        """Each label, with its errors and its rows."""
+        if (seen := self.observed) is None:
+            return []
+        return list(zip(self.classes.tolist(), seen.errors, seen.rows, strict=True))
 
     def _headline(self) -> str:
         charges = ", ".join(f"{name} {value:.3g}" for name, value in self.nats.items())
+        rows = f"{len(self.rows)} rows"
+        if self.grouping:
+            rows += ", one drawn from each group" + (f" in {self.groups!r}" if self.groups else "")
         lines = [
             f"Certificate ({self.method}). {self.statement}",
+            *(note for note in self.notes if note.startswith(WARNING)),
             self.against_guessing,
             f"{method_named(self.method).error_name} "
-            f"{self.empirical_error:.2%} on {len(self.rows)} rows. Charges in nats: {charges}.",
+            f"{self.empirical_error:.2%} on {rows}. Charges in nats: {charges}.",
         ]
+        if counts := self._class_counts():
+            parts = (f"{errors} of {n} in class {label!r}" for label, errors, n in counts[::-1])
+            lines.append(f"On those rows it gets wrong {' and '.join(parts)}.")
+        for label, error in (self.max_class_error or {}).items():
+            line = f"The intercept was set for an error of at most {error:g} in class {label!r}."
+            if label != self.classes.tolist()[1]:
+                line += f" For that to be called the sensitivity, give positive={label!r}."
+            lines.append(line)
+        if self.covariates:
+            lines.append(
+                f"Covariates, which did not pay for being chosen: {preview(self.covariates)}."
+            )
         if self.gibbs_bound is not None and self.model.prior:
             lines.append(
                 "With weights drawn at random about these (the Gibbs classifier; prior q = "
                 f"{self.model.prior.q[0]:g}) the risk is at most {percent_up(self.gibbs_bound)}; "
                 "the bound above is twice that."
             )
-        lines += [f"Note: {note}" for note in self.notes]
+        lines += [f"Note: {note}" for note in self.notes if not note.startswith(WARNING)]
+        positive = self.classes.tolist()[1]
         lines.append(
-            f"Predict {self.classes.tolist()[1]!r} when the sum of weight × (value − centre) / "
-            "scale is above 0 (rounded here; the bound is for predict):"
+            f"A positive weight favours {positive!r}. Predict {positive!r} when the sum of "
+            "weight × (value − centre) / scale is above 0 (rounded here; the bound is for predict):"
         )
         return "\n".join(lines)

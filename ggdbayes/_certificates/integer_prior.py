@@ -1,6 +1,7 @@
 """The prior over integer models that an Occam certificate pays under. It sums to at most 1."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,25 +31,39 @@ def _log_geometric(count: Any, excess: Any) -> Array:
     return special.betaln(count + 1, np.maximum(excess, 0) + 1)
 
 
-def value_nats(size: Any, total: Any, all_even: Any, intercept: Any | None) -> Array:
-    """−ln P(signs, sizes and intercept | k), for k non-zero weights with Σ|w| = `total`."""
+def value_nats(
+    size: Any, total: Any, all_even: Any, intercept: Any | None, covariates: int = 0, used: Any = 0
+) -> Array:
+    """−ln P(signs, sizes and intercept | k), for k non-zero weights of features.
+
+    The `covariates` further weights may be 0, and `used` of them are not. `total` is Σ|w| and
+    `all_even` is said of both kinds.
+    """
+    count, signs = size + covariates, (size + used) * math.log(2)
     if intercept is None:
-        return size * math.log(2) - _log_geometric(size, total - size)
+        return signs - _log_geometric(count, total - size)
     offset = np.abs(intercept)
-    plain = _log_geometric(size + 1, total - size + offset) - (offset > 0) * math.log(2)
-    halved = _log_geometric(size + 1, total / 2 - size + (offset - 1) / 2) - math.log(2)
+    plain = _log_geometric(count + 1, total - size + offset) - (offset > 0) * math.log(2)
+    halved = _log_geometric(count + 1, total / 2 - size + (offset - 1) / 2) - math.log(2)
     halved = np.where(all_even & (offset % 2 == 1), halved, -np.inf)
     mixed = np.logaddexp(plain + math.log(1 - HALVED_SHARE), halved + math.log(HALVED_SHARE))
-    return size * math.log(2) - mixed
+    return signs - mixed
 
 
-def model_nats(weights: Array, fit_intercept: bool) -> dict[str, float]:
-    """−ln P(model) in its three parts. With an intercept, that is the last weight."""
+def model_nats(
+    weights: Array, fit_intercept: bool, covariates: Sequence[int] | Array = ()
+) -> dict[str, float]:
+    """−ln P(model) in its three parts. With an intercept, that is the last weight.
+
+    The weights at the indices `covariates` pay for their values alone.
+    """
     coef = weights[:-1] if fit_intercept else weights
-    size, all_even = np.count_nonzero(coef), not (coef % 2).any()
+    kept, used = len(covariates), np.count_nonzero(coef[list(covariates)])
+    size, all_even = np.count_nonzero(coef) - used, not (coef % 2).any()
     intercept = weights[-1] if fit_intercept else None
+    values = value_nats(size, np.abs(coef).sum(), all_even, intercept, kept, used)
     return {
         "number of features": float(size_nats(size)),
-        "choice of features": max(0.0, float(support_nats(size, len(coef)))),
-        "integer weights": float(value_nats(size, np.abs(coef).sum(), all_even, intercept)),
+        "choice of features": max(0.0, float(support_nats(size, len(coef) - kept))),
+        "integer weights": float(values),
     }

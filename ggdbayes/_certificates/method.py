@@ -6,12 +6,14 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._certificates.covariates import widening
 from ggdbayes._certificates.split import Split, rows_to_teach_encoder
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array
 from ggdbayes._model.certified import Claim, Model, Settings
 
 LEAST_PRIOR_Q = 0.05  # The exact Gibbs error is computed from here up.
+SCALE_TOLERANCE = 1e-10  # In ln scale: the rounding of a covariate's ratio to the common scale.
 
 Check: TypeAlias = tuple[str, bool]
 """A sentence that `verify` reports, and whether it is true."""
@@ -44,7 +46,7 @@ class Method(Protocol):
     correlates: bool = False
 
     def set_aside_count(self, design: Design) -> int:
-        """How many rows stay out of the bound. It may not depend on the labels."""
+        """How many rows, or groups, stay out of the bound. It may not depend on the labels."""
         return rows_to_teach_encoder(design)
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
@@ -62,7 +64,7 @@ class Method(Protocol):
     def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
         """The claims on a model, the one on its error over all rows first."""
 
-    def conditions(self, model: Model, settings: Settings) -> Iterator[Check]:
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
         """What `account` takes for granted of a model, for `verify` to check beforehand."""
         yield from ()
 
@@ -78,9 +80,13 @@ class Method(Protocol):
         """Sentences on what no check can prove, beyond those that hold for every method."""
         return []
 
-    def split_note(self, set_aside: int) -> str:
-        """A sentence on the rows that were set aside."""
-        return f"{set_aside} random rows taught the preprocessing and are not in the bound."
+    def split_note(self, count: int, unit: str) -> str:
+        """A sentence on what was set aside. `unit` is "rows" or "groups"."""
+        return f"{count} random {unit} taught the preprocessing and are not in the bound."
+
+    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
+        """Sentences on what was found, for the certificate's notes."""
+        return []
 
 
 class GibbsMethod(Method, Protocol):
@@ -88,14 +94,15 @@ class GibbsMethod(Method, Protocol):
 
     error_name: str = "Gibbs training error"
 
-    def conditions(self, model: Model, settings: Settings) -> Iterator[Check]:
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
         prior, Q, grid = model.prior, model.posterior, settings.prior_q
         assert prior is not None and Q is not None
         yield "the prior is zero-centred", not prior.loc.any()
-        yield "the prior has one scale", np.ptp(prior.log_scale) == 0
         allowed = all(LEAST_PRIOR_Q <= q <= self.greatest_prior_q for q in grid)
         yield (
             "the prior has one q, from the declared grid",
             allowed and np.ptp(prior.q) == 0 and prior.q[0] in grid,
         )
+        spread = np.ptp(prior.log_scale - widening(split, float(prior.q[0])))
+        yield "the prior has one scale", spread <= (SCALE_TOLERANCE if len(split.covariates) else 0)
         yield "the weights are Q's centre", np.array_equal(Q.loc, model.weights)

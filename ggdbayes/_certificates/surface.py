@@ -8,6 +8,7 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.covariates import widening
 from ggdbayes._certificates.methods import method_named
 from ggdbayes._certificates.verification import certified_split
 from ggdbayes._data.inputs import Array
@@ -28,14 +29,17 @@ class Surface(NamedTuple):
     tuned: tuple[float, float]
 
 
-def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surface:
+def width_surface(
+    certificate: Certificate, X: Any, y: Any, points: int, groups: Any = None
+) -> Surface:
     """The grid follows the valley of eq. (4), along which E|w|^q is constant."""
     model = certificate.model
     if certificate.method != "paper" or model.prior is None or model.posterior is None:
         raise InputError('only a certificate of method "paper" has one λ̃ and q̃; give one of those')
-    split = certified_split(certificate, X, y)
-    p, unit = model.prior.q[0], model.prior.log_scale[0]
-    q, log_scale = model.posterior.q[0], model.posterior.log_scale[0]
+    split = certified_split(certificate, X, y, groups)
+    p, q = model.prior.q[0], model.posterior.q[0]
+    wider = widening(split, float(p))
+    unit, log_scale = (part.log_scale[0] - wider[0] for part in (model.prior, model.posterior))
     # The KL grows as m·step², and matters once it nears n.
     reach = min(WIDEST_REACH, math.sqrt(len(certificate.rows) / len(model.weights)) / 3)
     steps = np.linspace(-reach, reach, points)
@@ -47,6 +51,7 @@ def width_surface(certificate: Certificate, X: Any, y: Any, points: int) -> Surf
     with track("Bound surface", bounds.size) as advance:
         for at in np.ndindex(qs.shape):
             posterior = Coordinates.alike(model.weights, qs.item(at), log_scales.item(at))
+            posterior = posterior._replace(log_scale=posterior.log_scale + wider)
             moved = replace(model, posterior=posterior)
             bounds[at] = method.account(split, moved, certificate.settings)[0].gibbs_bound
             advance(1)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from scipy import sparse
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
-from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.accounting import count_errors
+from ggdbayes._certificates.certificate import WARNING, Certificate, percent_right
 from ggdbayes._certificates.certifier import Certifier, doubtful_levels
+from ggdbayes._certificates.groups import by_group, grouping_of
 from ggdbayes._certificates.method import Check
 from ggdbayes._certificates.methods import method_named
 from ggdbayes._certificates.split import Split, majority_error
@@ -21,11 +23,13 @@ from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.fingerprint import unordered_hash
 from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
-from ggdbayes._data.inputs import Array, check_labels
+from ggdbayes._data.inputs import Array, check_groups, check_labels
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.reading import Reading
+from ggdbayes._data.study import split_off_groups
+from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._data.table import conform
-from ggdbayes._model.certified import Claim
+from ggdbayes._model.certified import Claim, Label
 from ggdbayes._show.results import Result, confidence, percent_up
 
 if TYPE_CHECKING:
@@ -58,6 +62,8 @@ class Verification(Result):
         What no check can prove, a sentence each.
     reason : str
         What is known of why a check failed, or "".
+    class_bounds : dict
+        Each class's bound, recomputed like `bound`; empty if the certificate claims none.
     """
 
     checks: dict[str, bool]
@@ -66,6 +72,7 @@ class Verification(Result):
     limits: tuple[str, ...]
     reason: str = ""
     _qualified: bool = False
+    class_bounds: dict[Label, float] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -84,14 +91,23 @@ class Verification(Result):
     def _headline(self) -> str:
         if self.ok and self.bound is not None:
             word = "Verified only in part" if self._qualified else "Verified"
-            verdict = f"{word}: the risk is at most {percent_up(self.bound)} ({self.terms})."
+            claims = [f"the risk is at most {percent_up(self.bound)}"]
+            claims += [
+                f"the {name} (on class {label!r}) at least {percent_right(bound)}"
+                for name, (label, bound) in zip(
+                    ("specificity", "sensitivity"), self.class_bounds.items(), strict=False
+                )
+            ]
+            verdict = f"{word}: {', '.join(claims)} ({self.terms})."
             return "\n".join([verdict, *self.limits])
         found = "" if self.bound is None else f" The parts give {percent_up(self.bound)}."
         verdict = f"NOT verified: it is not true that {list(self.checks)[-1]}.{found}"
         return f"{verdict} {self.reason}".rstrip()
 
 
-def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) -> Verification:
+def verify(
+    certificate: Certificate | str | os.PathLike[str], X: Any, y: Any, *, groups: Any = None
+) -> Verification:
     """Recompute a certificate from its parts and the data that it was made on.
 
     The rows and the preprocessing are derived afresh from the seed, and a hold-out model is
@@ -103,6 +119,9 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
     certificate : Certificate or path
     X, y
         The certified rows and labels, in their order.
+    groups : name of a column of X, or array of shape (rows,), optional
+        The certified groups, under any identifiers. By default, the column that the certificate
+        names.
 
     Returns
     -------
@@ -110,10 +129,10 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
         True only when every check passed.
     """
     c = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
-    X = as_pandas(X)
-    design, method = _design(c, X, y), method_named(c.method)
+    X, groups = _without_groups(c, X, groups)
+    design, method = _design(c, X, y, groups), method_named(c.method)
     checks: dict[str, bool] = {}
-    recomputed: list[float] = []
+    recomputed: list[float] = []  # The bound of each claim.
     for statement, held in _checks(c, design, recomputed):
         checks[statement] = bool(held)
         if not held:
@@ -121,25 +140,62 @@ def verify(certificate: Certificate | str | os.PathLike[str], X: Any, y: Any) ->
     terms = f"{c.method}, {confidence(c.delta)} confidence, seed {c.seed}"
     if c.prior_q:
         terms += f", prior q among {', '.join(f'{q:g}' for q in c.prior_q)}"
+    if c.covariates:
+        terms += f", covariates {preview(c.covariates)}"
+    if c.grouping:
+        terms += f", for a random row of a new group, from {c.grouping.count:,} groups"
     if unchecked := method.unchecked(c.settings):
         terms = f"only if {unchecked}; {terms}"
     limits = [CANNOT_PROVE, *method.limits(c.settings), *_unknown_columns(c, X)]
     limits += _other_reading(c, Reading.of(X))
-    limits += doubtful_levels(design.table) if design else []
-    reason = "" if design is None or _is_certified(c, design) else _how_data_differ(c, design)
+    reason = ""
+    if design is not None:
+        limits += doubtful_levels(design)
+        found = replace(design.table.schema, reading=Reading.of(X))
+        repeated = repeated_subject_notes(design) or repeated_subject_notes(
+            replace(design, table=replace(design.table, schema=found))
+        )
+        limits += [WARNING + note for note in repeated]
+        reason = (
+            _how_groups_differ(c, design)
+            if _is_certified(c, design)
+            else _how_data_differ(c, design)
+        )
+    if c.covariates:
+        limits.append("If these labels helped to choose the covariates, the bound is void.")
+    by_class = dict(zip(c.classes.tolist(), recomputed[1:], strict=False))
     bound = recomputed[0] if recomputed else None
-    return Verification(checks, bound, terms, tuple(limits), reason, bool(unchecked))
+    return Verification(checks, bound, terms, tuple(limits), reason, bool(unchecked), by_class)
 
 
-def certified_split(certificate: Certificate, X: Any, y: Any) -> Split:
+def certified_split(certificate: Certificate, X: Any, y: Any, groups: Any = None) -> Split:
     """The rows and the matrix on which a certificate was made."""
-    design = _design(certificate, X, y)
+    X, groups = _without_groups(certificate, X, groups)
+    design = _design(certificate, X, y, groups)
     if design is None or not _is_certified(certificate, design):
         raise InputError("X and y are not the data that were certified; give those")
+    if _how_groups_differ(certificate, design):
+        raise InputError("the groups are not those that were certified; give those")
     return Certifier(design, progress=False).split(certificate.settings)
 
 
-def _design(c: Certificate, X: Any, y: Any) -> Design | None:
+def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
+    """X without the column of groups, and each row's group."""
+    X = as_pandas(X)
+    if groups is None and c.grouping:
+        if c.groups is None or text_key(c.groups) not in map(text_key, column_names(X) or ()):
+            source = "" if c.groups is None else f" from a column {c.groups!r} that X lacks"
+            raise InputError(
+                f"the certificate was made with groups{source}; give them as groups= (--groups "
+                "on the command line)"
+            )
+        groups = c.groups
+    warn_if_reordered("groups", groups, X)
+    features, groups, column = split_off_groups(X, groups)
+    return X if column in c.encoder.schema.names else features, groups
+
+
+def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     """The rows under the certificate's schema, or None if their labels are not its classes."""
     table = conform(X, c.encoder.schema).described()
     warn_if_reordered("y", y, X)
@@ -155,7 +211,13 @@ def _design(c: Certificate, X: Any, y: Any) -> Design | None:
         table = replace(table, numbers=dense(table.numbers))
     elif len(c.rows) < c.n_rows and not (table.texts or table.has_missing_numbers):
         table = replace(table, numbers=sparse.csr_array(table.numbers))
-    return Design(table, signs if ours == theirs else -signs, c.classes, standardize=c.standardize)
+    signs, groups = signs if ours == theirs else -signs, check_groups(groups, len(table))
+    if not c.grouping and groups is not None and groups.max() + 1 == len(groups):
+        groups = None  # Every row is on its own, as the certificate assumes.
+    design = Design(
+        table, signs, c.classes, groups=groups, standardize=c.standardize, covariates=c.covariates
+    )
+    return by_group(design)
 
 
 def _is_certified(c: Certificate, design: Design) -> bool:
@@ -175,11 +237,23 @@ def _how_data_differ(c: Certificate, design: Design) -> str:
     )
 
 
+def _how_groups_differ(c: Certificate, design: Design) -> str:
+    """A sentence, or "" if the rows are grouped as they were when certified."""
+    stated, found = c.grouping, grouping_of(design)
+    if found is None:
+        return ""
+    if stated is None:
+        return "The certificate takes every row as independent; certify again with the groups."
+    if found.count != stated.count:
+        return f"These are {found.count:,} groups, and {stated.count:,} were certified."
+    return "" if found.hash == stated.hash else "Some row is in another group."
+
+
 def _unknown_columns(c: Certificate, X: Any) -> list[str]:
     """A warning, if the data or the file that they came from have columns that were left out."""
     schema, present = c.encoder.schema, column_names(X) or ()
-    dropped = {*schema.reading.dropped, *Reading.of(X).dropped} - set(present)
-    if not (extra := max(len(present) - schema.width, 0) + len(dropped)):
+    dropped = {*schema.reading.dropped, *Reading.of(X).dropped} - {*present, c.groups}
+    if not (extra := max(len(set(present) - {c.groups}) - schema.width, 0) + len(dropped)):
         return []
     return [
         f"Warning: the data have {extra:,} columns that the certificate does not know. If "
@@ -217,13 +291,15 @@ def _checks(c: Certificate, design: Design | None, recomputed: list[float]) -> I
     """Each statement and whether it holds. One may rely on those before it."""
     yield "the data are those that were certified", design is not None and _is_certified(c, design)
     assert design is not None
+    if design.groups is not None:
+        yield "the groups are those that were certified", not _how_groups_differ(c, design)
     method, split = method_named(c.method), Certifier(design, progress=False).split(c.settings)
     yield "the rows follow from the seed", np.array_equal(split.rows, c.rows)
     yield (
         "the preprocessing follows from the rows set aside",
         _same_encoder(split.design.encoder, c.encoder),
     )
-    yield from method.conditions(c.model, c.settings)
+    yield from method.conditions(split, c.model, c.settings)
     try:
         claims = method.account(split, c.model, c.settings)
     except InputError:
@@ -236,14 +312,28 @@ def _checks(c: Certificate, design: Design | None, recomputed: list[float]) -> I
         "the shares of delta add up",
         all(_close(stated.delta_shares, found.delta_shares, 0) for stated, found in pairs),
     )
-    recomputed.append(claims[0].bound)
-    majority = abs(c.majority_error - majority_error(design.signs)) <= ROUNDING_TOLERANCE
+    recomputed.extend(claim.bound for claim in claims)
+    majority = abs(c.majority_error - majority_error(design)) <= ROUNDING_TOLERANCE
     yield "the stated error and charges are right", majority and all(_same_parts(*p) for p in pairs)
     yield "the parts support the bound", all(_supported(*pair) for pair in pairs)
     for check in method.audit(split, c.model, c.settings):
         if not check[1]:
             recomputed.clear()  # The number would be no bound.
         yield check
+    if c.observed is not None:
+        yield "the stated errors in each class are right", _observed_rightly(c, split)
+
+
+def _observed_rightly(c: Certificate, split: Split) -> bool:
+    """A score within rounding of 0 may have been counted either way."""
+    assert c.observed is not None
+    X, signs = split.bound_data
+    for sign, errors, count in zip((-1, 1), c.observed.errors, c.observed.rows, strict=True):
+        rows, ours = X[signs == sign], signs[signs == sign]
+        surely_wrong = len(ours) - count_errors(rows, -ours, c.weights)
+        if count != len(ours) or not surely_wrong <= errors <= count_errors(rows, ours, c.weights):
+            return False
+    return True
 
 
 def _tolerance(claim: Claim) -> float:

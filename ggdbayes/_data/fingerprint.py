@@ -73,3 +73,8 @@ def unordered_hash(rows: Array, signs: Array) -> str:
     """SHA-256 of `row_hashes` and the labels, in whatever order the rows come."""
     labelled = np.sort(_mix(rows + (signs > 0).astype(np.uint64)))
     return hashlib.sha256(labelled.astype("<u8").tobytes()).hexdigest()
+
+
+def group_hash(groups: Array) -> str:
+    """SHA-256 of each row's group, with the groups numbered as they first appear."""
+    return hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()

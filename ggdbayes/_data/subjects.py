@@ -29,7 +29,7 @@ def repeated_subject_notes(design: Design) -> list[str]:
     """A warning that names `groups`, if a column looks like a subject's identifier and repeats."""
     if design.groups is not None:
         return []
-    left_out = getattr(design.table.schema.reading, "repeated", [])
+    left_out = design.table.schema.reading.repeated
     kept = [name for name, values in _named_as_identifiers(design.table) if _repeats(values)]
     if not (names := list(dict.fromkeys([*left_out, *kept]))):
         return []

@@ -8,6 +8,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._model.coordinates import Coordinates
 
 Label: TypeAlias = str | float
+CLASS_RISKS = ("error in the negative class", "error in the positive class")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Claim:
     Attributes
     ----------
     risk
-        What is bounded. "error" is the share of new rows that the classifier gets wrong.
+        What is bounded. "error" is the share of new rows that the classifier gets wrong, and
+        `CLASS_RISKS` are the same among the rows of one class.
     rows
         The indices of the rows on which it was measured.
     empirical_error, nats
@@ -76,11 +78,28 @@ class Claim:
     gibbs_bound: float | None = None
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """The groups of the certified rows: the column that held them, their number and their hash."""
+
+    column: str | None
+    count: int
+    hash: str
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Of the bound's rows in the negative and the positive class, how many `predict` gets wrong."""
+
+    errors: tuple[int, ...]
+    rows: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Certified:
     """Everything in a certificate. The first claim is always on the error over all rows.
 
-    `unordered_hash` is empty where format 1 did not save it.
+    `unordered_hash` is empty, and `observed` is None, where an older file did not save it.
     """
 
     settings: Settings
@@ -93,3 +112,6 @@ class Certified:
     data_hash: str
     unordered_hash: str
     notes: tuple[str, ...]
+    covariates: tuple[str, ...] = ()
+    grouping: Grouping | None = None
+    observed: Observed | None = None

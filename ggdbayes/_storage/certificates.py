@@ -12,7 +12,16 @@ from ggdbayes import __version__
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._data.reading import Reading
-from ggdbayes._model.certified import Certified, Claim, Model, Settings, Steering
+from ggdbayes._model.certified import (
+    CLASS_RISKS,
+    Certified,
+    Claim,
+    Grouping,
+    Model,
+    Observed,
+    Settings,
+    Steering,
+)
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._storage.encoders import encoder_document, read_encoder
 from ggdbayes._storage.fields import (
@@ -35,6 +44,7 @@ FORMAT_VERSION = 2
 LARGEST_WEIGHT = 1e150  # No fit comes near it, and sums of such weights stay finite.
 # Version 1 read two-digit years as lying within 50 years of the day, and was released in 2026.
 VERSION_1_FIRST_YEAR = 1976
+OPTIONS = ("covariates", "groups", "per_class", "max_class_error", "correlated")  # Saved if set.
 
 
 def save(certified: Certified, path: str | os.PathLike[str]) -> None:
@@ -118,9 +128,10 @@ def _document(c: Certified) -> Document:
         "standardize": settings.standardize,
         "fit_intercept": settings.fit_intercept,
         "prior_q": settings.prior_q or None,
-        "settings": asdict(settings.steering) if settings.steering else {},
+        "settings": _settings_document(c),
         **first,
         "majority_error": c.majority_error,
+        **({"observed": asdict(c.observed)} if c.observed else {}),
         "classes": c.classes.tolist(),
         "notes": c.notes,
         "n_rows": c.n_rows,
@@ -133,6 +144,16 @@ def _document(c: Certified) -> Document:
         "further_claims": further,
         "rows": rows,
     }
+
+
+def _settings_document(c: Certified) -> Document:
+    settings, target = c.settings, None
+    for label, error in (settings.max_class_error or {}).items():
+        target = {"label": label, "error": error}
+    groups = asdict(c.grouping) if c.grouping else None
+    values = (c.covariates, groups, settings.per_class, target, settings.correlated)
+    options = {name: value for name, value in zip(OPTIONS, values, strict=True) if value}
+    return (asdict(settings.steering) if settings.steering else {}) | options
 
 
 def _claim_document(claim: Claim) -> Document:
@@ -155,6 +176,13 @@ def _read(content: Document) -> Certified:
     require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is not finite")
     require(typed(content, "n_rows", int) > 1, "n_rows is out of range")
     claims = [content | {"risk": "error"}, *listed(content, "further_claims", dict)]
+    risks = ["error", *(CLASS_RISKS if settings.per_class else ())]
+    require([claim["risk"] for claim in claims] == risks, "its claims do not suit its settings")
+    labels = set(settings.max_class_error or ())
+    require(labels <= set(classes.tolist()), "max_class_error names no class")
+    options = content["settings"]
+    covariates = listed(options, "covariates", str) if "covariates" in options else []
+    require(set(covariates) <= set(encoder.schema.names), "a covariate is not among its columns")
     return Certified(
         settings=settings,
         encoder=encoder,
@@ -166,12 +194,28 @@ def _read(content: Document) -> Certified:
         data_hash=typed(content, "data_hash", str),
         unordered_hash=typed(content, "unordered_hash", str),
         notes=tuple(listed(content, "notes", str)),
+        covariates=tuple(covariates),
+        grouping=_read_grouping(options) if "groups" in options else None,
+        observed=_read_observed(content) if "observed" in content else None,
     )
+
+
+def _read_grouping(options: Document) -> Grouping:
+    part = known(options, "groups", [field.name for field in fields(Grouping)])
+    require(typed(part, "count", int) > 1, "it has too few groups")
+    return Grouping(typed(part, "column", str, NONE), part["count"], typed(part, "hash", str))
+
+
+def _read_observed(content: Document) -> Observed:
+    errors, rows = (listed(typed(content, "observed", dict), k, int) for k in ("errors", "rows"))
+    in_range = all(0 <= wrong <= count for wrong, count in zip(errors, rows, strict=True))
+    require(len(rows) == 2 and in_range, "the observed errors are out of range")
+    return Observed(tuple(errors), tuple(rows))
 
 
 def _read_settings(content: Document) -> Settings:
     steering = None
-    if part := known(content, "settings", [field.name for field in fields(Steering)]):
+    if part := known(content, "settings", [*(field.name for field in fields(Steering)), *OPTIONS]):
         q, lam = typed(part, "q", *NUMBER), typed(part, "lam", *NUMBER, NONE)
         most = typed(part, "max_features", int, NONE)
         in_range = 0 < q <= 2 and (lam is None or 0 < lam < math.inf) and (most or 0) >= 0
@@ -180,6 +224,17 @@ def _read_settings(content: Document) -> Settings:
     grid = [] if content["prior_q"] is None else listed(content, "prior_q", *NUMBER)
     require(probability(content, "delta") > 0, "delta is 0")
     require(typed(content, "seed", int) >= 0, "seed is out of range")
+    per_class, correlated = (
+        k in part and typed(part, k, bool) for k in ("per_class", "correlated")
+    )
+    target = None
+    if "max_class_error" in part:
+        asked = known(part, "max_class_error", ("label", "error"))
+        require(0 < probability(asked, "error") < 1, "max_class_error is out of range")
+        require(
+            per_class and content["fit_intercept"], "max_class_error does not suit its settings"
+        )
+        target = {typed(asked, "label", str, bool, *NUMBER): float(asked["error"])}
     return Settings(
         typed(content, "method", str),
         float(content["delta"]),
@@ -188,6 +243,9 @@ def _read_settings(content: Document) -> Settings:
         typed(content, "fit_intercept", bool),
         tuple(map(float, grid)),
         steering,
+        per_class,
+        target,
+        correlated,
     )
 
 

@@ -97,15 +97,22 @@ def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None
 
 
 def bound_surface(
-    certificate: Certificate, X: Any, y: Any, *, points: int = 13, ax: Axes | None = None
+    certificate: Certificate,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    points: int = 13,
+    ax: Axes | None = None,
 ) -> Axes:
     """The Gibbs bound of a `paper` certificate as λ̃ and q̃ move from their tuned values.
 
-    X and y are the certified data. Each of the `points` × `points` values is a valid bound, with
-    the exact error. λ̃ is for weights rescaled so that the prior has lam = 1.
+    X, y and `groups` are the certified data, as for `verify`. Each of the `points` × `points`
+    values is a valid bound, with the exact error.
+    λ̃ is for weights rescaled so that the prior has lam = 1.
     """
     style.expect("certificate", certificate, Certificate)
-    surface = width_surface(certificate, X, y, check_count("points", points, 3))
+    surface = width_surface(certificate, X, y, check_count("points", points, 3), groups)
     ax = style.axes(ax, r"$\tilde\lambda$ at prior lam = 1 (narrower to the right)", r"$\tilde q$")
     least = surface.bounds.min()
     levels = MaxNLocator(10).tick_values(least, np.quantile(surface.bounds, 0.8) + 1e-6)

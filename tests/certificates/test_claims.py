@@ -24,7 +24,7 @@ def forged():
     split = certified_split(honest, X, y)
     claims = method_named("holdout").account(split, model, honest.settings)
     assert gb.verify(honest, X, y) and claims[0].bound < 0.1
-    return replace(honest, model=model, claims=claims), X, y
+    return replace(honest, model=model, claims=claims, observed=None), X, y
 
 
 def test_a_holdout_model_that_saw_every_row_fails_the_refit_alone(forged, tmp_path):

@@ -119,7 +119,8 @@ def test_damage_to_any_field_is_one_clear_error(certificate, tmp_path):
     content = json.loads(text)
     damaged = ["", "[]", "\x00\x01", text[: len(text) // 2]]
     for key in content.keys() - {"written_by"}:
-        damaged.append(json.dumps({k: v for k, v in content.items() if k != key}))
+        if key != "observed":  # Older files lack it.
+            damaged.append(json.dumps({k: v for k, v in content.items() if k != key}))
         damaged += [json.dumps(content | {key: bad}) for bad in (None, [[]], float("nan"))]
     for damage in damaged:
         path.write_text(damage)

@@ -28,7 +28,7 @@ def test_the_gradient_matches_finite_differences(objective):
 def test_the_search_estimates_the_exact_bound_closely(objective, wdbc):
     f, start = objective
     best = f.minimise(start, fixed_centre=False, tol=1e-7)
-    model = best.model(30, rescale=True)
+    model = best.model(np.zeros(30), rescale=True)
     P, Q = model.prior.distribution(), model.posterior.distribution()
     exact = gb.kl_inverse(gb.gibbs_error(*wdbc, Q).value, (gb.kl(Q, P).value + 7) / 569)
     assert best.estimate == pytest.approx(exact, rel=0.02) and best.estimate < start.estimate

@@ -5,16 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from ggdbayes._certificates.accounting import count_errors, counting_claim
+from ggdbayes._certificates.accounting import count_errors
+from ggdbayes._certificates.classes import (
+    counting_claims,
+    require_class_rows,
+    threshold_conditions,
+    with_threshold,
+)
 from ggdbayes._certificates.method import Check, Method
-from ggdbayes._certificates.search.fits import map_fits, starting_fits
-from ggdbayes._certificates.split import Split
+from ggdbayes._certificates.search.fits import balanced, map_fits, starting_fits
+from ggdbayes._certificates.split import Split, observations
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import deal
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.certified import Claim, Model, Settings, Steering
 from ggdbayes._show.progress import track
+from ggdbayes._solver.fitting import row_counts
 
 FOLDS = 5
 # How far another machine's rounding may move a refit's weights and scores, relative to the
@@ -31,20 +38,24 @@ class Holdout(Method):
     by_class = True
 
     def set_aside_count(self, design: Design) -> int:
-        return len(design) // 2
+        return observations(design) // 2
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        require_class_rows(split, settings, {})
         return [Model(_train(split, settings, progress)[0])]
 
     def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
-        return (counting_claim(split, model.weights, settings.delta, {}),)
+        return counting_claims(split, model.weights, settings, {})
+
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
+        return threshold_conditions(split, model.weights, settings, {})
 
     def audit(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
         if settings.steering is not None:
             refits = _train(split, settings, progress=True)
             yield (
                 "the model follows from the rows set aside alone",
-                any(_same_model(split, model.weights, refit) for refit in refits),
+                any(_same_model(split, settings, model.weights, refit) for refit in refits),
             )
 
     def unchecked(self, settings: Settings) -> str:
@@ -63,8 +74,8 @@ class Holdout(Method):
             f"(q = {q:g}, lam {lam_text}{limit_text}) were chosen without them."
         ]
 
-    def split_note(self, set_aside: int) -> str:
-        return f"The model saw only {set_aside} rows. Refitting it on more voids the bound."
+    def split_note(self, count: int, unit: str) -> str:
+        return f"The model saw only {count} {unit}. Refitting it on more voids the bound."
 
 
 def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
@@ -79,36 +90,42 @@ def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
         if settings.fit_intercept and weights[-1] == 0:
             # A score of 0 predicts the negative class, but the bound would count it as an error.
             weights[-1] = -TIE_BREAK * np.abs(weights).max() if weights.any() else -1.0
-    return fits
+    return [with_threshold(split, weights, settings, {}) for weights in fits]
 
 
 def _cross_validated(
     training: Design, settings: Settings, steering: Steering, progress: bool
 ) -> list[Array]:
     """The MAP fits whose lam has the least cross-validated Brier score."""
-    n = len(training)
+    n, counts = observations(training), row_counts(balanced(training, settings))
     with track("Cross-validating", FOLDS + 1, show=progress) as advance:
         lams, fits = map_fits(training, settings, steering.q, None, steering.max_features)
         advance(1)
-        if len(fits) < 2:
+        if len(fits) < 2 or n < 2:
             return fits or [np.zeros(training.X.shape[1] + settings.fit_intercept)]
         losses = np.zeros(len(fits))
         shuffled = np.random.default_rng(settings.seed).permutation(n)
-        for train, test in deal(training.signs, FOLDS, shuffled):
-            fold_lams = lams * len(train) / n
-            weights = map_fits(training.take(train), settings, steering.q, fold_lams, None)[1]
+        for train, test in deal(training.signs, FOLDS, shuffled, training.groups):
+            fold = training.take(train)
+            fold_lams = lams * observations(fold) / n
+            weights = map_fits(fold, settings, steering.q, fold_lams, None)[1]
             X = with_ones(training.X[test]) if settings.fit_intercept else training.X[test]
             margins = training.signs[test, None] * (X @ np.transpose(weights))
-            losses += (special.expit(-margins) ** 2).sum(axis=0)
+            losses += (counts[test, None] * special.expit(-margins) ** 2).sum(axis=0)
             advance(1)
     order = np.argsort(losses, kind="stable")
     return [fits[i] for i in order if losses[i] <= losses[order[0]] * (1 + TIE)]
 
 
-def _same_model(split: Split, stated: Array, refit: Array) -> bool:
+def _same_model(split: Split, settings: Settings, stated: Array, refit: Array) -> bool:
     """Whether weights differ from a refit by rounding alone, which has spared them no error."""
     X, signs = split.bound_data
-    return count_errors(X, signs, stated) >= count_errors(X, signs, refit) and all(
+    parts = [signs < 0, signs > 0] if settings.per_class else [slice(None)]
+    spared = (
+        count_errors(X[at], signs[at], stated) < count_errors(X[at], signs[at], refit)
+        for at in parts
+    )
+    return not any(spared) and all(
         np.abs(ours - theirs).max() <= REFIT_TOLERANCE * np.abs(theirs).max()
         for ours, theirs in ((stated, refit), (X @ stated, X @ refit))
     )

@@ -8,8 +8,14 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._certificates import integer_prior
-from ggdbayes._certificates.accounting import counting_claim
+from ggdbayes._certificates.classes import (
+    counting_claims,
+    require_class_rows,
+    threshold_conditions,
+    with_threshold,
+)
 from ggdbayes._certificates.method import Check, Method
+from ggdbayes._certificates.search.aims import Verdicts, aim_of
 from ggdbayes._certificates.search.fits import feature_limit, starting_fits
 from ggdbayes._certificates.search.supports import RIDGE, Columns
 from ggdbayes._certificates.split import Split
@@ -25,7 +31,6 @@ PRECISIONS = (1, 1.49, 2, 3, 4, 5, 7, 10, 15, 25, 60, 200, 1000, 1e4)
 RESCALINGS = (1 / 2, 2 / 3, 3 / 4, 4 / 3, 3 / 2, 2)
 STARTS = 6  # Rounded fits, of different sizes, from which the local search runs.
 ADDITIONS = 24  # Features tried at each step; a swap tries a third as many.
-INTERCEPTS = 20  # Tried on each side of the one that matches the class balance.
 BATCH_CELLS = 1_000_000  # Scores held at once.
 MOST_STEPS = 200  # A guard only: each step lowers the bound.
 # The search trades errors against nats at the bound's own rate. These limits keep that rate
@@ -42,23 +47,52 @@ class Occam(Method):
     by_class = True
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        require_class_rows(split, settings, _charges(split, _simplest(split), settings))
         fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
-        most = feature_limit(split.design, settings)
-        search = OccamSearch(split, delta=settings.delta, max_features=most)
+        search = OccamSearch(split, settings)
         starts, cards = search.starts(fits), []
         with track("Searching scorecards", len(starts), show=progress) as advance:
             for start in starts:
                 cards.append(search.improve(start))
                 advance(1)
-        return [Model(search.weights(_least(*cards)))]
+        weights = search.weights(_least(*cards))
+        charges = _charges(split, weights, settings)
+        require_class_rows(split, settings, charges)
+        return [Model(with_threshold(split, weights, settings, charges))]
 
     def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
-        parts = integer_prior.model_nats(model.weights, split.fit_intercept)
-        charges = {name: value + NATS_SLACK for name, value in parts.items()}
-        return (counting_claim(split, model.weights, settings.delta, charges),)
+        charges = _charges(split, model.weights, settings)
+        return counting_claims(split, model.weights, settings, charges)
 
-    def conditions(self, model: Model, settings: Settings) -> Iterator[Check]:
-        yield "the weights are integers", np.array_equal(model.weights, np.round(model.weights))
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
+        paid = _paid(model.weights, settings)
+        yield "the weights are integers", np.array_equal(paid, np.round(paid))
+        charges = _charges(split, model.weights, settings)
+        yield from threshold_conditions(split, model.weights, settings, charges)
+
+
+def _paid(weights: Array, settings: Settings) -> Array:
+    """The weights that the prior covers. A threshold follows from the others, and is free."""
+    return weights if settings.max_class_error is None else weights[:-1]
+
+
+def _charges(split: Split, weights: Array, settings: Settings) -> dict[str, float]:
+    paid = _paid(weights, settings)
+    parts = integer_prior.model_nats(paid, len(paid) > split.n_features, split.covariates)
+    return {name: value + NATS_SLACK for name, value in parts.items()}
+
+
+def _covariate_blocks(split: Split) -> list[Array]:
+    """The indices of each covariate's weights. A text covariate has one for each level."""
+    sources = split.design.encoder.sources[split.covariates]
+    return [split.covariates[sources == source] for source in np.unique(sources)]
+
+
+def _simplest(split: Split) -> Array:
+    """A cheapest scorecard but for a constant: a weight of 1 on each covariate, or on a feature."""
+    weights = np.zeros(split.n_features + split.fit_intercept)
+    weights[[block[0] for block in _covariate_blocks(split)] or 0] = 1
+    return weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +107,24 @@ class Scorecard:
 
 
 class OccamSearch:
-    """Rounds MAP fits, then changes, adds, drops and swaps weights while the bound falls."""
+    """Rounds MAP fits, then changes, adds, drops and swaps weights while the bound falls.
 
-    def __init__(self, split: Split, *, delta: float, max_features: int) -> None:
+    Every card has a non-zero weight on each covariate, or on some level of it.
+    """
+
+    def __init__(self, split: Split, settings: Settings) -> None:
         X, self._signs = split.bound_data
-        self._columns = Columns(X)
+        self._columns, self._aim = Columns(X), aim_of(split, settings)
         self._n, self._m = len(self._signs), split.n_features
-        self._fit_intercept, self._max_features = split.fit_intercept, max_features
-        self._confidence = -math.log(delta)
+        self._fit_intercept = split.fit_intercept
+        self._max_features = feature_limit(split.design, settings)
         self._ones = np.arange(self._m, self._m + split.fit_intercept)
-        self._positive = self._signs > 0
+        self._row_weights = np.ones(self._n)
+        if settings.per_class:
+            _, place, counts = np.unique(self._signs, return_inverse=True, return_counts=True)
+            self._row_weights = counts.mean() / counts[place]
+        self._covariates, self._blocks = split.covariates, _covariate_blocks(split)
+        self._trends = X.T @ (self._signs - self._signs.mean())
         self._improved: dict[tuple[bytes, bytes], Scorecard] = {}
         self._empty = self._best(np.zeros(0, int), np.zeros((1, 0)), 1.0)
 
@@ -124,17 +166,20 @@ class OccamSearch:
         p = (card.errors + 0.5) / (self._n + 1)
         u = min(max(card.bound, p), MOST_USEFUL_BOUND)
         error_nats = max(math.log(u * (1 - p) / (p * (1 - u))), LEAST_ERROR_NATS)
-        support, values, k = card.support, card.values, len(card.support)
+        support, (values,) = self._with_covariates(card.support, card.values[None])
+        k, chosen = len(support), ~np.isin(support, self._covariates)
         if k:
             unit = np.eye(k)
             changes = [values + step * unit for step in (-2, -1, 1, 2)]
             changes += [values * (1 - unit), np.round(np.outer(RESCALINGS, values))]
             yield self._best(support, np.vstack(changes), error_nats)
-        if k < self._max_features:
+        if chosen.sum() < self._max_features:
             yield self._with_addition(support, values, card.intercept, ADDITIONS, error_nats)
         if k > 1:
-            yield self._best(support, _roundings(self._refit(card)), error_nats)
+            yield self._best(card.support, _roundings(self._refit(card)), error_nats)
         for j in np.argsort(np.abs(values), kind="stable"):
+            if not chosen[j]:
+                continue
             rest = np.delete(support, j), np.delete(values, j)
             yield self._with_addition(*rest, card.intercept, ADDITIONS // min(k, 3), error_nats)
         if 1 < k <= MOST_PAIRED:
@@ -146,9 +191,10 @@ class OccamSearch:
         """Slope and curvature of the logistic loss at the temperature that suits `scores`."""
         margins = self._signs * scores
         rates = 2.0 ** np.arange(-1, 5) / (np.abs(margins).mean() or 1.0)
-        rate = min(rates, key=lambda r: log_loss(r * margins).sum())
+        rate = min(rates, key=lambda r: (self._row_weights * log_loss(r * margins)).sum())
         wrong = special.expit(-rate * margins)
-        return -self._signs * wrong, wrong * (1 - wrong) + 1e-9, float(rate)
+        slope = self._row_weights * wrong
+        return -self._signs * slope, slope * (1 - wrong) + 1e-9, float(rate)
 
     def _refit(self, card: Scorecard) -> Array:
         """The card's weights after one damped Newton step on the logistic loss."""
@@ -179,27 +225,27 @@ class OccamSearch:
                 trials.append(trial)
         return self._best(np.append(support, added), np.array(trials), error_nats)
 
+    def _with_covariates(self, support: Array, trials: Array) -> tuple[Array, Array]:
+        """The trials over every covariate too. One that a trial lacks gets ±1, as its trend is."""
+        absent = self._covariates[~np.isin(self._covariates, support)]
+        support = np.append(support, absent)
+        trials = np.hstack([trials, np.zeros((len(trials), len(absent)))])
+        for block in self._blocks:
+            lacking = ~trials[:, np.isin(support, block)].any(axis=1)
+            lead = block[np.argmax(np.abs(self._trends[block]))]
+            trials[lacking, np.argmax(support == lead)] = math.copysign(1, self._trends[lead])
+        return support, trials
+
     def _best(self, support: Array, trials: Array, error_nats: float) -> Scorecard:
         """The best row of `trials`, each with the intercept that is cheapest at this rate."""
-        inside = self._columns.take(support)
+        support, trials = self._with_covariates(support, trials)
+        inside, chosen = self._columns.take(support), ~np.isin(support, self._covariates)
         batch = max(1, BATCH_CELLS // self._n)
-        counted = [
-            self._errors(trials[start : start + batch] @ inside.T)
+        judged = [
+            self._judge(trials[start : start + batch], inside, chosen, error_nats)
             for start in range(0, len(trials), batch)
         ]
-        intercepts, errors = (np.vstack(part) for part in zip(*counted, strict=True))
-        size = np.count_nonzero(trials, axis=1)[:, None]
-        nats = integer_prior.value_nats(
-            size,
-            np.abs(trials).sum(axis=1, keepdims=True),
-            ~(trials % 2).any(axis=1, keepdims=True),
-            intercepts if self._fit_intercept else None,
-        )
-        nats = nats + integer_prior.size_nats(size) + integer_prior.support_nats(size, self._m)
-        chosen = np.arange(len(trials)), np.argmin(errors * error_nats + nats, axis=1)
-        intercepts, errors, nats = intercepts[chosen], errors[chosen], nats[chosen]
-        tail = np.exp(-np.minimum(nats + self._confidence, 700))
-        bounds = special.betainccinv(errors + 1, np.maximum(self._n - errors, 1e-9), tail)
+        intercepts, errors, bounds = (np.concatenate(part) for part in zip(*judged, strict=True))
         best = int(np.argmin(np.nan_to_num(bounds, nan=1.0)))
         order = np.argsort(support)
         used = order[trials[best, order] != 0]
@@ -207,28 +253,17 @@ class OccamSearch:
             support[used], trials[best, used], intercepts[best], int(errors[best]), bounds[best]
         )
 
-    def _errors(self, scores: Array) -> tuple[Array, Array]:
-        """Integer intercepts for each row of `scores`, and the errors that each one leaves."""
-        tie = 1e-9  # A score this near 0 may be counted as an error in the end.
-        if not self._fit_intercept:
-            errors = (scores * self._signs <= tie).sum(axis=1, keepdims=True)
-            return np.zeros(errors.shape), errors
-        sample = np.sort(-scores[:, :: max(1, self._n // 256)], axis=1)
-        low, balanced, high = (
-            sample[:, [int(share * (sample.shape[1] - 1))]]
-            for share in (0.1, self._positive.mean(), 0.9)
-        )
-        stride = np.maximum(1, np.round((high - low) / (2 * INTERCEPTS)))
-        first, width = np.round(balanced / stride) - INTERCEPTS, 2 * INTERCEPTS + 1
+    def _judge(self, trials: Array, inside: Array, chosen: Array, error_nats: float) -> Verdicts:
+        size, used = (np.count_nonzero(trials[:, at], axis=1)[:, None] for at in (chosen, ~chosen))
+        total, kept = np.abs(trials).sum(axis=1, keepdims=True), len(self._covariates)
+        all_even = ~(trials % 2).any(axis=1, keepdims=True)
 
-        # A positive row errs at every intercept below its place, a negative one from it on.
-        place = (tie * self._signs - scores) / stride - (first - 1)
-        place = np.clip(place, 0, width, out=place).astype(np.intp)
-        place += (width + 1) * (2 * np.arange(len(scores))[:, None] + self._positive)
-        counts = np.bincount(place.ravel(), minlength=2 * len(scores) * (width + 1))
-        reached = counts.reshape(len(scores), 2, width + 1).cumsum(axis=2)[:, :, :width]
-        errors = reached[:, 0] + self._positive.sum() - reached[:, 1]
-        return (first + np.arange(width)) * stride, errors
+        def charges(intercepts: Array | None) -> Array:
+            nats = integer_prior.value_nats(size, total, all_even, intercepts, kept, used)
+            nats = nats + integer_prior.size_nats(size)
+            return nats + integer_prior.support_nats(size, self._m - kept)
+
+        return self._aim.judge(trials @ inside.T, charges, error_nats)
 
 
 def _roundings(values: Array) -> Array:

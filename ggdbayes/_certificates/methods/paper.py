@@ -1,8 +1,10 @@
 """The paper's recipe: Q centred on a MAP estimate, with one λ̃ and q̃ tuned through eq. (3)."""
 
 import numpy as np
+from scipy import sparse
 
 from ggdbayes._certificates.accounting import gibbs_claim
+from ggdbayes._certificates.covariates import widening
 from ggdbayes._certificates.method import GibbsMethod
 from ggdbayes._certificates.search.fits import starting_fits
 from ggdbayes._certificates.split import Split
@@ -40,14 +42,22 @@ class Paper(GibbsMethod):
 
 
 def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> list[Model]:
-    """For each prior q, the centre and the Q that eqs. (2) to (4) like best."""
+    """For each prior q, the centre and the Q that eqs. (2) to (4) like best.
+
+    A covariate's scale is wider by the same ratio in P and in Q, as if its column were larger.
+    """
     X, signs = split.bound_data
     norms, margins = row_norms(X), [signs * (X @ centre) for centre in centres]
     delta = settings.delta / len(settings.prior_q)
     models = []
     for q in settings.prior_q:
+        wider = widening(split, q)
+        if wider.any():
+            norms = row_norms(X @ sparse.diags_array(np.exp(wider)))
         tuners = [
-            WidthTuner(margin, norms, centre, prior_q=q, prior_log_scale=None, delta=delta)
+            WidthTuner(
+                margin, norms, centre / np.exp(wider), prior_q=q, prior_log_scale=None, delta=delta
+            )
             for margin, centre in zip(margins, centres, strict=True)
         ]
         scans = [tuner.scan() for tuner in tuners]
@@ -56,8 +66,11 @@ def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> lis
             ((tuners[i].refine(scans[i]), centres[i]) for i in leaders),
             key=lambda pair: pair[0].estimate,
         )
-        prior = Coordinates.alike(np.zeros(len(centre)), q, tuned.prior_log_scale)
-        models.append(Model(centre, prior, Coordinates.alike(centre, tuned.q, tuned.log_scale)))
+        prior = Coordinates(
+            np.zeros(len(centre)), tuned.prior_log_scale + wider, np.full(len(centre), q)
+        )
+        Q = Coordinates(centre, tuned.log_scale + wider, np.full(len(centre), tuned.q))
+        models.append(Model(centre, prior, Q))
     return models
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._certificates.accounting import gibbs_claim
+from ggdbayes._certificates.covariates import widening
 from ggdbayes._certificates.method import GibbsMethod
-from ggdbayes._certificates.search.fits import feature_limit, starting_fits
+from ggdbayes._certificates.search.fits import feature_count, feature_limit, starting_fits
 from ggdbayes._certificates.search.objective import Candidate, Sample, SupportObjective
 from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array
@@ -52,28 +53,33 @@ class Tight(GibbsMethod):
 
 
 class TightSearch:
-    """Starts from MAP supports under each prior q, then adds, drops and swaps features."""
+    """Starts from MAP supports under each prior q, then adds, drops and swaps features.
+
+    The covariates are in every support.
+    """
 
     def __init__(self, split: Split, settings: Settings) -> None:
         self._split, self._prior_q = split, settings.prior_q
         self._max_features = feature_limit(split.design, settings)
+        self._may_use_all = self._max_features >= split.n_features - len(split.covariates)
         X, signs = split.bound_data
         n, self._width = X.shape
         self._nats = confidence_nats(n, settings.delta, maurer=True) + math.log(len(self._prior_q))
         self._all = self._sample = Sample(X, signs, np.full(n, 1 / n), n, self._nats)
+        self._wider = {q: widening(split, q) for q in self._prior_q}
 
     def around(self, weights: Array) -> list[Model]:
         """For each prior q, the best Q whose centre is exactly `weights`."""
         found = []
         for q in self._prior_q:
-            supports = [np.flatnonzero(weights)]
+            supports = [self._support(weights)]
             if q >= DENSE_FROM_Q and len(supports[0]) < self._width:
                 supports.append(np.arange(self._width))
             for support in supports:
-                objective = SupportObjective(self._all, q, support)
+                objective = self._objective(self._all, q, support)
                 start = objective.start(weights[support])
                 found.append(objective.minimise(start, fixed_centre=True, tol=FINE))
-        return [c.model(self._width, rescale=False) for c in _contenders(found)]
+        return [c.model(self._wider[c.q], rescale=False) for c in _contenders(found)]
 
     def search(self, fits: list[Array], seed: int, advance: Callable[[int], None]) -> list[Model]:
         """The best few models, for the exact bound to choose from. Advances twice for each q."""
@@ -82,20 +88,26 @@ class TightSearch:
         leaders = []
         for q in self._prior_q:
             leaders.append(self._climb(q, ladder))
-            if q >= DENSE_FROM_Q and self._max_features >= self._split.n_features:
+            if q >= DENSE_FROM_Q and self._may_use_all:
                 leaders.append(self._fit(q, ladder[-1], np.arange(self._width)))
             advance(1)
         improved = [self._improve(c) for c in _contenders(leaders)]
         polished = [
-            SupportObjective(self._all, c.q, c.support).minimise(c, fixed_centre=False, tol=FINE)
+            self._objective(self._all, c.q, c.support).minimise(c, fixed_centre=False, tol=FINE)
             for c in _contenders(improved)
         ]
         advance(len(self._prior_q))
-        return [c.model(self._width, rescale=True) for c in _contenders(polished)]
+        return [c.model(self._wider[c.q], rescale=True) for c in _contenders(polished)]
+
+    def _objective(self, sample: Sample, q: float, support: Array) -> SupportObjective:
+        return SupportObjective(sample, q, support, self._wider[q][support])
+
+    def _support(self, weights: Array) -> Array:
+        return np.union1d(np.flatnonzero(weights), self._split.covariates)
 
     def _ladder(self, fits: list[Array]) -> list[Array]:
         """Fits of growing size; the last of each size, which is the least shrunk."""
-        by_size = {int(np.count_nonzero(fit[: self._split.n_features])): fit for fit in fits}
+        by_size = {feature_count(self._split.design, fit): fit for fit in fits}
         sizes: list[int] = []
         for size in sorted(by_size):
             if not sizes or size >= SIZE_RATIO * sizes[-1] or size == max(by_size):
@@ -113,13 +125,13 @@ class TightSearch:
             self._sample = Sample(X[kept], signs[kept], share / share.sum(), n, self._nats)
 
     def _fit(self, q: float, weights: Array, support: Array) -> Candidate:
-        objective = SupportObjective(self._sample, q, support)
+        objective = self._objective(self._sample, q, support)
         return objective.minimise(objective.start(weights[support]), fixed_centre=False, tol=ROUGH)
 
     def _climb(self, q: float, ladder: list[Array]) -> Candidate:
         found: list[Candidate] = []
         for weights in ladder:
-            found.append(self._fit(q, weights, np.flatnonzero(weights)))
+            found.append(self._fit(q, weights, self._support(weights)))
             # The first rung may be the constant classifier, which says nothing of the others.
             rest = [c.estimate for c in found[1:]]
             if rest and len(rest) - 1 - int(np.argmin(rest)) >= PATIENCE:
@@ -132,11 +144,13 @@ class TightSearch:
         tried = {best.support.tobytes()}
         moves = self._moves(best)
         while len(tried) <= MOST_TRIALS and (start := next(moves, None)) is not None:
-            size = np.count_nonzero(start.support < self._split.n_features)
+            size = np.count_nonzero(start.support < self._split.n_features) - len(
+                self._split.covariates
+            )
             if start.support.tobytes() in tried or size > self._max_features:
                 continue
             tried.add(start.support.tobytes())
-            objective = SupportObjective(self._sample, start.q, start.support)
+            objective = self._objective(self._sample, start.q, start.support)
             trial = objective.minimise(start, fixed_centre=False, tol=ROUGH)
             if trial.estimate < best.estimate * (1 - 10 * ROUGH):
                 best, moves = trial, self._moves(trial)
@@ -146,6 +160,7 @@ class TightSearch:
         """Starts on nearby supports, the boldest first."""
         k = len(c.support)
         weakest = np.argsort(np.abs(c.centre) * np.exp(-c.log_sd), kind="stable")
+        weakest = weakest[~np.isin(c.support[weakest], self._split.covariates)]
         for count in sorted({k // 4, k // 12, 1} - {0}, reverse=True):
             if count < k:
                 yield _without(c, weakest[:count])
@@ -157,7 +172,7 @@ class TightSearch:
 
     def _additions(self, c: Candidate, count: int, choices: int) -> Iterator[Candidate]:
         """`choices` starts, each with `count` of the most promising features added."""
-        slope, curvature = SupportObjective(self._sample, c.q, c.support).row_derivatives(c)
+        slope, curvature = self._objective(self._sample, c.q, c.support).row_derivatives(c)
         columns = self._sample.columns
         added, steps = columns.promising(c.support, slope, curvature, count * choices)
         log_sd = -np.log(self._sample.n * (columns.squares[:, added].T @ curvature) + 1e-200) / 2

@@ -1,14 +1,30 @@
 """The MAP fits that a search starts from, as weights with any intercept last."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array
 from ggdbayes._model.certified import Settings
-from ggdbayes._solver.fitting import fit_along, fit_at
+from ggdbayes._solver.fitting import fit_along, fit_at, row_counts
 
 N_LAMS, LAM_RATIO = 24, 2e-3  # Coarser than a plotted path: the searches fill the gaps.
+
+
+def feature_count(design: Design, weights: Array) -> int:
+    """The non-zero weights that were chosen: neither the intercept nor a covariate's."""
+    return int(np.count_nonzero(np.delete(weights[: design.X.shape[1]], design.covariate_columns)))
+
+
+def balanced(design: Design, settings: Settings) -> Design:
+    """The design, weighted under `per_class` so that the two classes count alike."""
+    if not settings.per_class or np.ptp(design.signs) == 0:
+        return design
+    positive = (design.signs > 0).astype(int)
+    totals = np.bincount(positive, row_counts(replace(design, weights=None)))
+    return replace(design, weights=totals.mean() / totals[positive], fixed=design.encoder)
 
 
 def map_fits(
@@ -23,6 +39,7 @@ def map_fits(
     fit_intercept = settings.fit_intercept
     if np.ptp(design.signs) == 0:
         return np.ones(1), [np.append(np.zeros(design.X.shape[1]), design.signs[:fit_intercept])]
+    design, kept = balanced(design, settings), len(design.covariate_columns)
     if lams is not None and len(lams) == 1:
         fits = [fit_at(design, q, lams[0], fit_intercept=fit_intercept)]
     else:
@@ -33,12 +50,14 @@ def map_fits(
             fit_intercept=fit_intercept,
             n_lams=N_LAMS,
             lam_ratio=LAM_RATIO,
-            max_features=max_features,
+            max_features=None if max_features is None else max_features + kept,
             progress=progress,
             reach_small_columns=not settings.standardize,
         )
         fits = list(path)
-    fits = [f for f in fits if max_features is None or np.count_nonzero(f.coef) <= max_features]
+    fits = [
+        f for f in fits if max_features is None or feature_count(design, f.coef) <= max_features
+    ]
     weights = [np.append(fit.coef, [fit.intercept] if fit_intercept else []) for fit in fits]
     return np.array([fit.lam for fit in fits]), weights
 

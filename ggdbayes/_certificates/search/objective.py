@@ -38,14 +38,19 @@ class Candidate:
     narrowing: float = 0.0
     estimate: float = math.inf
 
-    def model(self, width: int, *, rescale: bool) -> Model:
-        """The same over all columns. Rescaling, to a largest weight of 1, changes no bound."""
+    def model(self, wider: Array, *, rescale: bool) -> Model:
+        """The same over all columns, whose priors' ln scales are `wider` than the common one.
+
+        Rescaling, to a largest weight of 1, changes no bound.
+        """
         unit = float(np.abs(self.centre).max(initial=0) or 1.0) if rescale else 1.0
-        log_scale = self.prior_log_scale - math.log(unit)
+        log_scale, width = self.prior_log_scale - math.log(unit), len(wider)
         Q = Coordinates.alike(np.zeros(width), self.q, log_scale + self.narrowing)
         Q.loc[self.support], Q.q[self.support] = self.centre / unit, 2.0
         Q.log_scale[self.support] = self.log_sd + math.log(math.sqrt(2) / unit)
-        return Model(Q.loc, Coordinates.alike(np.zeros(width), self.q, log_scale), Q)
+        return Model(
+            Q.loc, Coordinates(np.zeros(width), log_scale + wider, np.full(width, self.q)), Q
+        )
 
 
 class Sample:
@@ -59,9 +64,15 @@ class Sample:
 
 
 class SupportObjective:
-    """ln of the estimated bound, over Q and the prior's scale, for one q and one support."""
+    """ln of the estimated bound, over Q and the prior's scale, for one q and one support.
 
-    def __init__(self, sample: Sample, q: float, support: Array) -> None:
+    `wider` is ln of the ratio of each prior's scale to the common one, on the support.
+    """
+
+    def __init__(
+        self, sample: Sample, q: float, support: Array, wider: Array | float = 0.0
+    ) -> None:
+        self._wider = wider
         self._sample, self._q, self._support = sample, q, support
         X = sample.columns.X[:, support]
         self._X = dense(X) if len(sample.signs) * len(support) <= SMALL_CELLS else X
@@ -85,7 +96,8 @@ class SupportObjective:
             if self._rest > k and typical.any():
                 scale = math.log(off * margin) - math.log(np.median(typical[typical > 0])) / 2
             else:
-                power = np.mean((np.abs(centre) + np.exp(widths)) ** self._q) if k else 1.0
+                reach = (np.abs(centre) + np.exp(widths)) / np.exp(self._wider)
+                power = np.mean(reach**self._q) if k else 1.0
                 scale = math.log(self._q * power) / self._q
             trial = Candidate(self._q, self._support, centre, widths, scale)
             trials.append(replace(trial, estimate=math.exp(self._value(self._encode(trial))[0])))
@@ -180,11 +192,17 @@ class SupportObjective:
         return max(total, 0.0), np.concatenate([power * by_z, by_sd, scales])
 
     def _value(self, point: Array) -> tuple[float, Array]:
-        k, n = len(self._support), self._sample.n
+        k = len(self._support)
         z, log_sd, scale = point[:k], point[k : 2 * k], point[-2]
         narrowing = point[-1] * self._narrowing_unit
-        p, error_slope = self._error(z, log_sd, scale + narrowing)
-        kl, kl_slope = self._kl(z, log_sd - scale, narrowing)
+        error = self._error(z, log_sd, scale + narrowing)
+        return self._log_bound(*error, *self._kl(z, log_sd - scale - self._wider, narrowing))
+
+    def _log_bound(
+        self, p: float, error_slope: Array, kl: float, kl_slope: Array
+    ) -> tuple[float, Array]:
+        """ln of the bound and its gradient, from the error and the KL with theirs."""
+        n = self._sample.n
         p, budget = min(max(p, 1e-12), 0.999), (kl + self._sample.nats) / n
         # Where the bound is flat at 1, continue it with a slope that leads back.
         excess = max(budget - MOST_BUDGET, 0.0)
