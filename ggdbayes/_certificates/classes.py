@@ -55,7 +55,7 @@ def require_class_rows(split: Split, settings: Settings, charges: dict[str, floa
     if not (target := class_target(split, settings)):
         return
     (sign, error), design = target, split.design
-    count = np.count_nonzero(split.bound_data[1] == sign)
+    count = int(np.count_nonzero(split.bound_data[1] == sign))
     needed, nats = rows_needed(error, class_nats(settings, charges)), class_nats(settings, charges)
     if count >= needed:
         return
@@ -87,7 +87,7 @@ def threshold_conditions(
 ) -> Iterator[Check]:
     """What `counting_claims` takes for granted under `max_class_error`."""
     if target := class_target(split, settings):
-        count = np.count_nonzero(split.bound_data[1] == target[0])
+        count = int(np.count_nonzero(split.bound_data[1] == target[0]))
         enough = count >= rows_needed(target[1], class_nats(settings, charges))
         yield "the class has enough rows for its target", enough
         intercept, gap = _threshold(split, weights, settings, charges)
