@@ -23,7 +23,7 @@ from ggdbayes._posterior.signs import Signs
 if TYPE_CHECKING:
     import pandas as pd
 
-SCORED_ROWS = 50  # Evenly spaced. All scores move with the same weights, so more add little.
+SCORED_ROWS = 20  # Evenly spaced. All scores move with the same weights, so more add little.
 LEADING = 10  # Features kept for each of three reasons: probability, error and disagreement.
 MOST_ERROR = 0.035  # At this standard error, two runs differ by under 0.1 in 95% of cases.
 MOST_GAP = 0.5  # Two chains this far apart on a feature have stayed with different features.

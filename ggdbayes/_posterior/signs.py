@@ -117,12 +117,15 @@ class Signs:
         probes[self._design.covariate_columns] = 0.0
         order = np.argsort(np.abs(probes))[np.count_nonzero(probes == 0) :]
         sizes = np.abs(probes[order])
-        for columns in np.split(order, 1 + np.flatnonzero(np.diff(sizes) > SAME_PROBE * sizes[1:])):
-            if len(columns) > 1:
-                factors = np.sign(probes[columns])
-                aligned = dense(self._signed_columns[columns]) * factors[:, None]
-                if (aligned == aligned[0]).all():
-                    yield columns, factors
+        ends = np.flatnonzero(
+            np.diff(sizes, prepend=0, append=np.inf) > SAME_PROBE * np.append(sizes, 0)
+        )
+        for k in np.flatnonzero(np.diff(ends) > 1):
+            columns = order[ends[k] : ends[k + 1]]
+            factors = np.sign(probes[columns])
+            aligned = sparse.diags_array(factors) @ self._signed_columns[columns]
+            if not abs(aligned[1:] - aligned[:-1]).sum():
+                yield columns, factors
 
     @cached_property
     def _signed_columns(self) -> Array | sparse.csr_array:
@@ -144,16 +147,19 @@ class Signs:
     def _means(self, coef: Array, margins: Array) -> Array:
         """The conditional mean of each sign, as (draw, feature).
 
-        Which formula a weight gets depends on sizes alone, so the choice adds no bias.
+        To second order it is tanh(|w|·(g + w·h)), for the gradient g of ℓ and the diagonal h of
+        minus its Hessian. Which formula a weight gets depends on sizes alone, so the choice adds
+        no bias.
         """
         slopes, curvatures = (d * self._row_weights for d in log_loss_derivatives(margins))
-        gradient, hessian = slopes @ self._signed_columns.T, curvatures @ self._squared_columns.T
-        sizes = np.abs(coef)
-        means = np.tanh(sizes * (gradient + coef * hessian))
-        reach = sizes * self._error_scales
-        rough = reach > np.cbrt(TOLERABLE_ERROR)
-        means[rough] = np.sign(coef[rough])
-        draws, columns = np.nonzero(reach > self._exact_cut(reach))
+        means = curvatures @ self._squared_columns.T  # Updated in place, since it is large.
+        means *= coef
+        means += slopes @ self._signed_columns.T
+        means *= (reach := np.abs(coef))
+        np.tanh(means, out=means)
+        reach *= self._error_scales
+        np.sign(coef, out=means, where=reach > np.cbrt(TOLERABLE_ERROR))
+        draws, columns = np.divmod(np.flatnonzero(reach > self._exact_cut(reach)), coef.shape[1])
         weights = coef[draws, columns]
         drops = self._drops(margins, draws, columns, weights)
         means[draws, columns] = np.sign(weights) * np.tanh(drops / 2)
@@ -164,7 +170,7 @@ class Signs:
         width, least = reach.shape[1], np.cbrt(NEGLIGIBLE_ERROR)
         count = max(LEAST_EXACT, EXACT_ENTRIES * width // max(self._signed_columns.size, 1))
         cut = np.full((len(reach), 1), least)
-        crowded = (reach > least).sum(axis=1) > count
+        crowded = np.count_nonzero(reach > least, axis=1) > count
         if crowded.any():
             cut[crowded, 0] = np.partition(reach[crowded], -count - 1, axis=1)[:, -count - 1]
         return cut

@@ -18,7 +18,8 @@ from ggdbayes._model.typical_norm import carrying_features
 from ggdbayes._posterior.diagnostics import Diagnostics
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._selection import saving
-from ggdbayes._selection.signature import CAVEAT, Signature, default_size
+from ggdbayes._selection.projection import default_size
+from ggdbayes._selection.signature import CAVEAT, Signature
 from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class Selection(Result):
         """
         projection = self.findings.projection
         if size is None:
-            size = default_size(projection)
+            size = default_size(projection.divergences)
         elif (size := check_count("size", size, 0)) > len(projection.columns):
             raise InputError(
                 f"size is {size}, but the signature's path ends at {len(projection.columns)} "
@@ -294,10 +295,12 @@ class Selection(Result):
         among = counted(len(self._ranked), "feature")
         if not listed:
             best = self._ranked[0]
+            chance = round(self._probabilities[best], 2)
+            place = f"at {chance:.2f}" if chance < self.threshold else "just below that"
             return (
                 f"No single feature stands out among {among} ({data}): none reaches probability "
-                f"{self.threshold:g}. The likeliest is {self.posterior.feature_names[best]!r}, at "
-                f"{np.floor(100 * self._probabilities[best]) / 100:.2f}."
+                f"{self.threshold:g}. The likeliest is {self.posterior.feature_names[best]!r}, "
+                f"{place}."
             )
         return (
             f"{len(listed)} of {among} {'matters' if len(listed) == 1 else 'matter'} with "

@@ -10,29 +10,16 @@ from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
+from ggdbayes._selection.projection import explained
 from ggdbayes._show.results import Result, json_values
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ENOUGH = 0.95  # The default size is the least that explains this share,
-NEGLIGIBLE_DIVERGENCE = 0.002  # or leaves this many nats a row: probabilities within about 0.03.
 CAVEAT = (
     "Its features and weights were chosen on these rows, so its fit to them is no estimate of its "
     "error on new ones."
 )
-
-
-def explained(projection: Projection) -> Array:
-    """For each size, the share that it removes of the divergence of the model with no feature."""
-    first = projection.divergences[0]
-    return 1 - projection.divergences / first if first > 0 else np.ones(len(projection.errors))
-
-
-def default_size(projection: Projection) -> int:
-    """The least size that is near enough to the posterior, or else the greatest."""
-    enough = (explained(projection) >= ENOUGH) | (projection.divergences <= NEGLIGIBLE_DIVERGENCE)
-    return int(np.argmax(enough)) if enough.any() else len(projection.columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +77,7 @@ class Signature(Result):
         """
         import pandas as pd
 
-        projection, shares = self.projection, explained(self.projection)
+        projection, shares = self.projection, explained(self.projection.divergences)
         columns = {
             "feature": ["", *(self.encoder.feature_names[j] for j in projection.columns)],
             "gain": np.diff(shares, prepend=shares[0]),
@@ -137,9 +124,10 @@ class Signature(Result):
 
     def _headline(self) -> str:
         kept = " and the covariates" if self.covariate_columns else ""
+        share = explained(self.projection.divergences)[self.size]
         return (
             f"A signature of {counted(self.size, 'feature')}{kept}, which explains "
-            f"{explained(self.projection)[self.size]:.0%} of what the features add to the "
+            f"{share:.0%} of what the features add to the "
             f"posterior's predictions. Weights are log odds of {self.classes.tolist()[1]!r} "
             f"{self.encoder.units}, and the intercept is {self.intercept:.3g}.\n"
             + "\n".join(self.caveats)

@@ -96,10 +96,10 @@ def save(saved: Saved, labels: list[str], verdict: str, path: str | os.PathLike[
             ours = file.create_group("ggdbayes")
             ours.dimensions["byte"] = len(document)
             ours.create_variable("document", ("byte",), data=np.frombuffer(document, np.uint8))
-        seal(temporary)
+        _seal(temporary)
 
 
-def seal(path: Path) -> None:
+def _seal(path: Path) -> None:
     """Append the checksum of a finished netCDF file."""
     with path.open("rb+") as file:
         file.write(_trailer(file, path.stat().st_size))

@@ -1,0 +1,128 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ggdbayes as gb
+from ggdbayes._posterior.arviz_adapter import load_arviz
+from ggdbayes._storage import selections as storage
+
+pytestmark = pytest.mark.arviz
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(selection, tmp_path):
+    selection.save(tmp_path / "selection.nc")
+    return tmp_path / "selection.nc"
+
+
+def refusal(path):
+    with pytest.raises(gb.InputError) as caught:
+        gb.load(path)
+    assert "\n" not in str(caught.value) and path.name in str(caught.value)
+    return str(caught.value)
+
+
+def test_a_loaded_selection_answers_as_the_saved_one_did(selection, stuck, study, tmp_path):
+    X = study[0].assign(g1=study[0]["g1"].mask(lambda values: values > 1))
+    for result in (selection, stuck):
+        result.save(tmp_path / "first")
+        gb.load(tmp_path / "first").save(tmp_path / "second")
+        loaded = gb.load(tmp_path / "second")
+        assert repr(loaded) == repr(result) and loaded.to_dict() == result.to_dict()
+        assert repr(loaded.posterior) == repr(result.posterior)
+        np.testing.assert_array_equal(loaded.predict_proba(X), result.predict_proba(X))
+        np.testing.assert_array_equal(loaded.predict_interval(X), result.predict_interval(X))
+        np.testing.assert_array_equal(loaded.signature(4).coef, result.signature(4).coef)
+
+
+def test_arviz_opens_the_file(selection, path):
+    data = load_arviz().from_netcdf(path)
+    draws = data["posterior"]
+    np.testing.assert_array_equal(draws["coef"].sel(feature="g1"), selection.posterior.coef[..., 1])
+    np.testing.assert_array_equal(draws["q"], selection.posterior.q)
+    assert data["sample_stats"]["diverging"].dtype == bool
+    assert draws.attrs["verdict"] == selection.diagnostics.verdict
+    assert float(load_arviz().rhat(data, var_names=["q"])["q"]) < 1.02
+
+
+def test_the_file_holds_no_row(path, study, design):
+    content = path.read_bytes()
+    for value in (*study[0].iloc[5, :13], *design.X[5, :13]):
+        assert (
+            np.float64(value).tobytes() not in content
+            and f"{value:.9f}"[:-1].encode() not in content
+        )
+    posterior = gb.load(path).posterior
+    assert posterior.to_arviz()["posterior"]["q"].shape == (4, 200)
+    with pytest.raises(gb.InputError, match="need the rows"):
+        posterior.to_arviz(posterior_predictive=True)
+
+
+def test_any_damage_gets_one_line(path):
+    whole = path.read_bytes()
+    for at in np.linspace(0, len(whole) - 1, 12).astype(int):
+        for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            path.write_bytes(content)
+            assert "damaged" in refusal(path)
+    assert "cannot read" in refusal(path.with_name("absent.nc"))
+
+
+def test_a_posterior_s_own_netcdf_file_is_not_taken_for_a_selection(selection, path):
+    selection.posterior.to_netcdf(path)
+    assert "not a selection" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content.update(format_version=2), "upgrade ggdbayes"),
+        (lambda content: content["settings"].update(offset=1), "upgrade ggdbayes"),
+        (lambda content: content.pop("classes"), "it has no 'classes'"),
+        (lambda content: content["mean_signs"].pop(), "mean_signs does not fit"),
+        (lambda content: content["sets"][0]["columns"].append(99), "columns does not fit"),
+        (lambda content: content["preprocessing"]["levels"]["site"].pop(), "coef do not fit"),
+    ],
+)
+def test_a_newer_or_inconsistent_file_is_refused(selection, path, change, message, monkeypatch):
+    def changed(saved, document=storage._document):
+        content = json.loads(json.dumps(document(saved)))
+        change(content)
+        return content
+
+    monkeypatch.setattr(storage, "_document", changed)
+    selection.save(path)
+    assert message in refusal(path)
+
+
+def test_a_failed_save_leaves_the_earlier_file(stuck, path, monkeypatch):
+    def fail(_):
+        raise OSError("the disk is full")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(storage, "_seal", fail)
+    with pytest.raises(OSError, match="full"):
+        stuck.save(path)
+    dated = replace(stuck.posterior, classes=np.array(["2020", "2021"], "datetime64[D]"))
+    with pytest.raises(gb.InputError, match="text or numbers"):
+        replace(stuck, posterior=dated).save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_load_opens_a_certificate_too():
+    file = SAVED.parents[1] / "certificates" / "saved" / "version-2-occam.json"
+    assert gb.load(file).bound == json.loads(file.read_text())["bound"]
+
+
+def test_a_file_of_version_1_keeps_its_answers():
+    loaded, rows = gb.load(SAVED / "version-1.nc"), pd.read_csv(SAVED / "version-1-rows.csv")
+    expected = rows.pop("probability")
+    np.testing.assert_allclose(loaded.predict_proba(rows)[:, 0], expected, rtol=1e-9)
+    assert loaded.features == ["gene a"] and loaded.sets == [["gene b", "gene c"]]
+    assert list(loaded.covariates.index) == ["age", "site=north", "site=south"]
+    assert loaded.classes.tolist() == ["healthy", "cancer"]
+    assert sorted(loaded.signature(2).features) == ["gene a", "gene b"]
