@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ggdbayes._data.design import Design
+from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._model.prior import Prior, learnt_lam, learnt_q
@@ -124,6 +125,12 @@ def is_learnt(prior: Prior, columns: int) -> bool:
     return default_q or isinstance(prior.lam, TypicalNorm)
 
 
+def text_columns(encoder: Encoder, columns: Array) -> Array:
+    """Whether each of these encoded columns is a level of a text column."""
+    schema = encoder.schema
+    return np.array([schema.names[j] in schema.levels for j in encoder.sources[columns]], bool)
+
+
 def diagnose_reported(
     design: Design, prior: Prior, sites: Mapping[str, Array], signs: Signs, diverging: Array
 ) -> ReportedDiagnostics:
@@ -142,7 +149,11 @@ def diagnose_reported(
             quantities[f"the score of row {row}"] = values
     halves = signs.by_half_chain
     reasons = np.abs(signs.means), _errors(halves), np.ptp(halves.mean(axis=1), axis=0)
-    leading = list(dict.fromkeys(j for r in reasons for j in np.argsort(-r)[:LEADING]))
+    # The levels of a text covariate are reported only as differences, which the scores cover.
+    kept = design.covariate_columns
+    judged = np.setdiff1d(np.arange(coef.shape[-1]), kept[text_columns(design.encoder, kept)])
+    ranked = (judged[np.argsort(-reason[judged])[:LEADING]] for reason in reasons)
+    leading = list(dict.fromkeys(np.concatenate(list(ranked))))
     return ReportedDiagnostics(
         **vars(diagnose(quantities, list(quantities), diverging)),
         features=tuple(design.encoder.feature_names[j] for j in leading),

@@ -30,7 +30,7 @@ NEGLIGIBLE_ERROR = 1e-4  # Below this bound in nats, the exact value would add n
 TOLERABLE_ERROR = 0.02  # Above it, a weight that is not flipped exactly counts by its own sign.
 # Each draw's largest weights are flipped exactly: this many, or as many as have this many entries.
 LEAST_EXACT, EXACT_ENTRIES = 50, 20_000
-WORK_ARRAYS = 16  # Blocks this much smaller than the usual stay in the processor's cache.
+WORK_ARRAYS = 6  # About how many arrays the size of a block of draws are held at once.
 KEPT_MARGINS = 2**24  # Up to 128 MB of margins are kept. More are computed anew for each pass.
 SAME_PROBE = 1e-12  # Columns whose random projections agree this closely are compared in full.
 

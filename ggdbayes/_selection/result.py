@@ -13,9 +13,10 @@ from ggdbayes._base.text import plain, preview
 from ggdbayes._data.cells import counted
 from ggdbayes._data.inputs import Array, check_count
 from ggdbayes._model.predictor import Predictor
-from ggdbayes._model.selected import Findings
+from ggdbayes._model.selected import FeatureSet, Findings
 from ggdbayes._model.typical_norm import carrying_features
 from ggdbayes._posterior.diagnostics import Diagnostics
+from ggdbayes._posterior.reported import text_columns
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._selection import saving
 from ggdbayes._selection.projection import default_size
@@ -84,8 +85,24 @@ class Selection(Result):
 
     @property
     def covariates(self) -> "pd.DataFrame":
-        """The covariates' weights, with the columns of `table`."""
-        return self._describe(np.array(self.posterior.prior.covariates, int))
+        """The covariates' weights, with the columns of `table`.
+
+        Only differences between a text column's levels mean anything, so each level is shown less
+        the first, which "against" names.
+        """
+        encoder, coef = self.predictor.encoder, self.posterior.coef
+        columns = np.array(self.posterior.prior.covariates, int)
+        firsts = np.searchsorted(encoder.sources, encoder.sources[columns])
+        is_text = text_columns(encoder, columns)
+        kept = ~is_text | (columns != firsts)
+        columns, firsts, is_text = columns[kept], firsts[kept], is_text[kept]
+        draws = coef[..., columns] - np.where(is_text, coef[..., firsts], 0.0)
+        counted_signs = np.sign(draws).mean(axis=(0, 1))
+        mean_signs = np.where(is_text, counted_signs, self.findings.mean_signs[columns])
+        table = self._describe(columns, mean_signs, _summary(draws))
+        return table.assign(
+            against=np.where(is_text, [encoder.feature_names[j] for j in firsts], "")
+        )
 
     @property
     def features(self) -> list[str]:
@@ -245,19 +262,19 @@ class Selection(Result):
 
         places = {j: k for k, one in enumerate(self.findings.sets, 1) for j in one.columns}
         sets = pd.array([places.get(j) for j in columns.tolist()], dtype="Int64")
-        return self._describe(columns).assign(set=sets)
+        coef = self.posterior.coef
+        parts = [
+            _summary(coef[..., columns[part]]) for part in blocks(len(columns), coef[..., 0].size)
+        ]
+        table = self._describe(columns, self.findings.mean_signs[columns], np.hstack(parts))
+        return table.assign(set=sets)
 
-    def _describe(self, columns: Array) -> "pd.DataFrame":
+    def _describe(self, columns: Array, mean_signs: Array, summary: Array) -> "pd.DataFrame":
         import pandas as pd
 
-        draws = self.posterior.coef.reshape(-1, len(self._probabilities))
-        summary = np.empty((3, len(columns)))
-        for part in blocks(len(columns), len(draws)):
-            weights = np.ascontiguousarray(draws[:, columns[part]].T)
-            summary[:, part] = weights.mean(axis=1), *np.quantile(weights, INTERVAL, axis=1)
         table = {
-            "probability": self._probabilities[columns],
-            "favours": self.classes[(self.findings.mean_signs[columns] > 0).astype(int)],
+            "probability": np.abs(mean_signs),
+            "favours": self.classes[(mean_signs > 0).astype(int)],
             **dict(zip(("weight", "lower", "upper"), summary, strict=True)),
         }
         names = [self.posterior.feature_names[j] for j in columns]
@@ -309,15 +326,21 @@ class Selection(Result):
         )
 
     def _about_sets(self) -> list[str]:
-        lines = [
-            f"Set {k}: at least one of {preview(names)} matters (probability "
-            f"{one.probability:.2f}), but the data cannot say which: they are correlated at "
-            f"{one.least_correlation:.2f} or more."
-            for k, (one, names) in enumerate(zip(self.findings.sets, self.sets, strict=True), 1)
-        ]
+        lines = [f"Set {k}: {self._about_set(one)}" for k, one in enumerate(self.findings.sets, 1)]
         if (more := len(lines) - MOST_SETS_SHOWN) > 0:
             lines[MOST_SETS_SHOWN:] = [f"And {counted(more, 'more set')}."]
         return lines
+
+    def _about_set(self, one: FeatureSet) -> str:
+        encoder, chance = self.predictor.encoder, f"(probability {one.probability:.2f})"
+        names = preview([encoder.feature_names[j] for j in one.columns])
+        if len(sources := set(encoder.sources[list(one.columns)])) == 1:
+            column = encoder.schema.names[sources.pop()]
+            return f"the column {column!r} matters {chance}, through its levels {names}."
+        return (
+            f"at least one of {names} matters {chance}, but the data cannot say which: they are "
+            f"correlated at {one.least_correlation:.2f} or more."
+        )
 
     def _about_sparsity(self) -> str:
         low, median, high = self._q_quantiles
@@ -353,7 +376,15 @@ class Selection(Result):
         return f"{html}<div>{text_html(COVARIATES)}{table_html(self._shown_covariates())}</div>"
 
     def _shown_covariates(self) -> "pd.DataFrame":
-        return _rounded(self.covariates).rename_axis("covariate")
+        table = _rounded(self.covariates).rename_axis("covariate")
+        return table.drop(columns="against") if (table["against"] == "").all() else table
+
+
+def _summary(draws: Array) -> Array:
+    """The mean and the interval's ends of (chain, draw, weight), as (3, weight)."""
+    chains, length, count = draws.shape
+    weights = np.ascontiguousarray(draws.reshape(chains * length, count).T)
+    return np.vstack([weights.mean(axis=1), *np.quantile(weights, INTERVAL, axis=1)])
 
 
 def _rounded(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -123,6 +123,6 @@ def test_a_file_of_version_1_keeps_its_answers():
     expected = rows.pop("probability")
     np.testing.assert_allclose(loaded.predict_proba(rows)[:, 0], expected, rtol=1e-9)
     assert loaded.features == ["gene a"] and loaded.sets == [["gene b", "gene c"]]
-    assert list(loaded.covariates.index) == ["age", "site=north", "site=south"]
+    assert list(loaded.covariates.index) == ["age", "site=south"]
     assert loaded.classes.tolist() == ["healthy", "cancer"]
     assert sorted(loaded.signature(2).features) == ["gene a", "gene b"]

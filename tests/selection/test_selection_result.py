@@ -45,10 +45,29 @@ def test_the_expected_false_entries_add_up_what_the_listed_features_lack(selecti
 
 
 def test_covariates_are_shown_apart_and_never_listed(selection):
-    assert list(selection.covariates.index) == ["age", "site=north", "site=south"]
+    assert list(selection.covariates.index) == ["age", "site=south"]
     assert selection.covariates.loc["age", "probability"] > 0.99
     assert len(selection.table) == 12 and "age" not in selection.signature(5).features
     assert "Covariates, which are in every model" in words(selection)
+
+
+def test_a_text_covariate_is_shown_as_a_difference_of_levels(selection):
+    coef, rng = selection.posterior.coef.copy(), np.random.default_rng(0)
+    coef[..., 13:] = rng.normal(0, 4, (4, 200, 1))  # What the intercept could absorb.
+    coef[..., 14] += rng.normal(1, 0.1, (4, 200))
+    south = replace(selection, posterior=replace(selection.posterior, coef=coef)).covariates.iloc[1]
+    assert list(south[["probability", "favours", "against"]]) == [1, "cancer", "site=north"]
+    ends = south[["lower", "upper"]].astype(float)
+    np.testing.assert_allclose(ends, [1 - 0.1645, 1 + 0.1645], atol=0.03)  # 4 standard errors.
+
+
+def test_the_levels_of_a_text_feature_are_named_as_one_column(study, posterior_of):
+    X, rng = study[0][["g4", "site"]], np.random.default_rng(0)
+    y = np.where(X["site"] == "south", 2, -2) > rng.logistic(size=120)
+    level = rng.integers(1, 3, size=(2, 50, 1))
+    coef = np.where(np.arange(3) == level, [0, -2, 2], 1e-6)
+    found = summarize(posterior_of(check_design(X, y, standardize=True), coef), 0.9)
+    assert "the column 'site' matters" in words(found) and found.covariates.empty
 
 
 def test_correlated_features_form_a_set_whatever_their_signs(selection, design):
