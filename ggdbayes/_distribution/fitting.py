@@ -22,6 +22,7 @@ MOST_NEWTON_STEPS = 60
 LONGEST_STEP = 0.4  # In ln q. Short steps stop at the first maximum that they meet.
 REACH, SHRINK = 8, 4  # The search for loc tries 8 samples on each side, then 4 times closer.
 BLOCK_VALUES = 2**15  # Samples handled at once; their temporaries stay in cache.
+LARGEST_ROUGH = 1e6  # In typical spreads. Further samples would swamp a float32 sum's digits.
 LOG_ZERO = -1e30  # ln 0, kept finite so that it can be multiplied by a weight of 0.
 
 
@@ -33,8 +34,8 @@ def _log_gaps(x: Array, loc: Array) -> tuple[Array, Array]:
     return np.maximum(logs - top[:, None], LOG_ZERO), top
 
 
-def _best_log_scale(x: Array, loc: Array, q: Array) -> Array:
-    """At a given q, the smaller this is, the greater the likelihood."""
+def best_log_scale(x: Array, loc: Array, q: Array) -> Array:
+    """The likeliest log scale at a given loc and q. The smaller, the greater the likelihood."""
     logs, top = _log_gaps(x, loc)
     return top + np.log(q * np.exp(q[:, None] * logs).mean(axis=1)) / q
 
@@ -83,17 +84,25 @@ def _sample_loc(x: Array, q: Array, incumbent: Array) -> Array:
     def cost(loc: Array) -> Array:
         return np.sum(np.abs(x - loc[:, None]) ** q[:, None], axis=1)
 
+    def rough_cost(loc: Array) -> Array:
+        """`cost` in float32, which is several times faster and enough to rank candidates."""
+        with np.errstate(divide="ignore", over="ignore"):
+            logs = np.log(np.abs((x - loc[:, None]).astype(np.float32)))
+        logs *= q[:, None].astype(np.float32)
+        return np.exp(logs, out=logs).sum(axis=1, dtype=np.float64)
+
+    ranking = rough_cost if np.abs(x[:, [0, -1]]).max() < LARGEST_ROUGH else cost
     rows, count = np.arange(len(x)), x.shape[1]
     best = np.full(len(x), count // 2)
-    least = cost(x[rows, best])
+    least = ranking(x[rows, best])
     stride = SHRINK * -(-count // (2 * REACH))
     while stride > 1:
         stride, middle = -(-stride // SHRINK), best
         for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
             ranks = np.clip(middle + offset * stride, 0, count - 1)
-            costs = cost(x[rows, ranks])
+            costs = ranking(x[rows, ranks])
             best, least = np.where(costs < least, ranks, best), np.minimum(costs, least)
-    return np.where(least < cost(incumbent), x[rows, best], incumbent)
+    return np.where(cost(x[rows, best]) < cost(incumbent), x[rows, best], incumbent)
 
 
 def _fit_rows(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array:
@@ -119,7 +128,7 @@ def _fit_rows(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array
         previous = q.copy()
         q[moving] = _best_q(x[moving], centre[moving], q[moving], limits)
         moving &= q != previous
-    log_scale = _best_log_scale(x, centre, q) + np.log(unit)
+    log_scale = best_log_scale(x, centre, q) + np.log(unit)
     return np.stack([origin + unit * centre, log_scale, q])
 
 

@@ -1,6 +1,5 @@
 """The generalised Gaussian distribution, for NumPyro."""
 
-import math
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ from numpyro.distributions.util import promote_shapes, validate_sample
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._distribution import kernels
+from ggdbayes._distribution.formulas import NORMAL_LOG_SCALE
 
 
 class GGD(Distribution):
@@ -90,6 +90,11 @@ class GGD(Distribution):
         """The batch and event shapes, given the shapes of the constructor's arguments."""
         shapes = (shape for shape in (*args, *kwargs.values()) if shape is not None)
         return np.broadcast_shapes(*shapes), ()
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The parameters' common shape, which gains an axis when `vmap` returns the GGD."""
+        return np.broadcast_shapes(*map(np.shape, (self.loc, self.log_scale, self.q)))
 
     @property
     def scale(self) -> Any:
@@ -178,18 +183,19 @@ def _checked(name: str, value: Any, *, positive: bool = False) -> Any:
     return value if isinstance(value, jax.Array) else array[()]
 
 
-def _parameters(distribution: Any) -> tuple[Any, Any, Any]:
+def parameters(distribution: Any, xp: Any = jnp) -> tuple[Any, Any, Any]:
     """The loc, log scale and q of a GGD, or of the GGD that equals a Normal or Laplace."""
     if isinstance(distribution, GGD):
         return distribution.loc, distribution.log_scale, distribution.q
+    log_scale = xp.log(xp.asarray(distribution.scale, dtype=float if xp is np else None))
     if isinstance(distribution, Normal):
-        return distribution.loc, jnp.log(distribution.scale) + math.log(2) / 2, 2.0
-    return distribution.loc, jnp.log(distribution.scale), 1.0
+        return distribution.loc, log_scale + NORMAL_LOG_SCALE, 2.0
+    return distribution.loc, log_scale, 1.0
 
 
 def _exact_kl(Q: Any, P: Any) -> jax.Array:
     """KL(Q‖P) for each member of the batch. Never eq. (4): NumPyro trusts it to be exact."""
-    loc_q, log_scale_q, q, loc_p, log_scale_p, p = kernels.floats(*_parameters(Q), *_parameters(P))
+    loc_q, log_scale_q, q, loc_p, log_scale_p, p = kernels.floats(*parameters(Q), *parameters(P))
     return kernels.divergence(loc_q - loc_p, log_scale_q, q, log_scale_p, p)
 
 

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy import special
 
+from ggdbayes._distribution.formulas import shift_penalty
 from ggdbayes._distribution.incomplete_gamma import log_gamma_quantile, log_gamma_tails
 from ggdbayes._distribution.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
 
@@ -42,11 +43,16 @@ def log_normaliser(log_scale: jax.Array, q: jax.Array) -> jax.Array:
     return math.log(2) + log_scale + special.gammaln(1 + 1 / q)
 
 
+def penalty(gap: jax.Array, log_scale: jax.Array, q: jax.Array) -> jax.Array:
+    """lam·|gap|^q, with a slope of 0 where the gap is 0."""
+    centre, log_gap = _log_size(gap)
+    sizes = shift_penalty(jnp.where(centre, log_scale, log_gap), log_scale, q, jnp)
+    return jnp.where(centre, 0, sizes)
+
+
 def log_density(gap: jax.Array, log_scale: jax.Array, q: jax.Array) -> jax.Array:
     """The log density at loc + gap."""
-    centre, log_gap = _log_size(gap)
-    penalty = jnp.exp(q * jnp.where(centre, 0, log_gap - log_scale))
-    return -jnp.where(centre, 0, penalty) - log_normaliser(log_scale, q)
+    return -penalty(gap, log_scale, q) - log_normaliser(log_scale, q)
 
 
 @partial(jax.jit, static_argnames="shape")

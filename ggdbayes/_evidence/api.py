@@ -51,6 +51,8 @@ class Evidence(Result):
         Whether the chains mixed, the densities overlapped, and the standard error is at most 0.5.
     verdict : str
         One sentence: the estimate, or why it cannot be trusted.
+    design, prior
+        The data and the prior, for the package's own use.
     """
 
     value: float
@@ -62,6 +64,8 @@ class Evidence(Result):
     method: str
     reliable: bool
     verdict: str
+    design: Design
+    prior: Prior
 
     def __float__(self) -> float:
         return self.value
@@ -102,7 +106,8 @@ def log_evidence(
     Parameters
     ----------
     X, y, q, lam, fit_intercept, intercept_prior
-        As in `sample_posterior`; X is used as given. A q or lam with a prior is integrated out.
+        As in `sample_posterior`; X is used as given. A q or lam with a prior is integrated out,
+        and so is one that is None, under the learnt prior.
     method : "auto", "bridge" or "tempering"
         "bridge" needs only the posterior's draws, and works up to about a hundred features.
         "tempering" samples a ladder of further posteriors, and works for thousands of
@@ -129,7 +134,13 @@ def log_evidence(
         For bad input, and if `posterior` belongs to other data or another prior.
     """
     design = check_numeric_design(X, y)
-    prior = check_prior(q=q, lam=lam, fit_intercept=fit_intercept, intercept_prior=intercept_prior)
+    prior = check_prior(
+        q=q,
+        lam=lam,
+        fit_intercept=fit_intercept,
+        intercept_prior=intercept_prior,
+        columns=design.X.shape[1],
+    )
     check_choice("method", method, ["auto", *METHODS])
     settings = Settings(
         chains=check_count("chains", chains, 2),
@@ -161,7 +172,7 @@ def evidence_of(
                 f"sample at least 2 of {LEAST_DRAWS}"
             )
         sample = Draws(posterior.sites, posterior.sample_stats, posterior.thin)
-    return _report(estimate_evidence(target, sample, settings, method), target, sample)
+    return _report(estimate_evidence(target, sample, settings, method), design, target, sample)
 
 
 def estimate_evidence(
@@ -191,9 +202,10 @@ def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     return bridge_evidence(normal_model, target.model_arguments(), sites, diverging, seed)
 
 
-def _report(estimate: LogEvidence, target: Target, posterior: Draws) -> Evidence:
+def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Draws) -> Evidence:
+    weights = np.ones(len(design)) if target.row_weights is None else target.row_weights
     fit = sum(
-        -log_loss(target.margins(posterior.sites, rows)).sum(axis=2)
+        -log_loss(target.margins(posterior.sites, rows)) @ weights[rows]
         for rows in blocks(len(target.signs), posterior.stats["diverging"].size)
     )
     value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
@@ -209,6 +221,8 @@ def _report(estimate: LogEvidence, target: Target, posterior: Draws) -> Evidence
         method=estimate.method,
         reliable=True,
         verdict=f"The log evidence by {name} is {value:.3f}, with standard error {error:.2g}.",
+        design=design,
+        prior=target.prior,
     )
     spread = np.asarray(fit - np.max(fit))[..., None]
     if not (fault := estimate.fault or Mixing.of(spread, posterior.stats["diverging"]).fault):

@@ -1,9 +1,9 @@
 """The evidence in many dimensions, by a ladder of bridges from the prior up to the posterior.
 
 On a rung, row i has a strength s_i in [0, 1] and the likelihood σ(s_i·margin_i). One compiled
-sampler serves every rung. With all strengths 0 the posterior is the prior and the evidence is 2^−n.
-Two rungs differ only through the n margins, so their overlap does not depend on the number of
-features.
+sampler serves every rung. With all strengths 0 the posterior is the prior and the evidence is 2^−n,
+where n counts a group of rows once. Two rungs differ only through the margins, so their overlap
+does not depend on the number of features.
 
 Raising all strengths together is the shortest way up, but is safe only for a log-concave prior.
 Under a heavy tail, or a prior on lam, a weak rung has two modes: weights that have grown by 1/s
@@ -38,29 +38,34 @@ WORK_ARRAYS = 6  # About how many arrays of every draw's margins are held at onc
 
 @dataclass(frozen=True)
 class Rung:
-    """Draws at one set of strengths, as their margins y·(x·w + b) with axes (chain, draw, row)."""
+    """Draws at one set of strengths, as their margins y·(x·w + b) with axes (chain, draw, row).
+
+    `weights` multiply the rows' log-likelihoods.
+    """
 
     strengths: Array
     margins: Array
     diverging: Array
+    weights: Array
 
     @classmethod
     def sample(cls, target: Target, strengths: Array, settings: Settings) -> "Rung":
         size = WORK_ARRAYS * settings.chains * settings.draws * len(strengths)
         check_fits("the margins of every row and draw", size, "ask for fewer draws")
         draws = replace(target, strengths=strengths).sample(settings)
-        return cls(strengths, target.margins(draws.sites), draws.stats["diverging"])
+        weights = np.ones(len(strengths)) if target.row_weights is None else target.row_weights
+        return cls(strengths, target.margins(draws.sites), draws.stats["diverging"], weights)
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""
-        return np.asarray(-log_loss(strengths * self.margins).sum(axis=2))
+        return np.asarray(-log_loss(strengths * self.margins) @ self.weights)
 
     def log_ratio(self, upper: Array, lower: Array) -> Array:
         """Of each draw's likelihood under two sets of strengths."""
         rows = np.flatnonzero(upper != lower)
         margins = self.margins[..., rows]
         by_row = log_loss(lower[rows] * margins) - log_loss(upper[rows] * margins)
-        return np.asarray(by_row.sum(axis=2))
+        return np.asarray(by_row @ self.weights[rows])
 
     def next_strengths(self, blocks: list[Array]) -> Array:
         """As many more whole blocks as these draws can reach, or else part of the way into one."""
@@ -104,7 +109,7 @@ def tempered_evidence(target: Target, settings: Settings, progress: bool) -> Log
         return Rung.sample(target, strengths, replace(length, seed=child_seed(length.seed, *path)))
 
     lower = sample(np.zeros(count), settings)
-    value, variance, influence = -count * np.log(2), 0.0, np.zeros(1)
+    value, variance, influence = -lower.weights.sum() * np.log(2), 0.0, np.zeros(1)
     with track("Tempering, rows", count, show=progress) as advance:
         for index in range(MOST_RUNGS):
             for attempt, length in enumerate(attempts(settings)):

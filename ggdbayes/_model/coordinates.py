@@ -27,8 +27,9 @@ class Coordinates(NamedTuple):
         return Coordinates(*(values[index] for values in self))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Coordinates":
-        """The coordinates repeated to fill a shape."""
-        return Coordinates(*(np.broadcast_to(values, shape) for values in self))
+        """The coordinates repeated to fill a shape. Arrays that JAX is tracing stay so."""
+        xp = getattr(self.loc, "__array_namespace__", lambda: np)()
+        return Coordinates(*(xp.broadcast_to(values, shape) for values in self))
 
     def distribution(self) -> "GGD":
         """The same product as a NumPyro distribution."""

@@ -1,11 +1,15 @@
 """The arithmetic of bounds. Whatever is called a bound here is rounded towards the safe side."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ggdbayes._data.inputs import check_count, check_delta, check_number
+from ggdbayes._base.errors import InputError
+from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number
+from ggdbayes._terms.tracers import is_traced
 
 # Relative slack on a budget of nats. It is thousands of times the rounding error of the sums
 # that are compared with it, and far below any digit that is reported.
@@ -16,6 +20,10 @@ SERIES_REACH, SERIES_ORDER = 0.01, 10  # The terms left out are below 1e-18 of t
 NEWTON_TOLERANCE, MOST_NEWTON_STEPS = 1e-10, 60  # Finer than any search that uses the estimate.
 MOST_ESTIMATED_P = 1 - 1e-4  # Nearer to 1, the slope in Newton's method is lost to rounding.
 TINY = 1e-300  # Stands in for 0 in a logarithm or a denominator.
+KINDS = ("langford", "maurer", "mcallester", "catoni")
+# Catoni's best C is ln(u(1 − p)/(p(1 − u))) at the error p and the bound u. These values reach it
+# within a factor of √2, from an error of 1e-7 to a million rows.
+CATONI_GRID = tuple(2.0**power for power in range(-7, 5))
 
 
 def _log_excess(x: float) -> float:
@@ -35,7 +43,7 @@ def _bernoulli_kl(p: float, u: float) -> float:
     return p * (math.log(p) - math.log(u)) + (1 - p) * (math.log1p(-p) - math.log1p(-u))
 
 
-def kl_inverse(p: float, c: float) -> float:
+def kl_inverse(p: Any, c: Any) -> Any:
     """The largest u with kl(p‖u) ≤ c, rounded up.
 
     kl(p‖u) = p·ln(p/u) + (1 − p)·ln((1 − p)/(1 − u)) is the KL between two coins.
@@ -50,10 +58,44 @@ def kl_inverse(p: float, c: float) -> float:
     Returns
     -------
     float
-        A rate from p to 1.
+        A rate from p to 1. Under `jax.grad`, `jit` or `vmap` it is a JAX number, still rounded
+        up, and NaN if a traced argument is out of range.
+
+    Examples
+    --------
+    >>> round(kl_inverse(0.1, 0.05), 4)
+    0.2201
     """
-    p = check_number("p", p, 0, 1, ends="[]")
-    c = check_number("c", c, 0, math.inf, ends="[]")
+    arguments = _checked(p=p, c=c)
+    if not is_traced(p, c):
+        return invert_kl(**arguments)
+    from ggdbayes._terms.traced_bounds import kl_root, traced_bound
+
+    return traced_bound(
+        lambda **numbers: invert_kl(**_checked(**numbers)),
+        lambda u, p, c: kl_root(u, p, c),
+        arguments,
+    )
+
+
+def _checked(**arguments: Any) -> dict[str, Any]:
+    """The arguments of a bound, each in its range unless it is traced."""
+
+    def check(name: str, value: Any) -> Any:
+        if name == "n":
+            return check_count(name, value)
+        if name == "delta":
+            return check_delta(value)
+        return check_number(name, value, 0, 1 if name in ("p", "error") else math.inf, ends="[]")
+
+    return {
+        name: value if is_traced(value) and hasattr(value, "dtype") else check(name, value)
+        for name, value in arguments.items()
+    }
+
+
+def invert_kl(p: float, c: float) -> float:
+    """The core of `kl_inverse`."""
     if c == 0:
         return p
     low, high = p, 1.0
@@ -80,17 +122,69 @@ def kl_inverse_estimate(p: float, c: float) -> float:
     return -math.expm1(-v)
 
 
-def confidence_nats(n: int, delta: float, *, maurer: bool = False) -> float:
+def confidence_nats(n: Any, delta: Any, *, maurer: bool = False, xp: Any = math) -> Any:
     """ln((n + 1)/δ) as in eq. (2), or Maurer's smaller ln(2√n/δ)."""
-    return math.log(2 * math.sqrt(n) if maurer else n + 1) - math.log(delta)
+    return xp.log(2 * xp.sqrt(n) if maurer else n + 1) - xp.log(delta)
 
 
-def pac_bayes_bound(error: float, kl: float, n: int, *, delta: float = 0.05) -> float:
-    """Eq. (2): the largest u with kl(error‖u) ≤ (kl + ln((n + 1)/δ))/n.
+def _budget(kind: str, kl: Any, n: Any, delta: Any, choices: int, xp: Any) -> Any:
+    """The nats that an inequality allows for each row. Catoni's pays for its choice of C."""
+    if kind == "catoni":
+        return (kl + math.log(choices) - xp.log(delta)) / n
+    return (kl + confidence_nats(n, delta, maurer=kind != "langford", xp=xp)) / n
 
-    It bounds the Gibbs risk with probability 1 − δ, provided that `error` and `kl` are exact
-    or too high, and that the prior was fixed before the n rows were seen. Eq. (3) is not such
-    an `error`. For a prior chosen among K, pass ``delta / K``.
+
+def _closed_form(kind: str, error: Any, budget: Any, grid: tuple[float, ...], xp: Any) -> Any:
+    """McAllester's bound, or the least of Catoni's over the values of C; not rounded up."""
+    if kind == "mcallester":
+        return error + xp.sqrt(budget / 2)
+    C = xp.asarray(grid)
+    return xp.min(xp.expm1(-C * error - budget) / xp.expm1(-C))
+
+
+def risk_bound(
+    error: float,
+    kl: float,
+    n: int,
+    delta: float,
+    kind: str = "langford",
+    grid: tuple[float, ...] = CATONI_GRID,
+) -> float:
+    """The core of `pac_bayes_bound`."""
+    budget = _budget(kind, kl, n, delta, len(grid), math)
+    if kind in ("langford", "maurer"):
+        return invert_kl(error, budget)
+    return min(float(_closed_form(kind, error, budget, grid, np)) * (1 + ROUNDING), 1.0)
+
+
+def _check_grid(kind: str, C: Any) -> tuple[float, ...]:
+    """The values of Catoni's parameter among which the bound may choose."""
+    if C is None:
+        return CATONI_GRID
+    if kind != "catoni":
+        raise InputError(f'C is Catoni\'s parameter, and kind is {kind!r}; use kind="catoni"')
+    if is_traced(C):
+        raise InputError(
+            "C is traced, but a C that is tuned on the data breaks the bound; give a plain number "
+            "fixed beforehand, or a list of them, whose choice is then paid for"
+        )
+    grid = tuple(check_number("C", value, 0) for value in (C if np.ndim(C) else [C]))
+    if not grid:
+        raise InputError("C is empty; give one or more positive numbers")
+    return grid
+
+
+def pac_bayes_bound(
+    error: Any, kl: Any, n: Any, *, delta: Any = 0.05, kind: str = "langford", C: Any = None
+) -> Any:
+    """A PAC-Bayes bound on the Gibbs risk; by default the paper's eq. (2).
+
+    Each kind holds with probability 1 − δ, for every Q at once, provided that:
+
+    - the n rows are independent draws from one population, and the loss lies in [0, 1];
+    - the prior was fixed before the rows were seen. For one chosen among K, pass ``delta / K``;
+    - `error` and `kl` are exact or too high. Eq. (3) is not such an `error`;
+    - `kind` and `C` were fixed beforehand too. The least of K kinds needs ``delta / K``.
 
     Parameters
     ----------
@@ -102,16 +196,53 @@ def pac_bayes_bound(error: float, kl: float, n: int, *, delta: float = 0.05) -> 
         The number of rows.
     delta : float
         The probability with which the bound may fail.
+    kind : {"langford", "maurer", "mcallester", "catoni"}
+        "langford" is eq. (2): the largest u with kl(error‖u) ≤ (kl + ln((n + 1)/δ))/n.
+
+        "maurer" has 2√n in place of n + 1, and is never larger.
+
+        "mcallester" is error + √((kl + ln(2√n/δ))/(2n)). It follows from Maurer's by Pinsker's
+        inequality, and is never smaller.
+
+        "catoni" is (1 − exp(−C·error − (kl + ln(1/δ))/n))/(1 − exp(−C)).
+    C : float or list of float, optional
+        Catoni's parameter. One number must have been fixed before the data were seen. Given K
+        numbers, the best is used and ln K is added to `kl`. The default is the 12 powers of two
+        from 1/128 to 16.
 
     Returns
     -------
     float
-        The bound, rounded up.
+        The bound, rounded up, and at most 1. Under `jax.grad`, `jit` or `vmap` it is a JAX
+        number, still rounded up, and NaN if a traced argument is out of range.
+
+    References
+    ----------
+    Langford (2005), Tutorial on practical prediction theory for classification. Maurer (2004),
+    A note on the PAC Bayesian theorem. McAllester (2003), PAC-Bayesian stochastic model
+    selection. Catoni (2007), PAC-Bayesian supervised classification.
+
+    Examples
+    --------
+    >>> [round(pac_bayes_bound(0.05, 20, 1000, kind=k), 3) for k in ("langford", "maurer")]
+    [0.122, 0.118]
     """
-    error = check_number("error", error, 0, 1, ends="[]")
-    kl = check_number("kl", kl, 0, math.inf, ends="[]")
-    n = check_count("n", n)
-    return kl_inverse(error, (kl + confidence_nats(n, check_delta(delta))) / n)
+    arguments = _checked(error=error, kl=kl, n=n, delta=delta)
+    grid = _check_grid(check_choice("kind", kind, KINDS), C)
+    bound = partial(risk_bound, kind=kind, grid=grid)
+    if not is_traced(error, kl, n, delta):
+        return bound(**arguments)
+    import jax.numpy as jnp
+
+    from ggdbayes._terms.traced_bounds import kl_root, traced_bound
+
+    def formula(u: Any, error: Any, kl: Any, n: Any, delta: Any) -> Any:
+        budget = _budget(kind, kl, n, delta, len(grid), jnp)
+        if kind in ("langford", "maurer"):
+            return kl_root(u, error, budget)
+        return jnp.where(u < 1, _closed_form(kind, error, budget, grid, jnp), 1).astype(u.dtype)
+
+    return traced_bound(lambda **numbers: bound(**_checked(**numbers)), formula, arguments)
 
 
 def binomial_inverse(errors: int, n: int, log_delta: float) -> float:

@@ -1,10 +1,12 @@
-"""KL(Q‖P) between products of GGDs: exact, by the paper's eqs. (4) and (5), and by sampling."""
+"""KL(Q‖P): exact, by the paper's eqs. (4) and (5), and by sampling."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import (
@@ -15,12 +17,29 @@ from ggdbayes._data.inputs import (
     check_number,
     check_seed,
 )
-from ggdbayes._distribution.formulas import log_abs_moment, log_normaliser
+from ggdbayes._distribution.formulas import (
+    log_abs_moment,
+    log_normaliser,
+    lq_penalty,
+    shift_penalty,
+)
 from ggdbayes._distribution.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._show.progress import track
-from ggdbayes._terms.coordinates import check_ggd, draw_blocks, draw_noise, require_in_range
+from ggdbayes._terms.coordinates import (
+    Analytic,
+    check_analytic,
+    draw_blocks,
+    draw_noise,
+    is_ggd,
+    is_product,
+    known_shape,
+    require_distribution,
+    require_in_range,
+)
 from ggdbayes._terms.estimate import DRAWS, Estimate
+from ggdbayes._terms.multivariate import Gaussian, kl_from_gaussian, marginals
+from ggdbayes._terms.tracers import is_traced
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +53,7 @@ KUMMER_ERROR = 2e-12  # 25 times the worst relative error seen in SciPy's ₁F�
 KUMMER_LOG_D, KUMMER_P = 10.0, 10.0  # The largest ln d and p for which ₁F₁ is relied on.
 KUMMER_LEAST_LOG_D = -2.0  # Below this, ₁F₁ − 1 would cancel, so its series is summed.
 KUMMER_TERMS = 10  # Each term of that series is under a fifth of the last; the tenth is 1e-20.
+LOG_SCALE_ROUNDING = 1e-12  # Covers the logarithm of any float64 scale, which can reach 745.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -116,7 +136,7 @@ def _shift_costs(q: Array, p: Array, log_d: Array) -> Array:
 def _shift_terms(Q: Coordinates, P: Coordinates, *, exact: bool) -> tuple[Array, Array]:
     """What moving each centre adds to the KL, exactly or as in eq. (4), and its error."""
     log_gap = np.log(np.abs(Q.loc - P.loc))
-    triangle = np.exp(P.q * (log_gap - P.log_scale))
+    triangle = shift_penalty(log_gap, P.log_scale, P.q)
     sizes = 1 + P.q * (np.abs(log_gap) + np.abs(P.log_scale))
     if not exact:
         return triangle, ROUNDING * sizes * triangle
@@ -162,39 +182,72 @@ def exact_kl(Q: Coordinates, P: Coordinates) -> Divergence:
 
 def kl_upper_bound(Q: Coordinates, P: Coordinates) -> Divergence:
     """Eq. (4), an upper bound: the KL with both centres at 0, plus P's lam·|loc_Q − loc_P|^q."""
-    if (P.q > 1).any():
-        raise InputError(
-            f"eq. (4) is false for a prior with q above 1, and P has {P.q.max():g}; "
-            'use method="exact"'
-        )
+    _require_concave(float(P.q.max()))
     return _analytic(Q, P, "bound")
 
 
-def _mean_log_ratios(
-    Q: Coordinates, P: Coordinates, draws: int, seed: int, progress: bool
-) -> tuple[Array, float]:
-    """The mean of ln Q(w) − ln P(w) for each coordinate, and the standard error of their sum."""
+def _require_concave(q: float) -> None:
+    if q > 1:
+        raise InputError(
+            f'eq. (4) is false for a prior with q above 1, and P has {q:g}; use method="exact"'
+        )
+
+
+def correlated_kl(Q: Gaussian, P: Coordinates, method: str = "exact") -> Divergence:
+    """The KL of a Gaussian from a product: that of its marginals, plus its total correlation."""
+    with np.errstate(over="ignore"):
+        separate, shares = marginals(Q)
+    found = exact_kl(separate, P) if method == "exact" else kl_upper_bound(separate, P)
+    return replace(
+        found,
+        value=found.value + float(shares.sum()),
+        numerical_error=found.numerical_error + ROUNDING * float(np.sum(len(shares) + shares)),
+        per_coordinate=found.per_coordinate + shares,
+    )
+
+
+def _gaussian_prior_kl(Q: Analytic, P: Gaussian) -> Divergence:
+    """The KL from a Gaussian. A triangular solve's error grows with Skeel's condition number."""
+    size = len(P.loc)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares, logs = kl_from_gaussian(Q, P, np, special, linalg)
+    if not np.isfinite(squares).all():
+        raise InputError("the KL overflows, because Q is far wider than P; narrow Q")
+    inverse = linalg.solve_triangular(P.factor, np.eye(size), lower=True)
+    condition = np.max(np.abs(inverse) @ np.abs(P.factor).sum(axis=1))
+    error = ROUNDING * (size * condition * squares.sum() + np.abs(logs).sum())
+    shares = squares + logs
+    value = max(float(shares.sum()), 0.0)
+    return Divergence(value=value, method="exact", numerical_error=error, per_coordinate=shares)
+
+
+def _log_ratios(Q: Coordinates, P: Coordinates, draws: int, seed: int) -> Iterator[Array]:
+    """ln Q(w) − ln P(w) as (draw, coordinate) blocks, from logarithms that stay in range."""
     rng = np.random.default_rng(seed)
     constant = log_normaliser(P.q) - log_normaliser(Q.q) + P.log_scale - Q.log_scale
     gap = Q.loc - P.loc
-    sums, seen, mean, squares = np.zeros(len(gap)), 0, 0.0, 0.0
+    moved = gap != 0
+    log_gap = np.log(np.abs(gap[moved]))
+    for size in draw_blocks(draws, len(gap)):
+        uniform, log_size = draw_noise(rng, Q.q, size)
+        log_noise = np.log(np.abs(uniform)) + log_size
+        log_distance = log_noise + Q.log_scale  # ln|w − loc_P|, once the gap is added.
+        top = np.maximum(log_distance[:, moved], log_gap)
+        total = np.exp(log_gap - top)
+        total += np.copysign(np.exp(log_distance[:, moved] - top), uniform[:, moved])
+        log_distance[:, moved] = top + np.log(np.abs(total))
+        yield constant + np.exp(P.q * (log_distance - P.log_scale)) - np.exp(Q.q * log_noise)
+
+
+def _average(log_ratios: Iterable[Array], draws: int, delta: float, progress: bool) -> Divergence:
+    """The mean of (draw, coordinate) blocks, with an approximate interval from Student's t."""
+    sums, seen, mean, squares = np.zeros(()), 0, 0.0, 0.0
     with (
         track("Sampling the KL", draws, show=progress) as advance,
         np.errstate(divide="ignore", over="ignore", invalid="ignore"),
     ):
-        log_gap = np.log(np.abs(gap))
-        moved = gap != 0
-        for size in draw_blocks(draws, len(gap)):
-            uniform, log_size = draw_noise(rng, Q.q, size)
-            log_noise = np.log(np.abs(uniform)) + log_size
-            log_distance = log_noise + Q.log_scale  # ln|w − loc_P|, once the gap is added.
-            top = np.maximum(log_distance[:, moved], log_gap[moved])
-            total = np.exp(log_gap[moved] - top)
-            total += np.copysign(np.exp(log_distance[:, moved] - top), uniform[:, moved])
-            log_distance[:, moved] = top + np.log(np.abs(total))
-            terms = constant + np.exp(P.q * (log_distance - P.log_scale)) - np.exp(Q.q * log_noise)
-            sums += terms.sum(axis=0)
-            totals = terms.sum(axis=1)
+        for terms in log_ratios:
+            size, sums, totals = len(terms), sums + terms.sum(axis=0), terms.sum(axis=1)
             step = totals.mean() - mean  # Blocks' variances are pooled about a running mean.
             squares += size * totals.var() + step**2 * seen * size / (seen + size)
             seen += size
@@ -202,16 +255,7 @@ def _mean_log_ratios(
             advance(size)
     if not np.isfinite(squares):
         raise InputError('the sampled KL overflows, because Q is far from P; use method="exact"')
-    return sums / draws, float(np.sqrt(squares / (draws - 1) / draws))
-
-
-def sampled_kl(
-    Q: Coordinates, P: Coordinates, draws: int, delta: float, seed: int, progress: bool
-) -> Divergence:
-    """The KL from `draws` weight vectors, with an approximate interval from Student's t."""
-    differs = _differing(Q, P)
-    Q, P, shares = Q.take(differs), P.take(differs), np.zeros(differs.shape)
-    shares[differs], standard_error = _mean_log_ratios(Q, P, draws, seed, progress)
+    shares, standard_error = sums / draws, float(np.sqrt(squares / (draws - 1) / draws))
     value = float(shares.sum())
     half_width = -float(special.stdtrit(draws - 1, delta / 2)) * standard_error
     return Divergence(
@@ -226,16 +270,66 @@ def sampled_kl(
     )
 
 
-def _check_pair(Q: Any, P: Any) -> tuple[Coordinates, Coordinates]:
-    left, right = check_ggd("Q", Q), check_ggd("P", P)
+def sampled_kl(
+    Q: Coordinates, P: Coordinates, draws: int, delta: float, seed: int, progress: bool
+) -> Divergence:
+    """The KL from `draws` weight vectors, with an approximate interval from Student's t."""
+    differs = _differing(Q, P)
+    ratios = _log_ratios(Q.take(differs), P.take(differs), draws, seed)
+    found, shares = _average(ratios, draws, delta, progress), np.zeros(differs.shape)
+    shares[differs] = found.per_coordinate
+    return replace(found, per_coordinate=shares)
+
+
+def _common_shape(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        shape = np.broadcast_shapes(left.q.shape, right.q.shape, (1,))
+        return np.broadcast_shapes(left, right, (1,))
     except ValueError:
         raise InputError(
-            f"Q has shape {left.q.shape} but P has shape {right.q.shape}; "
-            "give both one coordinate for each weight"
+            f"Q has shape {left} but P has shape {right}; give both one coordinate for each weight"
         ) from None
-    return left.broadcast(shape), right.broadcast(shape)
+
+
+def _check_pair(Q: Any, P: Any) -> tuple[Analytic, Analytic]:
+    pair = check_analytic("Q", Q), check_analytic("P", P)
+    shape = _common_shape(pair[0].loc.shape, pair[1].loc.shape)
+    if any(isinstance(side, Gaussian) and side.loc.shape != shape for side in pair):
+        raise InputError(
+            f"Q has shape {pair[0].loc.shape} but P has shape {pair[1].loc.shape}; a "
+            "MultivariateNormal does not broadcast, so give both one coordinate for each weight"
+        )
+    left, right = (side if isinstance(side, Gaussian) else side.broadcast(shape) for side in pair)
+    return left, right
+
+
+def _sampled_from_any(
+    Q: Any, P: Any, draws: int, delta: float, seed: int, progress: bool
+) -> Divergence:
+    """`sampled_kl` for any NumPyro distributions."""
+    from ggdbayes._terms.any_distribution import check_distribution, log_ratios
+
+    shape = _common_shape(Q.shape(), P.shape())
+    Q, P = check_distribution("Q", Q, shape), check_distribution("P", P, shape)
+    ratios = log_ratios(Q, P, draw_blocks(draws, math.prod(shape)), seed)
+    return _average(ratios, draws, delta, progress)
+
+
+def _traced(Q: Analytic, P: Analytic, method: str) -> Divergence:
+    from ggdbayes._terms import traced_terms
+
+    shares: Any = traced_terms.kl_shares(Q, P, method)
+    traced_terms.register(Divergence)
+    return Divergence(
+        value=shares.sum(), method=method, numerical_error=np.nan, per_coordinate=shares
+    )
+
+
+def _concrete(Q: Analytic, P: Analytic, method: str) -> Divergence:
+    if isinstance(P, Gaussian):
+        return _gaussian_prior_kl(Q, P)
+    if isinstance(Q, Gaussian):
+        return correlated_kl(Q, P, method)
+    return exact_kl(Q, P) if method == "exact" else kl_upper_bound(Q, P)
 
 
 def kl(
@@ -252,8 +346,10 @@ def kl(
 
     Parameters
     ----------
-    Q, P : GGD
+    Q, P : NumPyro distribution
         They broadcast together. Each coordinate may have its own loc, scale and q on both sides.
+        "sampled" takes any that have a density; the other methods take a GGD, `Normal`,
+        `Laplace` or `MultivariateNormal`.
     method : {"exact", "bound", "sampled"}
         "exact" takes one integral for each distinct coordinate. The true value is within
         `numerical_error` of `value`.
@@ -270,19 +366,48 @@ def kl(
     Returns
     -------
     Divergence
-        With `value`, `per_coordinate` and `numerical_error`, and the interval if sampled.
+        With `value`, `per_coordinate` and `numerical_error`, and the interval if sampled. If a
+        sampled distribution is not a product, `per_coordinate` has the total as its one entry.
+
+    Notes
+    -----
+    "exact" and "bound" work under `jax.grad`, `jit` and `vmap`. The result then holds JAX arrays,
+    in JAX's precision, and a traced q above 1 makes "bound" NaN.
+
+    Examples
+    --------
+    >>> from numpyro.distributions import Normal
+    >>> round(kl(Normal(2.0, 1.0), Normal(0.0, 1.0)).value, 6)
+    2.0
     """
     method = check_choice("method", method, METHODS)
     draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
-    Q, P = _check_pair(Q, P)
-    if method == "exact":
-        return exact_kl(Q, P)
-    if method == "bound":
-        return kl_upper_bound(Q, P)
-    return sampled_kl(Q, P, draws, delta, seed, progress)
+    require_distribution("Q", Q)
+    require_distribution("P", P)
+    traced = is_traced(Q, P)
+    if method == "sampled" and traced:
+        raise InputError(
+            'method="sampled" cannot run under jax.grad, jit or vmap; use method="exact" or "bound"'
+        )
+    if method == "sampled" and not (is_product(Q) and is_product(P)):
+        return _sampled_from_any(Q, P, draws, delta, seed, progress)
+    left, right = _check_pair(Q, P)
+    if method == "sampled":
+        assert isinstance(left, Coordinates) and isinstance(right, Coordinates)
+        return sampled_kl(left, right, draws, delta, seed, progress)
+    if method == "bound" and (shape := known_shape(P)) is not None:
+        _require_concave(float(shape.max()))
+    if traced:
+        return _traced(left, right, method)
+    found = _concrete(left, right, method)
+    if is_ggd(Q) and is_ggd(P):
+        return found
+    # Other distributions hold a scale, and taking its logarithm rounds it.
+    rounding = LOG_SCALE_ROUNDING * (found.value + found.per_coordinate.size)
+    return replace(found, numerical_error=found.numerical_error + rounding)
 
 
-def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
+def kl_shift_bound(loc: Any, *, q: Any, lam: Any) -> Any:
     """Eq. (5): lam·Σ|loc_j|^q, an upper bound on the KL when Q is the prior moved to `loc`.
 
     It is eq. (4) at its least over Q's lam and q, and it needs q in (0, 1]. Coordinates where
@@ -298,10 +423,23 @@ def kl_shift_bound(loc: Any, *, q: float, lam: float) -> float:
     Returns
     -------
     float
-        The bound, in nats.
+        The bound, in nats. Under `jax.grad`, `jit` or `vmap` it is in JAX's precision, its slope
+        where `loc` is 0 is taken to be 0, and a traced q or lam out of range makes it NaN.
+
+    Examples
+    --------
+    >>> kl_shift_bound([4.0, 0.0, -9.0], q=0.5, lam=2)
+    10.0
     """
     from ggdbayes._distribution.ggd import GGD
 
-    q = check_number("q", q, 0, 1, ends="(]")
-    lam = check_number("lam", lam, 0)
-    return lam * float(np.sum(np.abs(np.asarray(GGD(loc, q=q, lam=lam).loc, np.float64)) ** q))
+    q = q if is_traced(q) else check_number("q", q, 0, 1, ends="(]")
+    lam = lam if is_traced(lam) else check_number("lam", lam, 0)
+    loc = GGD(loc, q=1, scale=1).loc
+    if not is_traced(loc, q, lam):
+        return float(lq_penalty(np.asarray(loc, np.float64), q, lam))
+    from ggdbayes._terms.traced_terms import shift_bound
+
+    if np.ndim(q) or np.ndim(lam):
+        raise InputError("q and lam must each be one number; use jax.vmap for several")
+    return shift_bound(loc, q, lam)

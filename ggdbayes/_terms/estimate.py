@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ggdbayes._show.results import Result
 
 DRAWS = 10_000  # Pins an error rate to about ±0.01, in a second for 2000 features.
@@ -17,7 +19,7 @@ class Estimate(Result):
         The number, and how it was computed.
     numerical_error
         A cautious estimate of the absolute error from quadrature and rounding. It leaves out
-        the error of an approximation and of sampling.
+        the error of an approximation and of sampling. Under JAX's tracing it is unknown, and NaN.
     lower, upper, standard_error, draws, delta
         If sampled: an interval of level 1 − delta, and the Monte Carlo standard error of
         `value`. Otherwise None.
@@ -33,9 +35,12 @@ class Estimate(Result):
     delta: float | None = None
 
     def __float__(self) -> float:
-        return self.value
+        return float(self.value)
 
     def _sentence(self, subject: str, methods: dict[str, str], interval_kind: str) -> str:
+        if not isinstance(self.value, float):  # It came through JAX, and may be a batch.
+            with np.printoptions(precision=6, threshold=6):
+                return f"{subject}: {self.value} ({methods[self.method]}, in JAX's precision)."
         text = f"{subject}: {self.value:.6g} ({methods[self.method]}"
         if self.delta is not None:
             text += (

@@ -32,6 +32,7 @@ SAFETY = 4  # Multiplies errors that were measured on a grid, to cover the point
 BLOCK_ENTRIES = 2**16  # Entries of X handled at once; their temporaries stay in cache.
 BLOCK_ROWS = 512  # Caps a block's histogram, which can have thousands of columns.
 SPARSE_SHARE = 0.05  # A histogram emptier than this is faster to multiply as a sparse matrix.
+SCAN_ROWS = 4096  # Rows in one pass over many widths, which holds about 500 numbers for each.
 FAR = 200.0  # |ln(noise/margin)| beyond which nothing changes; e^(2·FAR) does not overflow.
 
 
@@ -78,20 +79,20 @@ def log_entries(X: Matrix, column_shift: Array, row_shift: Array) -> tuple[Array
     return np.log(np.abs(values)) + shifts + np.repeat(row_shift, counts), counts
 
 
-def _tabulated_sums(z: Array, counts: Array, table: LogCharacteristic) -> Array:
+def _tabulated_sums(z: Array, counts: Array, table: LogCharacteristic, nodes: Array) -> Array:
     """Σ_j ln φ(t_k·e^z_ij) for each row i and node k.
 
     Each row's entries are reduced to the moments of their positions within each cell, so the
     cost is one pass over the entries and one small matrix product, not one pass a node.
     """
-    low, high = table.first - NODES[-1], table.last - NODES[0]
+    low, high = table.first - nodes[-1], table.last - nodes[0]
     position = np.clip(z / STEP, low, high)
     nearest = np.rint(position)
     offsets = (nearest - low).astype(np.intp)
     occupied = np.bincount(offsets) > 0
     columns = (np.cumsum(occupied) - 1)[offsets]
     cells = np.flatnonzero(occupied) + low
-    terms = np.ascontiguousarray(table.at(cells[:, None] + NODES).transpose(2, 0, 1))
+    terms = np.ascontiguousarray(table.at(cells[:, None] + nodes).transpose(2, 0, 1))
 
     shape = (len(counts), len(cells))
     entries = sparse.csr_array((np.ones(len(z)), columns, np.append(0, counts.cumsum())), shape)
@@ -114,19 +115,22 @@ def _columns_by_shape(X: Matrix, q: Array) -> Iterator[tuple[float, Array, Matri
         yield float(shape), columns, sparse.csr_array(part) if sparse.issparse(part) else part
 
 
-def upper_tails(
-    X: Matrix, log_margins: Array, q: Array, log_scale: Array, advance: Callable[[int], None]
-) -> tuple[Array, Array]:
-    """P(Σ_j x_ij·scale_j·ε_j ≥ e^log_margins_i) for each row, and each one's absolute error.
+def _row_characteristics(
+    X: Matrix,
+    log_margins: Array,
+    q: Array,
+    log_scale: Array,
+    nodes: Array,
+    advance: Callable[[int], None],
+) -> tuple[Array, Array, Array, float]:
+    """ln Φ(t/M) as (row, node), and what is needed to judge it.
 
-    `advance` is told of finished cells of X, zeros included.
+    That is each row's variance from Gaussian columns, in units of its margin; its number of other
+    entries; and the worst error of the tables that those were read from.
     """
     rows = X.shape[0]
-    weights, rule_error = inversion_rule()
-    log_phi = np.zeros((rows, len(NODES)))
-    variance = np.zeros(rows)  # Of the Gaussian columns' sum, in units of the margin.
-    tabulated = np.zeros(rows, dtype=np.intp)
-    table_error = 0.0
+    log_phi, variance = np.zeros((rows, len(nodes))), np.zeros(rows)
+    tabulated, table_error = np.zeros(rows, dtype=np.intp), 0.0
     for shape, columns, part in _columns_by_shape(X, q):
         for block in row_blocks(part):
             z, counts = log_entries(part[block], log_scale[columns], -log_margins[block])
@@ -136,15 +140,48 @@ def upper_tails(
                 variance[block] = np.bincount(owners, halves, len(counts))
             elif len(z):
                 table = log_characteristic(shape)
-                log_phi[block] += _tabulated_sums(z, counts, table)
+                log_phi[block] += _tabulated_sums(z, counts, table, nodes)
                 tabulated[block] += counts
                 table_error = max(table_error, table.error)
             advance(len(counts) * len(columns))
-
     if variance.any():
-        log_phi -= np.outer(variance / 2, np.exp(2 * STEP * NODES))
+        log_phi -= np.outer(variance / 2, np.exp(2 * STEP * nodes))
+    return log_phi, variance, tabulated, table_error
+
+
+def upper_tails(
+    X: Matrix, log_margins: Array, q: Array, log_scale: Array, advance: Callable[[int], None]
+) -> tuple[Array, Array]:
+    """P(Σ_j x_ij·scale_j·ε_j ≥ e^log_margins_i) for each row, and each one's absolute error.
+
+    `advance` is told of finished cells of X, zeros included.
+    """
+    weights, rule_error = inversion_rule()
+    log_phi, variance, tabulated, table_error = _row_characteristics(
+        X, log_margins, q, log_scale, NODES, advance
+    )
     inverted = np.clip(np.expm1(log_phi, out=log_phi) @ -weights, 0, 0.5)
     gaussian = special.ndtr(-1 / np.sqrt(np.maximum(variance, np.exp(-2 * FAR))))
     phi_error = table_error + FLOOR + NEGLIGIBLE * tabulated
     error = SAFETY * (rule_error + np.abs(weights).sum() * phi_error)
     return np.where(tabulated > 0, inverted, gaussian), np.where(tabulated > 0, error, 0.0)
+
+
+def upper_tails_by_width(
+    X: Matrix, log_margins: Array, q: Array, log_scale: Array, cells: Array
+) -> Array:
+    """`upper_tails` as (row, width), with every scale multiplied by e^(STEP·cell) for each cell.
+
+    Widening the noise only shifts the nodes, so one pass over X serves every width.
+    """
+    nodes, places = np.unique(NODES[:, None] + cells, return_inverse=True)
+    rules = np.zeros((len(nodes), len(cells)))
+    rules[places.reshape(len(NODES), -1), np.arange(len(cells))] = inversion_rule()[0][:, None]
+    parts = []
+    for start in range(0, X.shape[0], SCAN_ROWS):
+        rows = slice(start, start + SCAN_ROWS)
+        found = _row_characteristics(
+            X[rows], log_margins[rows], q, log_scale, nodes, lambda _: None
+        )
+        parts.append(np.expm1(found[0]) @ -rules)
+    return np.clip(np.vstack(parts), 0, 0.5)

@@ -1,9 +1,10 @@
 """Each row's margin under Q's centre, and the spread of the noise around it."""
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import Array, Matrix
@@ -13,6 +14,16 @@ from ggdbayes._terms.inversion import log_entries, row_blocks
 EPSILON = float(np.finfo(np.float64).eps)
 MARGIN_TOLERANCE = 1e-9  # A margin that cancellation could move by a larger share is redone.
 UNDERFLOW = 1e-280  # Below this, the last digits of a product can leave the range of float64.
+
+
+def clt_errors(margins: Any, noise_sd: Any, xp: Any = np, special: Any = special) -> Any:
+    """Eq. (3) for each row: Φ(−margin/noise_sd). An approximation, exact only at q = 2.
+
+    A row without noise errs unless its margin is positive.
+    """
+    noisy = noise_sd > 0
+    with np.errstate(invalid="ignore", over="ignore"):
+        return xp.where(noisy, special.ndtr(-margins / xp.where(noisy, noise_sd, 1)), margins <= 0)
 
 
 def _halves(values: Array) -> Array:

@@ -38,7 +38,8 @@ class Tuned:
 class WidthTuner:
     """Eq. (2) through eqs. (3) and (4), for Q = GGD(centre, λ̃, q̃) and a zero-centred prior.
 
-    With `prior_log_scale` None, the prior's one scale is set to minimise eq. (4).
+    With `prior_log_scale` None, the prior's one scale is set to minimise eq. (4). `row_weights`
+    make each group of rows count once.
     """
 
     def __init__(
@@ -50,8 +51,14 @@ class WidthTuner:
         prior_q: float,
         prior_log_scale: float | None,
         delta: float,
+        row_weights: Array | None = None,
     ) -> None:
-        self._n, self._m = len(margins), len(centre)
+        self._n = len(margins) if row_weights is None else round(row_weights.sum())
+        self._m = len(centre)
+        self._weights = (np.ones(len(margins)) if row_weights is None else row_weights)[
+            row_norms > 0
+        ]
+        self._noisy = float(self._weights.sum())  # The other rows are zeros, and always wrong.
         # For each row, how far the centre is from the nearest weights that change its label.
         self._distances = margins[row_norms > 0] / row_norms[row_norms > 0]
         self._shift = float((np.abs(centre) ** prior_q).sum())
@@ -69,7 +76,7 @@ class WidthTuner:
             formulas.log_normaliser(p) + prior_log_scale - formulas.entropy(q, log_scale)
         )
         tails = special.ndtr(-self._distances * math.exp(-formulas.log_sd(q, log_scale)))
-        error = (float(tails.sum()) + self._n - len(tails)) / self._n
+        error = (float(np.sum(self._weights * tails)) + self._n - self._noisy) / self._n
         estimate = kl_inverse_estimate(error, (max(kl, 0.0) + self._confidence) / self._n)
         return Tuned(q, log_scale, prior_log_scale, estimate)
 
@@ -111,7 +118,13 @@ def row_norms(X: Matrix) -> Array:
 
 
 def tune_width(
-    X: Matrix, signs: Array, centre: Array, prior_q: float, prior_log_scale: float, delta: float
+    X: Matrix,
+    signs: Array,
+    centre: Array,
+    prior_q: float,
+    prior_log_scale: float,
+    delta: float,
+    row_weights: Array | None = None,
 ) -> Tuned:
     """The core of `tune_pac_posterior`."""
     tuner = WidthTuner(
@@ -121,6 +134,7 @@ def tune_width(
         prior_q=prior_q,
         prior_log_scale=prior_log_scale,
         delta=delta,
+        row_weights=row_weights,
     )
     return tuner.refine(tuner.scan())
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
+from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import check_choice
-from ggdbayes._jobs.analysis_result import RANDOM_WEIGHTS
-from ggdbayes._jobs.checks.result import FAILED, Checks
+from ggdbayes._jobs.checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
 from ggdbayes.plots import _style as style
 
 _TERMS = {
@@ -15,10 +16,17 @@ _TERMS = {
 LEAST_SHOWN = 1e-6  # The accuracy that the exact error promises.
 
 
-def checks(result: Checks, *, term: str = "error", ax: Axes | None = None) -> Axes:
-    """Eq. (3) for `term` "error", or eq. (4) for "KL", beside the sampled and exact values."""
+def checks(
+    result: Checks, *, term: str = "error", by_width: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Eq. (3) for `term` "error", or eq. (4) for "KL", beside the sampled and exact values.
+
+    With `by_width`, it is the shortcut over the exact value as each Q goes from useless to sharp.
+    """
     style.expect("result", result, Checks)
     xlabel, equation = _TERMS[check_choice("term", term, _TERMS)]
+    if by_width:
+        return _by_width(result, term, ax)
     table = result.table[result.table["term"] == term]
     rows = np.arange(len(table))
     ax = style.axes(ax, xlabel, "random weights", height=1.6 + 0.5 * len(table))
@@ -40,13 +48,42 @@ def checks(result: Checks, *, term: str = "error", ax: Axes | None = None) -> Ax
     return ax
 
 
+def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
+    if result.widths.empty:
+        raise InputError("these checks have no widths; give a Q whose q is from 0.05 to 2")
+    xlabel = "exact Gibbs error as Q narrows, from useless to sharp (○ Q's own width)"
+    ax = style.axes(ax, xlabel, f"{_TERMS[term][1]} over the exact {term}")
+    for index, (name, rows) in enumerate(result.widths.groupby("Q", sort=False)):
+        errors = rows["exact"][rows["term"] == "error"].to_numpy()
+        rows = rows[rows["term"] == term]
+        shown = (errors >= LEAST_TOLD) & (rows["analytic"] > 0) & (rows["exact"] > 0)
+        ratios, look = (rows["analytic"] / rows["exact"])[shown], style.line_style(index)
+        if shown.any():
+            ax.plot(errors[shown], ratios, marker=".", label=RANDOM_WEIGHTS[name], **look)
+        own = (rows["width"] == 1)[shown]
+        ax.plot(errors[shown][own], ratios[own], "o", ms=10, mfc="none", color=look["color"])
+    ax.axhline(1, color=style.GREY, linewidth=0.8, label="equal")
+    low, high = ax.dataLim.intervaly
+    ax.set(xscale="log", yscale="log", ylim=(min(low, 1) / 1.25, max(high, 1) * 1.25))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
+    ax.invert_xaxis()
+    style.legend(ax)
+    return ax
+
+
 def row_errors(result: Checks, *, ax: Axes | None = None) -> Axes:
     """Each row's error by eq. (3) against the exact one. Below the line, it is optimistic."""
     style.expect("result", result, Checks)
     ax = style.axes(ax, "a row's exact error", f"its error by eq. (3), cut at {LEAST_SHOWN:g}")
     failed = set(result.table["Q"][result.table["verdict"].str.endswith(FAILED)])
     for (name, rows), marker, colour in zip(
-        result.per_row.groupby("Q", sort=False), "o+", (style.BLUE, style.VERMILION), strict=False
+        result.per_row.groupby("Q", sort=False),
+        "o+^",
+        (style.BLUE, style.VERMILION, style.GREEN),
+        strict=False,
     ):
         exact = rows["exact"].fillna(rows["sampled"])
         points = np.maximum([exact, rows["analytic"]], LEAST_SHOWN)

@@ -113,3 +113,13 @@ def test_svi_moves_a_ggd_guide_onto_a_ggd_prior_through_the_exact_kl():
     result = svi.run(jax.random.key(0), 600, progress_bar=False)
     assert_allclose(result.params["theta"], [1, np.log(2), np.log(1.5)], atol=1e-3)
     assert abs(result.losses[-1]) < 1e-6  # A sampled KL would be noisy.
+
+
+def test_a_ggd_returned_from_vmap_has_the_new_axis_and_can_go_back_in():
+    locs, qs = np.arange(6.0).reshape(2, 3), np.array([0.5, 2.0])
+    mapped = jax.vmap(lambda loc, q: gb.GGD(loc, q=q, lam=2.0))(locs, qs)
+    direct, key = gb.GGD(locs, q=qs[:, None], lam=2.0), jax.random.key(0)
+    assert mapped.batch_shape == (2, 3)
+    assert_allclose(mapped.mean, locs)
+    assert_allclose(mapped.sample(key), direct.sample(key), rtol=1e-5)
+    assert_allclose(jax.vmap(lambda d: d.variance)(mapped), direct.variance, rtol=1e-5)

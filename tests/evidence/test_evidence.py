@@ -137,7 +137,7 @@ def test_a_bridge_notices_rungs_in_different_modes():
     rng, calm = np.random.default_rng(0), np.zeros((4, 500), dtype=bool)
 
     def rung(strength, margin):
-        return Rung(np.full(40, strength), rng.normal(margin, 1, (4, 500, 40)), calm)
+        return Rung(np.full(40, strength), rng.normal(margin, 1, (4, 500, 40)), calm, np.ones(40))
 
     step, fault = bridge(rung(1.0, 2.0), rung(0.999, 0.0))
     assert not step.fault and "different modes" in fault

@@ -2,10 +2,12 @@ import dataclasses
 import json
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
@@ -125,7 +127,14 @@ def test_a_posterior_adds_a_fitted_q_and_the_error_of_its_own_draws(data, poster
     scores = posterior.coef @ X.T + posterior.intercept[..., None]
     draws, fitted = row(checks, "draws", "error"), checks.distributions["fitted"]
     assert posterior.diagnostics.ok
-    assert list(checks.table.Q) == ["tuned", "tuned", "fitted", "fitted", "draws"]
+    assert list(checks.table.Q) == [
+        "tuned",
+        "tuned",
+        "fitted",
+        "fitted",
+        *["correlated"] * 2,
+        "draws",
+    ]
     assert_allclose(draws.sampled, np.mean((scores > 0) != (y == "well")))
     assert draws.lower < draws.sampled < draws.upper < row(checks, "fitted", "error").exact
     assert (fitted.q <= 2).all()
@@ -133,7 +142,7 @@ def test_a_posterior_adds_a_fitted_q_and_the_error_of_its_own_draws(data, poster
     assert "as given" in checks.units  # The draws are in those units, so nothing is standardised.
     assert "fail" not in repr(checks).lower()
     assert max(map(len, repr(checks).splitlines())) <= 100
-    assert len(json.loads(checks.table.to_json(orient="records"))) == 5
+    assert len(json.loads(checks.table.to_json(orient="records"))) == 7
 
 
 @pytest.mark.arviz
@@ -183,3 +192,122 @@ def test_the_core_takes_its_units_from_the_design(data):
     checks = run_checks(design, **PRIOR, fit_intercept=True, delta=0.05, seed=0, progress=False)
     assert checks.units == "per standard deviation"
     pd.testing.assert_frame_equal(checks.table, gb.check_approximations(*data, **PRIOR).table)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(1)
+    X = 3 + 2 * rng.normal(size=(50, 300))
+    return X, np.where(X[:, 0] > 3, "sick", "well")
+
+
+def test_a_q_that_collapsed_to_the_prior_is_called_out_with_its_cause(wide):
+    checks = gb.check_approximations(*wide, **PRIOR, draws=50)
+    assert row(checks, "tuned", "error").verdict == "accurate"
+    assert "collapsed to the prior" in checks.notes["tuned"]
+    assert "noise on its 301 weights drowns" in checks.verdict
+    assert "uses no feature" in gb.check_approximations(*wide, q=0.5, lam=99, draws=50).verdict
+
+
+@pytest.mark.parametrize(
+    ("loc", "scale", "note"),
+    [(1, 0.1, None), (1, 1e3, "no better than a coin"), (-1, 0.1, "worse than a coin")],
+)
+def test_only_a_useless_q_gets_a_note(toy, loc, scale, note):
+    notes = gb.check_approximations(*toy, **AS_GIVEN, Q=dist.Laplace(loc, scale), draws=9).notes
+    assert notes == {} if note is None else note in notes["given"]
+    assert "collapsed" not in str(notes)
+
+
+def test_the_widths_run_from_useless_to_sharp_and_match_closed_forms(toy):
+    checks = gb.check_approximations(*toy, **AS_GIVEN, Q=dist.Laplace(2.0, 0.5), draws=9)
+    errors, kls = (checks.widths.query("term == @term") for term in ("error", "KL"))
+    scales = 0.5 * errors.width.to_numpy()
+    assert errors.exact.iloc[0] > 0.45 and errors.exact.iloc[-1] < 1e-6 and 1 in set(errors.width)
+    assert_allclose(errors.exact, stats.laplace.sf(2 / scales), atol=1e-8)
+    assert_allclose(errors.analytic, stats.norm.sf(2 / scales / 2**0.5), rtol=1e-9)
+    assert_allclose(kls.exact, [gb.kl(dist.Laplace(2.0, b), checks.prior).value for b in scales])
+    assert "at worst optimistic" in checks.verdict
+    ax = gb.plots.checks(checks, by_width=True, ax=Figure().subplots())
+    assert_allclose(ax.lines[0].get_ydata(), (errors.analytic / errors.exact)[errors.exact >= 1e-3])
+
+
+@pytest.mark.parametrize("prior_q", [0.25, 2.0])
+def test_a_certificate_is_checked_on_its_own_rows_scaling_and_prior(wide, prior_q):
+    X, y = wide[0][:, :20], wide[1]
+    sharp = gb.certify(X, y, method="tight", prior_q=[prior_q], positive="sick", progress=False)
+    checks = gb.check_approximations(X, y, **PRIOR, sharp=sharp, draws=50)
+    error, kl = row(checks, "sharp", "error"), row(checks, "sharp", "KL")
+    assert_allclose([error.exact, kl.exact], [sharp.empirical_error, sharp.kl], atol=1e-6)
+    assert list(checks.per_row.query("Q == 'sharp'").row) == list(sharp.rows)
+    assert ("does not apply" in checks.verdict) == np.isnan(kl.analytic) == (prior_q > 1)
+    with pytest.raises(gb.InputError, match="other data"):
+        gb.check_approximations(X[::-1], y[::-1], **PRIOR, sharp=sharp)
+
+
+@pytest.mark.arviz
+def test_the_correlated_fit_is_the_gaussian_with_the_draws_mean_and_covariance(data, posterior):
+    X, y = data
+    checks = gb.check_approximations(X, y, **PRIOR, posterior=posterior, draws=50)
+    flat = np.dstack([posterior.coef, posterior.intercept]).reshape(-1, 5).astype(float)
+    gaussian = stats.multivariate_normal(flat.mean(axis=0), np.cov(flat.T, bias=True))
+    w = gaussian.rvs(40_000, random_state=0)
+    rates = np.mean((w[:, :4] @ X.T + w[:, 4:] > 0) != (y == "well"), axis=1)
+    ratios = gaussian.logpdf(w) - stats.gennorm(0.5, scale=0.25).logpdf(w).sum(axis=1)
+    for term, values in (("error", rates), ("KL", ratios)):
+        assert abs(row(checks, "correlated", term).exact - values.mean()) < 4 * stats.sem(values)
+    assert "of that gap" in checks.verdict
+
+
+@pytest.mark.arviz
+def test_the_posterior_s_own_eq_2_is_an_estimate_that_agrees_with_quadrature(toy, posterior):
+    X, y = toy
+    w = stats.gennorm(0.5, scale=0.25).ppf((np.arange(20_000) + 0.5) / 20_000)
+    likelihood = special.expit(np.outer(w, X[:, 0] * y)).prod(axis=1)
+    ratio = likelihood / likelihood.mean()
+    draws = dataclasses.replace(  # Independent draws from the grid save compiling a sampler.
+        posterior,
+        coef=np.random.default_rng(0).choice(w, (4, 1000, 1), p=ratio / len(w)),
+        intercept=None,
+        feature_names=("x0",),
+        design=check_design(X, y, standardize=False),
+        prior=dataclasses.replace(posterior.prior, intercept=None),
+    )
+    evidence = gb.log_evidence(X, y, **PRIOR, fit_intercept=False, posterior=draws)
+    given = {**AS_GIVEN, "posterior": draws, "draws": 9, "delta": 0.9}
+    checks = gb.check_approximations(X, y, **given, evidence=evidence)
+    truth = gb.pac_bayes_bound(
+        np.mean(ratio * (w < 0)), np.mean(special.xlogy(ratio, ratio)), 4, delta=0.9
+    )
+    found = checks.bound_estimates.set_index("Q").loc["draws"]
+    assert abs(found.estimate - truth) < 4 * found.mcse < 0.1
+    assert "estimate and no certificate" in checks.verdict
+
+    failed = gb.check_approximations(
+        X, y, **given, evidence=dataclasses.replace(evidence, reliable=False)
+    )
+    assert "unknown" in failed.posterior_estimate
+    assert row(failed, "draws", "KL").verdict.endswith("sampler failed")
+    other = dataclasses.replace(evidence, prior=dataclasses.replace(draws.prior, lam=3.0))
+    with pytest.raises(gb.InputError, match="differ in lam"):
+        gb.check_approximations(X, y, **given, evidence=other)
+    with pytest.raises(gb.InputError, match="needs the draws"):
+        gb.check_approximations(X, y, **PRIOR, evidence=evidence)
+
+
+def test_copies_of_a_row_in_one_group_leave_eq_2_as_it_was(data):
+    X, y = data
+    copies = np.repeat(np.arange(40), np.arange(40) % 3 + 1)
+    once = gb.check_approximations(X, y, **AS_GIVEN, covariates=[3], draws=9)
+    grouped = gb.check_approximations(
+        X[copies], y[copies], **AS_GIVEN, covariates=[3], groups=copies, draws=9
+    )
+    pd.testing.assert_frame_equal(once.bound_estimates, grouped.bound_estimates, rtol=1e-3)
+
+
+def test_gibbs_error_takes_a_posterior_with_its_intercept_and_labels(data, posterior):
+    X, y = data
+    scores = posterior.coef @ X.T + posterior.intercept[..., None]
+    assert_allclose(gb.gibbs_error(X, y, posterior).value, np.mean((scores > 0) != (y == "well")))
+    with pytest.raises(gb.InputError, match="posterior's labels"):
+        gb.gibbs_error(X, y == "sick", posterior)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ggdbayes as gb
-from ggdbayes._terms.bounds import binomial_inverse, confidence_nats, kl_inverse_estimate
+from ggdbayes._terms.bounds import KINDS, binomial_inverse, confidence_nats, kl_inverse_estimate
 
 
 def coin_kl(p, u):
@@ -76,3 +76,59 @@ def test_maurers_term_covers_the_moment_that_it_stands_for(n):
 def test_bad_arguments_are_named(call, word):
     with pytest.raises(gb.InputError, match=word):
         call()
+
+
+def inequality(kind, error, kl, n, delta, C):
+    """Each inequality's right answer, in 50 digits."""
+    p, kl, delta = mpmath.mpf(error), mpmath.mpf(kl), mpmath.mpf(delta)
+    if kind == "catoni":
+        nats = kl + mpmath.log(len(C) / delta)
+        return min(1, *((1 - mpmath.exp(-c * p - nats / n)) / (1 - mpmath.exp(-c)) for c in C))
+    budget = (kl + mpmath.log((n + 1 if kind == "langford" else 2 * mpmath.sqrt(n)) / delta)) / n
+    if kind == "mcallester":
+        return min(1, p + mpmath.sqrt(budget / 2))
+    low, high = p, mpmath.mpf(1)
+    for _ in range(120):
+        u = (low + high) / 2
+        gap = (p * mpmath.log(p / u) if p else 0) + (1 - p) * mpmath.log((1 - p) / (1 - u))
+        low, high = (low, u) if gap > budget else (u, high)
+    return low
+
+
+@pytest.mark.parametrize(
+    ("kind", "C"),
+    [*((kind, None) for kind in KINDS), ("catoni", 0.7), ("catoni", [0.1, 1.0, 5.0])],
+)
+@pytest.mark.parametrize(
+    "case", [(0, 0, 10**7, 0.5), (0.05, 20, 1000, 0.05), (0.4, 1e-3, 3, 1e-9), (0.9, 7, 50, 0.1)]
+)
+def test_each_inequality_is_just_above_its_true_value(kind, C, case):
+    grid = [2.0**k for k in range(-7, 5)] if C is None else C if isinstance(C, list) else [C]
+    found = gb.pac_bayes_bound(*case[:3], delta=case[3], kind=kind, C=C)
+    with mpmath.workdps(50):
+        truth = inequality(kind, *case, grid)
+        assert truth <= found <= truth * (1 + 1e-10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n", [1, 2, 7, 60])
+def test_each_inequality_holds_for_one_fixed_classifier(kind, n):
+    """With Q = P on one classifier the errors are binomial, so the chance of failure is exact."""
+    counts = np.arange(n + 1)
+    bounds = np.array([gb.pac_bayes_bound(k / n, 0, n, delta=0.3, kind=kind) for k in counts])
+    risks = np.nextafter(bounds[bounds < 1], 2)[:, None]
+    assert ((stats.binom.pmf(counts, n, risks) * (bounds < risks)).sum(axis=1) <= 0.3).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "seeger"}, "kind must be"),
+        ({"C": 1}, "Catoni's parameter"),
+        ({"kind": "catoni", "C": [1, 0]}, "C must be"),
+        ({"kind": "catoni", "C": []}, "empty"),
+    ],
+)
+def test_a_bad_kind_or_parameter_is_named(options, message):
+    with pytest.raises(gb.InputError, match=message):
+        gb.pac_bayes_bound(0.1, 1, 100, **options)

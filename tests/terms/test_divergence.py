@@ -171,7 +171,8 @@ ONE = gb.GGD(q=1, lam=1)
     [
         (lambda: gb.kl(ONE, gb.GGD(q=[1, 1.5], lam=1), method="bound"), "false for a prior"),
         (lambda: gb.kl(ONE, ONE, method="clt"), "method must be"),
-        (lambda: gb.kl(ONE, dist.Normal()), "P must be a GGD"),
+        (lambda: gb.kl(ONE, np.ones(2)), "P must be a GGD"),
+        (lambda: gb.kl(ONE, dist.Cauchy()), 'use method="sampled"'),
         (lambda: gb.kl(ONE.expand((2,)), ONE.expand((3,))), "shape"),
         (lambda: gb.kl(ONE, ONE, method="sampled", delta=1.5), "delta"),
         (lambda: gb.kl(ONE, ONE, method="sampled", draws=1), "draws"),

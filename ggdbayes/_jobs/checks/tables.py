@@ -15,7 +15,8 @@ from ggdbayes._distribution.formulas import log_abs_moment, log_sd
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._show.progress import track
-from ggdbayes._terms.coordinates import check_columns, draw_blocks
+from ggdbayes._terms.bounds import risk_bound
+from ggdbayes._terms.coordinates import check_columns
 from ggdbayes._terms.divergence import exact_kl, kl_upper_bound, sampled_kl
 from ggdbayes._terms.estimate import Estimate
 from ggdbayes._terms.risk import clt_gibbs_error, exact_gibbs_error, sampled_gibbs_error
@@ -43,15 +44,33 @@ class Sampling:
 
 
 class Subject(NamedTuple):
-    """A distribution over weights, and the matrix that they multiply."""
+    """A distribution over weights, its prior, and the labelled rows that the weights multiply.
+
+    `rows` are their places in the user's X, and `row_weights` make each group count once.
+    """
 
     name: str
     X: Matrix
+    signs: Array
+    rows: Array
+    row_weights: Array | None
     Q: GGD
+    P: Coordinates
     has_intercept: bool
+    covariates: tuple[int, ...] = ()
 
     def coordinates(self) -> Coordinates:
         return check_columns("Q", self.Q, self.X.shape[1])
+
+    @property
+    def has_exact_error(self) -> bool:
+        q = self.coordinates().q
+        return bool(q.min() >= LEAST_Q and q.max() <= MOST_Q)
+
+    @property
+    def observations(self) -> int:
+        """The n of eq. (2): the number of rows, or of groups."""
+        return len(self.rows) if self.row_weights is None else round(self.row_weights.sum())
 
 
 class Comparison(NamedTuple):
@@ -62,14 +81,21 @@ class Comparison(NamedTuple):
     per_row: dict[str, Array]
 
 
-def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: float) -> Record:
-    """A row of the table. Where there is no exact value, the sampled one is the reference."""
-    reference = sampled.value if math.isnan(exact) else exact
+def judged(term: str, analytic: float, exact: float, sampled: Estimate | None = None) -> Record:
+    """A shortcut and its verdict. Without an exact value, the sampled one is the reference."""
+    reference, noise = exact, 0.0
+    if (
+        math.isnan(exact)
+        and sampled is not None
+        and sampled.lower is not None
+        and sampled.upper is not None
+    ):
+        reference = sampled.value
+        noise = sampled.upper - reference if analytic > reference else reference - sampled.lower
     gap = analytic - reference
-    noise = 0.0
-    if math.isnan(exact) and sampled.lower is not None and sampled.upper is not None:
-        noise = sampled.upper - reference if gap > 0 else reference - sampled.lower
-    if abs(gap) <= max(CLOSE * reference, LEAST_GAP):
+    if math.isnan(analytic):
+        verdict = "reference"
+    elif abs(gap) <= max(CLOSE * reference, LEAST_GAP):
         verdict = "accurate" if term == "error" else "tight"
     elif abs(gap) <= noise:
         verdict = "unresolved"
@@ -77,48 +103,52 @@ def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: flo
         verdict = "optimistic" if gap < 0 else "pessimistic"
     else:
         verdict = "loose"
-    return {
+    return {"term": term, "analytic": analytic, "exact": exact, "gap": gap, "verdict": verdict}
+
+
+def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: float) -> Record:
+    """A row of the table."""
+    return judged(term, analytic, exact, sampled) | {
         "Q": name,
-        "term": term,
-        "analytic": analytic,
         "sampled": sampled.value,
         "lower": sampled.lower,
         "upper": sampled.upper,
         "mcse": sampled.standard_error,
-        "exact": exact,
-        "gap": gap,
-        "verdict": verdict,
     }
 
 
-def compare(subject: Subject, signs: Array, prior: GGD, sampling: Sampling) -> Comparison:
+def analytic_kl(Q: Coordinates, P: Coordinates) -> float:
+    """Eq. (4), or NaN for a prior with q above 1, where it is false."""
+    return np.nan if P.q.max() > 1 else kl_upper_bound(Q, P).value
+
+
+def compare(subject: Subject, sampling: Sampling) -> Comparison:
     """Both terms of the bound by all three methods."""
-    name, X, Q = subject.name, subject.X, subject.coordinates()
-    P = check_columns("the prior", prior, X.shape[1])
+    name, X, signs, Q, P = subject.name, subject.X, subject.signs, subject.coordinates(), subject.P
     clt = clt_gibbs_error(X, signs, Q)
     sampled = sampled_gibbs_error(X, signs, Q, **vars(sampling))
     exact = np.full(len(signs), np.nan)
-    if Q.q.min() >= LEAST_Q and Q.q.max() <= MOST_Q:
+    if subject.has_exact_error:
         exact = exact_gibbs_error(X, signs, Q, sampling.progress).per_row
     divergence = sampled_kl(Q, P, **vars(sampling))
     return Comparison(
         _record(name, "error", clt.value, sampled, float(exact.mean())),
-        _record(name, "KL", kl_upper_bound(Q, P).value, divergence, exact_kl(Q, P).value),
+        _record(name, "KL", analytic_kl(Q, P), divergence, exact_kl(Q, P).value),
         {"analytic": clt.per_row, "sampled": sampled.per_row, "exact": exact},
     )
 
 
-def draws_record(X: Matrix, signs: Array, weights: Array, delta: float) -> Record:
-    """The Gibbs error of (chain, draw, column) weights themselves, with a normal interval."""
-    from ggdbayes._posterior.arviz_adapter import mcse_mean  # ArviZ is slow to import.
-
-    flat = weights.reshape(-1, weights.shape[-1])
-    blocks = np.split(flat, np.cumsum(draw_blocks(len(flat), len(signs)))[:-1])
-    rates = np.concatenate([np.mean(signs[:, None] * (X @ w.T) <= 0, axis=0) for w in blocks])
-    value, mcse = float(rates.mean()), mcse_mean(rates.reshape(weights.shape[:2]))
-    lower, upper = np.clip(value + special.ndtri(delta / 2) * mcse * np.array([1, -1]), 0, 1)
-    record = {"sampled": value, "lower": lower, "upper": upper, "mcse": mcse}
-    return {"Q": "draws", "term": "error", **record, "verdict": "reference"}
+def estimate_record(
+    name: str, terms: tuple[float, float], errors: tuple[float, float], n: int, delta: float
+) -> Record:
+    """Eq. (2) at an error and a KL. Their Monte Carlo errors add as at the worst correlation."""
+    (error, kl), estimate, spread = terms, np.nan, np.nan
+    if not np.isnan([*terms, *errors]).any():
+        estimate = risk_bound(min(error, 1.0), max(kl, 0.0), n, delta)
+        spread = (
+            risk_bound(min(error + errors[0], 1.0), max(kl, 0.0) + errors[1], n, delta) - estimate
+        )
+    return {"Q": name, "error": error, "kl": kl, "n": n, "estimate": estimate, "mcse": spread}
 
 
 def worst_rows(subject: Subject, per_row: dict[str, Array]) -> Iterator[Record]:
@@ -147,7 +177,7 @@ def worst_rows(subject: Subject, per_row: dict[str, Array]) -> Iterator[Record]:
             reasons.append("heavy tails")
         yield {
             "Q": subject.name,
-            "row": int(row),
+            "row": int(subject.rows[row]),
             **{method: float(errors[row]) for method, errors in per_row.items()},
             "gap": float(gaps[row]),
             "effective_features": effective,
@@ -162,9 +192,10 @@ def _variant(subject: Subject, q: float | None, lam: float | None, count: int | 
     if count is not None:
         features = X.shape[1] - subject.has_intercept
         effects = (np.abs(Q.loc) * abs(X).sum(axis=0))[:features]
+        effects[list(subject.covariates)] = np.inf
         kept = np.sort(np.argsort(-effects, kind="stable")[:count])
         kept = np.append(kept, np.arange(features, X.shape[1]))
-        X, Q = X[:, kept], Q.take(kept)
+        X, Q, subject = X[:, kept], Q.take(kept), subject._replace(P=subject.P.take(kept))
     shape: Array | float = Q.q if q is None else q
     if lam is None:
         log_scale = Q.log_scale + (log_sd(Q.q, 0) - log_sd(shape, 0))
@@ -178,7 +209,7 @@ def _common(values: Array) -> float:
 
 
 def sweep_records(
-    subject: Subject, signs: Array, prior: GGD, grid: Sequence[SweepPoint], sampling: Sampling
+    subject: Subject, grid: Sequence[SweepPoint], sampling: Sampling
 ) -> Iterator[Record]:
     """Two rows of the table, the error and the KL, for each point of the grid."""
     with track("Sweep", len(grid), show=sampling.progress) as advance:
@@ -190,7 +221,7 @@ def sweep_records(
                 "lam": _common(np.exp(-Q.q * Q.log_scale)) if lam is None else lam,
                 "features": variant.X.shape[1] - variant.has_intercept,
             }
-            comparison = compare(variant, signs, prior, replace(sampling, progress=False))
+            comparison = compare(variant, replace(sampling, progress=False))
             yield point | comparison.error
             yield point | comparison.kl
             advance(1)

@@ -1,0 +1,100 @@
+"""What the checks take from the Bayesian posterior: its own terms, and two fits to its draws."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from ggdbayes._data.inputs import Array
+from ggdbayes._distribution.characteristic import MOST_Q
+from ggdbayes._distribution.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
+from ggdbayes._jobs.checks.tables import Record
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._terms.divergence import correlated_kl
+from ggdbayes._terms.margins import clt_errors
+from ggdbayes._terms.multivariate import Gaussian
+from ggdbayes._terms.risk import draw_scores
+
+if TYPE_CHECKING:
+    from ggdbayes._data.design import Design
+    from ggdbayes._posterior.result import Posterior
+
+# The fit passes over the draws hundreds of times, so a wide posterior is thinned to about this
+# many numbers, though never to fewer draws than pin each q to about a tenth.
+FIT_VALUES, LEAST_FIT_DRAWS = 2_000_000, 500
+# The exact error builds a table for each distinct q, so a fitted q is rounded in its logarithm to
+# this step, which is far below its sampling error.
+Q_STEP = 0.02
+# With fewer draws for each weight, noise in their covariance adds over 0.025 nats a weight to a KL.
+DRAWS_PER_WEIGHT = 10
+
+
+class Scored(NamedTuple):
+    """The draws on the rows.
+
+    `rates` are the draws' error rates and `group_rates` the same with each group counted once,
+    both as (chain, draw). `gaussian` is each row's error under the correlated Gaussian.
+    """
+
+    rates: Array
+    group_rates: Array
+    gaussian: Array
+
+
+def score_draws(design: "Design", posterior: "Posterior") -> Scored:
+    """One pass over the scores. A Gaussian's error needs only each row's mean and variance."""
+    coef, intercept = posterior.coef, posterior.predictor.intercept
+    centre = design.signs * (design.X @ coef.mean(axis=(0, 1), dtype=float) + np.mean(intercept))
+    rates, group_rates, squares = [], [], np.zeros(len(design))
+    for scores in draw_scores(design.X, coef, intercept):
+        margins = design.signs * scores
+        rates.append(np.mean(margins <= 0, axis=1))
+        group_rates.append(np.average(margins <= 0, axis=1, weights=design.group_weights))
+        squares += np.sum((margins - centre) ** 2, axis=0)
+    shape = coef.shape[:2]
+    return Scored(
+        np.concatenate(rates).reshape(shape),
+        np.concatenate(group_rates).reshape(shape),
+        clt_errors(centre, np.sqrt(squares / np.prod(shape))),
+    )
+
+
+def reference_record(term: str, value: float, mcse: float, delta: float) -> Record:
+    """A row of the table for the draws themselves, with a normal interval."""
+    ends = value + special.ndtri(delta / 2) * mcse * np.array([1, -1])
+    lower, upper = np.clip(ends, 0, 1 if term == "error" else np.inf)
+    record = {"sampled": value, "lower": lower, "upper": upper, "mcse": mcse}
+    return {"Q": "draws", "term": term, **record, "verdict": "reference"}
+
+
+def _weights(posterior: "Posterior", step: int = 1) -> Array:
+    """Every `step`-th draw as (draw, weight) in float64, with any intercept last."""
+    parts = [posterior.coef.reshape(-1, posterior.coef.shape[-1])[::step]]
+    if posterior.intercept is not None:
+        parts.append(posterior.intercept.reshape(-1, 1)[::step])
+    return np.hstack(parts, dtype=np.float64)
+
+
+def fitted_product(posterior: "Posterior") -> Coordinates | None:
+    """A GGD for each weight, by maximum likelihood; None if some weight never moved."""
+    width = posterior.coef.shape[-1] + (posterior.intercept is not None)
+    kept = max(FIT_VALUES // width, LEAST_FIT_DRAWS)
+    flat = _weights(posterior, max(1, posterior.coef[..., 0].size // kept))
+    if not np.ptp(flat, axis=0).all():
+        return None
+    samples = np.sort(flat.T, axis=1)
+    loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
+    q = np.maximum(MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP)), LEAST_FITTED_Q)
+    return Coordinates(loc, best_log_scale(samples, loc, q), q)
+
+
+def gaussian_kl(posterior: "Posterior", P: Coordinates) -> float | None:
+    """The correlated Gaussian's exact KL, if the draws are enough to fix its covariance."""
+    if posterior.coef[..., 0].size < DRAWS_PER_WEIGHT * len(P.loc):
+        return None
+    flat = _weights(posterior)
+    try:
+        factor = linalg.cholesky(np.atleast_2d(np.cov(flat.T, bias=True)), lower=True)
+    except linalg.LinAlgError:
+        return None
+    return correlated_kl(Gaussian(flat.mean(axis=0), factor), P).value
