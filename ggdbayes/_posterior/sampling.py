@@ -46,9 +46,11 @@ def sample_posterior(
         Used as given. The prior treats all columns alike, so put them on one scale first.
     y : labels of shape (rows,)
         Any two labels; the greater is the positive class.
-    q, lam : positive number, or a NumPyro distribution over one
+    q, lam : positive number, or a NumPyro distribution over one, optional
         The prior on each weight is ∝ exp(−lam·|w|^q), with q in [0.01, 100]. Given a
-        distribution, the parameter is inferred along with the weights.
+        distribution, the parameter is inferred along with the weights. So is one that is left
+        out: q is then log-uniform on [0.02, 2], and lam is such that the norm of a typical draw of
+        the weights is LogNormal(ln 3, 1.5), which suits standardised columns.
     fit_intercept : bool
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
@@ -60,8 +62,9 @@ def sample_posterior(
         it is chosen for the kernel and q.
     kernel : "auto", "nuts" or "gibbs"
         Both kernels sample the same posterior. "gibbs" is the faster, and "auto" takes it wherever
-        it applies: a fixed q ≤ 2, and an intercept prior that is a Normal centred at 0. "nuts"
-        runs NUTS on the NumPyro model under `GGDReparam`.
+        it applies: q from 0.01 to 2, and an intercept prior that is a Normal centred at 0. "nuts"
+        runs NUTS on the NumPyro model under `GGDReparam`, and "auto" keeps it for your own prior
+        on q if that stays at 0.25 or above.
     target_accept : float, optional
         The acceptance probability to which a step size is tuned: by default 0.9 for "gibbs" and
         0.95 for "nuts", or 0.99 if q is below 0.5 or inferred. Raise it against divergences.

@@ -17,6 +17,8 @@ from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._model.prior import Prior
 from ggdbayes._posterior.chains import Draws, Settings
+from ggdbayes._posterior.gibbs import quantiles
+from ggdbayes._posterior.gibbs.jumping_run import needs_jumps, run_jumping, value_range
 from ggdbayes._posterior.gibbs.sampler import SweepArguments, run_gibbs, start_sizes
 from ggdbayes._posterior.matrices import device_matrix
 from ggdbayes._posterior.model import normal_model
@@ -65,17 +67,28 @@ class Target:
         return device_matrix(self.X, single=single), labels, *priors, *rest
 
     def choose_kernel(self, kernel: str = "auto") -> str:
-        """The kernel to run: Gibbs wherever it applies, unless the caller names one."""
+        """The kernel to run: Gibbs wherever it applies, unless the caller names one.
+
+        A prior on q that allows no sparse draws is left to NUTS.
+        """
         obstacle = self._gibbs_obstacle()
         if kernel == "gibbs" and obstacle:
             raise InputError(f"kernel 'gibbs' needs {obstacle}; use kernel='nuts'")
         if kernel != "auto":
             return kernel
-        return "nuts" if obstacle else "gibbs"
+        own_q = isinstance(self.prior.q, dist.Distribution) and isinstance(
+            self.prior.lam, float | dist.Distribution
+        )
+        return "nuts" if obstacle or (own_q and not needs_jumps(self.X, self.prior)) else "gibbs"
 
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
         if self.choose_kernel(kernel) == "gibbs":
+            prior, weighted = self.prior, self.row_weights is not None
+            inferred = isinstance(prior.q, dist.Distribution)
+            if inferred or prior.covariates or weighted or needs_jumps(self.X, prior):
+                weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
+                return run_jumping(self._signed_rows(), weights, prior, settings)
             intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
             priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
             return run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
@@ -104,10 +117,9 @@ class Target:
         return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
     def _gibbs_obstacle(self) -> str:
-        if isinstance(self.prior.q, dist.Distribution) or self.prior.q > 2:
-            return "a fixed q of at most 2"
-        if self.prior.covariates or self.row_weights is not None:
-            return "no covariates or groups"
+        least, most = value_range(self.prior.q)
+        if least < quantiles.LEAST_Q or most > quantiles.MOST_Q:
+            return f"a q that stays from {quantiles.LEAST_Q:g} to {quantiles.MOST_Q:g}"
         prior = self.prior.intercept
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"

@@ -1,1 +1,1 @@
-"""The Gibbs sampler for q ≤ 2: its sweep, and one module for each move."""
+"""The Gibbs sampler for q ≤ 2: its two sweeps, and one module for each move."""

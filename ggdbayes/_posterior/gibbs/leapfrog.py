@@ -17,6 +17,7 @@ from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
+from ggdbayes._posterior.gibbs.columns import Columns
 from ggdbayes._posterior.matrices import DeviceMatrix
 
 # A normal forgets its start after π/2. A little more helps the directions that are wider than the
@@ -57,11 +58,12 @@ def curvature(rows: Matrix, variances: Array) -> Array:
 def propose(
     weights: jax.Array,
     sd: jax.Array,
-    rows: DeviceMatrix,
+    rows: DeviceMatrix | Columns,
     normals: jax.Array,
     uniform: jax.Array,
     tuning: Tuning,
     invert: bool,
+    row_weights: jax.Array | float = 1.0,
 ) -> tuple[jax.Array, jax.Array, dict[str, Any]]:
     """A proposal, its log acceptance ratio and statistics, for margins ``rows @ weights``.
 
@@ -87,7 +89,9 @@ def propose(
 
     def potential(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
         point = moved(theta)
-        return softplus(-(rows @ point)).sum() + jnp.sum((point / sd) ** 2) / 2, point
+        return jnp.sum(row_weights * softplus(-(rows @ point))) + jnp.sum(
+            (point / sd) ** 2
+        ) / 2, point
 
     step = tuning.step_size * (1 + JITTER * (2 * uniform - 1))
 

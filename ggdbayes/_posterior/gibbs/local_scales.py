@@ -11,11 +11,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import xlogy
+from jax.scipy.special import erfinv, xlogy
+
+from ggdbayes._posterior.gibbs import noise
 
 # Student's t with 2 degrees of freedom is closest to a standard normal at about this scale.
 PROPOSAL_WIDTH = 0.85
 LEAST_CURVATURE = 1e-6  # Stands in for 0, where the proposal of U becomes uniform.
+NEARLY_NORMAL = 2 - 1e-9  # Stands in for q = 2, where S is 1 and the formulas divide by 0.
+FLAT_PRECISION = 0.16  # Below this, a uniform angle is accepted more often than a half-normal.
+DEEPEST_TANGENT = 20.0  # In −ln v. It keeps the tangent's slope finite.
+MOST_TRIES = 200  # A third of the tries succeed, so only a weight that is not finite gets here.
 
 
 class Scales(NamedTuple):
@@ -83,6 +89,58 @@ def update_scales(scales: Scales, x: jax.Array, q: Any, uniforms: jax.Array) -> 
     )
     accept = uniforms[2] < jnp.exp(log_acceptance)
     return jax.tree.map(lambda new, old: jnp.where(accept, new, old), proposal, scales)
+
+
+def draw_log_stable(seed: jax.Array, log_x: jax.Array, q: jax.Array) -> jax.Array:
+    """ln S given ln|x|, drawn exactly by rejection, for a sampler that keeps no (U, E).
+
+    With t = |x|^q below 1, the prior of (U, E) is accepted with probability exp(−S·x²). Otherwise
+    put ζ = B(U)/B(0) and E = (1 − α)·t·ζ·v. Then (U, v) has density ∝ ζ·exp(−t·ζ·ψ(v)), where
+    ψ(v) = (1 − α)·v + α·v^(1 − 1/α) is convex with least value ψ(1) = 1. As ln ζ ≥ α(1 − α)U²/2
+    (Devroye 2009), that is at most a half-normal in U times exp(−t·ψ(v)), which two tangents bound.
+    """
+    q = jnp.minimum(q, NEARLY_NORMAL)
+    alpha, power = q / 2, 2 / q - 1
+    tilted = log_x >= 0
+    t = jnp.exp(q * jnp.maximum(log_x, 0))
+    log_b0 = xlogy(alpha, alpha) + xlogy(1 - alpha, 1 - alpha)
+    precision = (t - 1) * alpha * (1 - alpha)
+    precision = jnp.where(precision > FLAT_PRECISION, precision, 0)
+
+    def excess(v: jax.Array) -> jax.Array:
+        return t * ((1 - alpha) * (v - 1) + alpha * jnp.expm1(-power * jnp.log(v)))
+
+    # The tangents touch about where the density has fallen by e, and meet 0 at `ends`.
+    rise = jnp.log1p(jnp.sqrt(2 / (t * alpha)) + 1 / (t * alpha))
+    left = jnp.exp(-jnp.minimum(rise / power, DEEPEST_TANGENT))
+    touch = jnp.stack([left, 1 + jnp.sqrt(2 / (t * power)) + 1 / (t * (1 - alpha))])
+    slopes = t * (1 - alpha) * (1 - touch ** (-1 / alpha))
+    ends = touch - excess(touch) / slopes
+    tails, middle = 1 / jnp.abs(slopes), ends[1] - ends[0]
+
+    def attempt(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        found, tries = carry
+        (u,) = noise.uniforms(noise.child(seed, tries), (3, len(log_x)))
+        half_normal = np.sqrt(2) * erfinv(u[0]) * jax.lax.rsqrt(precision)
+        angle = jnp.where(precision > 0, half_normal, jnp.pi * u[0])
+        log_b = log_zolotarev(angle, q)
+        area = u[1] * (tails[0] + middle + tails[1]) - tails[0]
+        beyond = jnp.where(area < 0, -area / tails[0], jnp.maximum(area - middle, 0) / tails[1])
+        depth = -jnp.log1p(-beyond)
+        v = ends[0] + jnp.clip(area, 0, middle) + depth * jnp.where(area < 0, -tails[0], tails[1])
+        log_zeta = log_b - log_b0
+        log_e = jnp.where(tilted, log_zeta + jnp.log((1 - alpha) * t * v), jnp.log(-jnp.log(u[1])))
+        log_s = log_stable(Scales(angle, log_b, log_e), q)
+        log_ratio = log_zeta - t * jnp.expm1(log_zeta) - jnp.exp(log_zeta) * excess(v)
+        log_ratio += precision * angle**2 / 2 + depth
+        log_ratio = jnp.where(tilted, log_ratio, -jnp.exp(log_s + 2 * log_x))
+        accept = jnp.isnan(found) & (angle < jnp.pi) & (jnp.log(u[2]) < log_ratio)
+        return jnp.where(accept, log_s, found), tries + 1
+
+    def unfinished(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return jnp.isnan(carry[0]).any() & (carry[1] < MOST_TRIES)
+
+    return jax.lax.while_loop(unfinished, attempt, (jnp.full(len(log_x), jnp.nan), jnp.array(0)))[0]
 
 
 def _student_quantile(signed: jax.Array) -> jax.Array:

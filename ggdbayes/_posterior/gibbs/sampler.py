@@ -152,7 +152,7 @@ def run_gibbs(data: SweepArguments, settings: Settings) -> Draws:
     with running(
         Sweep(walls=False, together=settings.together), starts, smooth, settings
     ) as chains:
-        tuning, met_walls = _warm_up(chains, rows, settings, math.ceil(thin / SWEEPS))
+        tuning, met_walls = warm_up(chains, rows, settings, math.ceil(thin / SWEEPS))
         untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
         if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
             return draws
@@ -187,8 +187,12 @@ def start_sizes(X: Matrix) -> Array:
     return 1 / np.where(norms > 0, norms, 1)
 
 
-def _warm_up(
-    chains: Chains, rows: Matrix, settings: Settings, sweeps: int
+def warm_up(
+    chains: Chains,
+    rows: Matrix,
+    settings: Settings,
+    sweeps: int,
+    most_steps: int = leapfrog.MOST_STEPS,
 ) -> tuple[leapfrog.Tuning, bool]:
     """Learn the step size and the mean curvature from all chains, and say if they met walls."""
     target = settings.target_accept or TARGET_ACCEPT
@@ -198,8 +202,9 @@ def _warm_up(
     variances, diverged, seen = np.zeros(rows.shape[0]), 0.0, 0
     for done in range(1, settings.warmup + 1):
         early = done <= adaptation.EARLY_SHARE * settings.warmup
-        most_steps = EARLY_STEPS if early else leapfrog.MOST_STEPS
-        tuning = leapfrog.Tuning.build(step.current, curvature, most_steps)
+        tuning = leapfrog.Tuning.build(
+            step.current, curvature, EARLY_STEPS if early else most_steps
+        )
         info = chains.run(tuning, 1, sweeps, warm_up=True)
         step.update(float(info.stats["acceptance_rate"].mean()))
         chance = special.expit(rows @ info.position[:, 0].T)
@@ -214,7 +219,7 @@ def _warm_up(
     near_boundary = counted.sum() / MOST_VARIANCE
     few = near_boundary < max(WALL_SHARE * rows.shape[1], separable)
     met_walls = few or step.average < WALL_STEP or diverged / seen > WALL_DIVERGENCES
-    return leapfrog.Tuning.build(step.average, curvature), bool(met_walls)
+    return leapfrog.Tuning.build(step.average, curvature, most_steps), bool(met_walls)
 
 
 def _uniforms(key: jax.Array, *shapes: tuple[int, ...]) -> list[jax.Array]:

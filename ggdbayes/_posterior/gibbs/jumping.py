@@ -1,0 +1,161 @@
+"""The Gibbs sampler's sweep where the weights may be sparse, because q is small or inferred.
+
+It does these things in turn, and each leaves the posterior exactly as it is:
+
+1. It moves q and the scale, and carries the weights along (`hyperparameters`).
+2. It redraws the small weights from the prior, in blocks (`small_weights`).
+3. Where many rows bind the weights together, it draws their variances (`local_scales`) and moves
+   them all at once (`leapfrog`).
+4. It offers the large weights to other features, and resizes them (`large_weights`).
+5. It rescales everything, and moves the intercept and the covariates (`lines`).
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import erfinv
+
+from ggdbayes._data.inputs import Array
+from ggdbayes._posterior.chains import Info
+from ggdbayes._posterior.gibbs import (
+    large_weights,
+    leapfrog,
+    lines,
+    noise,
+    quantiles,
+    small_weights,
+)
+from ggdbayes._posterior.gibbs.columns import Columns
+from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point, transport
+from ggdbayes._posterior.gibbs.large_weights import Ranking
+from ggdbayes._posterior.gibbs.local_scales import draw_log_stable
+
+CUTS = 5  # The finite cuts of `transport`. Each, and the infinite one, has step sizes of its own.
+UNCUT_SHARE = 0.4  # Of its steps. Those are the ones that cross between dense and sparse.
+SCALE_SHARE = 0.35  # Of the others, which move the scale and not q.
+FIRST_STEP, MOST_STEP = 0.2, 1.0
+STEP_ACCEPT, STEP_RATE = 0.3, 0.3  # Warm-up's aim, and the gain of its Robbins–Monro rule.
+# In each sweep a weight is "large" above a quantile that this many are expected to exceed.
+LEAST_LARGE, MOST_LARGE = 1.5, 20.0
+
+
+class JumpArguments(NamedTuple):
+    """The arguments of the compiled sweep.
+
+    Attributes
+    ----------
+    columns, row_weights
+        The signed rows, whose last columns are the `free` ones, and how much each row counts.
+    places
+        Where each entry of "coef" is among the weights. A weight after those is the intercept.
+    log_cuts
+        The cuts of `transport`, the last one infinite.
+    warm_sweeps
+        The number of sweeps in which step sizes adapt.
+    """
+
+    columns: Columns
+    row_weights: Any
+    free: lines.Free
+    places: Array
+    prior: Hyperprior
+    ranking: Ranking
+    log_cuts: Array
+    warm_sweeps: Array
+
+
+class State(NamedTuple):
+    """`log_steps` is (cut, 2), for q and for the scale. `age` counts sweeps."""
+
+    point: Point
+    log_steps: Any
+    age: Any
+
+    @classmethod
+    def at(cls, point: Point) -> "State":
+        return cls(point, np.full((CUTS + 1, 2), np.log(FIRST_STEP)), np.array(0))
+
+
+@dataclass(frozen=True)
+class JumpingSweep:
+    """The `Transition`, with so many `transports` and `jumps`, and a leapfrog move if `smooth`."""
+
+    transports: int
+    jumps: int
+    smooth: bool
+    together: bool
+
+    def __call__(
+        self, state: State, key: jax.Array, tuning: Any, data: JumpArguments
+    ) -> tuple[State, Info]:
+        high, low = jax.random.key_data(key).astype(jnp.uint64)
+        seeds = noise.child(high << 32 | low, jnp.arange(6))
+        columns, row_weights, prior = data.columns, data.row_weights, data.prior
+        if prior.learns_q or prior.learns_lam:
+            state = self._transport(state, data, seeds[0])
+        point, features = state.point, len(state.point.weights) - len(data.free.sds)
+
+        (uniforms,) = noise.uniforms(seeds[1], (2,))
+        logits = jnp.log(features / (LEAST_LARGE * (MOST_LARGE / LEAST_LARGE) ** uniforms))
+        sizes = quantiles.log_sizes(point.q, point.log_scale)
+        cuts = jnp.exp(quantiles.interpolate(logits, quantiles.LOGITS, sizes)[0])
+        point, share = small_weights.refresh(
+            point, features, columns, row_weights, cuts[0], seeds[2]
+        )
+        stats = {"acceptance_rate": share, "n_steps": jnp.array(self.jumps)}
+        if self.smooth:
+            point, stats = self._leapfrog(point, features, data, seeds[3], tuning)
+        point = large_weights.move(
+            point, columns, row_weights, cuts[1], data.ranking, seeds[4], self.jumps
+        )
+        point = lines.move(point, columns, row_weights, data.free, prior, seeds[5])
+
+        sites = {"coef": point.weights[data.places]}
+        if len(data.places) < len(point.weights):
+            sites["intercept"] = point.weights[-1]
+        if prior.learns_q:
+            sites["q"] = point.q
+        if prior.learns_lam:
+            sites["lam"] = jnp.exp(-point.q * point.log_scale)
+        # A path that fails is only refused, since the other moves reach where it cannot.
+        stats["diverging"] = ~jnp.isfinite(point.margins.sum())
+        return State(point, state.log_steps, state.age + 1), Info(sites, stats, point.weights)
+
+    def _transport(self, state: State, data: JumpArguments, seed: jax.Array) -> State:
+        prior, features = data.prior, len(state.point.weights) - len(data.free.sds)
+        rate = jnp.where(state.age < data.warm_sweeps, STEP_RATE, 0)
+
+        def step(state: State, uniforms: jax.Array) -> tuple[State, None]:
+            for_cut, for_axis, for_step, for_jitter, for_accept = uniforms
+            uncut_share = UNCUT_SHARE if prior.learns_q else 0.0
+            cut = jnp.minimum((for_cut * CUTS / (1 - uncut_share)).astype(int), CUTS)
+            scale_share = (SCALE_SHARE if prior.learns_q else 1.0) if prior.learns_lam else 0.0
+            axis = ((for_axis < scale_share) & (cut < CUTS)).astype(int)
+            size = jnp.exp(state.log_steps[cut, axis]) * noise.logistic(for_step)
+            move = size * (jnp.arange(2) == axis), data.log_cuts[cut] + for_jitter - 0.5, for_accept
+            point, chance = transport(
+                state.point, features, data.columns, data.row_weights, prior, *move
+            )
+            log_steps = state.log_steps.at[cut, axis].add(rate * (chance - STEP_ACCEPT))
+            return State(point, jnp.minimum(log_steps, np.log(MOST_STEP)), state.age), None
+
+        return jax.lax.scan(step, state, noise.uniforms(seed, (self.transports, 5))[0])[0]
+
+    def _leapfrog(
+        self, point: Point, features: int, data: JumpArguments, seed: jax.Array, tuning: Any
+    ) -> tuple[Point, dict[str, Any]]:
+        log_x = jnp.log(jnp.abs(point.weights[:features])) - point.log_scale
+        log_stable = draw_log_stable(noise.child(seed, 0), log_x, point.q)
+        sd = jnp.append(jnp.exp(point.log_scale - log_stable / 2) / np.sqrt(2), data.free.sds)
+        for_normals, for_step, for_accept = noise.uniforms(seed, (len(sd),), (), ())
+        inputs = point.weights, sd, data.columns, np.sqrt(2) * erfinv(2 * for_normals - 1), for_step
+        proposal, log_acceptance, stats = leapfrog.propose(
+            *inputs, tuning, self.together, data.row_weights
+        )
+        acceptance = jnp.nan_to_num(jnp.exp(jnp.minimum(log_acceptance, 0)))
+        weights = jnp.where(for_accept < acceptance, proposal, point.weights)
+        moved = point._replace(weights=weights, margins=data.columns @ weights)
+        return moved, stats | {"acceptance_rate": acceptance}
