@@ -2,21 +2,25 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.errors import InputError
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._base.text import preview
 from ggdbayes._comparison import ranking
-from ggdbayes._comparison.candidates import Candidate, check_models, notes_on_priors
+from ggdbayes._comparison.candidates import BuiltIn, Candidate, check_models, notes_on_priors
 from ggdbayes._comparison.elpd import Elpd, Fitter, estimate_elpd
 from ggdbayes._comparison.folds import MaskedRows, check_folds
 from ggdbayes._comparison.result import Comparison
 from ggdbayes._comparison.scoring import FullFit
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import Fold
-from ggdbayes._data.inputs import Array, check_count, check_seed
+from ggdbayes._data.inputs import check_count, check_seed
+from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._posterior import arviz_adapter, export
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.runs import LEAST_DRAWS, short_run
 
@@ -29,8 +33,11 @@ def compare(
     models: Mapping[str, Any] | None = None,
     *,
     cv: Any = None,
+    covariates: Any = None,
     groups: Any = None,
+    positive: Any = None,
     evidence: bool = False,
+    keep_fits: bool = False,
     standardize: bool = True,
     fit_intercept: bool = True,
     chains: int = 4,
@@ -56,17 +63,25 @@ def compare(
         By default "bridge", "lasso" and "ridge", with q = 0.5, 1 and 2. Each is one of:
 
         - a dict with "q", and optionally "lam", "fit_intercept" and "intercept_prior", as in
-          `sample_posterior`. Without "lam", lam gets a prior that gives the scores the same prior
-          width under every q, so that the comparison is one of shapes;
+          `sample_posterior`. Without "lam", lam gets a prior that gives the scores the same typical
+          size under every q, so that the comparison is one of shapes;
+        - "learnt", or a dict with neither "q" nor "lam": the prior of `select`, which learns both;
         - a NumPyro function ``model(X, y=None)`` that observes y, coded 0/1, at one Bernoulli
           site. It receives X dense, encoded and scaled, with the held-out rows still in it.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
         Folds to use in place of PSIS-LOO. A number gives shuffled folds, balanced by class.
-    groups : array of shape (rows,), optional
+    covariates : list of column names or positions, optional
+        Columns that the built-in models give a Normal(0, 5) prior in place of the sparse one.
+    groups : array of shape (rows,), or the name of a column of X, optional
         Rows of one group, such as a patient, are held out together and count as one unit in the
-        standard errors. PSIS-LOO is then not used.
+        standard errors. PSIS-LOO is then not used. The built-in posteriors count a group once;
+        a function of your own sees every row at full weight, and may model the groups itself.
+    positive : label, optional
+        The class that is coded 1. By default the greater in sort order.
     evidence : bool
         Whether to add each model's log evidence and Bayes factor; see `log_evidence`.
+    keep_fits : bool
+        Whether the result's `fits` holds each model's draws on every row, for ArviZ.
     standardize : bool
         Whether to centre and scale the columns, on each fit's own training rows. A lam then
         applies to weights per standard deviation. Sparse X and 0/1 columns are left as they are.
@@ -92,21 +107,34 @@ def compare(
     ------
     InputError
         For bad input, before any sampling.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> result = compare(X, X[:, 0] > X[:, 1], {"lasso": {"q": 1}}, cv=2, progress=False)
+    >>> list(result.table["method"])
+    ['2-fold']
     """
-    design = check_design(X, y, standardize=standardize, groups=groups)
+    design = check_design(
+        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+    )
     settings = short_run(
         check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
     folds = check_folds(cv, design, seed)
+    candidates = check_models(models, MaskedRows.of(design), fit_intercept)
+    for note in repeated_subject_notes(design):
+        warn(note)
     return compare_candidates(
         design,
-        check_models(models, MaskedRows.of(design), fit_intercept),
+        candidates,
         folds,
         settings,
         leave_one_out=cv is None and groups is None,
         evidence=evidence,
+        keep_fits=keep_fits,
         n_jobs=n_jobs,
         progress=progress,
     )
@@ -120,29 +148,59 @@ def compare_candidates(
     *,
     leave_one_out: bool,
     evidence: bool = False,
+    keep_fits: bool = False,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Comparison:
     """`compare` on checked arguments. With `leave_one_out`, `folds` serve only if PSIS fails."""
     fitter = Fitter(candidates, design, settings, n_jobs, progress)
-    fits = fitter.full_fits(evidence) if leave_one_out or evidence else {}
+    fits = fitter.full_fits(evidence, keep_fits) if leave_one_out or evidence or keep_fits else {}
     if leave_one_out:
         elpds, how = estimate_elpd(fitter, fits, folds)
     else:
         elpds = fitter.cross_validate(folds)
         whole = "" if design.groups is None else ", which keep each group whole"
         how = f"Every model was refitted on the same {len(folds)} folds{whole}."
-    groups = np.arange(len(design)) if design.groups is None else design.groups
-    return _report(candidates, elpds, fits, groups, how)
+    result = _report(candidates, elpds, fits, design, how)
+    if not keep_fits:
+        return result
+    notes = [
+        f"The kept fit of {name!r} is unreliable, because {fit.scores.fault}; raise draws."
+        for name, fit in fits.items()
+        if fit.scores.fault
+    ]
+    kept = {name: _to_arviz(candidates[name], fit, design) for name, fit in fits.items()}
+    return replace(result, fits=kept, notes=(*result.notes, *notes))
+
+
+def _to_arviz(model: Candidate, fit: FullFit, design: Design) -> Any:
+    """A fit that was kept, in ArviZ's container."""
+    assert fit.draws is not None and fit.log_likelihood is not None
+    groups = {
+        "posterior": fit.draws.sites,
+        "sample_stats": fit.draws.stats,
+        "observed_data": {"y": (design.signs > 0).astype(np.int64)},
+    }
+    if design.groups is None:
+        groups["log_likelihood"] = {"y": fit.log_likelihood}
+    coords, dims = {}, {} if "y" in fit.draws.sites else {"y": ["row"]}
+    if isinstance(model, BuiltIn):
+        coords["feature"] = export.coordinate_labels(design.encoder.feature_names)
+        dims["coef"] = ["feature"]
+    fault = fit.scores.fault
+    verdict = f"Unreliable, because {fault}." if fault else "The rows' predictions have mixed."
+    attrs = {"inference_library": "ggdbayes", "verdict": verdict}
+    return arviz_adapter.container(groups, coords, dims, attrs)
 
 
 def _report(
     candidates: Mapping[str, Candidate],
     elpds: Mapping[str, Elpd],
     fits: Mapping[str, FullFit],
-    groups: Array,
+    design: Design,
     how: str,
 ) -> Comparison:
+    groups = np.arange(len(design)) if design.groups is None else design.groups
     every_row = pd.DataFrame({name: elpd.pointwise for name, elpd in elpds.items()})
     pointwise = every_row.dropna(how="all").rename_axis("row")
     faults = {name: elpd.fault for name, elpd in elpds.items() if elpd.fault}
@@ -163,7 +221,9 @@ def _report(
         for name, elpd in elpds.items()
     }
     table = table.join(pd.DataFrame.from_dict(details, orient="index"))
-    notes = [how, *notes_on_priors(candidates)]
+    notes = [how, *notes_on_priors(candidates), *repeated_subject_notes(design)]
+    own = [name for name, model in candidates.items() if not isinstance(model, BuiltIn)]
+    unlike = design.groups is not None and 0 < len(own) < len(candidates)
     if len(pointwise) < len(groups):
         notes.append(f"The folds test only {len(pointwise)} of the {len(groups)} rows.")
     notes += [
@@ -171,7 +231,12 @@ def _report(
         for name, fault in faults.items()
     ]
     if estimates := {name: fit.evidence for name, fit in fits.items() if fit.evidence}:
-        table = table.join(ranking.bayes_factors(estimates))
+        table = table.join(ranking.bayes_factors(estimates, own if unlike else []))
+        if unlike:
+            notes.append(
+                f"There is no Bayes factor for {preview(own)}: the built-in models count each "
+                "group once and your own count every row, so their evidence is of different data."
+            )
         notes += [
             f"The evidence of {name!r} cannot be trusted, because {estimate.fault}."
             for name, estimate in estimates.items()

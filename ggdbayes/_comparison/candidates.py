@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 import numpyro.distributions as dist
@@ -13,18 +13,17 @@ from ggdbayes._base.text import preview
 from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._comparison.user_model import UserModel
 from ggdbayes._data.inputs import Array
-from ggdbayes._distribution.formulas import log_sd
 from ggdbayes._evidence.api import estimate_evidence
 from ggdbayes._evidence.bridge import LogEvidence
-from ggdbayes._model.prior import Hyperparameter, Prior, check_prior
+from ggdbayes._model import typical_norm
+from ggdbayes._model.prior import Prior, check_prior
+from ggdbayes._model.typical_norm import NORM_MEDIAN, NORM_SPREAD, TypicalNorm
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.target import Target, check_magnitude
 
 DEFAULT_MODELS = {"bridge": {"q": 0.5}, "lasso": {"q": 1.0}, "ridge": {"q": 2.0}}
 KEYS = ("q", "lam", "fit_intercept", "intercept_prior")
-# Without a lam, the prior sd of a row's score is log-normal with this median and sd of its
-# logarithm. Its 95% range, 0.2 to 57, runs from no signal to separable classes.
-SCORE_SD, SCORE_SD_SPREAD = 3.0, 1.5
+LEARNT = "learnt"
 
 
 class Candidate(Protocol):
@@ -40,47 +39,71 @@ class Candidate(Protocol):
     def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
         """The log odds of the true label of the rows `at`, as (chain, draw, row)."""
 
+    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
+        """The draws under the names that a user knows."""
+
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         """The log evidence, given draws from the posterior on every row."""
 
 
 @dataclass(frozen=True, eq=False)
 class BuiltIn:
-    """`logistic_model`. If `matched`, the lam of `prior` gives way to `matched_lam_prior`."""
+    """`logistic_model`. `options` are `check_prior`'s, and `prior` is theirs on every row.
 
+    Each fit makes its own prior, since its training rows decide the columns and their size.
+    """
+
+    options: Mapping[str, Any]
     prior: Prior
-    matched: bool
+
+    @property
+    def matched(self) -> bool:
+        """Whether q was given and lam was not."""
+        return self.options["q"] is not None and self.options["lam"] is None
 
     @property
     def prior_text(self) -> str:
-        q, lam = _describe("q", self.prior.q), _describe("lam", self.prior.lam)
-        return f"{q}, {'lam ~ matched prior' if self.matched else lam}"
+        if self.options["q"] is None:
+            return "q and lam learnt"
+        lam = "lam ~ matched prior" if self.matched else _describe("lam", self.prior.lam)
+        return f"{_describe('q', self.prior.q)}, {lam}"
 
     def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
-        return self._target(rows).sample(settings)
+        return self.target(rows).sample(settings)
 
     def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
         return Target(rows.X, rows.signs, self.prior, rows.training).margins(draws.sites, at)
 
+    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
+        return draws.sites
+
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
-        return estimate_evidence(self._target(rows), draws, settings)
+        return estimate_evidence(self.target(rows), draws, settings)
 
-    def _target(self, rows: MaskedRows) -> Target:
-        prior = self.prior
+    def target(self, rows: MaskedRows) -> Target:
+        """The posterior given the training rows."""
+        prior = _prior_for(rows, self.options)
         if self.matched:
-            square = (rows.X[np.flatnonzero(rows.training)] ** 2).sum() / rows.training.sum()
-            lam = matched_lam_prior(cast(float, prior.q), np.sqrt(square) or 1.0)
-            prior = replace(prior, lam=lam)
-        return Target(rows.X, rows.signs, prior, rows.training)
+            prior = replace(prior, lam=matched_lam_prior(prior.q, rows))
+        return Target(rows.X, rows.signs, prior, rows.training, rows.row_weights)
 
 
-def matched_lam_prior(q: float, row_length: float) -> dist.LogNormal:
-    """The prior on lam under which a row's score has the same prior on its sd, whatever q is.
+def _prior_for(rows: MaskedRows, options: Mapping[str, Any]) -> Prior:
+    return check_prior(**options, columns=rows.X.shape[1], covariates=rows.covariates)
 
-    That sd is ‖x‖·sd(w) = ‖x‖·lam^(−1/q)·√(Γ(3/q)/Γ(1/q)), so ln lam is normal if its log is.
+
+def matched_lam_prior(q: Any, rows: MaskedRows) -> dist.LogNormal | TypicalNorm:
+    """The prior on lam under which the scores have the same prior on their size, whatever q is.
+
+    That size is the weights' typical norm times the root mean square of the features' entries.
     """
-    centre = q * float(log_sd(q, np.log(row_length / SCORE_SD)))
-    return dist.LogNormal(centre, q * SCORE_SD_SPREAD)
+    squares = np.delete((rows.X[np.flatnonzero(rows.training)] ** 2).mean(axis=0), rows.covariates)
+    features, log_size = len(squares), float(np.log(squares.mean() or 1.0)) / 2
+    if isinstance(q, float):
+        return typical_norm.lam_prior(
+            q, float(typical_norm.log_typical_norm(q, features)) + log_size
+        )
+    return TypicalNorm(TypicalNorm.of(features).table + np.exp(typical_norm.LOG_QS) * log_size)
 
 
 def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
@@ -109,9 +132,10 @@ def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
     if matched := [name for name, model in built_in.items() if model.matched]:
         notes.append(
             f"No lam was given for {preview(matched)}, so lam has a prior, matched across q: the "
-            f"prior sd of a row's score is LogNormal(ln {SCORE_SD:g}, {SCORE_SD_SPREAD:g})."
+            f"size of a row's score under typical weights is "
+            f"LogNormal(ln {NORM_MEDIAN:g}, {NORM_SPREAD:g})."
         )
-    pairs = [(model.prior.q, model.prior.lam) for model in built_in.values() if not model.matched]
+    pairs = [(model.prior.q, model.prior.lam) for model in built_in.values()]
     fixed = {pair for pair in pairs if all(isinstance(x, numbers.Real) for x in pair)}
     if len({lam for _, lam in fixed}) < len(fixed):
         notes.append(
@@ -122,24 +146,21 @@ def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
 
 
 def _built_in(spec: Any, rows: MaskedRows, fit_intercept: bool) -> BuiltIn:
-    if not isinstance(spec, Mapping) or "q" not in spec:
-        raise InputError('give a dict with "q", such as {"q": 0.5}, or a function model(X, y=None)')
+    spec = {} if isinstance(spec, str) and spec == LEARNT else spec
+    if not isinstance(spec, Mapping) or (spec.get("q") is None and spec.get("lam") is not None):
+        raise InputError(
+            f'give a dict with "q", such as {{"q": 0.5}}; "{LEARNT}"; '
+            "or a function model(X, y=None)"
+        )
     if unknown := [key for key in spec if key not in KEYS]:
         raise InputError(f"{preview(unknown)} is not a setting; use {preview(KEYS)}")
-    matched = spec.get("lam") is None
-    if matched and isinstance(spec["q"], dist.Distribution):
-        raise InputError(
-            "q has a prior, so lam cannot be matched to it; give lam a value or a prior"
-        )
-    options: dict[str, Any] = {"fit_intercept": fit_intercept, **spec}
-    if matched:
-        options["lam"] = 1.0
-    prior = check_prior(**options)
+    options = {"q": None, "lam": None, "fit_intercept": fit_intercept, **spec}
+    prior = _prior_for(rows, options)
     check_magnitude(rows.X)
-    return BuiltIn(prior, matched)
+    return BuiltIn(options, prior)
 
 
-def _describe(name: str, value: Hyperparameter) -> str:
+def _describe(name: str, value: Any) -> str:
     if isinstance(value, dist.Distribution):
         return f"{name} ~ {type(value).__name__}"
     return f"{name} = {value:g}"

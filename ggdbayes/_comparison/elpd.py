@@ -53,11 +53,11 @@ class Fitter:
     n_jobs: int | None
     progress: bool
 
-    def full_fits(self, evidence: bool) -> dict[str, FullFit]:
+    def full_fits(self, evidence: bool, keep: bool) -> dict[str, FullFit]:
         """Each model on every row."""
         # PSIS and the bridge both live on the tails of this one run, so it has twice the draws.
         settings = replace(self.settings, draws=2 * self.settings.draws)
-        tasks = [(model, self.design, settings, evidence) for model in self.models.values()]
+        tasks = [(model, self.design, settings, evidence, keep) for model in self.models.values()]
         fits = run_jobs(
             "Fitting models", fit_all_rows, tasks, n_jobs=self.n_jobs, show=self.progress
         )

@@ -14,18 +14,25 @@ FOLDS = 10  # Each fit then sees 90% of the rows, so the elpd is little below le
 
 
 class MaskedRows(NamedTuple):
-    """Every row, and a mask of the training rows. All fits thus have the same shapes."""
+    """Every row, and a mask of the training rows. All fits thus have the same shapes.
+
+    `covariates` are columns of X, and `row_weights` make each group count once.
+    """
 
     X: Matrix
     signs: Array
     training: Array
+    covariates: tuple[int, ...] = ()
+    row_weights: Array | None = None
 
     @classmethod
     def of(cls, design: Design, train: Array | None = None) -> "MaskedRows":
         """Scaling, imputation and open-ended levels are learnt on `train`, by default all rows."""
-        if train is None:
-            return cls(design.X, design.signs, np.ones(len(design), bool))
-        return cls(design.learnt_on(train).X, design.signs, np.isin(np.arange(len(design)), train))
+        training = np.ones(len(design), bool)
+        if train is not None:
+            design, training = design.learnt_on(train), np.isin(np.arange(len(design)), train)
+        covariates = tuple(design.covariate_columns.tolist())
+        return cls(design.X, design.signs, training, covariates, design.group_weights)
 
 
 def check_folds(cv: Any, design: Design, seed: int) -> list[Fold]:

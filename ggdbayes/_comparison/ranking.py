@@ -1,6 +1,6 @@
 """From each row's elpd under each model to differences, stacking weights and a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -62,12 +62,15 @@ def rank(pointwise: pd.DataFrame, reliable: list[str], groups: Array) -> pd.Data
     return table.loc[order + [name for name in table.index if name not in order]]
 
 
-def bayes_factors(estimates: Mapping[str, LogEvidence]) -> pd.DataFrame:
-    """Each model's log evidence, and its excess over the greatest, among the reliable ones."""
+def bayes_factors(estimates: Mapping[str, LogEvidence], apart: Sequence[str] = ()) -> pd.DataFrame:
+    """Each model's log evidence, and its excess over the greatest, among the reliable ones.
+
+    The models in `apart` get no Bayes factor.
+    """
     rows = {name: (e.value, e.error, not e.fault) for name, e in estimates.items()}
     columns = ["log_evidence", "evidence_se", "evidence_reliable"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    trusted = table.log_evidence.where(table.evidence_reliable)
+    trusted = table.log_evidence.where(table.evidence_reliable & ~table.index.isin(apart))
     table.insert(2, "log_bayes_factor", trusted - trusted.max())
     return table
 

@@ -48,6 +48,10 @@ class Comparison(Result):
         Each row's elpd, indexed by its position in X. Rows that no fold tested are left out.
     pareto_k : data frame of rows by models, or None
         Each row's Pareto k, if PSIS was tried; infinite where no tail could be fitted.
+    fits : dict by the models' names, or None
+        With ``keep_fits=True``, each model's fit on every row in ArviZ's container, over the
+        encoded columns. The variable "y" is 1 for the positive class. With `groups` there is no
+        log_likelihood, because leaving out single rows would flatter the model.
     """
 
     table: pd.DataFrame
@@ -55,6 +59,7 @@ class Comparison(Result):
     notes: tuple[str, ...]
     pointwise: pd.DataFrame
     pareto_k: pd.DataFrame | None
+    fits: dict[str, Any] | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `table`."""

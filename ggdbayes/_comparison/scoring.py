@@ -14,7 +14,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._evidence.bridge import LogEvidence
 from ggdbayes._model.likelihood import log_loss
 from ggdbayes._posterior.arviz_adapter import error_of_mean, loo_weights, pareto_limit
-from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.runs import Mixing, attempts
 
 # Leaving single rows out is the better estimate, and is used while it costs a model no more than
@@ -43,13 +43,18 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class FullFit:
-    """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter."""
+    """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter.
+
+    `draws` and their `log_likelihood`, as (chain, draw, row), are there if the fit was kept.
+    """
 
     scores: Scores
     refit: Array
     pareto_k: Array
     high_k: int
     evidence: LogEvidence | None = None
+    draws: Draws | None = None
+    log_likelihood: Array | None = None
 
 
 def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) -> Scores:
@@ -65,16 +70,22 @@ def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) ->
     return scores
 
 
-def fit_all_rows(model: Candidate, design: Design, first: Settings, evidence: bool) -> FullFit:
+def fit_all_rows(
+    model: Candidate, design: Design, first: Settings, evidence: bool, keep: bool
+) -> FullFit:
     """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
     rows, every = MaskedRows.of(design), np.arange(len(design))
     for settings in attempts(first):
         size = 2 * settings.chains * settings.draws * len(every)
         check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
         draws = model.sample(rows, settings)
-        fit = psis_loo(model.margins(rows, draws, every), draws.stats["diverging"])
-        if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not evidence):
+        margins = model.margins(rows, draws, every)
+        fit = psis_loo(margins, draws.stats["diverging"])
+        if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep)):
             break
+    if keep:
+        named = Draws(dict(model.sites(rows, draws)), draws.stats, draws.thin)
+        fit = replace(fit, draws=named, log_likelihood=-log_loss(margins))
     return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
 
 

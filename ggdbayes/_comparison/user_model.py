@@ -17,6 +17,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.text import preview
 from ggdbayes._comparison.folds import MaskedRows
+from ggdbayes._comparison.own_arrays import with_own_arrays
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense
 from ggdbayes._distribution.ggd import GGD
@@ -48,7 +49,7 @@ class MaskedModel:
 
     def __call__(self, X: Any, y: Any, mask: Any) -> None:
         with _MaskLabels(mask), handlers.reparam(config=_reparam_for):
-            self.function(*(self.data or (X, y)))
+            with_own_arrays(self.function)(*(self.data or (X, y)))
 
 
 class _MaskLabels(Messenger):
@@ -103,7 +104,10 @@ class UserModel:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            raise InputError(f"model(X, y) failed ({cause}); correct the function") from error
+            cure = "correct the function"
+            if "int32" in cause and "int64" in cause:
+                cure = "make its index arrays 32-bit, as in site.astype(np.int32)"
+            raise InputError(f"model(X, y) failed ({cause}); {cure}") from error
 
     def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
         return run_nuts(*self._bound(rows), settings, keep=self.latent)
@@ -113,6 +117,10 @@ class UserModel:
         return np.asarray(
             map_draws(_logits, model, draws.sites, arguments)[..., at] * rows.signs[at]
         )
+
+    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
+        model, arguments = self._bound(rows)
+        return dict(map_draws(_named_sites, model, draws.sites, arguments))
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         if not self.normalised:
@@ -178,6 +186,17 @@ def _is_data(site: Mapping[str, Any]) -> bool:
 def _reparam_for(site: Mapping[str, Any]) -> GGDReparam | None:
     latent_ggd = not site["is_observed"] and isinstance(_innermost(site["fn"]), GGD)
     return GGDReparam() if latent_ggd else None
+
+
+def _named_sites(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:
+    """The latent and deterministic sites as the user named them, without `GGDReparam`'s own."""
+    trace = handlers.trace(handlers.substitute(model, data=sites)).get_trace(*arguments)
+    values = {
+        name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"
+    }
+    return values | {
+        name: x for name, x in sites.items() if name.removesuffix("_base") not in values
+    }
 
 
 def _logits(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.model_selection import GroupKFold, KFold
@@ -9,7 +10,10 @@ from sklearn.model_selection import GroupKFold, KFold
 import ggdbayes as gb
 from ggdbayes._comparison.candidates import check_models, matched_lam_prior, notes_on_priors
 from ggdbayes._comparison.folds import MaskedRows
+from ggdbayes._data.design import check_design
+from ggdbayes._model.prior import check_prior
 from ggdbayes._posterior import chains
+from ggdbayes._posterior.arviz_adapter import mcse_mean
 
 pytestmark = pytest.mark.arviz
 AS_GIVEN = {"standardize": False, "fit_intercept": False, "progress": False}
@@ -54,12 +58,51 @@ def test_a_sparse_truth_prefers_small_q_and_a_dense_one_large(relevant, best):
     assert "lam has a prior, matched across q" in result.notes[1]
 
 
-@pytest.mark.parametrize("q", [0.1, 0.5, 1, 2, 4])
-def test_the_prior_on_lam_gives_scores_the_same_width_under_every_q(q):
-    prior = matched_lam_prior(q, row_length=7.0)
-    lams = np.exp(prior.loc + prior.scale * np.array([1, 0, -1]))
-    widths = [7 * stats.gennorm(q, scale=lam ** (-1 / q)).std() for lam in lams]
-    assert widths == pytest.approx(3 * np.exp([-1.5, 0, 1.5]))
+@pytest.mark.parametrize("q", [0.05, 0.5, 2, 4])
+def test_the_prior_on_lam_gives_scores_the_same_typical_size_under_every_q(q):
+    rng = np.random.default_rng(0)
+    X = 7 * rng.normal(size=(60, 500))
+    X[:, 0], X[50:] = 1e6, 1e6  # A covariate and held-out rows have no say.
+    rows = MaskedRows(X, np.ones(60), np.arange(60) < 50, covariates=(0,))
+    prior = matched_lam_prior(float(q), rows)
+    weights = stats.gennorm(q, scale=np.exp(-prior.loc / q)).rvs((401, 499), random_state=rng)
+    # At q = 0.05 single draws differ tenfold, so the median of 401 is known to about 10%.
+    assert 2 < np.median(np.std(X[:50, 1:] @ weights.T, axis=0)) < 4.5
+    assert prior.scale / q == pytest.approx(1.5)
+    inferred = matched_lam_prior(dist.Uniform(0.05, 4), rows).given(q)
+    assert inferred.loc == pytest.approx(prior.loc, abs=0.01)
+
+
+def test_the_learnt_prior_is_select_s_with_each_fold_s_own_covariate_columns(line):
+    frame = pd.DataFrame(
+        {"x": line[0][:, 0], "sex": ["f", "m", "m"] * 10, "id": np.arange(30) // 2}
+    )
+    design = check_design(frame, line[1], standardize=True, covariates=["sex"], groups="id")
+    rows = MaskedRows.of(design, np.arange(20))
+    expected = check_prior(q=None, lam=None, columns=3, covariates=[1, 2])
+    for model in check_models({"a": "learnt", "b": {}}, MaskedRows.of(design), True).values():
+        assert model.target(rows).prior.difference(expected) is None
+        assert (model.target(rows).row_weights == 0.5).all()
+
+
+def test_copies_in_a_group_add_nothing_to_a_kept_fit_or_its_evidence(grid_model, line):
+    X, y = line[0][:15], line[1][:15]
+    frame = pd.DataFrame({"x": np.tile(X[:, 0], 2), "patient": np.arange(30) % 15})
+    options = {"groups": "patient", "positive": -1, "evidence": True, "keep_fits": True, "cv": 2}
+    result = gb.compare(frame, np.tile(y, 2), {"a": {"q": 2, "lam": 1 / 8}}, **options, **AS_GIVEN)
+    nodes, row, fit = grid_model(2.0).nodes, result.table.loc["a"], result.fits["a"]
+    likelihood = special.expit(np.outer(nodes, X[:, 0] * -y)).prod(axis=1)
+    assert abs(row.log_evidence - np.log(likelihood.mean())) < 4 * row.evidence_se < 0.05
+    draws = fit["posterior"]["coef"].sel(feature="x").to_numpy()
+    assert abs(draws.mean() - np.average(nodes, weights=likelihood)) < 4 * mcse_mean(draws)
+    assert not hasattr(fit, "log_likelihood")
+
+
+def test_an_identifier_that_repeats_is_pointed_out(compare_candidates, grid_model, line):
+    frame = pd.DataFrame({"x": line[0][:, 0], "patient_id": np.arange(30) // 2})
+    with pytest.warns(gb.InputWarning, match="groups='patient_id'"):
+        result = compare_candidates(frame, line[1], {"a": grid_model(0.01)}, cv=2)
+    assert any("groups='patient_id'" in note for note in result.notes)
 
 
 @pytest.mark.parametrize(("lam", "warned"), [(2, True), (3, False)])
@@ -78,7 +121,9 @@ def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
         ({"models": {"a": {"q": 0}}}, "model 'a': q must"),
         ({"models": {"a": {"q": 1, "lam": -1}}}, "model 'a': lam must"),
         ({"models": {"a": {"q": 1, "lambda": 1}}}, "'lambda' is not a setting"),
-        ({"models": {"a": {"q": dist.Uniform(0.5, 2)}}}, "give lam a value or a prior"),
+        ({"models": {"a": {"lam": 1}}}, "model 'a': give a dict"),
+        ({"covariates": [0]}, "every column is a covariate"),
+        ({"positive": 7}, "positive"),
         ({"y": np.ones(30)}, "one class"),
         ({"cv": 1}, "cv must be"),
         ({"cv": 2.5}, "cv must be"),

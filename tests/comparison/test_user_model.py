@@ -2,13 +2,16 @@
 
 import pickle
 import runpy
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from joblib.externals.loky.backend.reduction import dumps
 from numpyro.infer.util import log_density
@@ -17,7 +20,7 @@ from sklearn.model_selection import LeaveOneOut
 
 import ggdbayes as gb
 from ggdbayes._comparison.folds import MaskedRows
-from ggdbayes._comparison.user_model import UserModel
+from ggdbayes._comparison.user_model import MaskedModel, UserModel
 from ggdbayes._posterior import chains
 
 pytestmark = pytest.mark.arviz
@@ -53,7 +56,10 @@ def test_an_own_model_matches_quadrature_and_compiles_once(grid_model, line):
     exact, before = grid_model(2.0), chains._compile.cache_info().misses
     folds = list(LeaveOneOut().split(X))[:4]
     options = {"standardize": False, "evidence": True, "draws": 300, "progress": False}
-    row = gb.compare(X, y, {"own": slope}, cv=folds, **options).table.loc["own"]
+    result = gb.compare(X, y, {"own": slope}, cv=folds, keep_fits=True, **options)
+    row, fit = result.table.loc["own"], result.fits["own"]
+    margins = fit["posterior"]["w"].to_numpy()[..., None] * X[:, 0] * y
+    np.testing.assert_allclose(fit["log_likelihood"]["y"], special.log_expit(margins))
     assert row.reliable and abs(row.elpd - exact.exact_loo(X, y)[:4].sum()) < 4 * row.mcse < 0.2
     evidence = special.expit(np.outer(exact.nodes, X[:, 0] * y)).prod(axis=1).mean()
     assert abs(row.log_evidence - np.log(evidence)) < 4 * row.evidence_se < 0.05
@@ -132,3 +138,58 @@ def broadcast(X, y=None):
 def test_a_model_that_cannot_be_scored_is_refused(line, function, message):
     with pytest.raises(gb.InputError, match=f"model 'own': .*{message}"):
         gb.compare(*line, {"own": function})
+
+
+def random_effects(X, y, site):
+    u = numpyro.sample("u", dist.Normal().expand([3]).to_event(1))
+    numpyro.sample("y", dist.Bernoulli(logits=u[site]), obs=y)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    site: np.ndarray
+
+    def __call__(self, X, y=None):
+        random_effects(X, y, self.site)
+
+
+def from_source(text, **scope):
+    return eval(f"lambda X, y=None: effects(X, y, {text})", {"effects": random_effects, **scope})
+
+
+def in_module(site):
+    module = ModuleType("study")
+    module.site = site
+    return from_source("study.site", study=module)
+
+
+HOLDERS = {
+    "closure": lambda site: lambda X, y=None: random_effects(X, y, site),
+    "default": lambda site: lambda X, y=None, site=site: random_effects(X, y, site),
+    "global": lambda site: from_source("site", site=site),
+    "helper": lambda site: from_source("find()", find=lambda: site),
+    "dict": lambda site: from_source("data['site'][0]", data={"site": [site]}),
+    "series": lambda site: from_source("column.values", column=pd.Series(site)),
+    "module": in_module,
+    "partial": lambda site: partial(random_effects, site=site),
+    "object": Hierarchy,
+    "method": lambda site: Hierarchy(site).__call__,
+}
+
+
+@pytest.mark.parametrize("order", [(False, True), (True, False)])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_numpy_index_works_before_and_after_the_user_s_own_run(line, holder, order):
+    """The user traces in 32 bits and we in 64, and both keep what they traced."""
+    function, (X, y), kept = HOLDERS[holder](np.arange(30) % 3), line, []
+    for ours in order:
+        model, arguments = function, (X, (y > 0).astype(int))
+        if ours:
+            model, arguments = MaskedModel(holder, function), (*arguments, np.ones(30, bool))
+        with jax.enable_x64(ours):
+            trace = jax.make_jaxpr(
+                lambda u, m=model, a=arguments: log_density(m, a, {}, {"u": u})[0]
+            )
+            kept.append(trace(np.zeros(3)))
+        indices = [c.dtype for c in kept[-1].consts if np.array_equal(c, np.arange(30) % 3)]
+        assert indices == [np.int64 if ours else np.int32]

@@ -8,7 +8,10 @@ import pytest
 from scipy import special, stats
 
 import ggdbayes as gb
-from ggdbayes._evidence.tempering import Rung, bridge
+from ggdbayes._evidence.tempering import Rung, bridge, tempered_evidence
+from ggdbayes._model.prior import check_prior
+from ggdbayes._posterior.chains import Draws, Settings
+from ggdbayes._posterior.target import Target
 
 pytestmark = pytest.mark.arviz
 METHODS = ("bridge", "tempering")
@@ -150,3 +153,25 @@ def test_tempering_under_nuts_scales_any_prior_of_the_intercept(toy):
     likelihood = special.expit(y * (w[:, None, None] * X[:, 0] + b[:, None])).prod(axis=2)
     options = {"intercept_prior": dist.Uniform(1.0, 3.0), "method": "tempering", "progress": False}
     assert covers(gb.log_evidence(X, y, q=1, lam=2, **options), np.log(likelihood.mean()), 0.8)
+
+
+def test_a_ladder_counts_each_group_once(monkeypatch):
+    """Each rung is drawn exactly, from a grid, so this tests the ladder's own arithmetic."""
+    x, weights = np.array([1.0, 1.0, 1.0, -0.5, 2.0]), np.array([1 / 3, 1 / 3, 1 / 3, 1, 1])
+    nodes = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+
+    def exact_draws(target, settings):
+        chances = special.softmax(
+            special.log_expit(np.outer(nodes, x * target.strengths)) @ weights
+        )
+        shape = (settings.chains, settings.draws)
+        coef = np.random.default_rng(settings.seed).choice(nodes, (*shape, 1), p=chances)
+        return Draws({"coef": coef}, {"diverging": np.zeros(shape, bool)}, 1)
+
+    monkeypatch.setattr(Target, "sample", exact_draws)
+    prior = check_prior(q=2, lam=0.5, fit_intercept=False)
+    found = tempered_evidence(
+        Target(x[:, None], np.ones(5), prior, np.ones(5), weights), Settings(), False
+    )
+    truth = np.log(special.expit(np.outer(nodes, x[2:])).prod(axis=1).mean())
+    assert abs(found.value - truth) < 4 * found.error < 0.1

@@ -49,7 +49,9 @@ def every_term(t):
 def test_values_match_the_plain_calls_and_gradients_their_finite_differences():
     with jax.enable_x64(True):
         both = jax.jacrev(lambda t: (jnp.stack(every_term(t)),) * 2, has_aux=True)
-        slopes, values = jax.jit(both)(POINT)
+        slopes, values = jax.jit(both, compiler_options={"xla_backend_optimization_level": 0})(
+            POINT
+        )
         steps = 1e-5 * np.eye(len(POINT))
         changes = [np.subtract(every_term(POINT + h), every_term(POINT - h)) for h in steps]
         assert_allclose(values, every_term(POINT), rtol=1e-10)
