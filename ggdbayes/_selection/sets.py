@@ -5,7 +5,7 @@ aligned. Compare the credible sets of SuSiE (Wang, Sarkar, Carbonetto and Stephe
 """
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array
@@ -24,7 +24,7 @@ class Correlations:
     """Correlations between columns, once the intercept and the covariates are taken out."""
 
     def __init__(self, design: Design) -> None:
-        self._X = X = design.X
+        self._X = X = sparse.csc_array(design.X) if sparse.issparse(design.X) else design.X
         basis = linalg.orth(with_ones(dense(X[:, design.covariate_columns])))
         self._explained = np.asarray(X.T @ basis)
         squares = np.asarray((X * X).sum(axis=0)).ravel()

@@ -4,8 +4,7 @@ from dataclasses import replace
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from scipy import sparse, special
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize, sparse, special
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
@@ -170,11 +169,9 @@ def test_predictions_average_the_draws_on_raw_rows(selection, study, design):
 def test_the_signature_is_the_logistic_fit_to_the_posterior_s_predictions(selection, study, design):
     small, targets = selection.signature(), selection.predict_proba(study[0])[:, 0]
     assert sorted(small.features) == [ALONE, "g1"]
-    used = design.X[:, [0, 1, 12, 13]]
-    peer = LogisticRegression(C=1e9, tol=1e-10, max_iter=1000).fit(
-        np.vstack([used, used]), np.repeat([1, 0], 120), np.append(targets, 1 - targets)
-    )
-    fitted = peer.predict_proba(used)[:, 1]
+    used = design.X[:, [0, 1, 12, 13, 14]]  # The two levels of site add up to an intercept.
+    peer = optimize.root(lambda w: used.T @ (special.expit(used @ w) - targets), np.zeros(5))
+    fitted = special.expit(used @ peer.x)
     np.testing.assert_allclose(small.predict_proba(study[0])[:, 0], fitted, atol=1e-4)
     divergence = special.rel_entr([targets, 1 - targets], [fitted, 1 - fitted]).sum(axis=0).mean()
     assert small.path.loc[2, "divergence"] == pytest.approx(divergence, abs=1e-6)
