@@ -52,6 +52,8 @@ class Findings:
     ----------
     mean_signs
         P(w > 0) − P(w < 0) for each encoded column.
+    separated
+        The share of draws that get every row right.
     rows, groups
         How many there were. `groups` is None if none were given.
     notes
@@ -61,6 +63,7 @@ class Findings:
     mean_signs: Array
     sets: tuple[FeatureSet, ...]
     projection: Projection
+    separated: float
     threshold: float
     expected_features: float | None
     rows: int

@@ -59,6 +59,12 @@ class Signs:
         return np.asarray(np.sum(sums, axis=0) / len(self._coef))
 
     @cached_property
+    def separated(self) -> float:
+        """The share of draws that get every row right."""
+        counts = [(margins > 0).all(axis=1).sum() for _, margins in self._blocks()]
+        return float(np.sum(counts) / len(self._coef))
+
+    @cached_property
     def by_half_chain(self) -> Array:
         """Estimates of P(w > 0) − P(w < 0) from each half of each chain, as (chain, 2, feature).
 

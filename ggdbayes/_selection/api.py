@@ -136,10 +136,12 @@ def select_features(
         covariates=design.covariate_columns,
         expected_features=expected_features,
     )
-    settings = Settings(chains, draws, WARMUP, thin, seed, progress=progress)
+    settings = Settings(
+        chains=chains, draws=draws, warmup=WARMUP, thin=thin, seed=seed, progress=progress
+    )
     posterior = draw_posterior(design, prior, settings)
     if thin is None and design.X.size <= MOST_REPEATED_ENTRIES and not posterior.diagnostics.ok:
-        settings = replace(settings, warmup=GROWTH * WARMUP, thin=GROWTH * posterior.thin)
+        settings = replace(settings, thin=GROWTH * posterior.thin)  # Warm-up grows with it.
         del posterior  # Its draws may fill much of the memory.
         posterior = draw_posterior(design, prior, settings)
     return summarize(posterior, threshold, expected_features)
@@ -155,6 +157,7 @@ def summarize(
         mean_signs=signs.means,
         sets=find_sets(design, posterior.coef, signs, probabilities, threshold),
         projection=project(design, signs.predictions, probabilities, intercept),
+        separated=signs.separated,
         threshold=threshold,
         expected_features=None if expected_features is None else float(expected_features),
         rows=len(design),

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 INTERVAL = (0.05, 0.95)
 SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
 DECISIVE = 0.9  # The probability at which the signal is called one or the other.
+OFTEN_SEPARATED = 0.25  # With this share of draws, an interval's far end is set by the prior.
 LEAST_SHOWN, MOST_SHOWN, MOST_SETS_SHOWN = 10, 20, 8
 COVARIATES = "Covariates, which are in every model:"
 
@@ -297,10 +298,21 @@ class Selection(Result):
             self._about_sparsity(),
             *([] if self.features or not self.posterior.caveat else [self.posterior.caveat]),
             *([verdict] if self.reliable else []),
-            f"Weights are log odds of {self.classes.tolist()[1]!r} {self.predictor.encoder.units}, "
-            "with 90% credible intervals.",
+            self._about_weights(),
         ]
         return "\n".join(lines)
+
+    def _about_weights(self) -> str:
+        sentence = (
+            f"Weights are log odds of {self.classes.tolist()[1]!r} {self.predictor.encoder.units}, "
+            "with 90% credible intervals."
+        )
+        if self.findings.separated >= OFTEN_SEPARATED:
+            sentence += (
+                f" {self.findings.separated:.0%} of the draws get every row right, and then only "
+                "the prior limits the weights: trust their directions more than their sizes."
+            )
+        return sentence
 
     def _about_features(self) -> str:
         findings, listed = self.findings, self.features

@@ -155,6 +155,14 @@ def test_a_posterior_that_is_still_its_dense_prior_says_so(spread, selection):
     assert moved.caveat == selection.posterior.caveat == ""
 
 
+def test_draws_that_separate_the_classes_bring_a_caveat_on_sizes(selection, posterior_of):
+    X = np.random.default_rng(0).normal(size=(30, 2)) + np.outer(np.tile([-4, 4], 15), [1, 0])
+    coef = np.where(np.arange(40)[:, None] < 30, [20.0, 0.0], [0.0, 1.0]) * np.ones((2, 1, 1))
+    found = summarize(posterior_of(check_design(X, X[:, 0] > 0, standardize=False), coef), 0.9)
+    assert "75% of the draws get every row right" in words(found)
+    assert "every row right" not in words(selection)
+
+
 def test_predictions_average_the_draws_on_raw_rows(selection, study, design):
     X, posterior = study[0][:9], selection.posterior
     chances = special.expit(posterior.coef @ design.X[:9].T + posterior.intercept[..., None])

@@ -1,0 +1,92 @@
+"""`select` with its sampler. All data have one shape, so that it compiles once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ggdbayes as gb
+from ggdbayes._selection import api
+
+ROWS, GENES = 100, 20
+LONG = {"chains": 2, "draws": 400, "thin": 2, "progress": False}
+SHORT = {"chains": 2, "draws": 8, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    """Age, g0 and g2 decide the label. g1 tracks age, g3 is a copy of g2, and height is noise."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(ROWS, GENES)), columns=[f"g{j}" for j in range(GENES)])
+    age, height = rng.normal(size=(2, ROWS))
+    X["g1"], X["g3"] = age + 0.7 * X["g1"], X["g2"]
+    y = np.where(2 * (1.5 * age + X["g0"] - X["g2"]) > rng.logistic(size=ROWS), "ill", "well")
+    return X.assign(age=60 + 10 * age), X.assign(height=170 + 10 * height), y
+
+
+@pytest.fixture(scope="module")
+def given_age(cohort):
+    return gb.select(cohort[0], cohort[2], covariates=["age"], positive="ill", **LONG)
+
+
+@pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")
+def test_a_gene_that_only_tracks_age_is_selected_only_while_age_is_left_out(cohort, given_age):
+    assert given_age.reliable and given_age.features == ["g0"]
+    assert given_age.table.loc["g1", "probability"] < 0.5
+    assert given_age.covariates.loc["age", "lower"] > 0
+    options = SHORT | {"draws": 50, "thin": 1}
+    assert "g1" in gb.select(cohort[1], cohort[2], covariates=["height"], **options).features
+
+
+def test_copies_share_their_probability_and_form_a_set(given_age):
+    assert given_age.sets == [["g2", "g3"]]
+    copies = given_age.table.loc[["g2", "g3"]]
+    assert list(copies["favours"]) == ["well", "well"] and copies["probability"].nunique() == 1
+    raw = -np.sign(given_age.posterior.coef[..., 2:4]).mean(axis=(0, 1))
+    # Four standard errors of a mean sign, at an effective sample size of 400.
+    np.testing.assert_allclose(raw, copies["probability"], atol=0.2)
+
+
+def test_a_failed_run_is_repeated_once_and_then_warns(cohort, monkeypatch):
+    monkeypatch.setattr(api, "WARMUP", 2)
+    runs = []
+
+    def recorded(*arguments, draw=api.draw_posterior):
+        runs.append(draw(*arguments))
+        return runs[-1]
+
+    monkeypatch.setattr(api, "draw_posterior", recorded)
+    with pytest.warns(gb.ConvergenceWarning, match="sample for longer"):
+        result = gb.select(cohort[0], cohort[2], covariates=["age"], **SHORT)
+    assert [run.thin / runs[0].thin for run in runs] == [1, 4] and not result.reliable
+    assert result.posterior is runs[1]
+    with pytest.warns(gb.ConvergenceWarning):
+        again = gb.select(cohort[0], cohort[2], covariates=["age"], thin=runs[0].thin, **SHORT)
+    assert len(runs) == 3
+    np.testing.assert_array_equal(again.posterior.coef, runs[0].coef)  # The seed is the same.
+
+
+@pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")
+def test_a_repeated_identifier_is_warned_of_and_expected_features_narrows_q(cohort, monkeypatch):
+    monkeypatch.setattr(api, "WARMUP", 2)
+    X = cohort[0].drop(columns="g19").assign(patient_id=np.arange(ROWS) // 3)
+    with pytest.warns(gb.InputWarning, match="groups='patient_id'"):
+        result = gb.select(X, cohort[2], covariates=["age"], expected_features=20, thin=1, **SHORT)
+    assert "patient_id" in result.headline and "expected_features=20" in result.headline
+    assert result.posterior.q.min() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 1}, "threshold"),
+        ({"chains": 1}, "chains"),
+        ({"draws": 0}, "draws"),
+        ({"expected_features": 500}, "expected_features"),
+        ({"covariates": ["weight"]}, "not one column"),
+        ({"covariates": range(GENES + 1)}, "covariate"),
+        ({"positive": "sick"}, "positive"),
+    ],
+)
+def test_bad_input_is_refused_before_sampling(cohort, options, message):
+    with pytest.raises(gb.InputError, match=message):
+        gb.select(cohort[0], cohort[2], **options)
