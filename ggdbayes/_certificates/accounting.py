@@ -6,8 +6,7 @@ import numpy as np
 
 from ggdbayes._certificates.split import Split
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._model.certified import Claim, Observed, Settings
-from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._model.certified import Claim, Model, Observed, Settings
 from ggdbayes._terms.bounds import binomial_inverse, kl_inverse
 from ggdbayes._terms.estimate import Estimate
 
@@ -37,16 +36,22 @@ def counting_claim(split: Split, weights: Array, delta: float, charges: dict[str
 
 
 def gibbs_claim(
-    split: Split, Q: Coordinates, divergence: Estimate, confidence: float, settings: Settings
+    split: Split, model: Model, divergence: Estimate, confidence: float, settings: Settings
 ) -> Claim:
     """Eq. (2) with the exact error of Q, doubled for Q's centre.
 
     `divergence` is KL(Q‖P) or more, and `confidence` the inequality's nats at the whole δ. The
     error is exact, so sampling takes none of δ, and the prior's grid of q shares it equally.
     """
+    from ggdbayes._terms.correlated import joint_gibbs_error
     from ggdbayes._terms.risk import exact_gibbs_error
 
-    risk, grid = exact_gibbs_error(*split.bound_data, Q), settings.prior_q
+    Q, grid = model.posterior, settings.prior_q
+    assert Q is not None
+    if model.correlation is None:
+        risk = exact_gibbs_error(*split.bound_data, Q)
+    else:
+        risk = joint_gibbs_error(*split.bound_data, Q, model.correlation)
     # In this order min and max pass a NaN on, and kl_inverse refuses it.
     error = min(risk.value + risk.numerical_error, 1.0)
     nats = {

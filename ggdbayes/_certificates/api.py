@@ -13,8 +13,15 @@ from ggdbayes._certificates.given import check_model
 from ggdbayes._certificates.method import LEAST_PRIOR_Q
 from ggdbayes._certificates.methods import NAMES, method_named
 from ggdbayes._data.design import check_design
-from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
-from ggdbayes._model.certified import Label, Settings, Steering
+from ggdbayes._data.inputs import (
+    Array,
+    check_choice,
+    check_count,
+    check_delta,
+    check_number,
+    check_seed,
+)
+from ggdbayes._model.certified import Label, Model, Settings, Steering
 from ggdbayes._solver.api import check_q
 
 
@@ -28,6 +35,7 @@ def certify(
     lam: float | None = None,
     prior_q: Any = None,
     model: Any = None,
+    Q: Any = None,
     max_features: int | None = None,
     covariates: Any = None,
     groups: Any = None,
@@ -71,6 +79,10 @@ def certify(
         Your own classifier, for "paper" or "tight": a `fit_map` result, a scikit-learn linear
         classifier, a pair (weights, intercept), or weights, with any intercept last. Its weights
         are over X as you give it, by name if they have names, and it supplies only Q's centre.
+    Q : GGD, Normal, Laplace or MultivariateNormal, optional
+        Your own distribution over the weights, for "tight", which then only fits the prior. Like
+        `Certificate.posterior`, it is over the columns of `Certificate.transform`: the features as
+        encoded and standardised, and then any intercept. For X as given, use ``standardize=False``.
     max_features : int, optional
         The most non-zero weights, not counting the intercept and the covariates.
     covariates : list of names or positions, optional
@@ -123,9 +135,16 @@ def certify(
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
     fit_intercept = bool(fit_intercept) or (model is not None and design.standardize)
     settings = replace(settings, standardize=design.standardize, fit_intercept=fit_intercept)
-    certifier, given = Certifier(design, progress), None
+    certifier = Certifier(design, progress)
+    given: tuple[Array, float] | Model | None = None
+    if model is not None and Q is not None:
+        raise InputError("model and Q each give the weights; give one of them")
     if model is not None:
         given = check_model(model, certifier.split(settings).design, fit_intercept)
+    elif Q is not None:
+        from ggdbayes._certificates.given_q import check_own_q
+
+        given = check_own_q(Q, certifier.split(settings), settings)
     certificate = certifier.certify(settings, given)
     for note in certificate.notes:
         if note.startswith(WARNING):

@@ -19,6 +19,7 @@ from ggdbayes._storage import certificates as storage
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpyro.distributions import Distribution
 
     from ggdbayes._distribution.ggd import GGD
 
@@ -160,9 +161,23 @@ class Certificate(Certified, Result):
         return self.model.prior.distribution() if self.model.prior else None
 
     @property
-    def posterior(self) -> "GGD | None":
-        """The PAC-Bayes posterior Q, centred on `weights`, for `paper` and `tight`."""
-        return self.model.posterior.distribution() if self.model.posterior else None
+    def posterior(self) -> "Distribution | None":
+        """The PAC-Bayes posterior Q, centred on `weights`, for `paper` and `tight`.
+
+        It is a `GGD`, unless it is correlated. Then it is a `MultivariateNormal` if every weight
+        is, and otherwise has one as its `gaussian`, on its `indices`.
+        """
+        Q, correlation = self.model.posterior, self.model.correlation
+        if Q is None or correlation is None:
+            return Q.distribution() if Q else None
+        from ggdbayes._certificates.correlated_q import correlated_distribution
+
+        return correlated_distribution(Q, correlation)
+
+    @property
+    def correlated(self) -> bool:
+        """Whether Q has a full covariance on some weights."""
+        return self.model.correlation is not None
 
     @property
     def kl(self) -> float | None:
@@ -273,6 +288,7 @@ class Certificate(Certified, Result):
             "beats_majority": self.beats_majority,
             "empirical_error": self.empirical_error,
             "kl": self.kl,
+            "correlated": self.correlated,
             "nats": dict(self.nats),
             "n_rows": self.n_rows,
             "n_bound_rows": len(self.rows),

@@ -17,7 +17,7 @@ from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.subjects import repeated_subject_notes
-from ggdbayes._model.certified import Settings
+from ggdbayes._model.certified import Model, Settings
 
 
 class Certifier:
@@ -36,8 +36,10 @@ class Certifier:
             self._latest = (count, seed, fit_intercept), split
         return self._latest[1]
 
-    def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
-        """The method's best model, or the `given` weights and intercept in raw units.
+    def certify(
+        self, settings: Settings, given: tuple[Array, float] | Model | None = None
+    ) -> Certificate:
+        """The method's best model, or the `given` one: weights and intercept in raw units, or a Q.
 
         Options that the method lacks are ignored, so that one set can serve several methods.
         """
@@ -45,6 +47,11 @@ class Certifier:
         settings = _suited(settings, design)
         if given is None:
             models = method.search(split, settings, self._progress)
+        elif isinstance(given, Model):
+            from ggdbayes._certificates.given_q import with_priors
+
+            settings = replace(settings, correlated=given.correlation is not None)
+            models = with_priors(split, settings, given)
         else:
             models = method.around(split, settings, _centre(split, settings, *given))
         claims, model = min(
@@ -53,6 +60,10 @@ class Certifier:
         )
         notes = [WARNING + note for note in repeated_subject_notes(design)]
         notes += method.remarks(split, model, claims)
+        if isinstance(given, Model):
+            notes.append(f"Q is your own, with weights {split.design.encoder.units}.")
+        if settings.correlated and model.correlation is None:
+            notes.append("A full covariance was no tighter, so Q's weights are independent.")
         if count := method.set_aside_count(design):
             notes.append(method.split_note(count, "rows" if design.groups is None else "groups"))
         return Certificate(

@@ -90,7 +90,7 @@ class Method(Protocol):
 
 
 class GibbsMethod(Method, Protocol):
-    """A PAC-Bayes bound under a GGD prior, on weights drawn from a Q that is a product of GGDs."""
+    """A PAC-Bayes bound under a GGD prior, on weights drawn from a Q whose marginals are GGDs."""
 
     error_name: str = "Gibbs training error"
 

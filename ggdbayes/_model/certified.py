@@ -1,7 +1,7 @@
 """A certificate's parts as plain data. The methods make them, and storage saves them."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array
@@ -41,13 +41,24 @@ class Settings:
     correlated: bool = False
 
 
+class Correlation(NamedTuple):
+    """The sorted indices of jointly Gaussian weights, and their covariance's Cholesky factor."""
+
+    support: Array
+    factor: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The weights, with any intercept last, and for a Gibbs bound P and Q."""
+    """The weights, with any intercept last, and for a Gibbs bound P and Q.
+
+    With a `correlation`, `posterior` holds Q's marginals.
+    """
 
     weights: Array
     prior: Coordinates | None = None
     posterior: Coordinates | None = None
+    correlation: Correlation | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from ggdbayes._model.certified import (
     CLASS_RISKS,
     Certified,
     Claim,
+    Correlation,
     Grouping,
     Model,
     Observed,
@@ -139,7 +140,7 @@ def _document(c: Certified) -> Document:
         "unordered_hash": c.unordered_hash,
         "weights": pack(c.model.weights),
         "prior": _coordinates_document(c.model.prior),
-        "posterior": _coordinates_document(c.model.posterior),
+        "posterior": _coordinates_document(c.model.posterior, c.model.correlation),
         **encoder_document(c.encoder),
         "further_claims": further,
         "rows": rows,
@@ -160,8 +161,17 @@ def _claim_document(claim: Claim) -> Document:
     return vars(claim) | {"rows": claim.rows.tolist()}
 
 
-def _coordinates_document(product: Coordinates | None) -> Document | None:
-    return None if product is None else {k: pack(v) for k, v in product._asdict().items()}
+def _coordinates_document(
+    product: Coordinates | None, correlation: Correlation | None = None
+) -> Document | None:
+    if product is None:
+        return None
+    content: Document = {key: pack(values) for key, values in product._asdict().items()}
+    if correlation is not None:
+        support, factor = correlation
+        content["support"] = support.tolist()
+        content["factor"] = factor[np.tril_indices(len(support))].tolist()
+    return content
 
 
 def _read(content: Document) -> Certified:
@@ -170,7 +180,13 @@ def _read(content: Document) -> Certified:
     weights = unpack(content, "weights", width)
     require((np.abs(weights) < LARGEST_WEIGHT).all(), "a weight is absurdly large")
     gibbs = content["prior_q"] is not None
-    products = [_read_coordinates(content, part, width) for part in ("prior", "posterior") if gibbs]
+    model = Model(weights)
+    if gibbs:
+        joint = Correlation._fields if settings.correlated else ()
+        P = _read_coordinates(known(content, "prior", Coordinates._fields), width)
+        part = known(content, "posterior", (*Coordinates._fields, *joint))
+        correlation = _read_correlation(part, width) if part.keys() & set(joint) else None
+        model = Model(weights, P, _read_coordinates(part, width), correlation)
     classes = np.array(listed(content, "classes", str, bool, *NUMBER))
     require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
     require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is not finite")
@@ -186,7 +202,7 @@ def _read(content: Document) -> Certified:
     return Certified(
         settings=settings,
         encoder=encoder,
-        model=Model(weights, *products),
+        model=model,
         claims=tuple(_read_claim(claim, gibbs) for claim in claims),
         classes=classes,
         n_rows=content["n_rows"],
@@ -249,11 +265,22 @@ def _read_settings(content: Document) -> Settings:
     )
 
 
-def _read_coordinates(content: Document, name: str, width: int) -> Coordinates:
-    part = known(content, name, Coordinates._fields)
+def _read_coordinates(part: Document, width: int) -> Coordinates:
     product = Coordinates(*(unpack(part, key, width) for key in Coordinates._fields))
-    require((product.q > 0).all(), f"the {name} has a q that is not positive")
+    require((product.q > 0).all(), "the prior or the posterior has a q that is not positive")
     return product
+
+
+def _read_correlation(part: Document, width: int) -> Correlation:
+    support, values = listed(part, "support", int), listed(part, "factor", *NUMBER)
+    ordered = support and support == sorted(set(support))
+    require(ordered and support[0] >= 0 and support[-1] < width, "Q's support does not fit")
+    require(2 * len(values) == len(support) * (len(support) + 1), "Q's factor does not fit")
+    factor = np.zeros((len(support), len(support)))
+    factor[np.tril_indices(len(support))] = values
+    in_range = (np.abs(factor) < LARGEST_WEIGHT).all() and (np.diag(factor) > 0).all()
+    require(in_range, "Q's factor is not that of a covariance")
+    return Correlation(np.array(support), factor)
 
 
 def _read_claim(part: Document, gibbs: bool) -> Claim:

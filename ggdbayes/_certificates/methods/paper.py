@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._certificates.accounting import gibbs_claim
+from ggdbayes._certificates.accounting import count_errors, gibbs_claim
 from ggdbayes._certificates.covariates import widening
 from ggdbayes._certificates.method import GibbsMethod
 from ggdbayes._certificates.search.fits import starting_fits
@@ -16,6 +16,9 @@ from ggdbayes._terms.tuning import WidthTuner, row_norms
 
 PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 REFINED = 3  # Centres, of those best in a coarse scan, whose λ̃ and q̃ are tuned in full.
+COIN = 0.4  # From this Gibbs error up, `bound` is above 0.8 however many rows there are.
+SAME_NOISE = 0.01  # Nats a weight: the KL between Gaussians whose widths differ by 10%.
+ALTERNATIVES = 'The methods "occam" and "holdout" need fewer rows.'
 
 
 class Paper(GibbsMethod):
@@ -38,7 +41,42 @@ class Paper(GibbsMethod):
         assert model.prior is not None and model.posterior is not None
         divergence = kl_upper_bound(model.posterior, model.prior)
         confidence = confidence_nats(len(split.rows), settings.delta)
-        return (gibbs_claim(split, model.posterior, divergence, confidence, settings),)
+        return (gibbs_claim(split, model, divergence, confidence, settings),)
+
+    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
+        return _coin_notes(split, model, claims[0])
+
+
+def _coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
+    """Why the tuned Q says nothing, if its error is near a coin's or its bound is above a half."""
+    from ggdbayes._terms.divergence import exact_kl
+
+    Q, P, error, n = model.posterior, model.prior, claim.empirical_error, len(claim.rows)
+    assert Q is not None and P is not None and claim.gibbs_bound is not None
+    if error < COIN and claim.gibbs_bound < 0.5:
+        return []
+    count, used = len(Q.loc), np.count_nonzero(Q.loc[: split.n_features])
+    centre = count_errors(*split.bound_data, Q.loc) / n
+    if error < COIN:
+        return [
+            f"The bound cannot show that this Q is better than a coin. Its error is {error:.1%}, "
+            f"but its charges of {sum(claim.nats.values()):.3g} nats are too many for {n:,} rows. "
+            + ALTERNATIVES
+        ]
+    state = "is no better than a coin"
+    if exact_kl(Q._replace(loc=P.loc), P).value < SAME_NOISE * count:
+        state = f"has collapsed to the prior's width, and {state}"
+    if not used:
+        cause = "Its centre uses no feature, since none pays for itself on these rows."
+    elif centre >= COIN:
+        cause = f"Its centre is itself wrong on {centre:.1%} of the rows."
+    else:
+        cause = (
+            f"Its centre is wrong on {centre:.1%} of the rows, but all {count:,} weights share one "
+            f"width, so their noise drowns the {used:,} in use, and narrowing them would cost more "
+            f"KL than {n:,} rows can pay for. {ALTERNATIVES}"
+        )
+    return [f"This Q {state}: its error is {error:.1%}. {cause}"]
 
 
 def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> list[Model]:

@@ -9,7 +9,8 @@ from scipy import special
 
 from ggdbayes._certificates.accounting import gibbs_claim
 from ggdbayes._certificates.covariates import widening
-from ggdbayes._certificates.method import GibbsMethod
+from ggdbayes._certificates.method import SCALE_TOLERANCE, Check, GibbsMethod
+from ggdbayes._certificates.search.covariance import MOST_CORRELATED, CovarianceObjective
 from ggdbayes._certificates.search.fits import feature_count, feature_limit, starting_fits
 from ggdbayes._certificates.search.objective import Candidate, Sample, SupportObjective
 from ggdbayes._certificates.split import Split
@@ -17,6 +18,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._model.certified import Claim, Model, Settings
 from ggdbayes._show.progress import track
 from ggdbayes._terms.bounds import confidence_nats
+from ggdbayes._terms.estimate import Estimate
 
 PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 SEARCH_ROWS = 4000  # Beyond this the search runs on a weighted sample, and the polish on all.
@@ -26,6 +28,10 @@ CONTENDER = 1.06  # A q whose best start is within this factor of the leader get
 MOST_TRIALS = 40  # Supports that one local search may try.
 ROUGH, FINE = 2e-5, 1e-7  # Relative gains at which a descent stops.
 DENSE_FROM_Q = 1.0  # From this q up, a Gaussian weight at 0 is so cheap that all may be used.
+# With a full covariance, a column that others explain is nearly free. So the search tries all
+# features from this q up, and it stops after so many rounds, on the sample and then on all rows.
+CORRELATED_DENSE_FROM_Q, ROUNDS, POLISH_ROUNDS = 0.25, 12, 4
+CORRELATED_ROUGH, CORRELATED_FINE = 2e-3, 1e-4  # Relative gains in a round.
 
 
 class Tight(GibbsMethod):
@@ -37,19 +43,40 @@ class Tight(GibbsMethod):
 
     def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
         fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
-        with track("Tightening the bound", 2 * len(settings.prior_q), show=progress) as advance:
+        steps = (2 + settings.correlated) * len(settings.prior_q)
+        with track("Tightening the bound", steps, show=progress) as advance:
             return TightSearch(split, settings).search(fits, settings.seed, advance)
 
     def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
-        return TightSearch(split, settings).around(centre)
+        return TightSearch(split, settings).around(centre, settings.seed)
 
     def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        from ggdbayes._terms.correlated import joint_kl
         from ggdbayes._terms.divergence import exact_kl
 
         assert model.prior is not None and model.posterior is not None
-        divergence = exact_kl(model.posterior, model.prior)
+        divergence: Estimate
+        if model.correlation is None:
+            divergence = exact_kl(model.posterior, model.prior)
+        else:
+            divergence = joint_kl(model.posterior, model.correlation, model.prior)
         confidence = confidence_nats(len(split.rows), settings.delta, maurer=True)
-        return (gibbs_claim(split, model.posterior, divergence, confidence, settings),)
+        return (gibbs_claim(split, model, divergence, confidence, settings),)
+
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
+        from ggdbayes._terms.correlated import with_marginals
+
+        yield from super().conditions(split, model, settings)
+        if model.correlation is not None and (Q := model.posterior) is not None:
+            found = with_marginals(Q, model.correlation)
+            same = np.abs(found.log_scale - Q.log_scale).max() <= SCALE_TOLERANCE
+            yield "Q's widths are those of its covariance", same and np.array_equal(found.q, Q.q)
+
+    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
+        if model.correlation is None:
+            return []
+        count, width = len(model.correlation.support), len(model.weights)
+        return [f"Q has a full covariance on {count:,} of its {width:,} weights."]
 
 
 class TightSearch:
@@ -60,6 +87,7 @@ class TightSearch:
 
     def __init__(self, split: Split, settings: Settings) -> None:
         self._split, self._prior_q = split, settings.prior_q
+        self._correlated = settings.correlated
         self._max_features = feature_limit(split.design, settings)
         self._may_use_all = self._max_features >= split.n_features - len(split.covariates)
         X, signs = split.bound_data
@@ -68,7 +96,7 @@ class TightSearch:
         self._all = self._sample = Sample(X, signs, np.full(n, 1 / n), n, self._nats)
         self._wider = {q: widening(split, q) for q in self._prior_q}
 
-    def around(self, weights: Array) -> list[Model]:
+    def around(self, weights: Array, seed: int) -> list[Model]:
         """For each prior q, the best Q whose centre is exactly `weights`."""
         found = []
         for q in self._prior_q:
@@ -79,7 +107,11 @@ class TightSearch:
                 objective = self._objective(self._all, q, support)
                 start = objective.start(weights[support])
                 found.append(objective.minimise(start, fixed_centre=True, tol=FINE))
-        return [c.model(self._wider[c.q], rescale=False) for c in _contenders(found)]
+        best = _contenders(found)
+        if self._correlated:
+            self._thin_rows(weights, seed)
+            best += self._correlate(found, fixed_centre=True, advance=lambda _: None)
+        return [c.model(self._wider[c.q], rescale=False) for c in best]
 
     def search(self, fits: list[Array], seed: int, advance: Callable[[int], None]) -> list[Model]:
         """The best few models, for the exact bound to choose from. Advances twice for each q."""
@@ -97,7 +129,32 @@ class TightSearch:
             for c in _contenders(improved)
         ]
         advance(len(self._prior_q))
-        return [c.model(self._wider[c.q], rescale=True) for c in _contenders(polished)]
+        best = _contenders(polished)
+        if self._correlated:  # The uncorrelated candidates stay, so the bound is never looser.
+            starts = [*best, *leaders]
+            if self._may_use_all and self._width <= MOST_CORRELATED:
+                shapes = [q for q in self._prior_q if CORRELATED_DENSE_FROM_Q <= q < DENSE_FROM_Q]
+                starts += [self._fit(q, ladder[-1], np.arange(self._width)) for q in shapes]
+            best += self._correlate(starts, fixed_centre=False, advance=advance)
+        return [c.model(self._wider[c.q], rescale=True) for c in best]
+
+    def _correlate(
+        self, starts: list[Candidate], *, fixed_centre: bool, advance: Callable[[int], None]
+    ) -> list[Candidate]:
+        """The best Q with a full covariance that these starts lead to. Advances once for each q."""
+
+        def descend(sample: Sample, c: Candidate, tol: float, rounds: int) -> Candidate:
+            objective = CovarianceObjective(sample, c, self._wider[c.q][c.support])
+            return objective.descend(fixed_centre=fixed_centre, tol=tol, rounds=rounds)
+
+        found = []
+        for q in self._prior_q:
+            distinct = {c.support.tobytes(): c for c in starts[::-1] if c.q == q and len(c.support)}
+            found += [descend(self._sample, c, CORRELATED_ROUGH, ROUNDS) for c in distinct.values()]
+            advance(1)
+        print([(c.q, len(c.support), round(c.estimate, 4)) for c in found])  # DEBUG
+        rounds = ROUNDS if self._sample is self._all else POLISH_ROUNDS
+        return [descend(self._all, c, CORRELATED_FINE, rounds) for c in _contenders(found)[:2]]
 
     def _objective(self, sample: Sample, q: float, support: Array) -> SupportObjective:
         return SupportObjective(sample, q, support, self._wider[q][support])

@@ -15,7 +15,7 @@ from ggdbayes._certificates.search.supports import Columns
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._distribution import formulas
-from ggdbayes._model.certified import Model
+from ggdbayes._model.certified import Correlation, Model
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._terms.bounds import kl_inverse_estimate
 
@@ -28,7 +28,10 @@ START_NOISE = [(on, off) for on in (0.15, 0.5) for off in (0.03, 0.12, 0.4)]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A prior and a Q. `narrowing` is ln of the off-support scale over the prior's."""
+    """A prior and a Q. `narrowing` is ln of the off-support scale over the prior's.
+
+    With a `correlation`, `log_sd` holds the marginal deviations.
+    """
 
     q: float
     support: Array
@@ -37,6 +40,7 @@ class Candidate:
     prior_log_scale: float
     narrowing: float = 0.0
     estimate: float = math.inf
+    correlation: Correlation | None = None
 
     def model(self, wider: Array, *, rescale: bool) -> Model:
         """The same over all columns, whose priors' ln scales are `wider` than the common one.
@@ -48,9 +52,10 @@ class Candidate:
         Q = Coordinates.alike(np.zeros(width), self.q, log_scale + self.narrowing)
         Q.loc[self.support], Q.q[self.support] = self.centre / unit, 2.0
         Q.log_scale[self.support] = self.log_sd + math.log(math.sqrt(2) / unit)
-        return Model(
-            Q.loc, Coordinates(np.zeros(width), log_scale + wider, np.full(width, self.q)), Q
-        )
+        P = Coordinates(np.zeros(width), log_scale + wider, np.full(width, self.q))
+        if (joint := self.correlation) is not None:
+            joint = joint._replace(factor=joint.factor / unit)
+        return Model(Q.loc, P, Q, joint)
 
 
 class Sample:
@@ -145,7 +150,8 @@ class SupportObjective:
     def row_derivatives(self, candidate: Candidate) -> tuple[Array, Array]:
         """The slope of each row's error in its score, and a positive stand-in for its curvature."""
         off = candidate.prior_log_scale + candidate.narrowing
-        _, density, precision, _ = self._rows(candidate.centre, np.exp(candidate.log_sd), off)
+        sd = np.exp(candidate.log_sd)
+        _, density, precision, _ = self._rows(candidate.centre, self._squares @ (sd * sd), off)
         slope = (density * precision) @ self._mixture.probabilities
         curvature = (density * precision**2) @ self._mixture.probabilities
         return -self._sample.signs * self._sample.weights * slope, self._sample.weights * curvature
@@ -155,19 +161,25 @@ class SupportObjective:
         scales = [c.prior_log_scale, c.narrowing / self._narrowing_unit]
         return np.concatenate([c.centre * np.exp(-c.log_sd), c.log_sd, scales])
 
-    def _rows(self, centre: Array, sd: Array, off: float) -> tuple[Array, Array, Array, Array]:
-        """By row and node: margin in sds, the normal density there, 1/sd, off-support variance."""
+    def _rows(self, centre: Array, inside: Array, off: float) -> tuple[Array, Array, Array, Array]:
+        """By row and node: margin in sds, the normal density there, 1/sd, off-support variance.
+
+        `inside` is the variance that the support gives each row.
+        """
         outside = self._mixture.variances * math.exp(2 * off)
-        precision = 1 / np.sqrt(outside + (self._squares @ (sd * sd) + 1e-200)[:, None])
+        precision = 1 / np.sqrt(outside + (inside + 1e-200)[:, None])
         reach = (self._sample.signs * (self._X @ centre))[:, None] * precision
         reach = np.clip(reach, -8, 8, out=reach)
         return reach, np.exp(-0.5 * reach * reach) / math.sqrt(2 * math.pi), precision, outside
 
+    def _mean_error(self, reach: Array) -> float:
+        return float(self._sample.weights @ (special.ndtr(-reach) @ self._mixture.probabilities))
+
     def _error(self, z: Array, log_sd: Array, off: float) -> tuple[float, Array]:
         """The Gibbs error, and its gradient in the encoded variables."""
         weights, odds, sd = self._sample.weights, self._mixture.probabilities, np.exp(log_sd)
-        reach, density, precision, outside = self._rows(z * sd, sd, off)
-        error = float(weights @ (special.ndtr(-reach) @ odds))
+        reach, density, precision, outside = self._rows(z * sd, self._squares @ (sd * sd), off)
+        error = self._mean_error(reach)
         density *= precision
         by_z = -sd * (self._X.T @ (self._sample.signs * weights * (density @ odds)))
         density *= reach * precision
