@@ -51,11 +51,12 @@ def trial(X, y, seed):
     options = {"max_class_error": {1: ERROR}, "delta": DELTA, "seed": seed, "progress": False}
     c = gb.certify(X, y, method="holdout", **options)
     held, training = c.rows, np.setdiff1d(np.arange(len(y)), c.rows)
-    # The same weights, with the intercept as it was trained.
-    trained = gb.certify(X, y, method="holdout", per_class=True, seed=seed, progress=False)
+    # The same scores, with an intercept that gives even odds midway between the classes' medians.
+    scores = c.decision_function(X[training])
+    middle = np.mean([np.median(scores[y[training] == label]) for label in (-1, 1)])
 
     def our_scores(rows):
-        return special.expit(np.outer(trained.decision_function(rows), [-1, 1]))
+        return special.expit(np.outer(c.decision_function(rows) - middle, [-1, 1]))
 
     models = our_scores, scikit_learn(X[training], y[training]).predict_proba
     found = [(c.predict(X_new) == 1, 1 - c.class_bounds[-1])]

@@ -69,7 +69,8 @@ def certify(
     delta : float
         The probability, over the draw of the rows, that the bound fails.
     q : float, optional
-        The exponent of the MAP fits that the search starts from: 0.5, or 1 for "holdout".
+        The exponent of the MAP fits that the search starts from: 0.5, or 1 for "holdout". With
+        `max_class_error` and no `lam` or `max_features`, "holdout" cross-validates 1 against 2.
     lam : float, optional
         Use this one MAP fit in place of a path.
     prior_q : float or sequence of float, optional
@@ -174,6 +175,8 @@ def check_settings(
     )
     grid = _check_prior_q(prior_q, name)
     target = check_max_class_error(max_class_error)
+    if name == "holdout" and target and q is None and lam is None and max_features is None:
+        steering = replace(steering, ridge=True)  # Weak features decide the rows near a threshold.
     per_class = bool(per_class) or target is not None
     if per_class and not method_named(name).by_class:
         raise InputError(

@@ -13,11 +13,15 @@ CLASS_RISKS = ("error in the negative class", "error in the positive class")
 
 @dataclass(frozen=True)
 class Steering:
-    """The MAP fits that a search starts from. Without `lam` there is a whole path of them."""
+    """The MAP fits that a search starts from. Without `lam` there is a whole path of them.
+
+    With `ridge`, a hold-out model is cross-validated along a path at q = 2 as well.
+    """
 
     q: float
     lam: float | None = None
     max_features: int | None = None
+    ridge: bool = False
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,8 @@ def _settings_document(c: Certified) -> Document:
     groups = asdict(c.grouping) if c.grouping else None
     values = (c.covariates, groups, settings.per_class, target, settings.correlated)
     options = {name: value for name, value in zip(OPTIONS, values, strict=True) if value}
-    return (asdict(settings.steering) if settings.steering else {}) | options
+    steering = asdict(settings.steering) if settings.steering else {}
+    return {name: value for name, value in steering.items() if value is not False} | options
 
 
 def _claim_document(claim: Claim) -> Document:
@@ -236,7 +237,7 @@ def _read_settings(content: Document) -> Settings:
         most = typed(part, "max_features", int, NONE)
         in_range = 0 < q <= 2 and (lam is None or 0 < lam < math.inf) and (most or 0) >= 0
         require(in_range, "q, lam or max_features is out of range")
-        steering = Steering(q, lam, most)
+        steering = Steering(q, lam, most, "ridge" in part and typed(part, "ridge", bool))
     grid = [] if content["prior_q"] is None else listed(content, "prior_q", *NUMBER)
     require(probability(content, "delta") > 0, "delta is 0")
     require(typed(content, "seed", int) >= 0, "seed is out of range")

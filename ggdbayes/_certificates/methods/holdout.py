@@ -1,6 +1,6 @@
 """The test-set bound, on a model that is chosen on half the rows and scored once on the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import special
@@ -24,6 +24,7 @@ from ggdbayes._show.progress import track
 from ggdbayes._solver.fitting import row_counts
 
 FOLDS = 5
+RIDGE_Q = 2.0
 # How far another machine's rounding may move a refit's weights and scores, relative to the
 # largest; and how close two cross-validated losses must be for it to pick either.
 REFIT_TOLERANCE, TIE = 1e-4, 1e-7
@@ -69,9 +70,10 @@ class Holdout(Method):
         q, lam, most = settings.steering.q, settings.steering.lam, settings.steering.max_features
         lam_text = "cross-validated" if lam is None else f"= {lam:g}"
         limit_text = "" if most is None else f", at most {most} features"
+        q_text = f"{q:g} or {RIDGE_Q:g}" if settings.steering.ridge else f"{q:g}"
         return [
             "A refit shows that the model never saw the held-out rows, but not that its settings "
-            f"(q = {q:g}, lam {lam_text}{limit_text}) were chosen without them."
+            f"(q = {q_text}, lam {lam_text}{limit_text}) were chosen without them."
         ]
 
     def split_note(self, count: int, unit: str) -> str:
@@ -96,25 +98,39 @@ def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
 def _cross_validated(
     training: Design, settings: Settings, steering: Steering, progress: bool
 ) -> list[Array]:
-    """The MAP fits whose lam has the least cross-validated Brier score."""
-    n, counts = observations(training), row_counts(balanced(training, settings))
-    with track("Cross-validating", FOLDS + 1, show=progress) as advance:
-        lams, fits = map_fits(training, settings, steering.q, None, steering.max_features)
-        advance(1)
-        if len(fits) < 2 or n < 2:
-            return fits or [np.zeros(training.X.shape[1] + settings.fit_intercept)]
-        losses = np.zeros(len(fits))
-        shuffled = np.random.default_rng(settings.seed).permutation(n)
-        for train, test in deal(training.signs, FOLDS, shuffled, training.groups):
-            fold = training.take(train)
-            fold_lams = lams * observations(fold) / n
-            weights = map_fits(fold, settings, steering.q, fold_lams, None)[1]
-            X = with_ones(training.X[test]) if settings.fit_intercept else training.X[test]
-            margins = training.signs[test, None] * (X @ np.transpose(weights))
-            losses += (counts[test, None] * special.expit(-margins) ** 2).sum(axis=0)
-            advance(1)
+    """The MAP fits whose q and lam have the least cross-validated Brier score."""
+    shapes = [steering.q, RIDGE_Q] if steering.ridge else [steering.q]
+    with track("Cross-validating", len(shapes) * (FOLDS + 1), show=progress) as advance:
+        paths = [
+            _scored_path(training, settings, q, steering.max_features, advance) for q in shapes
+        ]
+    fits = [fit for path, _ in paths for fit in path]
+    if not fits:
+        return [np.zeros(training.X.shape[1] + settings.fit_intercept)]
+    losses = np.concatenate([losses for _, losses in paths])
     order = np.argsort(losses, kind="stable")
     return [fits[i] for i in order if losses[i] <= losses[order[0]] * (1 + TIE)]
+
+
+def _scored_path(
+    training: Design, settings: Settings, q: float, most: int | None, advance: Callable[[int], None]
+) -> tuple[list[Array], Array]:
+    """A path's fits, and each one's loss on the folds. Groups stay whole and count once."""
+    n, counts = observations(training), row_counts(balanced(training, settings))
+    lams, fits = map_fits(training, settings, q, None, most)
+    advance(1)
+    losses = np.zeros(len(fits))
+    if len(fits) < 2 or n < 2:
+        return fits, losses
+    shuffled = np.random.default_rng(settings.seed).permutation(n)
+    for train, test in deal(training.signs, FOLDS, shuffled, training.groups):
+        fold = training.take(train)
+        weights = map_fits(fold, settings, q, lams * observations(fold) / n, None)[1]
+        X = with_ones(training.X[test]) if settings.fit_intercept else training.X[test]
+        margins = training.signs[test, None] * (X @ np.transpose(weights))
+        losses += (counts[test, None] * special.expit(-margins) ** 2).sum(axis=0)
+        advance(1)
+    return fits, losses
 
 
 def _same_model(split: Split, settings: Settings, stated: Array, refit: Array) -> bool:
