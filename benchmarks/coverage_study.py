@@ -4,7 +4,7 @@ Each population is a finite list of rows with known label probabilities. Trainin
 from it with replacement, so they are i.i.d. and the true risk is an exact sum.
 
 The part "methods" covers the four methods as they are by default. The part "options" covers
-groups, covariates, the bounds on each class and a guaranteed sensitivity.
+groups, covariates, the bounds on each class, a guaranteed sensitivity and a correlated Q.
 """
 
 import argparse
@@ -124,9 +124,9 @@ def visits(rng):
 
 
 def rare_class(rng):
-    """One row in five is positive, and the bounds come close to the truth."""
-    X = rng.normal(size=(SIZE, 3))
-    return X, special.expit(3 * X[:, 0] + X[:, 1] - 3), 500, None
+    """One row in five is positive. The features are correlated, and few, so bounds are sharp."""
+    Z = rng.normal(size=(SIZE, 3))
+    return Z + 2 * Z[:, 2:], special.expit(3 * Z[:, 0] + Z[:, 1] - 3), 500, None
 
 
 def ties(rng):
@@ -146,7 +146,11 @@ VARIANTS = {
         " max_class_error": {"max_class_error": {1: TARGET}},
     }.items()
 }
-GIBBS_VARIANTS = {"paper": {"method": "paper"}, "tight": {"method": "tight"}}
+GIBBS_VARIANTS = {
+    "paper": {"method": "paper"},
+    "tight": {"method": "tight"},
+    "tight correlated": {"method": "tight", "correlated": True},
+}
 GIBBS_EVERY = 5  # These are slow and far from sharp, so they take one training set in five.
 
 
@@ -161,7 +165,11 @@ def option_claims(c, X, chance, mass):
     """Each (name, bound minus true risk, share of delta) that the certificate asserts."""
     risks = true_errors(c.predict(X), chance, mass)
     if c.posterior is not None:
-        drawn = gb.gibbs_error(c.transform(X), -np.ones(len(X)), c.posterior, progress=False)
+        # A Q that is correlated only in part is sampled, to within 0.005, far below the slack.
+        how = "sampled" if hasattr(c.posterior, "gaussian") else "exact"
+        drawn = gb.gibbs_error(
+            c.transform(X), -np.ones(len(X)), c.posterior, method=how, progress=False
+        )
         yield "Gibbs", c.gibbs_bound - true_errors(drawn.per_row, chance, mass)[0], 1
     if not c.class_bounds:
         yield "bound", c.bound - risks[0], 1

@@ -124,6 +124,17 @@ def test_the_other_classs_held_out_rows_do_not_move_the_threshold(screening):
     assert np.array_equal(gb.certify(X, y, method="holdout", lam=1, **TARGET).weights, c.weights)
 
 
+def test_a_threshold_may_rest_on_ridge_unless_q_is_given(tmp_path):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    X = rng.normal(size=(120, 80)) + 0.3 * y[:, None]  # Every feature matters a little.
+    options = {"method": "holdout", "max_class_error": {1: 0.3}}
+    c, lasso = gb.certify(X, y, **options), gb.certify(X, y, q=1, **options)
+    assert len(lasso.features) < len(c.features) == 80
+    c.save(tmp_path / "c.json")
+    assert gb.verify(tmp_path / "c.json", X, y)
+
+
 def test_rows_that_tie_with_the_threshold_fall_on_the_guaranteed_side():
     X = (np.arange(400) % 4 == 0).astype(float)[:, None]
     y = np.where(np.arange(400) % 8 == 0, "cancer", "well")

@@ -52,6 +52,13 @@ def test_a_file_of_every_format_version_loads_predicts_and_verifies(clinic, vers
     assert result and ("only in part" in str(result)) == ((version, method) == (1, "holdout"))
 
 
+@pytest.mark.parametrize("name", ["occam-threshold", "holdout-threshold", "tight-correlated"])
+def test_a_file_with_groups_and_covariates_keeps_verifying(clinic, name):
+    c, (X, y) = gb.Certificate.load(SAVED / f"version-2-{name}.json"), clinic
+    assert (c.groups, c.covariates) == ("town", ("age",)) and (c.correlated or c.class_bounds)
+    assert gb.verify(c, X, y).bound == pytest.approx(c.bound, abs=1e-5) and gb.verify(c, X, y)
+
+
 def test_a_version_1_file_keeps_its_own_century_for_years_of_two_digits(capsys):
     """The release wrote the certificate and the scores, and read 35 as 2035."""
     path, rows = SAVED / "version-1-short-years.json", SAVED / "short-years.csv"

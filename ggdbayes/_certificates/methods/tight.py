@@ -152,7 +152,6 @@ class TightSearch:
             distinct = {c.support.tobytes(): c for c in starts[::-1] if c.q == q and len(c.support)}
             found += [descend(self._sample, c, CORRELATED_ROUGH, ROUNDS) for c in distinct.values()]
             advance(1)
-        print([(c.q, len(c.support), round(c.estimate, 4)) for c in found])  # DEBUG
         rounds = ROUNDS if self._sample is self._all else POLISH_ROUNDS
         return [descend(self._all, c, CORRELATED_FINE, rounds) for c in _contenders(found)[:2]]
 
