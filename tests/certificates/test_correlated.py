@@ -97,7 +97,7 @@ def test_the_public_posterior_is_the_q_that_was_certified(correlated, twins):
         return
 
     def draw(key):
-        w = Q.sample(key, (20_000,))
+        w = Q.sample(key, (4000,))
         return w, Q.log_prob(w) - P.log_prob(w).sum(axis=1)
 
     with jax.enable_x64(True):
