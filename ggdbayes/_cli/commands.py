@@ -5,12 +5,13 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 import ggdbayes as gb
-from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import preview
-from ggdbayes._certificates.certificate import EACH_ALONE, Certificate
-from ggdbayes._cli import comparing
+from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
+from ggdbayes._base.text import plain, preview
+from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_right
+from ggdbayes._cli import comparing, saving
 from ggdbayes._cli.output import Folder, csv_text, json_text, write_csv
 from ggdbayes._cli.streams import note
 from ggdbayes._data.inputs import check_count, check_delta, check_number, check_seed
@@ -22,14 +23,8 @@ from ggdbayes._readers.new_rows import read_features
 from ggdbayes._readers.results import Dataset
 from ggdbayes._show.results import percent_up, wrap
 
-ANALYSIS_FILES = (
-    "report.html",
-    "analysis.json",
-    "weights.csv",
-    "checks.csv",
-    "checks.png",
-    "posterior.nc",
-)
+GUARANTEES = ("delta", "per_class", "max_class_error", "correlated")
+INTERVAL = 0.9  # Of a predicted probability, as in a selection's table of weights.
 
 
 def _read(path: str | None, given: dict[str, Any], earlier: Reading) -> Dataset:
@@ -53,19 +48,23 @@ def _read(path: str | None, given: dict[str, Any], earlier: Reading) -> Dataset:
 def _begin(args: Namespace, files: tuple[str, ...]) -> tuple[Dataset, Folder | None]:
     """Check what can be checked before any work, then read the data and say what was read."""
     check_seed(args.seed)
-    if args.command != "compare":
-        check_delta(args.delta)
-        if args.lam is not None:
-            check_number("lam", args.lam, 0)
     folder = None if args.out is None else Folder(args.out, files)
     data = _read(args.data, options.from_arguments(args), Reading())
     note(data.summary())
     return data, folder
 
 
-def _shared(args: Namespace) -> dict[str, Any]:
-    names = ("delta", "standardize", "fit_intercept", "seed", "progress")
-    return {name: getattr(args, name) for name in names}
+def _given(args: Namespace, *names: str) -> dict[str, Any]:
+    """These flags as keywords, without those that leave the matter to a default."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _study(args: Namespace, data: Dataset) -> dict[str, Any]:
+    """The arguments that every job takes."""
+    y, positive = data.own_labels()
+    roles = {"positive": positive, "covariates": data.covariates, "groups": data.groups}
+    settings = _given(args, "standardize", "fit_intercept", "seed", "progress")
+    return {"X": data.X, "y": y, **roles, **settings}
 
 
 def _show(args: Namespace, content: dict[str, Any], text: object) -> None:
@@ -73,58 +72,91 @@ def _show(args: Namespace, content: dict[str, Any], text: object) -> None:
 
 
 def analyze(args: Namespace) -> bool:
-    from ggdbayes._jobs.analysis import CERTIFIED, check_analysis_q
+    from ggdbayes._certificates.api import check_max_class_error
+    from ggdbayes._jobs.analysis import check_analysis_q, check_stages
 
     check_analysis_q(args.q)
     check_count("chains", args.chains)
     check_count("draws", args.draws)
-    data, folder = _begin(args, (*ANALYSIS_FILES, *(f"certificate-{m}.json" for m in CERTIFIED)))
-    settings = {
-        name: getattr(args, name) for name in ("q", "lam", "chains", "draws", "kernel", "evidence")
-    }
-    y, positive = data.own_labels()
-    result = gb.analyze(data.X, y, positive=positive, **settings, **_shared(args))
+    check_delta(args.delta)
+    if args.lam is not None:
+        check_number("lam", args.lam, 0)
+    target = check_max_class_error(args.max_class_error)
+    check_stages(args.stages, args.evidence, bool(args.per_class or target or args.correlated))
+    data, folder = _begin(args, saving.ANALYSIS_FILES)
+    settings = _given(args, "q", "lam", "chains", "draws", "kernel", "evidence", "stages")
+    result = gb.analyze(**_study(args, data), **settings, **_given(args, *GUARANTEES))
     _show(args, result.to_dict(), result)
     if folder:
-        from ggdbayes._report.page import save_checks_figure, write_report
-
         with folder.staging() as stage:
-            (stage / "analysis.json").write_text(json_text(result.to_dict()))
-            write_csv(result.to_frame(), stage / "weights.csv")
-            write_csv(result.checks.table, stage / "checks.csv")
-            result.posterior.to_netcdf(stage / "posterior.nc")
-            for name, certificate in result.certificates.items():
-                certificate.save(stage / f"certificate-{name}.json")
-            save_checks_figure(result, stage / "checks.png")
             command = shlex.join(["ggdbayes", *args.words])
-            write_report(result, stage / "report.html", command=command, notes=data.summary())
+            saving.save_analysis(result, stage, command=command, notes=data.summary())
+    return True
+
+
+def select(args: Namespace) -> bool:
+    if args.threshold is not None:
+        check_number("threshold", args.threshold, 0, 1)
+    data, folder = _begin(args, saving.SELECTION_FILES)
+    settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin")
+    result = gb.select(**_study(args, data), **settings)
+    _show(args, result.to_dict(), result)
+    if folder:
+        with folder.staging() as stage:
+            saving.save_selection(result, stage)
+    return True
+
+
+def evaluate(args: Namespace) -> bool:
+    data, folder = _begin(args, saving.EVALUATION_FILES)
+    result = gb.evaluate(**_study(args, data), **_given(args, "model", "q", "cv"), n_jobs=args.jobs)
+    _show(args, result.to_dict(), result)
+    if folder:
+        with folder.staging() as stage:
+            saving.save_evaluation(result, stage)
     return True
 
 
 def certify(args: Namespace) -> bool:
     from ggdbayes._certificates.api import check_settings
 
-    settings = {name: getattr(args, name) for name in ("method", "q", "lam", "prior_q")}
-    check_settings(**settings, delta=args.delta, max_features=args.max_features, seed=args.seed)
+    names = ("method", "q", "lam", "prior_q", "max_features", *GUARANTEES)
+    settings = {name: getattr(args, name) for name in names}
+    check_settings(**settings, seed=args.seed)
     data, folder = _begin(args, ("certificate.json",))
-    y, positive = data.own_labels()
-    shared = _shared(args) | {"max_features": args.max_features, "positive": positive}
-    certificate = gb.certify(data.X, y, **settings, **shared)
+    certificate = gb.certify(**_study(args, data), **settings)
     content, text = certificate.to_dict() | {"holdout": None}, str(certificate)
     if args.holdout and args.method != "holdout":
-        other = gb.certify(data.X, y, method="holdout", **shared)
-        trained = other.n_rows - len(other.rows)
-        content["holdout"] = {"bound": other.bound, "training_rows": trained}
-        text += "\n" + wrap(
-            f"For comparison, --method holdout certifies {percent_up(other.bound)} for a "
-            f"model of {len(other.features)} features, trained on only {trained} of the rows. "
-            + EACH_ALONE
-        )
+        content["holdout"], beside = _holdout_beside(args, data)
+        text += "\n" + plain(wrap(beside))
     _show(args, content, text)
     if folder:
         with folder.staging() as stage:
             certificate.save(stage / "certificate.json")
     return True
+
+
+def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | None, str]:
+    """What a hold-out certificate of the same claims gives, as JSON values and in words."""
+    settings = _given(args, "delta", "max_features", "per_class", "max_class_error")
+    try:
+        other = gb.certify(**_study(args, data), method="holdout", **settings)
+    except InputError as error:  # It tests half the rows, which may be too few for the claims.
+        return None, f"There is no --method holdout to compare with: {error}."
+    unit, units = ("rows", other.n_rows) if other.n_groups is None else ("groups", other.n_groups)
+    trained, claims = units - len(other.rows), percent_up(other.bound)
+    if other.class_bounds:
+        specificity, sensitivity = map(percent_right, other.class_bounds.values())
+        claims += f", with sensitivity {sensitivity} and specificity {specificity},"
+    content = {
+        "bound": other.bound,
+        "class_bounds": other.to_dict()["class_bounds"],
+        "training_rows": trained,
+    }
+    return content, (
+        f"For comparison, --method holdout certifies {claims} for a model of "
+        f"{len(other.features)} features, trained on only {trained} of the {unit}. {EACH_ALONE}"
+    )
 
 
 def compare(args: Namespace) -> bool:
@@ -139,7 +171,8 @@ def compare(args: Namespace) -> bool:
 
 
 def predict(args: Namespace) -> bool:
-    predictor = Certificate.load(args.certificate).predictor
+    model = gb.load(args.certificate)
+    predictor = model.predictor
     encoder = predictor.encoder
     rows = read_features(args.data, encoder.schema, **options.from_arguments(args))
     table = conform(rows.X, encoder.schema)
@@ -153,22 +186,44 @@ def predict(args: Namespace) -> bool:
         if unseen := encoder.unseen_levels(name, table.texts[name]):
             note(f"Column {name!r} has unseen levels, which score 0: {preview(unseen)}.")
     ids = list(rows.ids or range(1, len(table) + 1))
+    header = ["id" if rows.ids else "row", "prediction", "score"]
+    columns = {"ids": ids, "predictions": labels.tolist(), "scores": scores.tolist()}
+    about = {"positive": predictor.classes.tolist()[1]}
+    if not isinstance(model, Certificate):
+        lower, upper = predictor.predict_interval(table, INTERVAL).T.tolist()
+        header += ["probability", "lower", "upper"]
+        columns |= {"probabilities": expit(scores).tolist(), "lower": lower, "upper": upper}
+        about |= {"level": INTERVAL, "reliable": model.reliable}
+        note(f"Probabilities are of {about['positive']!r}, with {INTERVAL:.0%} credible intervals.")
+        if not model.reliable:
+            warn(f"this selection is not reliable. {model.diagnostics.verdict}", ConvergenceWarning)
     if args.json:
-        content = {"ids": ids, "predictions": labels.tolist(), "scores": scores.tolist()}
-        print(json_text(content), end="")
+        print(json_text(columns | about), end="")
     else:
-        header = ["id" if rows.ids else "row", "prediction", "score"]
-        print(csv_text(header, zip(ids, labels.tolist(), scores.tolist(), strict=True)), end="")
+        print(csv_text(header, zip(*columns.values(), strict=True)), end="")
     return True
 
 
 def verify(args: Namespace) -> bool:
-    certificate = Certificate.load(args.certificate)
-    data = _read(args.data, options.from_arguments(args), certificate.encoder.schema.reading)
+    certificate = gb.load(args.certificate)
+    if not isinstance(certificate, Certificate):
+        raise InputError(
+            f"{args.certificate!r} is a selection, which holds estimates and no bound to verify; "
+            "give a certificate"
+        )
+    given, schema = options.from_arguments(args), certificate.encoder.schema
+    if args.data is not None and schema.named:
+        # One made from a data frame has no reading options, and these may look like identifiers.
+        roles = {"groups": certificate.groups, "covariates": list(certificate.covariates)}
+        given = {k: v for k, v in roles.items() if v and k not in schema.reading.options} | given
+    data = _read(args.data, given, schema.reading)
     # A certificate made in Python has the labels as `read_data` coded them.
     coded = certificate.classes.tolist() == data.classes.tolist()
-    result = gb.verify(certificate, data.X, data.y if coded else data.own_labels()[0])
+    y = data.y if coded else data.own_labels()[0]
+    result = gb.verify(certificate, data.X, y, groups=data.groups)
     note(data.summary())
     keys = ("ok", "bound", "terms", "limits", "checks", "reason")
-    _show(args, {name: getattr(result, name) for name in keys}, result)
+    content = {name: getattr(result, name) for name in keys}
+    content["class_bounds"] = {str(label): bound for label, bound in result.class_bounds.items()}
+    _show(args, content, result)
     return result.ok

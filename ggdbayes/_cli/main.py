@@ -12,6 +12,7 @@ from ggdbayes._base.errors import InputError, InputWarning
 from ggdbayes._certificates import methods
 from ggdbayes._cli import comparing
 from ggdbayes._cli.streams import outliving_readers
+from ggdbayes._jobs.stages import STAGES
 from ggdbayes._readers import options
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -40,12 +41,70 @@ def _add_job(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
 
 
 def _add_use(commands: Any, name: str, purpose: str, data: dict[str, Any]) -> None:
-    """A command that takes a saved certificate."""
+    """A command that takes a saved result."""
     parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-    parser.add_argument("certificate", metavar="CERT", help="a saved certificate")
+    if name == "verify":
+        parser.add_argument("certificate", metavar="CERT", help="a saved certificate")
+    else:
+        parser.add_argument("certificate", metavar="MODEL", help="a saved selection or certificate")
     parser.add_argument("data", metavar="DATA", **data)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options.add_arguments(parser, labelled=name == "verify")
+
+
+def _class_error(text: str) -> dict[str, float]:
+    label, _, rate = text.rpartition("=")
+    try:
+        if label:
+            return {label: float(rate)}
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give a class and the error allowed in it, as in cancer=0.1")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+class _Once(argparse.Action):
+    """For a flag whose repetition might be taken to ask for both values."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{flag} sets one threshold, so give it once")
+        setattr(namespace, self.dest, value)
+
+
+def _add_guarantees(parser: argparse.ArgumentParser) -> None:
+    """The flags that say what a certificate claims."""
+    add = parser.add_argument
+    add("--delta", type=float, default=0.05, help="chance that a bound fails (default 0.05)")
+    add("--per-class", action="store_true", help="bound sensitivity and specificity too")
+    add(
+        "--max-class-error",
+        type=_class_error,
+        action=_Once,
+        metavar="CLASS=RATE",
+        help="set the threshold so that this class's error is at most RATE",
+    )
+    add("--correlated", action="store_true", help="let the Q of tight have a full covariance")
+
+
+def _add_select(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--threshold", type=float, metavar="P", help="the probability to reach (default 0.9)")
+    add("--expected-features", type=float, metavar="N", help="about how many you expect to matter")
+    add("--chains", type=int, metavar="N", help="sampler chains (default 4)")
+    add("--draws", type=int, metavar="N", help="draws a chain (default 500)")
+    add("--thin", type=int, metavar="N", help="moves for each draw kept (default: as needed)")
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", choices=("map", "select"), default="map", help="what to fit (default map)")
+    add("--q", type=float, default=0.5, help="the exponent of the MAP's penalty (default 0.5)")
+    add("--cv", type=int, metavar="K", help="use K folds (default 5)")
+    add("--jobs", type=int, metavar="N", help="processes for the folds (-1: one a core)")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -56,23 +115,29 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ggdbayes {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    delta = {"type": float, "default": 0.05, "help": "chance that a bound fails (default 0.05)"}
 
-    add = _add_job(commands, "analyze", "fit, sample, check and certify a classifier").add_argument
+    job = _add_job(commands, "analyze", "select, fit, check, evaluate and certify a classifier")
+    add = job.add_argument
+    stages = f"run only these, among {', '.join(STAGES)}"
+    add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
     add("--q", type=float, default=0.5, help="the penalty's exponent, up to 1 (default 0.5)")
     add("--lam", type=float, help="the penalty's strength (default: by cross-validation)")
-    add("--delta", **delta)  # type: ignore[arg-type]
+    _add_guarantees(job)
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
     add("--draws", type=int, default=1000, metavar="N", help="draws a chain (default 1000)")
     kernels = ("auto", "nuts", "gibbs")
     add("--kernel", choices=kernels, default="auto", help="the sampler (default: the faster)")
     add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
 
-    add = _add_job(commands, "certify", "fit a classifier and bound its risk").add_argument
+    _add_select(_add_job(commands, "select", "find the features that matter"))
+    _add_evaluate(_add_job(commands, "evaluate", "estimate performance by cross-validation"))
+
+    job = _add_job(commands, "certify", "fit a classifier and bound its risk")
+    add = job.add_argument
     add(
         "--method", choices=methods.NAMES, default="occam", help="the kind of bound (default occam)"
     )
-    add("--delta", **delta)  # type: ignore[arg-type]
+    _add_guarantees(job)
     add("--q", type=float, help="the exponent of the fits that the search starts from")
     add("--lam", type=float, help="start from this one fit, not a path")
     add(
@@ -85,7 +150,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--no-holdout", dest="holdout", action="store_false", help="skip the hold-out comparison")
 
     comparing.add_arguments(_add_job(commands, "compare", "compare priors by predictive accuracy"))
-    _add_use(commands, "predict", "apply a certificate's model to rows", {"help": "the new rows"})
+    _add_use(commands, "predict", "apply a saved model to new rows", {"help": "the new rows"})
     certified = {"nargs": "?", "help": "the data that were certified (default: breast-cancer data)"}
     _add_use(commands, "verify", "recompute a certificate from its parts", certified)
     return parser

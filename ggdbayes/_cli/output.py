@@ -56,7 +56,10 @@ def _entry(path: Path) -> str:
 
 
 class Folder:
-    """The folder of ``--out``. It is checked when made, before any long work."""
+    """The folder of ``--out``. It is checked when made, before any long work.
+
+    `names` lists every file that the command may write.
+    """
 
     def __init__(self, path: str, names: Sequence[str]) -> None:
         self.path, self._names = Path(path), names
@@ -85,7 +88,7 @@ class Folder:
         self.path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".ggdbayes-", dir=self.path) as scratch:
             yield Path(scratch)
-            written = [Path(scratch, name) for name in self._names]
+            written = sorted(Path(scratch).iterdir())
             # Old entries stay, so that a run cut short between two moves still owns every file.
             entries = dict.fromkeys([*self._check_ours(), *map(_entry, written)])
             with replacing(self.path / MANIFEST) as manifest:
@@ -93,3 +96,6 @@ class Folder:
             for file in written:
                 file.replace(self.path / file.name)
         note(f"Saved in {self.path}")
+        others = sorted(set(self._names) - {file.name for file in written})
+        if stale := [name for name in others if (self.path / name).exists()]:
+            note(f"These are from an earlier run, and not from this one: {', '.join(stale)}")

@@ -109,15 +109,21 @@ def evaluate(
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
     procedure = check_model(model, q=check_q(q), fit_intercept=bool(fit_intercept))
     folds = check_folds(cv, design, seed)
-    warnings = [*repeated_subject_notes(design), *separation_notes(design)]
-    for note in warnings:
-        warn(note)
+    warnings = warn_of_study(design)
     result = cross_validate(
         design, procedure, folds, seed=seed, n_jobs=n_jobs, progress=progress, warnings=warnings
     )
     for fault in result.faults:
         warn(fault, ConvergenceWarning)
     return result
+
+
+def warn_of_study(design: Design) -> tuple[str, ...]:
+    """Warn of repeated subjects and of covariates that nearly separate. Return what was said."""
+    notes = (*repeated_subject_notes(design), *separation_notes(design))
+    for note in notes:
+        warn(note)
+    return notes
 
 
 def too_few(design: Design) -> str | None:

@@ -1,81 +1,102 @@
-"""The result of `analyze`, told in words for a reader who does not know the paper."""
+"""The result of `analyze`."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import plain, shortened
-from ggdbayes._certificates.certificate import EACH_ALONE, Certificate
+from ggdbayes._base.text import plain, preview
+from ggdbayes._certificates.certificate import WARNING, Certificate
+from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._jobs.checks.result import FAILED, Checks
+from ggdbayes._evaluation.result import Evaluation
+from ggdbayes._jobs import analysis_summary as summary
+from ggdbayes._jobs.checks.result import Checks
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._show.results import (
-    Result,
-    confidence,
-    json_values,
-    percent_up,
-    table_html,
-    table_text,
-    text_html,
-    wrap,
-)
+from ggdbayes._selection.result import Selection
+from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
 from ggdbayes._solver.results import MapFit
 
 if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
 CERTIFIED = ("paper", "tight", "occam", "holdout")
-SHOWN_WEIGHTS = 5  # With these, the whole summary fits a screen of about 40 lines.
-RANDOM_WEIGHTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}
 
 
-class Section(NamedTuple):
-    """A part of the summary: a title, text, a table of ready-made strings, and text below it."""
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What an analysis knows of its data and settings, whichever stages ran.
 
-    title: str
-    text: str
-    table: pd.DataFrame
-    below: str = ""
+    Attributes
+    ----------
+    certifies_map
+        Whether the "paper" certificate is of the MAP fit itself, and not of a refit.
+    warnings
+        Sentences on the data that bear on every stage.
+    left_out
+        Each stage that did not run, with the reason.
+    """
+
+    encoder: Encoder
+    rows: int
+    positives: int
+    groups: int | None
+    covariates: tuple[str, ...]
+    fingerprint: str
+    majority_error: float
+    training_error: float
+    delta: float
+    fit_intercept: bool
+    cross_validated: bool
+    certifies_map: bool
+    warnings: tuple[str, ...]
+    left_out: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Result):
-    """Everything that `analyze` found.
+    """Everything that `analyze` found. A member whose stage did not run is None.
 
     Attributes
     ----------
+    selection : Selection
+        Which features matter, from the posterior that learns q and lam. It takes raw rows.
     map : MapFit
-        The MAP estimate, over the columns of `transform`.
+        The MAP estimate, over the columns of `transform`. It is always there.
     posterior : Posterior
-        Draws from the Bayesian posterior, over the same columns.
+        Draws from the paper's posterior at the MAP's q and lam, over the same columns.
     checks : Checks
         Eqs. (3) and (4) beside sampled and exact values.
+    evaluation : Evaluation
+        Cross-validated estimates for the MAP fit, with any choice of lam redone in each fold.
     certificates : dict of Certificate
         One for each method, by name. Each holds on its own.
-    evidence : Evidence or None
+    evidence : Evidence
         The log evidence and the posterior's KL from the prior, if asked for.
     classes : array
         The negative label, then the positive one.
+    context
+        For the package's own use.
     """
 
+    selection: Selection | None
     map: MapFit
-    posterior: Posterior
-    checks: Checks
-    certificates: dict[str, Certificate]
+    posterior: Posterior | None
+    checks: Checks | None
+    evaluation: Evaluation | None
+    certificates: dict[str, Certificate] | None
     evidence: "Evidence | None"
     classes: Array
     seed: int
-    _predictor: Predictor
-    _cross_validated: bool
-    _certifies_map: bool
-    _training_error: float
-    _positives: int
+    context: Context
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each raw row, by `map`. No certificate covers these."""
+        """The likelier label for each raw row. No certificate covers these.
+
+        They come from `selection`, or from `map` if that stage was left out.
+        """
         return self._predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
@@ -83,171 +104,110 @@ class Analysis(Result):
         return self._predictor.predict_proba(X)
 
     def transform(self, X: Any) -> Matrix:
-        """New rows, encoded and scaled for `map` and `posterior`. Certificates take them raw."""
-        return self._predictor.encoder.transform(X).copy()
+        """New rows, encoded and scaled for `map` and `posterior`. The rest take them raw."""
+        return self.context.encoder.transform(X).copy()
+
+    @property
+    def _predictor(self) -> Predictor:
+        if self.selection is not None:
+            return self.selection.predictor
+        return replace(self.map.predictor, encoder=self.context.encoder)
 
     def to_frame(self) -> pd.DataFrame:
-        """Each parameter's MAP estimate, with its posterior summary and diagnostics."""
-        frame = self.posterior.to_frame().reset_index()
-        frame.insert(1, "map", np.append(self.map.coef, self.map.intercept)[: len(frame)])
+        """Each parameter's MAP estimate, with the summary and diagnostics of `posterior`.
+
+        "positive_favours" names the class to which a positive weight points, and "caveat" holds
+        the posterior's. For the probability that a feature matters, see ``selection.table``.
+        """
+        fit, posterior = self.map, self.posterior
+        if posterior is None:
+            intercept = ["intercept"] if self.context.fit_intercept else []
+            frame = pd.DataFrame({"parameter": [*fit.feature_names, *intercept]})
+        else:
+            frame = posterior.to_frame().reset_index()
+        frame.insert(1, "map", np.append(fit.coef, fit.intercept)[: len(frame)])
+        frame["positive_favours"] = self.classes.tolist()[1]
+        if posterior is not None:
+            frame["caveat"] = "barely moved from a dense prior" if posterior.caveat else ""
         return frame
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings as plain JSON values; an undefined number is None."""
-        fit, health, first = self.map, self.posterior.diagnostics, self.certificates["paper"]
-        used, evidence = np.flatnonzero(fit.coef), self.evidence
-        figures = ("ok", "verdict", "max_rhat", "min_ess_bulk", "min_ess_tail", "max_mcse")
-        estimates = ("value", "lower", "upper", "kl", "kl_error", "reliable", "verdict")
+        """The findings as plain JSON values. None is an undefined number, or a stage left out."""
+        fit, context, used = self.map, self.context, np.flatnonzero(self.map.coef)
         content = {
-            "n_rows": first.n_rows,
+            "n_rows": context.rows,
+            "n_groups": context.groups,
             "n_features": len(fit.coef),
             "classes": self.classes,
+            "covariates": context.covariates,
             "q": fit.q,
             "lam": fit.lam,
-            "lam_cross_validated": self._cross_validated,
-            "delta": first.delta,
+            "lam_cross_validated": context.cross_validated,
+            "delta": context.delta,
             "seed": self.seed,
-            "units": self._predictor.encoder.units,
-            "majority_error": first.majority_error,
+            "units": context.encoder.units,
+            "majority_error": context.majority_error,
+            "warnings": context.warnings,
+            "left_out": context.left_out,
             "map": {
                 "features": [fit.feature_names[j] for j in used],
                 "weights": fit.coef[used],
                 "intercept": fit.intercept,
                 "objective": fit.objective,
                 "converged": fit.converged,
-                "training_error": self._training_error,
+                "training_error": context.training_error,
             },
-            "posterior": {
-                "kernel": self.posterior.kernel,
-                "chains": self.posterior.coef.shape[0],
-                "draws": self.posterior.coef.shape[1],
-                **{name: getattr(health, name) for name in (*figures, "divergences")},
-            },
-            "checks": {
-                "verdict": self.checks.verdict,
-                "table": self.checks.table.to_dict("records"),
-                "worst_rows": self.checks.worst_rows.to_dict("records"),
-            },
-            "evidence": None if evidence is None else {k: getattr(evidence, k) for k in estimates},
-            "certificates": {name: c.to_dict() for name, c in self.certificates.items()},
+            "selection": self.selection and self.selection.to_dict(),
+            "posterior": self.posterior and _posterior_values(self.posterior),
+            "checks": self.checks and _checks_values(self.checks),
+            "evidence": self.evidence and _evidence_values(self.evidence),
+            "evaluation": self.evaluation and self.evaluation.to_dict(),
+            "certificates": self.certificates
+            and {name: c.to_dict() for name, c in self.certificates.items()},
         }
         return dict(json_values(content))
 
     def _headline(self) -> str:
-        rows, (negative, positive) = self.certificates["paper"].n_rows, self.classes.tolist()
-        return (
-            f"{positive!r} ({self._positives} rows) against {negative!r} "
-            f"({rows - self._positives} rows), from {len(self.map.coef)} features.\n"
+        context, (negative, positive) = self.context, self.classes.tolist()
+        data = (
+            f"{positive!r} ({context.positives} rows) against {negative!r} "
+            f"({context.rows - context.positives} rows), from {len(self.map.coef)} features."
+        )
+        if context.groups is not None:
+            data += f" The rows form {context.groups} groups, and each counts once."
+        if context.covariates:
+            data += f" Covariates: {preview(context.covariates)}."
+        lines = [
+            data,
             f"Logistic regression with the sparse penalty lam·Σ|w|^q: q = {self.map.q:g}, "
-            f"lam = {self.map.lam:.3g}{' (cross-validated)' if self._cross_validated else ''}."
-        )
-
-    def sections(self) -> list[Section]:
-        """The parts of the summary, for the package's own report."""
-        return [self._weights_section(), self._checks_section(), self._certificates_section()]
-
-    def _weights_section(self) -> Section:
-        fit, health = self.map, self.posterior.diagnostics
-        count = np.count_nonzero(fit.coef)
-        largest = np.argsort(-np.abs(fit.coef), kind="stable")[: min(count, SHOWN_WEIGHTS)]
-        rows = []
-        for j in largest:
-            name, draws = fit.feature_names[j], self.posterior.coef[..., j]
-            low, high = np.quantile(draws, [0.05, 0.95])
-            rows.append(
-                {
-                    "feature": shortened(name),
-                    "MAP": f"{fit.coef[j]:.3g}",
-                    "posterior mean": f"{draws.mean():.3g}",
-                    "90% interval": f"{low:.3g} to {high:.3g}{'' if health.ok else FAILED}",
-                }
-            )
-        text = (
-            f"The best single fit (MAP) keeps {count} features and is wrong on "
-            f"{self._training_error:.1%} of the rows it was fitted to."
-        )
-        if not fit.converged:
-            text += " The solver did NOT converge."
-        if rows:
-            text += f" Its largest weights, {self._predictor.encoder.units}:"
-        return Section("Which features matter?", text, pd.DataFrame(rows), health.verdict)
-
-    def _checks_section(self) -> Section:
-        def number(value: float, form: str = ".4g") -> str:
-            return "" if np.isnan(value) else format(value, form)
-
-        rows, below = [], []
-        for row in self.checks.table.itertuples():
-            form = ".4f" if row.term == "error" else ".4g"
-            span = f"({row.lower:{form}}, {row.upper:{form}})"
-            rows.append(
-                {
-                    "random weights": RANDOM_WEIGHTS[row.Q],
-                    "term": row.term,
-                    "shortcut": number(row.analytic, form),
-                    "sampled (interval)": number(row.sampled, form)
-                    + (f" (MCSE {row.mcse:.1g})" if row.Q == "draws" else f" {span}"),
-                    "exact": number(row.exact, form),
-                    "gap": number(row.gap, "+.2g" if row.term == "error" else "+.3g"),
-                    "verdict": row.verdict,
-                }
-            )
-        if self.checks.optimistic:
-            below.append(
-                "Warning: an optimistic shortcut understates the error; never bound by it."
-            )
-        worst = self.checks.worst_rows
-        if len(worst):
-            row = worst.iloc[int(worst["gap"].abs().argmax())]
-            below.append(
-                f"Eq. (3) is furthest off at row {row['row']} ({row['reason']}). Weights fitted to "
-                "the draws lose their correlations, so they can err more than the draws do."
-            )
-        if self.evidence is not None:
-            e = self.evidence
-            below.append(
-                f"The posterior's own KL is {e.kl:.4g} ± {e.kl_error:.1g}, and the log evidence "
-                f"{e.value:.4g} ({e.lower:.4g} to {e.upper:.4g})."
-            )
-            below += [] if e.reliable else [e.verdict]
-        text = (
-            "The paper's bound needs the error of randomly drawn weights and their distance from "
-            "the prior (KL). It takes a shortcut to each, eqs. (3) and (4)."
-        )
-        return Section("Do the paper's shortcuts hold?", text, pd.DataFrame(rows), " ".join(below))
-
-    def _certificates_section(self) -> Section:
-        first, held = self.certificates["paper"], self.certificates["holdout"]
-        models = {
-            "paper": "the MAP fit above" if self._certifies_map else "a MAP fit at that lam",
-            "tight": "tuned for the bound",
-            "occam": "integer scorecard",
-            "holdout": f"trained on only {held.n_rows - len(held.rows)} rows",
-        }
-        rows = [
-            {
-                "method": name,
-                "classifier": models[name],
-                "features": len(c.features),
-                "error at most": percent_up(c.bound),
-                "if randomised": "" if c.gibbs_bound is None else percent_up(c.gibbs_bound),
-                "beats guessing": "yes" if c.beats_majority else "NO",
-            }
-            for name, c in self.certificates.items()
+            f"lam = {self.map.lam:.3g}{' (cross-validated)' if context.cross_validated else ''}.",
+            *(WARNING + note for note in context.warnings),
         ]
-        text = (
-            f"Guarantees for new rows from the same population, with {confidence(first.delta)} "
-            "confidence, if rows are independent (i.i.d.). Always guessing the larger class is "
-            f"wrong on {first.majority_error:.1%}."
-        )
-        # The notes on splits differ by method, and the table covers them.
-        common = [note for note in first.notes if note in held.notes]
-        below = "\n".join([EACH_ALONE, *common])
-        return Section("How wrong can it be?", text, pd.DataFrame(rows), below)
+        for reason in dict.fromkeys(context.left_out.values()):
+            stages = [stage for stage, its in context.left_out.items() if its == reason]
+            lines.append(f"Left out, {reason}: {', '.join(stages)}.")
+        return "\n".join(lines)
+
+    def sections(self) -> dict[str, summary.Section]:
+        """The parts of the summary by stage, for the package's own report."""
+        context, parts = self.context, {}
+        if self.selection is not None:
+            parts["selection"] = summary.selection_section(self.selection, context.warnings)
+        units = context.encoder.units
+        parts["map"] = summary.map_section(self.map, self.posterior, self.evidence, units)
+        if self.checks is not None:
+            parts["checks"] = summary.checks_section(self.checks)
+        if self.evaluation is not None:
+            parts["evaluation"] = summary.evaluation_section(self.evaluation, context.warnings)
+        if self.certificates is not None:
+            parts["certificates"] = summary.certificates_section(
+                self.certificates, context.certifies_map
+            )
+        return parts
 
     def __repr__(self) -> str:
         blocks = [wrap(self._headline())]
-        for title, text, table, below in self.sections():
+        for title, text, table, below in self.sections().values():
             parts = (wrap(f"{title.upper()} {text}"), table_text(table), wrap(below))
             blocks.append("\n".join(filter(None, parts)))
         return plain("\n\n".join(blocks))
@@ -255,6 +215,30 @@ class Analysis(Result):
     def _repr_html_(self) -> str:
         parts = [
             f"<h4>{title}</h4>{text_html(text)}{table_html(table)}{text_html(below)}"
-            for title, text, table, below in self.sections()
+            for title, text, table, below in self.sections().values()
         ]
         return f"<div>{text_html(self._headline())}{''.join(parts)}</div>"
+
+
+def _posterior_values(posterior: Posterior) -> dict[str, Any]:
+    figures = ("ok", "verdict", "max_rhat", "min_ess_bulk", "min_ess_tail", "max_mcse")
+    return {
+        "kernel": posterior.kernel,
+        "chains": posterior.coef.shape[0],
+        "draws": posterior.coef.shape[1],
+        **{name: getattr(posterior.diagnostics, name) for name in (*figures, "divergences")},
+        "caveat": posterior.caveat,
+    }
+
+
+def _checks_values(checks: Checks) -> dict[str, Any]:
+    return {
+        "verdict": checks.verdict,
+        "table": checks.table.to_dict("records"),
+        "worst_rows": checks.worst_rows.to_dict("records"),
+    }
+
+
+def _evidence_values(evidence: "Evidence") -> dict[str, Any]:
+    names = ("value", "lower", "upper", "kl", "kl_error", "reliable", "verdict")
+    return {name: getattr(evidence, name) for name in names}

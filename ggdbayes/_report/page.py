@@ -4,21 +4,22 @@ import base64
 import html
 import io
 import platform
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ggdbayes import __version__, plots
+from ggdbayes import __version__
 from ggdbayes._certificates.certificate import EACH_ALONE
 from ggdbayes._jobs.analysis_result import Analysis
+from ggdbayes._jobs.analysis_summary import beats_guessing
+from ggdbayes._posterior.diagnostics import Diagnostics
+from ggdbayes._report import figures
 from ggdbayes._show.results import table_html, text_html
 
 PACKAGES = ("numpyro", "jax", "arviz", "numpy", "scipy", "scikit-learn", "pandas")
-DPI = 130
+ORDER = ("selection", "map", "evaluation", "certificates", "checks")
 WORST_MIXING = 8  # Parameters listed under the sampler's verdict.
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
@@ -39,98 +40,116 @@ pre { background: #f4f4f4; padding: .7rem; white-space: pre-wrap }
 """
 
 
-def _checks_figure(result: Analysis) -> Figure:
-    figure = Figure(figsize=(8, 8), layout="constrained")
-    error, kl, rows = figure.subplots(3, height_ratios=(3, 2, 5))
-    plots.checks(result.checks, term="error", ax=error)
-    plots.checks(result.checks, term="KL", ax=kl)
-    plots.row_errors(result.checks, ax=rows)
-    return figure
-
-
-def save_checks_figure(result: Analysis, path: Path) -> None:
-    """Eqs. (3) and (4) against sampled and exact values, as a picture."""
-    _checks_figure(result).savefig(path, dpi=DPI)
-
-
-def _drawn(plot: Callable[..., Any], *results: Any, height: float) -> Figure:
-    figure = Figure(figsize=(8, height), layout="constrained")
-    plot(*results, ax=figure.subplots())
-    return figure
-
-
 def _embedded(figure: Figure, caption: str) -> str:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=DPI, metadata={"Software": None})
+    figure.savefig(picture, format="png", dpi=figures.DPI, metadata={"Software": None})
     source = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
     text = html.escape(caption)
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
 def _verdicts(result: Analysis) -> str:
-    # Always the same method, since leading with the least bound would be a choice made by it.
-    occam, health, checks = (
-        result.certificates["occam"],
-        result.posterior.diagnostics,
-        result.checks,
-    )
-    verdicts = (
-        (f"{occam.statement} {occam.against_guessing}", occam.beats_majority),
-        (health.verdict, health.ok),
-        (checks.verdict, not checks.optimistic),
-    )
-    return "".join(
+    verdicts = []
+    if (selection := result.selection) is not None:
+        # It opens with any doubts about the run, and the first line after them is the answer.
+        lines = result.sections()["selection"].text.splitlines()
+        verdicts.append(("\n".join(lines[: 1 if selection.reliable else 2]), selection.reliable))
+    if result.certificates is not None:
+        # Always the same method, since leading with the least bound would be a choice made by it.
+        occam = result.certificates["occam"]
+        verdicts.append((f"{occam.statement} {occam.against_guessing}", beats_guessing(occam)))
+    if (evaluation := result.evaluation) is not None:
+        verdicts.append((evaluation.headline, evaluation.beats_chance and evaluation.reliable))
+    if (posterior := result.posterior) is not None:
+        text = f"The paper's posterior: {posterior.diagnostics.verdict}\n{posterior.caveat}"
+        verdicts.append((text, posterior.diagnostics.ok and not posterior.caveat))
+    if result.checks is not None:
+        verdicts.append((result.checks.verdict, not result.checks.optimistic))
+    boxes = "".join(
         f'<div class="verdict{"" if good else " bad"}">{text_html(text)}</div>'
         for text, good in verdicts
     )
+    return boxes and f"<h2>Verdicts</h2>{boxes}"
+
+
+def _pictures(result: Analysis) -> dict[str, str]:
+    """The picture for each section that has one."""
+    pictures = {}
+    if result.selection is not None:
+        pictures["selection"] = _embedded(
+            figures.selection(result.selection),
+            "The probability that each feature matters, how sparse the signal is, and what each "
+            "feature of a small model buys on these rows.",
+        )
+    if result.posterior is not None:
+        pictures["map"] = _embedded(
+            figures.weights(result.map, result.posterior),
+            "The best single fit against the paper's posterior at the same q and lam.",
+        )
+    if result.checks is not None:
+        pictures["checks"] = _embedded(
+            figures.checks(result.checks),
+            "The paper's shortcuts against sampled and exact values: overall, then row by row.",
+        )
+    if result.evaluation is not None:
+        pictures["evaluation"] = _embedded(
+            figures.evaluation(result.evaluation),
+            "Estimates from rows that each fold's model had not seen: ROC curve and calibration.",
+        )
+    if result.certificates is not None:
+        pictures["certificates"] = _embedded(
+            figures.certificates(result.certificates),
+            "What each bound is made of. A bar past the dashed line promises nothing useful.",
+        )
+    return pictures
 
 
 def _findings(result: Analysis) -> str:
-    weights, checks, bounds = result.sections()
-    features = min(12, len(result.map.coef))
-    figures = (
-        _embedded(
-            _drawn(plots.certificates, result.certificates, height=3.4),
-            "What each bound is made of. A bar past the dashed line promises nothing useful.",
-        ),
-        _embedded(
-            _drawn(plots.weights, result.map, result.posterior, height=1.4 + 0.28 * features),
-            "The best single fit against the range of weights that the data allow.",
-        ),
-        _embedded(
-            _checks_figure(result),
-            "The paper's shortcuts against sampled and exact values: overall, then row by row.",
-        ),
-    )
-    return "".join(
-        f"<h2>{title}</h2>{text_html(text)}{table_html(table)}{text_html(below)}{figure}"
-        for (title, text, table, below), figure in zip(
-            (bounds, weights, checks), figures, strict=True
-        )
-    )
+    sections, pictures, parts = result.sections(), _pictures(result), []
+    for stage in sorted(sections, key=ORDER.index):
+        title, text, table, below = sections[stage]
+        parts += [f"<h2>{title}</h2>", text_html(text), table_html(table), text_html(below)]
+        parts.append(pictures.get(stage, ""))
+    return "".join(parts)
 
 
-def _details(result: Analysis) -> str:
-    health = result.posterior.diagnostics
+def _worst_mixing(health: Diagnostics) -> str:
     worst = health.table.sort_values("ess_bulk", na_position="first").head(WORST_MIXING)
+    return table_html(worst.reset_index())
+
+
+def _diagnostics(result: Analysis) -> str:
+    parts = []
+    favoured = f"A positive weight favours {result.classes.tolist()[1]!r}."
+    if result.selection is not None:
+        health = result.selection.diagnostics
+        text = f"The selection: {health.verdict}\nThe quantities that mixed worst:"
+        parts += [text_html(text), _worst_mixing(health)]
+    if result.posterior is not None:
+        text = f"{result.posterior.headline}\n{favoured} The parameters that mixed worst:"
+        parts += [text_html(text), _worst_mixing(result.posterior.diagnostics)]
+    if result.checks is not None:
+        worst = result.checks.worst_rows.rename(columns=lambda name: name.replace("_", " "))
+        text = "The rows, counted from 0, where eq. (3) is furthest off:"
+        parts += [text_html(text), table_html(worst)]
+    return f"<h2>Diagnostics</h2>{''.join(parts)}" if parts else ""
+
+
+def _certificates(result: Analysis) -> str:
+    if result.certificates is None:
+        return ""
     certificates = "".join(
         f"<details{' open' if name == 'occam' else ''}><summary>{name}</summary>"
         f"{c._repr_html_()}</details>"
         for name, c in result.certificates.items()
     )
-    return (
-        f"<h2>Diagnostics</h2>{text_html(result.posterior.headline)}"
-        f"<p>The parameters that mixed worst:</p>{table_html(worst.reset_index())}"
-        "<p>The rows, counted from 0, where eq. (3) is furthest off:</p>"
-        f"{table_html(result.checks.worst_rows.rename(columns=lambda c: c.replace('_', ' ')))}"
-        f"<h2>The certificates in full</h2>{text_html(EACH_ALONE)}{certificates}"
-    )
+    return f"<h2>The certificates in full</h2>{text_html(EACH_ALONE)}{certificates}"
 
 
 def _provenance(result: Analysis, command: str, notes: str) -> str:
     versions = {"ggdbayes": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in PACKAGES}
-    fingerprint = result.certificates["occam"].data_hash
+    fingerprint = result.context.fingerprint
     return (
         f"<h2>To reproduce this</h2><pre>{html.escape(command)}</pre>{text_html(notes)}"
         f"<p>Seed {result.seed}. SHA-256 of the data as read: <code>{fingerprint}</code></p>"
@@ -145,7 +164,7 @@ def write_report(result: Analysis, path: Path, *, command: str, notes: str) -> N
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>ggdbayes analysis</title><style>{STYLE}</style></head><body>"
         f"<h1>ggdbayes analysis</h1>{text_html(result.headline)}"
-        f"<h2>Verdicts</h2>{_verdicts(result)}{_findings(result)}{_details(result)}"
+        f"{_verdicts(result)}{_findings(result)}{_diagnostics(result)}{_certificates(result)}"
         f"{_provenance(result, command, notes)}</body></html>\n"
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -88,7 +88,9 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
     ends = np.quantile(posterior.coef[..., shown], [0.05, 0.25, 0.75, 0.95], axis=(0, 1))
     xlabel = style.favouring("weight", fit.classes)
     if not posterior.diagnostics.ok:
-        xlabel += f"; {style.FAILED}"
+        xlabel += f"\n({style.FAILED})"
+    if posterior.caveat:
+        xlabel += "\n(the posterior has barely moved from a dense prior, so it says little)"
     ax = style.axes(ax, xlabel, "feature", height=1.4 + 0.28 * len(shown))
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     ax.hlines(rows, ends[0], ends[3], color=style.BLUE, linewidth=1.2, label="posterior 90%")

@@ -87,7 +87,8 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
     import arviz as az
 
     out_dir = tmp_path / "<i>out"
-    status, out, _ = run("analyze", *table, "--lam", 1, "--draws", 200, "--json", "--out", out_dir)
+    flags = "--lam", 1, "--draws", 200, "--covariates", "site", "--json", "--out", out_dir
+    status, out, _ = run("analyze", *table, *flags)
     assert status == 0 and json.loads(out) == json.loads((out_dir / "analysis.json").read_text())
     draws = az.from_netcdf(out_dir / "posterior.nc").posterior["coef"]
     assert draws.shape == (4, 200, 5) and list(draws["feature"].values[:3]) == HOSTILE
@@ -98,6 +99,16 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
     assert not any(tag in page for tag in ("<b>", "<i>", "<script", "http"))
     assert page.index("Verdicts") < page.index("<img") < page.index("Diagnostics")
     assert run("verify", out_dir / "certificate-paper.json", table[0])[0] == 0
+    assert page.count("<img") == 5 and "site=arm (covariate)" in page
+    assert gb.load(out_dir / "selection.nc").features == json.loads(out)["selection"]["features"]
+    assert "\n'=1+1," in (out_dir / "selection.csv").read_text()
+    errors = pd.read_csv(out_dir / "out-of-fold.csv").eval("label != prediction")
+    assert errors.mean() == json.loads(out)["evaluation"]["table"]["error"]["value"]
+
+    status, out, err = run("analyze", *table, "--lam", 1, "--stages", "map", "--out", out_dir)
+    page = (out_dir / "report.html").read_text(encoding="utf-8")
+    assert status == 0 and "<img" not in page and "Left out, as asked: selection" in page
+    assert "not from this one: certificate-holdout.json" in err
 
 
 @pytest.mark.parametrize(
@@ -112,6 +123,12 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
         ("analyze --draws 0", "draws must"),
         ("analyze --seed x", "--seed"),
         ("analyze --drop id", "needs a DATA"),
+        ("analyze --stages map,bounds", "stages must be"),
+        ("select --threshold 2", "threshold must"),
+        ("evaluate --model forest", "--model"),
+        ("certify --max-class-error 0.1", "cancer=0.1"),
+        ("certify --max-class-error a=0.1 --max-class-error b=0.1", "give it once"),
+        ("certify --method tight --per-class", "occam"),
         ("certify --method best", "--method"),
         ("certify --method paper --prior-q 0.5,2", "prior_q"),
         ("certify --max-features -1", "max_features"),

@@ -45,10 +45,38 @@ def test_the_main_job_fits_samples_checks_and_certifies(result, data):
     X, y = data
     assert result.map.coef[0] > 0 > result.map.coef[1] and result.posterior.diagnostics.ok
     assert result.posterior.feature_names == result.map.feature_names == tuple(X.columns)
-    assert result.checks.table["Q"].unique().tolist() == ["tuned", "fitted", "draws"]
+    assert {"tuned", "fitted", "draws"} <= set(result.checks.table["Q"])
     assert list(result.certificates) == ["paper", "tight", "occam", "holdout"]
     assert all(gb.verify(c, X, y) for c in result.certificates.values())
     assert (result.posterior.predict(result.transform(X)) != y).mean() < 0.2
+
+
+def test_the_selection_answers_which_features_matter_and_predicts(result, data):
+    assert set(result.selection.features) == {"$a_{$", "_b"}
+    assert np.array_equal(result.predict_proba(data[0]), result.selection.predict_proba(data[0]))
+    assert np.mean(result.predict(data[0]) != data[1]) < 0.2
+    assert "WHICH FEATURES MATTER? 2 of 4 features" in str(result)
+    assert (result.posterior.q, result.posterior.lam) == (result.map.q, result.map.lam)
+
+
+def test_a_stage_gives_the_same_alone_and_the_rest_are_left_out(result, data):
+    alone = gb.analyze(*data, lam=result.map.lam, stages="evaluation")
+    assert [alone.selection, alone.posterior, alone.checks, alone.certificates] == [None] * 4
+    assert "Left out, as asked: selection, posterior, checks, certificates." in str(alone)
+    assert np.array_equal(alone.map.coef, result.map.coef)
+    assert np.array_equal(alone.predict(data[0]), alone.map.predict(alone.transform(data[0])))
+    assert alone.to_dict().keys() == result.to_dict().keys()
+    assert alone.to_frame()["parameter"].equals(result.to_frame()["parameter"])
+    model = gb.LqLogisticRegression(q=0.5, lam=result.map.lam)
+    expected = gb.evaluate(*data, model=model).probabilities
+    np.testing.assert_allclose(alone.evaluation.probabilities, expected, atol=1e-6)
+    # A lam that was tuned on every row must not reach the folds.
+    assert np.abs(result.evaluation.probabilities - expected).max() > 1e-3
+
+
+def test_a_class_too_small_to_cross_validate_leaves_out_only_the_evaluation(data):
+    result = gb.analyze(data[0], np.arange(120) < 2, lam=1, stages=["evaluation"])
+    assert result.evaluation is None and "because a class occurs in only 2 rows" in str(result)
 
 
 def test_the_paper_certificate_is_of_the_map_fit_itself(result, data):
@@ -61,18 +89,20 @@ def test_the_cross_validated_lam_never_reaches_the_holdout_model(result, data):
     assert np.array_equal(result.certificates["holdout"].weights, alone.weights)
 
 
-def test_the_summary_fits_a_screen_and_its_json_is_strict(result):
+def test_the_summary_fits_the_screen_s_width_and_its_json_is_strict(result):
     lines = str(result).splitlines()
-    assert len(lines) <= 40 and max(map(len, lines)) <= 100 and "failed" not in str(result)
+    assert len(lines) <= 80 and max(map(len, lines)) <= 100 and "failed" not in str(result)
     content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert content["certificates"]["occam"]["bound"] == result.certificates["occam"].bound
     assert result.to_frame()["map"].tolist() == [*result.map.coef, result.map.intercept]
-    assert result._repr_html_().count("<table") == 3
+    assert result._repr_html_().count("<table") == 5
+    assert "a positive one favours 'yes'" in " ".join(lines)
 
 
 def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
     X = sparse.csr_array(data[0].to_numpy())
-    result = gb.analyze(X, data[1], lam=1, draws=50, fit_intercept=False, evidence=True)
+    settings = {"lam": 1, "draws": 50, "fit_intercept": False, "stages": ["posterior", "checks"]}
+    result = gb.analyze(X, data[1], evidence=True, **settings)
     resting = [
         line
         for line in str(result).splitlines()
@@ -87,7 +117,14 @@ def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"q": 2}, "q must"), ({"delta": 0}, "delta"), ({"X": np.full((120, 1), np.nan)}, "NaN")],
+    [
+        ({"q": 2}, "q must"),
+        ({"delta": 0}, "delta"),
+        ({"X": np.full((120, 1), np.nan)}, "NaN"),
+        ({"stages": ["bounds"]}, "stages must be one of"),
+        ({"stages": ["map"], "evidence": True}, "add posterior"),
+        ({"stages": ["map"], "per_class": True}, "add certificates"),
+    ],
 )
 def test_bad_input_is_refused(data, change, message):
     with pytest.raises(gb.InputError, match=message):
@@ -99,6 +136,11 @@ PLOTS = {
     "penalty": lambda r, X, y: (),
     "path": lambda r, X, y: (gb.fit_path(X, y, q=0.5, n_lams=6),),
     "weights": lambda r, X, y: (r.map, r.posterior),
+    "selection": lambda r, X, y: (r.selection,),
+    "sparsity_posterior": lambda r, X, y: (r.selection,),
+    "signature": lambda r, X, y: (r.selection,),
+    "roc": lambda r, X, y: (r.evaluation,),
+    "calibration": lambda r, X, y: (r.evaluation,),
     "checks": lambda r, X, y: (r.checks,),
     "row_errors": lambda r, X, y: (r.checks,),
     "certificates": lambda r, X, y: (r.certificates,),

@@ -21,7 +21,8 @@ def data():
 
 @pytest.fixture(scope="module")
 def result(data):
-    return gb.analyze(pl.DataFrame(data[0].to_dict("list")), data[1], lam=1, positive="case")
+    X, stages = pl.DataFrame(data[0].to_dict("list")), ["posterior", "certificates"]
+    return gb.analyze(X, data[1], lam=1, positive="case", stages=stages)
 
 
 @pytest.mark.parametrize("part", ["map", "posterior"])

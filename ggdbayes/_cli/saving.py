@@ -1,0 +1,71 @@
+"""The files that ``--out`` writes for an analysis, a selection and an evaluation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ggdbayes._certificates.methods import NAMES
+from ggdbayes._cli.output import json_text, write_csv
+
+if TYPE_CHECKING:
+    from ggdbayes._evaluation.result import Evaluation
+    from ggdbayes._jobs.analysis_result import Analysis
+    from ggdbayes._selection.result import Selection
+
+SELECTION_FILES = ("selection.nc", "selection.json", "selection.csv", "selection.png")
+EVALUATION_FILES = ("evaluation.json", "evaluation.csv", "out-of-fold.csv", "evaluation.png")
+ANALYSIS_FILES = (
+    "report.html",
+    "analysis.json",
+    "weights.csv",
+    "checks.csv",
+    "checks.png",
+    "posterior.nc",
+    *(f"certificate-{method}.json" for method in NAMES),
+    *SELECTION_FILES,
+    *EVALUATION_FILES,
+)
+
+
+def save_selection(result: "Selection", folder: Path) -> None:
+    """The model that `predict` opens, and its findings."""
+    from ggdbayes._report import figures
+
+    result.save(folder / "selection.nc")
+    (folder / "selection.json").write_text(json_text(result.to_dict()))
+    table = result.to_frame().reset_index().assign(positive_favours=result.classes.tolist()[1])
+    table["set"] = table["set"].astype("string").fillna("")
+    write_csv(table, folder / "selection.csv")
+    figures.save(figures.selection(result), folder / "selection.png")
+
+
+def save_evaluation(result: "Evaluation", folder: Path) -> None:
+    """The estimates, and each row's prediction. Rows and folds count from 1, as in `predict`."""
+    from ggdbayes._report import figures
+
+    (folder / "evaluation.json").write_text(json_text(result.to_dict()))
+    write_csv(result.to_frame(), folder / "evaluation.csv")
+    predictions = result.predictions.assign(probability_of=result.classes.tolist()[1])
+    predictions[["row", "fold"]] += 1
+    write_csv(predictions, folder / "out-of-fold.csv")
+    figures.save(figures.evaluation(result), folder / "evaluation.png")
+
+
+def save_analysis(result: "Analysis", folder: Path, *, command: str, notes: str) -> None:
+    """The report, and the files of each stage that ran."""
+    from ggdbayes._report import figures
+    from ggdbayes._report.page import write_report
+
+    (folder / "analysis.json").write_text(json_text(result.to_dict()))
+    write_csv(result.to_frame(), folder / "weights.csv")
+    if result.selection is not None:
+        save_selection(result.selection, folder)
+    if result.posterior is not None:
+        result.posterior.to_netcdf(folder / "posterior.nc")
+    if result.checks is not None:
+        write_csv(result.checks.table, folder / "checks.csv")
+        figures.save(figures.checks(result.checks), folder / "checks.png")
+    if result.evaluation is not None:
+        save_evaluation(result.evaluation, folder)
+    for name, certificate in (result.certificates or {}).items():
+        certificate.save(folder / f"certificate-{name}.json")
+    write_report(result, folder / "report.html", command=command, notes=notes)

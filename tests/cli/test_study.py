@@ -1,0 +1,87 @@
+"""A study on the command line: repeated patients, a covariate, and a model to keep."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import ggdbayes as gb
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Each of 60 patients three times, with small noise."""
+    rng = np.random.default_rng(0)
+    patients = np.repeat(np.arange(60), 3)
+    centres = rng.normal(size=(60, 4))
+    ill = 3 * centres[:, 0] + centres[:, 3] > rng.logistic(size=60)
+    values = centres[patients] + 0.05 * rng.normal(size=(180, 4))
+    frame = pd.DataFrame(values.round(3), columns=["g1", "g2", "g3", "age"])
+    frame.insert(0, "patient_id", [f"p{i}" for i in patients])
+    frame["status"] = np.where(ill[patients], "cancer", "normal")
+    frame.to_csv(tmp_path / "study.csv", index=False)
+    return tmp_path / "study.csv", "--target", "status", "--positive", "cancer"
+
+
+def test_repeated_patients_are_flagged_and_groups_take_back_the_false_gain(run, study, tmp_path):
+    status, out, err = run("certify", *study, "--no-holdout", "--json")
+    assert status == 0 and "warning" in err and "--groups" in " ".join(json.loads(out)["notes"])
+    flags = "--groups", "patient_id", "--covariates", "age", "--json", "--out", tmp_path
+    status, grouped, err = run("certify", *study, *flags)
+    assert status == 0 and "warning" not in err and json.loads(grouped)["n_groups"] == 60
+    assert json.loads(grouped)["bound"] > 1.3 * json.loads(out)["bound"]
+    assert json.loads(grouped)["holdout"]["training_rows"] == 30
+    status, out, _ = run("verify", tmp_path / "certificate.json", study[0])
+    assert status == 0 and "60 groups" in " ".join(out.split())
+    assert len(run("predict", tmp_path / "certificate.json", study[0])[1].splitlines()) == 181
+
+
+def test_verify_finds_the_groups_of_a_certificate_that_was_made_in_python(run, study, tmp_path):
+    frame = pd.read_csv(study[0])
+    y = frame.pop("status")
+    gb.certify(frame, y, groups="patient_id", covariates=["age"]).save(tmp_path / "c.json")
+    assert run("verify", tmp_path / "c.json", study[0], "--target", "status")[0] == 0
+
+
+def test_analyze_passes_the_study_to_each_stage_and_flags_repeats_without_it(run, study):
+    words = "analyze", *study, "--lam", 1, "--stages"
+    assert "--groups" in run(*words, "evaluation")[1]
+    flags = "--groups patient_id --covariates age --max-class-error cancer=0.3 --json"
+    result = json.loads(run(*words, "evaluation,certificates", *flags.split())[1])
+    assert result["selection"] is None and not result["warnings"]
+    assert result["evaluation"]["n_groups"] == 60 and "age" in result["map"]["features"]
+    for name, certificate in result["certificates"].items():
+        assert (certificate["n_groups"], certificate["covariates"]) == (60, ["age"])
+        assert bool(certificate["class_bounds"]) == (name in ("occam", "holdout"))
+        assert certificate["class_bounds"].get("cancer", 0) <= 0.3
+
+
+def test_evaluate_gives_what_python_does(run, study):
+    flags = "--groups patient_id --covariates age --cv 2 --q 1 --seed 3 --json"
+    printed = json.loads(run("evaluate", *study, *flags.split())[1])
+    frame, roles = pd.read_csv(study[0]), {"groups": "patient_id", "covariates": "age"}
+    y = frame.pop("status")
+    result = gb.evaluate(frame, y, positive="cancer", cv=2, q=1, seed=3, **roles)
+    assert_allclose(printed["probabilities"], result.probabilities)
+    assert printed["classes"] == ["normal", "cancer"] and printed["kept"]["g1"] == 1
+
+
+@pytest.mark.arviz
+def test_select_saves_a_model_whose_predictions_have_intervals(run, study, tmp_path):
+    flags = "--groups patient_id --covariates age --chains 2 --draws 200 --json --out"
+    status, out, _ = run("select", *study, *flags.split(), tmp_path)
+    assert status == 0 and json.loads(out)["features"] == ["g1"]
+
+    frame, saved = pd.read_csv(study[0]), tmp_path / "selection.nc"
+    status, out, err = run("predict", saved, study[0])
+    predicted = pd.read_csv(io.StringIO(out))
+    assert status == 0 and "Probabilities are of 'cancer'" in err
+    # "cancer" sorts first, so it is predict_proba's first column though it is the positive class.
+    assert_allclose(predicted["probability"], gb.load(saved).predict_proba(frame)[:, 0])
+    assert_allclose(predicted[["lower", "upper"]], gb.load(saved).predict_interval(frame))
+    assert (predicted["prediction"] == frame["status"]).mean() > 0.8
+    status, _, err = run("verify", saved, study[0])
+    assert status == 2 and "no bound to verify" in err
