@@ -161,7 +161,7 @@ def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | No
 
 def compare(args: Namespace) -> bool:
     data, folder = _begin(args, ("comparison.json", "comparison.csv"))
-    result = comparing.run(args, data)
+    result = comparing.run(args, _study(args, data))
     _show(args, result.to_dict(), result)
     if folder:
         with folder.staging() as stage:

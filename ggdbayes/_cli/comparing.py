@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ggdbayes._comparison.result import Comparison
-    from ggdbayes._readers.results import Dataset
 
 
 def numbers(text: str) -> list[float]:
@@ -23,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--q", type=numbers, default=[0.5, 1, 2], metavar="Q,Q,...", help="default 0.5,1,2")
     add("--lam", type=numbers, metavar="LAM,...", help="one, or one a q (default: a fair prior)")
+    add("--learnt", action="store_true", help="add the prior of select, which learns q and lam")
     add("--model", action="append", metavar="FILE.py", help="run this file and add its `model`")
     add("--cv", type=int, metavar="K", help="use K folds (default: leave-one-out if it is safe)")
     add("--evidence", action="store_true", help="add the log evidence and Bayes factors")
@@ -31,19 +31,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help="processes to spread the fits over (-1: one a core)")
 
 
-def run(args: argparse.Namespace, data: "Dataset") -> "Comparison":
-    """Compare the models that the flags name."""
+def run(args: argparse.Namespace, study: dict[str, Any]) -> "Comparison":
+    """Compare the models that the flags name. `study` holds the data and the shared flags."""
     models = _built_in_models(args.q, args.lam)
+    if args.learnt:
+        models["learnt"] = "learnt"
     for path in args.model or []:
         name = Path(path).stem
         models[path if name in models else name] = _load_model(path)
-    X, groups = (data.X, None) if data.groups is None else _split_off(data.X, data.groups)
 
     from ggdbayes._comparison.api import compare
 
-    shared = ("cv", "evidence", "standardize", "fit_intercept", "chains", "draws", "seed")
-    options = {name: getattr(args, name) for name in (*shared, "progress")}
-    return compare(X, data.y, models, groups=groups, n_jobs=args.jobs, **options)
+    options = {name: getattr(args, name) for name in ("cv", "evidence", "chains", "draws")}
+    return compare(models=models, n_jobs=args.jobs, **options, **study)
 
 
 def _built_in_models(qs: list[float], lams: list[float] | None) -> dict[str, Any]:
@@ -71,16 +71,3 @@ def _load_model(path: str) -> Any:
     if not callable(names.get("model")):
         raise InputError(f"--model {path} has no function named model; define model(X, y=None)")
     return names["model"]
-
-
-def _split_off(X: Any, column: str) -> tuple[Any, Any]:
-    """The features without the column of groups, and that column."""
-    from ggdbayes._base.errors import InputError
-    from ggdbayes._base.text import text_key
-    from ggdbayes._data.frames import is_frame
-
-    names = list(X.columns) if is_frame(X) else []
-    found = [column] if column in names else [n for n in names if text_key(n) == text_key(column)]
-    if len(found) != 1:
-        raise InputError(f"--groups names {column!r}, which is not a feature column; correct it")
-    return X.drop(columns=found), X[found[0]].to_numpy()

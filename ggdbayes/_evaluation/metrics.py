@@ -186,7 +186,7 @@ def roc_curve(tested: OutOfFold) -> pd.DataFrame:
     corners = np.unique(np.concatenate([[0.0, 1.0], *(false for false, _ in curves)]))
     # A curve is vertical at a corner, so it is read just before and just after each one.
     rates = np.column_stack([np.nextafter(corners, -1), corners]).ravel()
-    heights = [np.interp(rates, *curve, left=0) for curve in curves] or [rates * np.nan]
+    heights = [np.interp(rates, x, y, left=0) for x, y in curves] or [rates * np.nan]
     mean = np.average(heights, axis=0, weights=[s.pairs for s in tested.strata] or None)
     return pd.DataFrame({"false_positive_rate": np.repeat(corners, 2), "sensitivity": mean})
 

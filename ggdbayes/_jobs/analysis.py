@@ -184,7 +184,16 @@ def analyze(
         )
     if "checks" not in left_out:
         checks = run_checks(
-            design, q=q, lam=chosen, fit=fit, posterior=posterior, delta=delta, **shared
+            design,
+            q=q,
+            lam=chosen,
+            fit=fit,
+            posterior=posterior,
+            sharp=None if certificates is None else certificates["tight"],
+            evidence=found,
+            correlated=True,
+            delta=delta,
+            **shared,
         )
     context = Context(
         encoder=design.encoder,

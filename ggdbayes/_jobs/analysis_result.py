@@ -134,6 +134,7 @@ class Analysis(Result):
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. None is an undefined number, or a stage left out."""
         fit, context, used = self.map, self.context, np.flatnonzero(self.map.coef)
+        certificates = {name: c.to_dict() for name, c in (self.certificates or {}).items()}
         content = {
             "n_rows": context.rows,
             "n_groups": context.groups,
@@ -162,8 +163,7 @@ class Analysis(Result):
             "checks": self.checks and _checks_values(self.checks),
             "evidence": self.evidence and _evidence_values(self.evidence),
             "evaluation": self.evaluation and self.evaluation.to_dict(),
-            "certificates": self.certificates
-            and {name: c.to_dict() for name, c in self.certificates.items()},
+            "certificates": certificates or None,
         }
         return dict(json_values(content))
 
@@ -236,6 +236,9 @@ def _checks_values(checks: Checks) -> dict[str, Any]:
         "verdict": checks.verdict,
         "table": checks.table.to_dict("records"),
         "worst_rows": checks.worst_rows.to_dict("records"),
+        "widths": checks.widths.to_dict("records"),
+        "bound_estimates": checks.bound_estimates.to_dict("records"),
+        "notes": checks.notes,
     }
 
 

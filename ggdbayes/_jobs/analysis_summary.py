@@ -10,7 +10,7 @@ from ggdbayes._base.text import shortened
 from ggdbayes._certificates.certificate import EACH_ALONE, WARNING, Certificate, percent_right
 from ggdbayes._data.cells import counted
 from ggdbayes._evaluation.result import Evaluation
-from ggdbayes._jobs.checks.result import FAILED, Checks
+from ggdbayes._jobs.checks.result import FAILED, RANDOM_WEIGHTS, SUBJECTS, Checks
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._selection.result import Selection
 from ggdbayes._show.results import confidence, percent_up
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
 SHOWN_WEIGHTS, MOST_SELECTED = 5, 10  # With these, each part fits a third of a screen.
-RANDOM_WEIGHTS = {"tuned": "around the MAP", "fitted": "fitted to draws", "draws": "the draws"}
 
 
 class Section(NamedTuple):
@@ -40,18 +39,21 @@ def _without(text: str, shown: Collection[str]) -> str:
 def selection_section(selection: Selection, warnings: Collection[str]) -> Section:
     """The likeliest features, and then the covariates."""
     count = int(np.clip(len(selection.features), SHOWN_WEIGHTS, MOST_SELECTED))
-    mark, rows = "" if selection.reliable else FAILED, []
-    for table, kind in ((selection.table[:count], ""), (selection.covariates, " (covariate)")):
-        rows += [
-            {
-                "feature": shortened(row.Index) + kind,
-                "probability": f"{np.floor(100 * row.probability) / 100:.2f}",
-                "favours": shortened(str(row.favours)),
-                "weight": _weight(row.weight),
-                "90% interval": f"{_weight(row.lower)} to {_weight(row.upper)}{mark}",
-            }
-            for row in table.itertuples()
-        ]
+    mark = "" if selection.reliable else FAILED
+    named = [(shortened(row.Index), row) for row in selection.table[:count].itertuples()]
+    for row in selection.covariates.itertuples():
+        name = f"{row.Index} against {row.against}" if row.against else row.Index
+        named.append((f"{shortened(name)} (covariate)", row))
+    rows = [
+        {
+            "feature": name,
+            "probability": f"{row.probability:.2f}",
+            "favours": shortened(str(row.favours)),
+            "weight": _weight(row.weight),
+            "90% interval": f"{_weight(row.lower)} to {_weight(row.upper)}{mark}",
+        }
+        for name, row in named
+    ]
     text = _without(selection.headline, warnings)
     return Section("Which features matter?", text, pd.DataFrame(rows))
 
@@ -99,14 +101,17 @@ def checks_section(checks: Checks) -> Section:
     rows, below = [], []
     for row in checks.table.itertuples():
         form = ".4f" if row.term == "error" else ".4g"
-        span = f"({row.lower:{form}}, {row.upper:{form}})"
+        sampled = number(row.sampled, form)
+        if sampled and row.Q == "draws":
+            sampled += f" (MCSE {row.mcse:.1g})"
+        elif sampled:
+            sampled += f" ({row.lower:{form}}, {row.upper:{form}})"
         rows.append(
             {
-                "random weights": RANDOM_WEIGHTS.get(row.Q, row.Q),
+                "random weights": RANDOM_WEIGHTS[row.Q],
                 "term": row.term,
                 "shortcut": number(row.analytic, form),
-                "sampled (interval)": number(row.sampled, form)
-                + (f" (MCSE {row.mcse:.1g})" if row.Q == "draws" else f" {span}"),
+                "sampled (interval)": sampled,
                 "exact": number(row.exact, form),
                 "gap": number(row.gap, "+.2g" if row.term == "error" else "+.3g"),
                 "verdict": row.verdict,
@@ -114,6 +119,7 @@ def checks_section(checks: Checks) -> Section:
         )
     if checks.optimistic:
         below.append("Warning: an optimistic shortcut understates the error; never bound by it.")
+    below += [f"For {SUBJECTS[name]}: {note}" for name, note in checks.notes.items()]
     if len(worst := checks.worst_rows):
         row = worst.iloc[int(worst["gap"].abs().argmax())]
         below.append(f"Eq. (3) is furthest off at row {row['row']} ({row['reason']}).")
@@ -122,6 +128,7 @@ def checks_section(checks: Checks) -> Section:
             "Weights fitted to the draws lose their correlations, so they can err more than the "
             "draws do."
         )
+    below += [checks.posterior_estimate] if checks.posterior_estimate else []
     text = (
         "The paper's bound needs the error of randomly drawn weights and their distance from "
         "the prior (KL). It takes a shortcut to each, eqs. (3) and (4)."

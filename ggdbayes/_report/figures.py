@@ -49,10 +49,11 @@ def weights(fit: "MapFit", posterior: "Posterior") -> Figure:
 
 def checks(result: "Checks") -> Figure:
     """Eqs. (3) and (4) against sampled and exact values."""
-    figure = _figure(8)
-    error, kl, rows = figure.subplots(3, height_ratios=(3, 2, 5))
+    figure = _figure(12)
+    error, kl, widths, rows = figure.subplots(4, height_ratios=(3, 3, 3, 4))
     plots.checks(result, term="error", ax=error)
     plots.checks(result, term="KL", ax=kl)
+    plots.checks(result, by_width=True, ax=widths)
     plots.row_errors(result, ax=rows)
     return figure
 

@@ -127,7 +127,8 @@ def default_lams(
 def row_counts(design: Design) -> Array:
     """How much each row's loss counts: its weight, over the size of its group."""
     counts = np.ones(len(design)) if design.weights is None else design.weights
-    return counts if design.groups is None else counts * design.group_weights
+    shares = design.group_weights
+    return counts if shares is None else counts * shares
 
 
 def _rescaled(

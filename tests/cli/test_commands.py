@@ -99,7 +99,7 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
     assert not any(tag in page for tag in ("<b>", "<i>", "<script", "http"))
     assert page.index("Verdicts") < page.index("<img") < page.index("Diagnostics")
     assert run("verify", out_dir / "certificate-paper.json", table[0])[0] == 0
-    assert page.count("<img") == 5 and "site=arm (covariate)" in page
+    assert page.count("<img") == 5 and "site=leg against site=arm (covariate)" in page
     assert gb.load(out_dir / "selection.nc").features == json.loads(out)["selection"]["features"]
     assert "\n'=1+1," in (out_dir / "selection.csv").read_text()
     errors = pd.read_csv(out_dir / "out-of-fold.csv").eval("label != prediction")

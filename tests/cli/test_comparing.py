@@ -51,6 +51,7 @@ def test_json_ranks_the_models_on_grouped_folds(run, data):
     ("flags", "models"),
     [
         ("", [{"q": 0.5}, {"q": 1}, {"q": 2}]),
+        ("--q 1 --learnt", [{"q": 1}, "learnt"]),
         ("--q 0.5,1 --lam 2", [{"q": 0.5, "lam": 2}, {"q": 1, "lam": 2}]),
         ("--q 0.5,1 --lam 2,3", [{"q": 0.5, "lam": 2}, {"q": 1, "lam": 3}]),
     ],
@@ -61,10 +62,11 @@ def test_q_and_lam_name_the_models(passed, flags, models):
 
 def test_the_other_flags_reach_compare(passed):
     flags = "--groups PATIENT_ID --evidence --chains 2 --draws 99 --jobs -1 --seed 7"
-    seen = passed(*flags.split())
+    seen = passed(*flags.split(), "--covariates", "x", "--positive", "ill")
     names = ("evidence", "chains", "draws", "n_jobs", "seed")
     assert [seen[name] for name in names] == [True, 2, 99, -1, 7]
-    assert list(seen["X"].columns) == ["x"] and list(seen["groups"][:3]) == ["p0", "p0", "p1"]
+    assert list(seen["X"][seen["groups"]][:3]) == ["p0", "p0", "p1"]
+    assert (seen["covariates"], seen["positive"]) == (("x",), "ill")
 
 
 def test_a_file_gives_its_model_without_running_its_demonstration(passed, tmp_path):
