@@ -1,6 +1,7 @@
 """Measure where the paper's eqs. (3) and (4) can be trusted: tables, and a picture for each kind
 of data."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -153,10 +154,31 @@ def real(kind: str, name: str, X: Any, y: np.ndarray) -> tuple[Figure, list[str]
     return figure, spans
 
 
+def correlated_fit(folder: Path) -> None:
+    """The Gibbs error of a posterior's draws and of two fits to them, and at a certificate's Q."""
+    print_header("Data", "tuned", "fitted", "correlated", "draws", "sharp", "sharp, by eq. (3)")
+    for name in ("wdbc", "colon"):
+        X, y = load(folder, name)
+        X, model = standardised(X), {"q": 0.5, "lam": 2.0, "progress": False}
+        posterior = gb.sample_posterior(X, y, draws=500, **model)
+        sharp = gb.certify(X, y, method="tight", progress=False)
+        checks = gb.check_approximations(X, y, posterior=posterior, sharp=sharp, **model)
+        table = checks.table.query("term == 'error'").set_index("Q")
+        values = table.exact.fillna(table.sampled)[
+            ["tuned", "fitted", "correlated", "draws", "sharp"]
+        ]
+        print_row(name, *(f"{value:.3f}" for value in (*values, table.analytic["sharp"])))
+        print(checks.verdict, file=sys.stderr)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--out", type=Path, default=Path("docs/img"), help="folder for pictures")
+    arguments.add_argument("--draws", action="store_true", help="measure the fits to draws instead")
     options = arguments.parse_args()
+    if options.draws:
+        correlated_fit(options.data)
+        return
     options.out.mkdir(parents=True, exist_ok=True)
     synthetic().savefig(options.out / "approximations-synthetic.png", dpi=90)
     print_header(

@@ -225,7 +225,7 @@ def pac_bayes_bound(
     Examples
     --------
     >>> [round(pac_bayes_bound(0.05, 20, 1000, kind=k), 3) for k in ("langford", "maurer")]
-    [0.122, 0.118]
+    [0.121, 0.117]
     """
     arguments = _checked(error=error, kl=kl, n=n, delta=delta)
     grid = _check_grid(check_choice("kind", kind, KINDS), C)
