@@ -58,6 +58,7 @@ def test_an_own_model_matches_quadrature_and_compiles_once(grid_model, line):
     options = {"standardize": False, "evidence": True, "draws": 300, "progress": False}
     result = gb.compare(X, y, {"own": slope}, cv=folds, keep_fits=True, **options)
     row, fit = result.table.loc["own"], result.fits["own"]
+    assert "energy" in fit["sample_stats"]  # NUTS has what ArviZ's energy plot needs.
     margins = fit["posterior"]["w"].to_numpy()[..., None] * X[:, 0] * y
     np.testing.assert_allclose(fit["log_likelihood"]["y"], special.log_expit(margins))
     assert row.reliable and abs(row.elpd - exact.exact_loo(X, y)[:4].sum()) < 4 * row.mcse < 0.2

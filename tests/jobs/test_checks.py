@@ -305,6 +305,11 @@ def test_copies_of_a_row_in_one_group_leave_eq_2_as_it_was(data):
     pd.testing.assert_frame_equal(once.bound_estimates, grouped.bound_estimates, rtol=1e-3)
 
 
+@pytest.mark.arviz
+def test_gibbs_draws_have_no_energy_for_arviz_to_plot(posterior):
+    assert "energy" not in posterior.to_arviz(log_likelihood=False)["sample_stats"]
+
+
 def test_gibbs_error_takes_a_posterior_with_its_intercept_and_labels(data, posterior):
     X, y = data
     scores = posterior.coef @ X.T + posterior.intercept[..., None]

@@ -168,7 +168,6 @@ def check_approximations(
         sharp=sharp,
         evidence=evidence,
         sweep=grid,
-        correlated=True,
         fit_intercept=bool(fit_intercept),
         draws=draws,
         delta=delta,
@@ -278,12 +277,12 @@ def run_checks(
     Q: Coordinates | None = None,
     sweep: Sequence[SweepPoint] = (),
     draws: int = CHECK_DRAWS,
-    correlated: bool = False,
+    correlated: bool = True,
 ) -> Checks:
     """The core of `check_approximations`.
 
     `fit`, `posterior` and Q are over ``design.X``. `sharp` was certified on ``design.table``, and
-    `evidence` is that of `posterior`. `correlated` or `sharp` adds the correlated fit's rows.
+    `evidence` is that of `posterior`. `correlated` adds the correlated fit's rows to the table.
     """
     prior, sampling = GGD(q=q, lam=lam), Sampling(draws, delta, seed, progress)
     if Q is not None:
@@ -318,7 +317,7 @@ def run_checks(
             notes[name] = coin_note(subject, float(errors.mean()), scan)
     if posterior is not None:
         more_rows, more_estimates = _of_draws(design, posterior, evidence, prior, delta)
-        if not correlated and sharp is None:
+        if not correlated:
             more_rows = [record for record in more_rows if record["Q"] != "correlated"]
         rows, estimates = rows + more_rows, estimates + more_estimates
         if not posterior.diagnostics.ok:
