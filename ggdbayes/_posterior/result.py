@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
 UNCHECKED = "The chains are UNCHECKED, because ArviZ is not installed."
 DENSE_FEATURES = 10  # A prior is dense if more weights than this carry its typical draw.
+DENSE_LEVEL = 0.1  # Where q is inferred, that must hold down to this quantile of its draws.
 # The data account for this share of the weights' squared norm when the mean is half of the sd.
 BARELY_MOVED = 0.2
 
@@ -110,13 +111,13 @@ class Posterior(Result):
         holds under a fifth of a draw's squared norm. The prior's mean holds none of it.
         """
         features = np.setdiff1d(np.arange(self.coef.shape[-1]), self.prior.covariates)
-        carrying = int(carrying_features(np.median(self.q), len(features)))
-        if carrying <= DENSE_FEATURES or (share := self._share_in_mean(features)) >= BARELY_MOVED:
+        least, carrying = carrying_features(np.quantile(self.q, [DENSE_LEVEL, 0.5]), len(features))
+        if least <= DENSE_FEATURES or (share := self._share_in_mean(features)) >= BARELY_MOVED:
             return ""
         cure = "" if self._is_learnt else "; select learns how sparse the signal is"
         return (
             f"The posterior has barely moved from a dense prior, which spreads the signal over "
-            f"about {carrying:,} features: the data account for {share:.1%} of the weights' "
+            f"about {carrying:,.0f} features: the data account for {share:.1%} of the weights' "
             f"variance. So its intervals say little about which features matter{cure}."
         )
 

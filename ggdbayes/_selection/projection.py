@@ -75,7 +75,10 @@ def project(design: Design, targets: Array, probabilities: Array, intercept: boo
 
 
 class _Search:
-    """Logistic regressions on some columns of X, with probabilities in place of labels."""
+    """Logistic regressions on some columns of X, with probabilities in place of labels.
+
+    The features' columns come in order, the likeliest first.
+    """
 
     def __init__(self, X: Array, targets: Array, shares: Array) -> None:
         self._X, self._targets, self._shares = X, targets, shares
@@ -92,12 +95,13 @@ class _Search:
         return fits
 
     def exchange(self, fit: _Fit, fixed: int) -> _Fit:
-        """Replace each column after the first `fixed` by a better one, where there is one."""
+        """Replace each column after the first `fixed` by a likelier one, if that fits better."""
         for column in fit.columns[fixed:]:
-            others = [other for other in fit.columns if other != column]
-            other = self._add(self.fit(others, fit.coef[np.not_equal(fit.columns, column)]), [])
-            if other and column not in other.columns and other.divergence < fit.divergence:
-                fit = other
+            if likelier := [j for j in range(fixed, column) if j not in fit.columns]:
+                others = [j for j in fit.columns if j != column]
+                without = self.fit(others, fit.coef[np.not_equal(fit.columns, column)])
+                if (other := self._add(without, likelier)) and other.divergence < fit.divergence:
+                    fit = other
         return fit
 
     def fit(self, columns: list[int], coef: Array) -> _Fit:

@@ -152,7 +152,8 @@ def test_a_posterior_that_is_still_its_dense_prior_says_so(spread, selection):
     assert "barely moved" in words(still) and "select learns" in still.caveat
     assert "barely moved" in words(spread)
     moved = replace(still, coef=still.coef + 0.02)
-    assert moved.caveat == selection.posterior.caveat == ""
+    unsure = replace(spread.posterior, q=np.where(np.arange(200) % 3, spread.posterior.q, 0.03))
+    assert moved.caveat == unsure.caveat == selection.posterior.caveat == ""
 
 
 def test_draws_that_separate_the_classes_bring_a_caveat_on_sizes(selection, posterior_of):
