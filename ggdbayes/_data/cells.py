@@ -34,6 +34,7 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+_ONES = str.maketrans("23456789", "11111111")
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 
 
@@ -78,7 +79,7 @@ def is_word(text: str) -> bool:
 def proven_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks without which some cell is no number: 1,5 proves one, 1,500 neither."""
     marks = set()
-    for text in texts:
+    for text in {text.translate(_ONES) for text in texts}:  # Few shapes among many numbers.
         point, comma = number(text, "."), number(text, ",")
         if (point is None) != (comma is None):
             marks.add("," if point is None else ".")

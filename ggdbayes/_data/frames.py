@@ -75,8 +75,13 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 
 
 def select_columns(frame: Any, names: Sequence[str]) -> Any:
-    """A frame's columns in the order of `names`: the exact name first, else one like it."""
-    found = [str(name) for name in frame.columns]
+    """A frame's columns in the order of `names`."""
+    places = find_columns([str(name) for name in frame.columns], names)
+    return frame.iloc[:, places].set_axis(list(names), axis=1)
+
+
+def find_columns(found: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The place in `found` of each of `names`: the exact name first, else one like it."""
     exact: dict[str, list[int]] = {}
     alike: dict[str, list[int]] = {}
     for position, name in enumerate(found):
@@ -90,7 +95,7 @@ def select_columns(frame: Any, names: Sequence[str]) -> Any:
         raise InputError(f"X lacks the model's column {preview(absent)}; add it, or rename yours")
     if unclear := [name for name, match in zip(names, matches, strict=True) if len(match) > 1]:
         raise InputError(f"X has more than one column named {preview(unclear)}; rename them")
-    return frame.iloc[:, [match[0] for match in matches]].set_axis(list(names), axis=1)
+    return [match[0] for match in matches]
 
 
 def warn_if_reordered(name: str, values: Any, X: Any) -> None:

@@ -1,7 +1,7 @@
 """How a file's cells were read. It rides on the features into the model that is fitted to them."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from scipy import sparse
@@ -10,6 +10,7 @@ from ggdbayes._base.text import clean
 from ggdbayes._data.cells import number
 
 KEY = "ggdbayes_reading"
+VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count from here, and no others do.
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
 
 
@@ -41,6 +42,11 @@ class Reading:
         The columns in which a number given as `missing` was data, as 0 is for "false".
     repeated
         The identifier columns that were left out and whose values repeat, as a subject's would.
+    counts
+        The columns that held read counts, and that were turned into log counts per million of
+        their total.
+    columns
+        The names of a sparse matrix's columns, which it cannot carry itself.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -56,6 +62,8 @@ class Reading:
     guessed: list[str] = field(default_factory=list)
     unmarked: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
+    counts: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:
@@ -74,7 +82,7 @@ class Reading:
 
     def attach_to(self, X: Any) -> None:
         """Mark a data frame or a sparse matrix. As JSON text, the mark survives `to_parquet`."""
-        (vars(X) if sparse.issparse(X) else X.attrs)[KEY] = json.dumps(asdict(self))
+        (vars(X) if sparse.issparse(X) else X.attrs)[KEY] = json.dumps(vars(self))
 
     @classmethod
     def of(cls, X: Any) -> "Reading":

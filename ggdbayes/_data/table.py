@@ -13,9 +13,11 @@ from scipy import sparse
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview, spelling, text_key
 from ggdbayes._data import dates
-from ggdbayes._data.cells import quote
-from ggdbayes._data.frames import as_pandas, is_frame, select_columns
+from ggdbayes._data.cells import MISSING, quote
+from ggdbayes._data.counts import log_cpm, undo_logs
+from ggdbayes._data.frames import as_pandas, column_names, find_columns, is_frame, select_columns
 from ggdbayes._data.inputs import Array, Matrix, check_matrix
+from ggdbayes._data.matrices import dense
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.values import NewColumn
@@ -96,7 +98,9 @@ def check_table(X: Any) -> Table:
     reading = Reading.of(X)
     if not is_frame(X):
         matrix = check_matrix(X, masked=True)
-        return Table(Schema(matrix.shape[1], reading=reading), matrix, {})
+        given = tuple(reading.columns) if len(reading.columns) == matrix.shape[1] else None
+        schema = Schema(matrix.shape[1], given, bool(given), reading=replace(reading, columns=[]))
+        return Table(schema, matrix, {})
     import pandas as pd
 
     names = tuple(str(name) for name in X.columns)
@@ -131,6 +135,39 @@ def conform(X: Any, schema: Schema) -> Table:
     if isinstance(X, Table):
         return X
     X = as_pandas(X)
+    table, theirs, ours = _conform(X, schema), Reading.of(X), schema.reading
+    if theirs.counts and not ours.counts and (ours.options or ours.delimiter):
+        warn("X holds log counts per million, and the training rows did not; leave log_cpm out")
+    return _with_log_counts(X, table, theirs) if ours.counts not in ([], theirs.counts) else table
+
+
+def _with_log_counts(X: Any, table: Table, theirs: Reading) -> Table:
+    """The table with its counts as in training: logs per million of the same columns' total."""
+    schema, names = table.schema, table.schema.reading.counts
+    place = {name: j for j, name in enumerate(schema.numeric_names)}
+    if place.keys() >= set(names):
+        counts = table.numbers[:, [place[name] for name in names]]
+    else:  # The model was fitted to some of the genes, after their logs were taken.
+        present = set(map(text_key, column_names(X) or theirs.columns))
+        if absent := [name for name in names if text_key(name) not in present]:
+            raise InputError(
+                f"the model takes counts per million of a row's total over {len(names):,} columns, "
+                f"and X lacks {preview(absent)}; give the raw counts of all of them"
+            )
+        counts = _conform(X, Schema(len(names), tuple(names), True, reading=schema.reading)).numbers
+    if theirs.counts:  # Logs under another total, whose ratios are still those of the counts.
+        if not set(map(text_key, theirs.counts)) >= set(map(text_key, names)):
+            raise InputError("only some of the model's counts are logs in X; leave log_cpm out")
+        counts = undo_logs(counts)
+    logs, used = log_cpm(counts, names), {name: j for j, name in enumerate(names) if name in place}
+    if len(used) == len(place):
+        return replace(table, numbers=logs[:, [used[name] for name in place]])
+    numbers = np.array(dense(table.numbers))
+    numbers[:, [place[name] for name in used]] = dense(logs[:, list(used.values())])
+    return replace(table, numbers=numbers)
+
+
+def _conform(X: Any, schema: Schema) -> Table:
     theirs, ours = Reading.of(X), schema.reading
     if {theirs.first_index, ours.first_index} == {0, 1} and "first_index" not in theirs.options:
         warn(
@@ -140,6 +177,8 @@ def conform(X: Any, schema: Schema) -> Table:
     if not is_frame(X):
         if schema.levels:
             raise InputError("the model has text columns; give X as a data frame")
+        if theirs.columns and schema.named and tuple(theirs.columns) != schema.names:
+            X = X[:, find_columns(theirs.columns, schema.names)]
         matrix = check_matrix(X, columns=schema.width, masked=True)
         if sparse.issparse(matrix) or not (schema.reading.dates or schema.reading.missing):
             return Table(schema, matrix, {})
@@ -160,7 +199,10 @@ def conform(X: Any, schema: Schema) -> Table:
     for position, (name, dtype) in enumerate(zip(schema.names, X.dtypes, strict=True)):
         if name in schema.levels:
             listed = schema.levels[name] if name in schema.declared else None
-            texts[name] = _text_column(X.iloc[:, position], listed=listed)
+            column = X.iloc[:, position]
+            if schema.rules == 1 and theirs.decimal and dtype == "category":
+                column = _as_version_1(column, schema, name)
+            texts[name] = _text_column(column, listed=listed)
         elif name in theirs.short_years and theirs.first_year != ours.first_year:
             read[name] = dates.in_century(X.iloc[:, position], ours.first_year)
         elif dtype.kind not in "biuf" or (name in ours.dates and name not in theirs.dates):
@@ -173,6 +215,17 @@ def conform(X: Any, schema: Schema) -> Table:
         marked = ~np.isin(schema.numeric_names, ours.unmarked)
         numbers = np.where(np.isin(numbers, ours.missing_numbers) & marked, np.nan, numbers)
     return Table(schema, numbers, texts)
+
+
+def _as_version_1(column: "pd.Series", schema: Schema, name: str) -> "pd.Series":
+    """A file's declared levels as rules 1 read them: NA as missing, and "a." as "a"."""
+    texts = list(map(str, column.cat.categories))
+    codes = schema.level_codes(name, texts, of_file=True)
+    levels = [
+        schema.levels[name][code] if code >= 0 else None if text_key(text) in MISSING else text
+        for text, code in zip(texts, codes, strict=True)
+    ]
+    return column.astype(object).map(dict(zip(column.cat.categories, levels, strict=True)))
 
 
 def _warn_of_guessed_points(numbers: Array, schema: Schema) -> None:

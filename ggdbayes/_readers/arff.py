@@ -1,76 +1,205 @@
-"""Dense ARFF as a table.
+"""ARFF, dense or sparse.
 
-SciPy's reader is not used, because it refuses string attributes and text that is not ASCII, and
-its errors name no line.
+SciPy's reader refuses sparse rows, string attributes and text that is not ASCII, and liac-arff
+refuses dates.
 """
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import clean
-from ggdbayes._data.cells import counted, quote
+from ggdbayes._base.text import clean, spelling
+from ggdbayes._data.cells import counted, number, quote
+from ggdbayes._data.schema import Schema
+from ggdbayes._readers import limits
+from ggdbayes._readers.grid import Grid
+from ggdbayes._readers.matrices import sparse_file
+from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import SEPARATOR, Records, join, width
-from ggdbayes._readers.table import Table, from_records
+from ggdbayes._readers.records import Record, Records
+from ggdbayes._readers.table import Cells, SparseFile, Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(
-    rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|(?:numeric|real|integer|string|date)\b)",
+    rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*"
+    rf"(?:\{{(?P<levels>.*)\}}|date\b\s*(?P<layout>{_QUOTED}|[^%]*)|(numeric|real|integer|string)\b)",
     re.IGNORECASE,
 )
-_VALUE = re.compile(rf"\s*+({_QUOTED}|[^,%]*+)\s*+(,|%|$)")
+_VALUE = {
+    mark: re.compile(rf" *+({_QUOTED}|[^{mark}%]*+)[^\S{mark}]*+({mark}|%|$)") for mark in ",\t"
+}
+_ENTRY = re.compile(rf"\s*(\d+)\s+({_QUOTED}|[^,}}]*)\s*(?:,|(?=\}}))")
+_SPARSE_ROW = re.compile(rf"\{{(?:{_ENTRY.pattern})*+\s*\}}\s*(%.*)?")
+# The letters of Java's SimpleDateFormat, as strptime writes them.
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "EEEE": "%A", "EEE": "%a"}
+_DATE_FIELDS |= {"M": "%m", "d": "%d", "D": "%j", "H": "%H", "h": "%I", "m": "%M", "s": "%S"}
+_DATE_FIELDS |= {"S": "%f", "a": "%p", "y": "%Y", "Z": "%z", "X": "%z", "z": "%Z"}
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    numeric: bool
+    levels: list[str] | None  # Of a nominal attribute.
+    layout: str  # Of a date, if it states one.
+
+    @property
+    def zero(self) -> str:
+        """The value that a sparse row means by leaving it out."""
+        return self.levels[0] if self.levels else "0" if self.numeric else "?"
 
 
 def _unquoted(text: str) -> str:
+    text = text.strip()
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return re.sub(r"\\(.)", r"\1", text[1:-1])
     return text
 
 
-def _record(text: str) -> str:
-    if not any(mark in text for mark in "'\"%"):
-        return text.replace("," if "," in text else "\t", SEPARATOR)
+def _values(text: str) -> list[str]:
+    """The values of a dense row, which commas separate, or else tabs."""
+    if not any(char in text for char in "'\"%"):
+        return text.split("," if "," in text else "\t")
+    bare = re.sub(_QUOTED, "", text).partition("%")[0].strip(" ")
+    mark = "\t" if "\t" in bare and "," not in bare else ","
     values = []
-    for match in _VALUE.finditer(text):
+    for match in _VALUE[mark].finditer(text):
         values.append(_unquoted(match[1]))
-        if match[2] != ",":
+        if match[2] != mark:
             break
-    return join(values)
+    return values
 
 
-def read_table(data: bytes, dialect: Dialect, notes: list[str]) -> Table:
-    """The table in some ARFF text. Nominal attributes are categories, and the last is the label."""
-    names: list[str] = []
-    nominal = set()
-    records = Records()
-    in_data = False
-    for line, raw in enumerate(data.split(b"\n"), 1):
-        text = raw.decode().replace(SEPARATOR, " ").strip()
-        if not text or text.startswith("%"):
-            continue
-        if in_data:
-            if text.startswith("{"):
-                raise InputError("it is sparse ARFF; save it as dense ARFF or as LIBSVM")
-            record = _record(text)
-            if width(record) != len(names):
-                raise InputError(
-                    f"line {line} has {counted(width(record), 'value')} for "
-                    f"{counted(len(names), 'attribute')}; complete or remove that line"
-                )
-            records.add(line, record)
-        elif attribute := _ATTRIBUTE.match(text):
-            if attribute[2] == "{":
-                nominal.add(len(names))
-            names.append(clean(_unquoted(attribute[1])))
+def _entries(line: int, text: str, count: int) -> dict[int, str]:
+    """The values that a sparse row lists, by attribute."""
+    whole = _SPARSE_ROW.fullmatch(text)
+    pairs = _ENTRY.findall(text[: whole.start(3)] if whole and whole[3] else text)
+    entries = {int(j): _unquoted(value) for j, value in pairs}
+    if not whole or len(entries) < len(pairs) or max(entries, default=0) >= count:
+        raise InputError(
+            f"line {line} ({quote(text)}) is not {{index value, ...}} with each index below "
+            f"{count:,} at most once, and no row weight; correct it"
+        )
+    return entries
+
+
+def _parse(lines: list[str]) -> tuple[list[_Attribute], list[tuple[int, str]]]:
+    """The attributes, and the rows with their line numbers."""
+    attributes = []
+    texts = ((i, text) for i, line in enumerate(lines, 1) if (text := line.strip())[:1] not in "%")
+    for line, text in texts:
+        if match := _ATTRIBUTE.match(text):
+            levels = (
+                None if match["levels"] is None else list(map(spelling, _values(match["levels"])))
+            )
+            numeric = (match[4] or "string").casefold() != "string"
+            layout = _unquoted(match["layout"] or "")
+            attributes.append(_Attribute(clean(_unquoted(match[1])), numeric, levels, layout))
         elif text.casefold().startswith("@data"):
-            in_data = True
+            break
         elif text.casefold().startswith("@attribute"):
             raise InputError(
                 f"line {line} ({quote(text)}) is not a numeric, nominal, string or date "
                 "attribute; correct it, or save the table as CSV"
             )
-    if not records.texts:
+    if not (rows := list(texts)) or not attributes:
         raise InputError("it has no rows under @data, so it may be truncated; give a whole file")
-    table = from_records(names, records, replace(dialect, decimal="."), notes)
-    return replace(table, text=nominal, label=len(names) - 1)
+    return attributes, rows
+
+
+def _strptime_layout(layout: str) -> str:
+    def field(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[0][1:-1] or "'"
+        if match[0] not in _DATE_FIELDS and match[1] not in _DATE_FIELDS:
+            raise InputError(f"its date format {quote(layout)} is unknown; use yyyy-MM-dd")
+        return _DATE_FIELDS.get(match[0]) or _DATE_FIELDS[match[1]]
+
+    return re.sub(r"'[^']*'|([A-Za-z])\1*", field, layout)
+
+
+def _as_declared(table: Table, j: int, cells: Cells, attribute: _Attribute) -> Cells:
+    """A nominal attribute in its declared spellings, or a date in ISO form."""
+    texts, levels = list(map(spelling, cells.texts)), attribute.levels
+    if levels is None:
+        layout, written = _strptime_layout(attribute.layout), list(map(clean, cells.texts))
+        stamps = pd.to_datetime(written, format=layout, errors="coerce", utc=True)
+        found = ["" if pd.isna(stamp) else stamp.isoformat() for stamp in stamps]
+        expected = f"a date as {quote(attribute.layout)}"
+    else:
+        codes = Schema(1, levels={"": tuple(dict.fromkeys(levels))}).level_codes("", texts)
+        found = [list(dict.fromkeys(levels))[code] if code >= 0 else "" for code in codes]
+        expected = f"one of {quote(*levels)}"
+    for code, text in enumerate(texts):
+        if not found[code] and text not in ("", "?", *table.dialect.missing):
+            raise InputError(
+                f"{table.where(cells.first_row(code), j)} holds {quote(text)} where {expected} is "
+                "declared; correct it, or give it to --missing"
+            )
+    return Cells.of(found[code] for code in cells.codes)
+
+
+def _table(
+    attributes: list[_Attribute], records: Records, dialect: Dialect, notes: list[str]
+) -> Table:
+    grid = Grid(records, records.rows, len(attributes), replace(dialect, decimal="."), notes)
+    table = grid.by_rows([attribute.name for attribute in attributes])
+    table.text = {j for j, attribute in enumerate(attributes) if attribute.levels is not None}
+    table.label = len(attributes) - 1
+    if dialect.rules > 1:
+        declared = [j for j, a in enumerate(attributes) if j in table.text or a.layout]
+        for j, cells in table.cells(declared).items():
+            table.words[j] = _as_declared(table, j, cells, attributes[j])
+        table.levels = {j: sorted(set(attributes[j].levels or ())) for j in table.text}
+    return table
+
+
+def _sparse(
+    attributes: list[_Attribute], rows: list[tuple[int, str]], dialect: Dialect, notes: list[str]
+) -> SparseFile | None:
+    """Sparse rows as a sparse matrix, unless some feature's value is missing or is no number."""
+    *features, label = attributes
+    limits.check_sparse(len(rows), len(features))
+    labels, values, ends = Records(), [], [0]
+    indices: list[int] = []
+    for line, text in rows:
+        entries = _entries(line, text, len(attributes))
+        cell = entries.pop(len(features), label.zero)
+        labels.rows.append(Record([cell], line, 1, 1, cell))
+        values += [number(value, ".") for value in entries.values()]
+        indices += entries
+        ends.append(len(indices))
+    if None in values or dialect.missing:
+        return None
+    X = sparse.csr_array((np.array(values), indices, ends), shape=(len(rows), len(features)))
+    names = unique_names([attribute.name for attribute in features], notes)
+    return sparse_file(X, _table([label], labels, dialect, notes), names)
+
+
+def _split(attributes: list[_Attribute], row: tuple[int, str]) -> list[str]:
+    line, text = row
+    if text.startswith("{"):
+        entries = _entries(line, text, len(attributes))
+        return [entries.get(j, attribute.zero) for j, attribute in enumerate(attributes)]
+    if len(values := _values(text)) != len(attributes):
+        raise InputError(
+            f"line {line} has {counted(len(values), 'value')} for "
+            f"{counted(len(attributes), 'attribute')}; complete or remove that line"
+        )
+    return values
+
+
+def read_arff(lines: list[str], dialect: Dialect, notes: list[str]) -> Table | SparseFile:
+    """The data in some ARFF text. Nominal attributes are categories, and the last is the label."""
+    attributes, rows = _parse(lines)
+    count, numeric = len(attributes), all(attribute.numeric for attribute in attributes[:-1])
+    stays_sparse = count > 1 and numeric and all(text.startswith("{") for _, text in rows)
+    if stays_sparse and (file := _sparse(attributes, rows, dialect, notes)):
+        return file
+    records = [Record(row, row[0], count, count, "") for row in rows]
+    return _table(attributes, Records(partial(_split, attributes), rows=records), dialect, notes)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from ggdbayes._data.table import check_letter_case
 from ggdbayes._readers.table import Cells, Table
 
 # Numbers and words together are categories, such as 2, 3, 4 and "5 or more", only if the
-# numbers take few values and the words are too common to be slips.
+# words are too common to be slips, and the numbers take few values or the words many.
 MOST_CODES = 10
 LEAST_WORD_SHARE = 0.15
 LEAST_WORD_CELLS = 3
@@ -45,9 +46,13 @@ def _markers(table: Table) -> set[str]:
 
 
 def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categorical:
-    """A column as sorted categories, each under its commonest spelling."""
-    missing = MISSING | _markers(table)
+    """A column as its declared levels, or else sorted, each under its commonest spelling."""
     spellings = [spelling(text) for text in cells.texts]
+    if j in table.levels:
+        listed = [level for level in table.levels[j] if text_key(level) not in _markers(table)]
+        places = pd.Index(listed, dtype=object)
+        return pd.Categorical.from_codes(places.get_indexer(spellings)[cells.codes], places)
+    missing = MISSING | _markers(table)
     keys = [text.casefold() for text in spellings]
     present = set(keys) - missing
     keys = [k[:-1] if k.endswith(".") and k[:-1] in present else k for k in keys]
@@ -140,12 +145,14 @@ def _dates(table: Table, j: int, texts: list[str], reading: Reading, changes: Ch
 
 def _are_categories(texts: list[str], words: Array, numeric: Array, counts: Array) -> bool:
     """Whether a column that has words holds categories, and not numbers gone wrong."""
-    if numeric.sum() > MOST_CODES:
-        return bool(words.sum() > numeric.sum())
     word_cells, number_cells = counts[words].sum(), counts[numeric].sum()
+    common = word_cells >= max(LEAST_WORD_CELLS, LEAST_WORD_SHARE * (word_cells + number_cells))
+    coded = common and not any((any_number(text) or 0) % 1 for text in texts)
+    if numeric.sum() > MOST_CODES:  # Such as tickets, 17599 beside PC 17609.
+        unlike = sum(not QUANTITY.fullmatch(text) for text in compress(texts, words))
+        return bool(words.sum() > numeric.sum() or (coded and unlike > MOST_CODES))
     if number_cells >= word_cells:
-        common = word_cells >= max(LEAST_WORD_CELLS, LEAST_WORD_SHARE * (word_cells + number_cells))
-        return bool(common and not any((any_number(text) or 0) % 1 for text in texts))
+        return bool(coded)
     quantities = [QUANTITY.fullmatch(text) for text in texts if text]
     units = {match["unit"] if match else "" for match in quantities}
     return len(quantities) <= MOST_CODES or len(units) > 1 or "" in units
@@ -221,7 +228,9 @@ def feature_frame(
     numbers[:, list(worded)] = 0.0
     check_finite(table, numbers, columns)
     report(changes, notes)
-    reading.guessed.extend(table.names[columns[at]] for at in worded)
+    reading.guessed.extend(
+        table.names[columns[at]] for at in worded if columns[at] not in table.levels
+    )
 
     gaps = np.isnan(numbers).sum(axis=0)
     gaps[list(worded)] = [(values.codes < 0).sum() for values in worded.values()]

@@ -1,7 +1,6 @@
-"""From a path to bytes, their format, and their text."""
+"""From a path to bytes, their format, and their lines of text."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -13,45 +12,52 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+import charset_normalizer
+
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import quote
 from ggdbayes._readers import limits
 
-SNIFF_BYTES = 65_536  # Enough to pass the comments at the top of an ARFF file.
+HEAD_BYTES = 65_536  # Enough to tell text from binary data.
+HEAD_LINES, HEAD_CHARACTERS = (
+    1_000,
+    1_000,
+)  # Enough to pass the comments at the top of an ARFF file.
 PIECE_BYTES = 2**24  # Streams are read in pieces, so that an endless one meets the limit.
+TRUSTED_BYTES = 2**27  # A file that unpacks to more is measured before it is held.
 MOST_CONTROL_SHARE = 0.02  # Random bytes hold 10% control characters, and text almost none.
+# In order of preference. A table is not prose, so the library's own ranking often misleads.
+ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 
 _PACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
 }
+_SIGNATURES = {
+    rb"PAR1[\x00-\x08\x0e-\x19]": "parquet",  # PAR1 is a gene too.
+    rb"\xd0\xcf\x11\xe0": "xls",
+    rb"\$FL[23]": "spss",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "stata",
+    rb"MATLAB \d\.\d MAT-file": "mat",
+    rb"\x89HDF": "h5ad",
+}
+_ZIP_MEMBERS = {"xl/workbook.xml": "xlsx", "content.xml": "ods", ".npy": "npz"}
+_AS_CSV = "save the table as CSV"
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    b"%PDF-": "a PDF document",
-    b"\x89HDF": "an HDF5 file",
-    b"\x93NUMPY": "a single NumPy array",
-    b"\x80\x04\x95": "a Python pickle, which is never loaded",
-    b"\x80\x05\x95": "a Python pickle, which is never loaded",
-    b"RDX3\n": "an R workspace",
-    b"X\n\x00\x00": "an R object",
-    b"MATLAB 5": "a MATLAB file",
-    b"$FL2": "an SPSS file",
-    b"<stata_dta>": "a Stata file",
-    b"SQLite format": "an SQLite database",
+    rb"RD[ABX][23]\n": "an R workspace; in R, load() it and export the table with write.csv()",
+    rb"[BX]\n\x00\x00": "an R object (RDS); in R, export it with write.csv(readRDS(file), 'x.csv')",
+    rb"%PDF-": f"a PDF document; {_AS_CSV}",
+    rb"\x93NUMPY": "a single NumPy array; save it with numpy.savez(file, X=X, y=y)",
+    rb"\x80[\x04\x05]\x95": f"a Python pickle, which is never loaded; {_AS_CSV}",
+    rb"SQLite format": f"an SQLite database; {_AS_CSV}",
+    rb"\x6c\x1b\x01": "a binary PLINK file; export it with plink --recode A",
 }
-_MARKS = (  # UTF-32 comes first, because its mark starts with that of UTF-16.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_ARFF = re.compile(rb"^[ \t]*@(relation|attribute)\s", re.IGNORECASE | re.MULTILINE)
-_LIBSVM = re.compile(
-    rb"(?:[^\s:;,]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))"
-)
-_MARKUP = re.compile(rb'\s*(<!doctype|<html|<\?xml|\[\s*[\[{]|\{\s*")', re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_ARFF = re.compile(r"[ \t]*@(relation|attribute)\s", re.IGNORECASE)
+_LIBSVM = re.compile(r"(?:[^\s:;,]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))")
+_MARKUP = re.compile(r'\s*(<!doctype|<html|<\?xml|\[\s*[\[{]|\{\s*")', re.IGNORECASE)
+_CLS = re.compile(r"\s*\d+\s+\d+\s+1\s+#")
 
 
 @contextmanager
@@ -59,9 +65,9 @@ def parsing(kind: str) -> Iterator[None]:
     """Report a library's failure to parse a file, which can take any type, as bad input."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # A panic in a library written in Rust is no Exception.
         raise InputError(
             f"it is not a whole, valid {kind} file ({quote(str(error) or type(error).__name__)}); "
             "it may be truncated or damaged, so save or download it again"
@@ -69,7 +75,7 @@ def parsing(kind: str) -> Iterator[None]:
 
 
 def optional(module: str, extra: str) -> Any:
-    """Import a package that only one format needs."""
+    """Import a package that only some formats need."""
     try:
         return import_module(module)
     except ImportError:
@@ -78,11 +84,16 @@ def optional(module: str, extra: str) -> Any:
         ) from None
 
 
+def _pieces(stream: Any) -> Iterator[bytes]:
+    size = 0
+    while piece := stream.read(PIECE_BYTES):
+        limits.check_bytes(size := size + len(piece))
+        yield piece
+
+
 def _drain(stream: Any) -> bytes:
     held = io.BytesIO()
-    while piece := stream.read(PIECE_BYTES):
-        limits.check_bytes(held.tell() + len(piece))
-        held.write(piece)
+    held.writelines(_pieces(stream))
     return held.getvalue()
 
 
@@ -95,15 +106,21 @@ def read_bytes(path: str) -> bytes:
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
     for magic, unpack in _PACKERS.items():
-        if data.startswith(magic):
+        if re.match(magic, data):
             with parsing("compressed"), unpack(io.BytesIO(data)) as stream:
-                return _drain(stream)
+                held = io.BytesIO()
+                for piece in _pieces(stream):
+                    if stream.tell() <= TRUSTED_BYTES:
+                        held.write(piece)
+                stream.seek(held.tell())
+                held.writelines(_pieces(stream))
+                return held.getvalue()
     return data
 
 
 def open_zip(data: bytes) -> zipfile.ZipFile:
     """A zip archive, such as xlsx or npz, whose unpacked size is within the limit."""
-    with parsing("xlsx or npz"):
+    with parsing("xlsx, ods or npz"):
         archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_bytes(sum(member.file_size for member in archive.infolist()))
     return archive
@@ -111,70 +128,68 @@ def open_zip(data: bytes) -> zipfile.ZipFile:
 
 def binary_format(data: bytes) -> str | None:
     """The binary format that the content announces, or None for what may be text."""
-    if data.startswith(b"PAR1") and _CONTROL.search(data[:SNIFF_BYTES]):  # PAR1 is a gene too.
-        return "parquet"
     if data.startswith(b"PK\x03\x04"):
         members = open_zip(data).namelist()
-        if "xl/workbook.xml" in members:
-            return "xlsx"
-        if any(member.endswith(".npy") for member in members):
-            return "npz"
-        raise InputError("it is a zip archive but not xlsx or npz; unpack it, or save it as CSV")
-    for magic, kind in _FOREIGN.items():
-        if data.startswith(magic):
-            raise InputError(f"it is {kind}; save the table as CSV, xlsx, Parquet or npz")
-    return None
+        for ending, kind in _ZIP_MEMBERS.items():
+            if any(member.endswith(ending) for member in members):
+                return kind
+        raise InputError(f"it is a zip archive but not xlsx, ods or npz; unpack it, or {_AS_CSV}")
+    for magic, refusal in _FOREIGN.items():
+        if re.match(magic, data):
+            raise InputError(f"it is {refusal}")
+    return next((kind for magic, kind in _SIGNATURES.items() if re.match(magic, data)), None)
 
 
-def text_format(data: bytes) -> str:
-    """Which of the text formats some UTF-8 is in."""
-    head = data[:SNIFF_BYTES]
-    if _ARFF.search(head):
+def text_format(lines: list[str]) -> str:
+    """Which of the text formats some lines are in."""
+    head = [line[:HEAD_CHARACTERS] for line in lines[:HEAD_LINES]]
+    if any(map(_ARFF.match, head)):
         return "arff"
-    if _MARKUP.match(head):
-        raise InputError("it is HTML, XML or JSON, not a table; save the table as CSV")
+    if _CLS.match("\n".join(head)) and sum(bool(line.strip()) for line in head) == 3:
+        return "cls"
+    if _MARKUP.match("\n".join(head)):
+        raise InputError(f"it is HTML, XML or JSON, not a table; {_AS_CSV}")
     # A LIBSVM row of zeros is a bare label, so only lines with more than that can tell.
-    lines = [line.partition(b"#")[0].strip() for line in head.splitlines()]
-    telling = next((line for line in lines if b":" in line or len(line.split()) > 1), b"")
-    headed = any(line[:1].isalpha() for line in lines[:1])
-    return "libsvm" if _LIBSVM.match(telling) and not headed else "text"
+    head = [line.partition("#")[0].strip() for line in head]
+    telling = next((line for line in head if ":" in line or len(line.split()) > 1), "")
+    return "libsvm" if _LIBSVM.match(telling) and not head[0][:1].isalpha() else "text"
 
 
-def _guess_encoding(data: bytes, notes: list[str]) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    head = data[:SNIFF_BYTES]
-    for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        if head[high::2].count(0) > len(head) / 4 and head[low::2].count(0) < len(head) / 100:
-            notes.append("Read the text as UTF-16; --encoding names another encoding.")
-            return encoding
-    if len(_CONTROL.findall(head)) > max(1, MOST_CONTROL_SHARE * len(head)):
-        raise InputError("it is binary, not a table in a known format; save the table as CSV")
+def _is_text(head: str) -> bool:
+    few_controls = len(_CONTROL.findall(head)) <= max(1, MOST_CONTROL_SHARE * len(head))
+    return few_controls and (not head or any(" " <= char <= "~" for char in head))
+
+
+def _encoding(data: bytes, notes: list[str]) -> str:
+    valid = charset_normalizer.from_bytes(
+        data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    found = [m for m in valid if _is_text(data[:HEAD_BYTES].decode(m.encoding, "ignore"))]
+    if not found:
+        raise InputError(f"it is binary, or truncated text; {_AS_CSV}, or give --encoding")
+    best = min(found, key=lambda match: ENCODINGS.index(match.encoding))
+    if best.encoding not in ("ascii", "utf_8") and not best.bom:
+        name = "Windows-1252" if best.encoding == "cp1252" else "UTF-16"
+        notes.append(f"Read the text as {name}, as it is not UTF-8; --encoding names another.")
+    return best.encoding
+
+
+def read_lines(data: bytes, encoding: str | None, notes: list[str]) -> list[str]:
+    """The lines of some text, without their ends or a byte-order mark."""
+    limits.check_dense(data.count(b"\n") or data.count(b"\r"), 1)
+    encoding = encoding or _encoding(data, notes)
     try:
-        if not data.isascii():
-            data.decode("utf-8")
-    except UnicodeDecodeError:
-        notes.append("Read the text as Windows-1252, as it is not UTF-8; --encoding names another.")
-        return "cp1252"
-    return "utf-8"
-
-
-def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    """Text as UTF-8, with no byte-order mark and with line feeds for line ends."""
-    encoding = encoding or _guess_encoding(data, notes)
-    if encoding != "utf-8" or not data.isascii():
-        try:
-            data = data.decode(encoding).lstrip("\ufeff").encode()
-        except LookupError:
-            raise InputError(f"--encoding {quote(encoding)} is unknown; try utf-8") from None
-        except UnicodeError:
-            raise InputError(
-                f"it is not valid {encoding} text, so it may be binary or truncated; "
-                "if it is whole text, name its encoding with --encoding"
-            ) from None
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b" ")
-    data = data.removesuffix(b"\x1a")  # The end-of-file mark of DOS.
-    if not data or data.isspace():
+        stream = io.TextIOWrapper(io.BytesIO(data), encoding)
+        lines = [line.rstrip("\n").replace("\0", " ") for line in stream]
+    except LookupError:
+        raise InputError(f"--encoding {quote(encoding)} is unknown; try utf-8") from None
+    except UnicodeError:
+        raise InputError(
+            f"it is not valid {encoding} text, so it may be binary or truncated; give --encoding"
+        ) from None
+    if lines:
+        lines[0] = lines[0].lstrip("\ufeff")
+        lines[-1] = lines[-1].removesuffix("\x1a")  # The end-of-file mark of DOS.
+    if not any(map(str.strip, lines)):
         raise InputError("it is empty; give a file with rows of data")
-    return data
+    return lines

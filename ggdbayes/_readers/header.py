@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice, pairwise
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import clean, text_key
+from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import any_number, is_blank, is_word, quote, spread
-from ggdbayes._readers.names import suggests_identifier, suggests_label
-from ggdbayes._readers.records import SEPARATOR, Records, is_comment, span, width
+from ggdbayes._readers.names import suggests_annotation, suggests_identifier, suggests_label
+from ggdbayes._readers.options import Dialect
+from ggdbayes._readers.records import Record, Records
 
 TOP_RECORDS = 40  # The header is looked for among this many, comments aside.
 SAMPLE_RECORDS = 100  # Rows that show what each column holds.
@@ -29,16 +30,11 @@ class Top:
     width: int
 
 
-def _usual_width(texts: list[str]) -> int:
+def _usual_width(rows: list[Record]) -> int:
     """The commonest width. Titles are narrow, so narrow records count for less."""
-    sample = [text for text in spread(texts, SAMPLE_RECORDS) if not is_comment(text)] or texts
-    counts = Counter(map(width, reversed(sample)))
+    sample = [row for row in spread(rows, SAMPLE_RECORDS) if not row.is_comment] or rows
+    counts = Counter(row.width for row in reversed(sample))
     return max(counts, key=lambda cells: counts[cells] * min(cells, 3 * TITLE_CELLS))
-
-
-def uncommented(record: str) -> str:
-    """A header without the "# " that NumPy and others write before it."""
-    return record.removeprefix("# ")
 
 
 def _in_order(numbers: list[float]) -> bool:
@@ -53,14 +49,15 @@ def _all_whole(numbers: list[float]) -> bool:
 class _Profile:
     """What the columns hold, and how a record at the top, given by index, compares with that."""
 
-    def __init__(self, texts: list[str], known: Collection[str]) -> None:
-        self.texts, self.known = texts, known
-        self.count = _usual_width(texts)
-        everywhere = range(len(texts))
-        sample = [i for i in spread(everywhere, SAMPLE_RECORDS) if width(texts[i]) >= self.count]
-        sample = [i for i in sample if not is_comment(texts[i])] or sample or [len(texts) - 1]
+    def __init__(self, records: Records, known: Collection[str]) -> None:
+        self.records, self.known, rows = records, known, records.rows
+        self.count = _usual_width(rows)
+        everywhere = range(len(rows))
+        sample = [i for i in spread(everywhere, SAMPLE_RECORDS) if rows[i].width >= self.count]
+        sample = [i for i in sample if not rows[i].is_comment] or sample or [len(rows) - 1]
         # In a file sorted by class, the first row's class may occur only near the top.
-        near = [i for i in everywhere[:TOP_RECORDS] if width(texts[i]) == self.count]
+        near = [i for i in everywhere[:TOP_RECORDS] if rows[i].width == self.count]
+        self.rows: dict[int, list[str]] = {}
         self.rows = {i: self.cells(i) for i in {*sample, *near}}
         lower = [self.rows[i] for i in sample[len(sample) // 2 :]]
         self.usually_filled = sorted(sum(map(bool, row)) for row in lower)[len(lower) // 2]
@@ -71,15 +68,14 @@ class _Profile:
 
     def cells(self, i: int) -> list[str]:
         """The cells that are looked at. A record that is one short is taken for R's header."""
-        record = uncommented(self.texts[i])
-        short = self.count - width(record)
-        record = SEPARATOR + record if short == 1 else record + SEPARATOR * short
-        if self.count <= 2 * END_COLUMNS:
-            cells = record.split(SEPARATOR, self.count)[: self.count]
-        else:
-            last = record.rsplit(SEPARATOR, END_COLUMNS + max(0, -short))[1 : END_COLUMNS + 1]
-            cells = record.split(SEPARATOR, END_COLUMNS)[:END_COLUMNS] + last
-        return [clean(cell) for cell in cells]
+        if i in self.rows:
+            return self.rows[i]
+        record, columns = self.records.rows[i], range(self.count)
+        shift = int(record.width == self.count - 1)
+        ends = sorted({*columns[:END_COLUMNS], *columns[-END_COLUMNS:]})
+        cells = self.records.cells(record, (j - shift for j in ends))
+        cells[shift] = cells[shift].removeprefix("# ")  # As NumPy and others write a header.
+        return cells
 
     def filled(self, i: int) -> list[str]:
         """The cells that are not empty."""
@@ -124,9 +120,9 @@ class _Profile:
 
     def is_remark(self, i: int) -> bool:
         """Whether a record is a comment, and not a header or row such as "#,age" or "#N/A,3"."""
-        text = self.texts[i]
-        plainly = text.startswith(("# ", "!", "//"))
-        return is_comment(text) and (plainly or width(text) != self.count or span(text) == 1)
+        record = self.records.rows[i]
+        plainly = record.first.startswith(("# ", "#\xa0", "!", "//"))
+        return record.is_comment and (plainly or record.width != self.count or record.span == 1)
 
     def is_sparse(self, i: int) -> bool:
         """Whether a record has the few cells of a title, with a word first and no category."""
@@ -137,8 +133,8 @@ class _Profile:
 
     def is_title(self, i: int) -> bool:
         """Whether a record is too short, long or empty to be the header or a row."""
-        cells = width(self.texts[i])
-        if cells < min(self.count, max(2, self.count - 1)) or span(self.texts[i]) > self.count:
+        record = self.records.rows[i]
+        if record.width < min(self.count, max(2, self.count - 1)) or record.span > self.count:
             return True
         filled = len(self.filled(i))
         if filled == self.count - 1 and not self.cells(i)[0]:
@@ -151,11 +147,11 @@ def _words_are_header(profile: _Profile, i: int) -> bool | str:
     recurring, novel = profile.echoes(i)
     if profile.is_familiar(i):
         return True
-    if len(recurring) > len(novel) or i == len(profile.texts) - 1:
+    if len(recurring) > len(novel) or i == len(profile.records.rows) - 1:
         return False
     if len(recurring) == len(novel) > 0:
         return f"{quote(recurring[0])} recurs below it and {quote(novel[0])} does not"
-    return len(profile.texts) - i > FEW_ROWS or "these few rows are all text"
+    return len(profile.records.rows) - i > FEW_ROWS or "these few rows are all text"
 
 
 def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
@@ -163,7 +159,7 @@ def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
     recurring, novel = profile.echoes(i)
     numbers = profile.numbers(i)
     strays = [cell for cell in profile.above_numbers(i) if is_word(cell)]
-    if not recurring and len(set(numbers)) == len(numbers) and i < len(profile.texts) - 1:
+    if not recurring and len(set(numbers)) == len(numbers) and i < len(profile.records.rows) - 1:
         others = [profile.numbers(at) for at in profile.rows if at > i]
         ordered = _in_order(numbers)
         if profile.is_familiar(i):
@@ -188,39 +184,45 @@ def _is_header(records: Records, profile: _Profile, i: int) -> bool:
     verdict = (_numbers_are_header if any(profile.numeric) else _words_are_header)(profile, i)
     if isinstance(verdict, str):
         raise InputError(
-            f"cannot tell whether {records.unit} {records.lines[i]} holds column names or data, "
-            f"since {verdict}; give --header {records.lines[i]} or --header none"
+            f"cannot tell whether {records.place(records.rows[i])} holds column names or data, "
+            f"since {verdict}; give --header {records.rows[i].line} or --header none"
         )
     return verdict
 
 
+def _names_samples(profile: _Profile, i: int) -> bool:
+    """With genes in rows: whether a record's numbers name samples, as "Accession, 1, 2" shows."""
+    numbers, recurring = profile.numbers(i), profile.echoes(i)[0]
+    headings = (cell for cell in profile.filled(i) if cell not in recurring)
+    return _all_whole(numbers) and any(map(suggests_annotation, headings))
+
+
 def _first_row(profile: _Profile) -> int:
     """The first record that is no comment or title."""
-    plain = (i for i in range(len(profile.texts)) if not profile.is_remark(i))
+    plain = (i for i in range(len(profile.records.rows)) if not profile.is_remark(i))
     rest = list(dropwhile(profile.is_title, islice(plain, TOP_RECORDS))) or [0]
     # In a narrow table a title is hardly emptier than a row, so only a header below betrays it.
     fuller = next(dropwhile(profile.is_sparse, rest), rest[0])
     return fuller if profile.is_wordy(fuller) and not profile.echoes(fuller)[0] else rest[0]
 
 
-def find_top(
-    records: Records, header: int | None, known: Collection[str], *, transpose: bool
-) -> Top:
+def find_top(records: Records, dialect: Dialect, known: Collection[str]) -> Top:
     """Locate the header. `known` holds the keys of names that the caller expects in it."""
-    texts = records.texts
+    rows, header, transpose = records.rows, dialect.header, dialect.transpose
     if header:
-        if header not in records.lines:
+        index = next((i for i, row in enumerate(rows) if row.line == header), None)
+        if index is None:
             raise InputError(f"--header {header} is a blank or absent {records.unit}; count from 1")
-        index = records.lines.index(header)
-        return Top(index, index + 1, _usual_width(texts[index + 1 :] or texts))
+        return Top(index, index + 1, _usual_width(rows[index + 1 :] or rows))
 
-    profile = _Profile(texts, known)
+    profile = _Profile(records, known)
     count, first = profile.count, _first_row(profile)
     if header == 0:
         return Top(None, first, count)
-    if not _is_header(records, profile, first):
+    numbered = transpose and dialect.rules > 1 and _names_samples(profile, first)
+    if not (numbered or _is_header(records, profile, first)):
         above = first - 1
-        fits = above >= 0 and span(uncommented(texts[above])) == count
+        fits = above >= 0 and rows[above].span == count
         commented = fits and profile.is_remark(above) and not profile.echoes(above)[0]
         commented = commented and (profile.is_wordy(above) or not profile.numbers(above))
         return Top(above if commented else None, first, count)
@@ -228,7 +230,7 @@ def find_top(
     # Of several rows of words, the names are the most familiar and varied. In a transposed table
     # a second row of words holds the classes.
     stack = [first]
-    while not transpose and len(stack) < MOST_HEADER_ROWS and stack[-1] + 2 < len(texts):
+    while not transpose and len(stack) < MOST_HEADER_ROWS and stack[-1] + 2 < len(rows):
         below = stack[-1] + 1
         if not profile.is_wordy(below) or profile.numbers(below) or profile.echoes(below)[0]:
             break

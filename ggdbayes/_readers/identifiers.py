@@ -5,15 +5,25 @@ from collections.abc import Iterable
 import numpy as np
 
 from ggdbayes._base.text import clean, spelling
-from ggdbayes._data.cells import QUANTITY, any_number, is_blank, quote, spread
+from ggdbayes._data.cells import (
+    MISSING,
+    MISSING_AMONG_NUMBERS,
+    QUANTITY,
+    any_number,
+    is_blank,
+    quote,
+    spread,
+)
 from ggdbayes._data.dates import is_date
 from ggdbayes._data.inputs import Array
-from ggdbayes._readers.names import names_identifier, suggests_identifier
+from ggdbayes._readers.names import names_identifier, suggests_identifier, suggests_subject
 from ggdbayes._readers.table import Table
 
 LEAST_ROWS = 10  # In fewer rows, values can all differ or count upwards by chance.
 DISTINCT_SHARE = 0.9  # Real identifiers repeat now and then, as when a patient returns.
 TEXT_SAMPLE = 200  # Cells looked at to tell names from numbers and dates that are held as text.
+
+_BLANK = MISSING | MISSING_AMONG_NUMBERS
 
 
 def _is_whole(values: Array) -> bool:
@@ -23,7 +33,8 @@ def _is_whole(values: Array) -> bool:
 
 def _distinct(table: Table, j: int) -> int:
     if j in table.words:
-        return sum(not is_blank(text.strip()) for text in table.words[j].texts)
+        keys = map(str.casefold, map(str.strip, table.words[j].texts))
+        return len(table.words[j].texts) - sum(map(_BLANK.__contains__, keys))
     values = table.numbers[:, j]
     return len(np.unique(values[~np.isnan(values)]))
 
@@ -62,14 +73,20 @@ def _is_named_identifier(table: Table, j: int) -> bool:
     return row_names or names_identifier(name) or _distinct(table, j) >= DISTINCT_SHARE * len(table)
 
 
+def counts_rows(table: Table, j: int) -> bool:
+    """Whether a column rises by one from each row to the next."""
+    return bool((np.diff(table.numbers[:, j]) == 1).all())
+
+
 def find_identifiers(table: Table) -> list[int]:
     """The columns whose name or evident kind shows that they identify rows."""
-    found = {j for j in range(len(table.names)) if _is_named_identifier(table, j)}
+    columns = [j for j in range(len(table.names)) if not table.is_measured(j)]
+    found = {j for j in columns if j == table.naming or _is_named_identifier(table, j)}
     if len(table) >= LEAST_ROWS:
         found.update(j for j in table.words if _holds_names(table, j))
         top = table.numbers[:2]
         for j in np.flatnonzero(np.isin(top[0], (0, 1)) & (top[1] == top[0] + 1)).tolist():
-            if (table.numbers[:, j] == top[0, j] + np.arange(len(table))).all():
+            if not table.is_measured(j) and counts_rows(table, j):
                 found.add(j)
     return sorted(found)
 
@@ -78,8 +95,8 @@ def find_repeated(table: Table, columns: Iterable[int]) -> list[str]:
     """The names of those columns in which rows share a value, though not all the same one."""
     found = []
     for j, cells in table.cells(sorted(columns)).items():
-        counts = cells.counts()[[not is_blank(clean(text)) for text in cells.texts]]
-        if len(counts) > 1 and counts.max() > 1:
+        shared = (cells.texts[code] for code in np.flatnonzero(cells.counts() > 1))
+        if any(not is_blank(clean(text)) for text in shared) and _distinct(table, j) > 1:
             found.append(table.names[j])
     return found
 
@@ -98,7 +115,15 @@ def find_empty(table: Table) -> list[int]:
 
 
 def warn_of_suspects(table: Table, features: list[int], notes: list[str]) -> None:
-    """Point out whole numbers that may be identifiers, but that nothing proves to be."""
+    """Point out columns that may be identifiers, but that nothing proves to be."""
+    if table.assay:
+        named = (j for j in features if "id" in table.names[j].casefold())
+        if genes := [table.names[j] for j in named if _is_named_identifier(table, j)]:
+            notes.append(f"Kept the rows {quote(*genes)}; if they are identifiers, give --drop.")
+    elif subjects := find_repeated(
+        table, (j for j in features if suggests_subject(table.names[j]))
+    ):
+        notes.append(f"Kept {quote(*subjects)} as a feature; if it names subjects, give --groups.")
     if len(table) < LEAST_ROWS:
         return
     top = table.numbers[:LEAST_ROWS]

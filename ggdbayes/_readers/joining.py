@@ -1,9 +1,9 @@
-"""Labels from a second file, matched to the samples by name."""
+"""A second file's labels and other columns, matched to the samples by name."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -12,17 +12,72 @@ import numpy as np
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
+from ggdbayes._data.inputs import Array
+from ggdbayes._readers.identifiers import counts_rows, find_empty, find_identifiers, row_names
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
-from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.names import Lookup, suggests_row_index
 from ggdbayes._readers.table import Table
 
 MOST_KEY_COLUMNS = 5  # Of each file, that are tried as the samples' names.
+# A labels file may lack a couple of samples, or this share. More suggests that names went astray.
+MOST_UNMATCHED, MOST_UNMATCHED_SHARE = 2, 0.2
+
+_FILE_ENDINGS = re.compile(
+    r"([._/]?aligned|[._-](sorted\w*|out|dedup|markdup|counts?|htseq)"
+    r"|\.([bs]am|cram|cel|fastq|fq|txt|tsv|gz))+$"
+)
 
 
 def _mangled(name: str) -> str:
     """A sample's name without what R changes when it makes a column name of it."""
     return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold()))
+
+
+def _stem(name: str) -> str:
+    """The sample's name in a path such as bam/S1.sorted.bam."""
+    return _mangled(re.split(r"[/\\]", _FILE_ENDINGS.sub("", name.casefold()))[-1])
+
+
+_FORMS: dict[Callable[[str], str], str] = {
+    str: "",
+    str.casefold: ", ignoring letter case",
+    _mangled: ", ignoring letter case and punctuation",
+    _stem: ", ignoring folders and file endings",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    """A column of the data and one of `sheet` that name the same samples, made comparable."""
+
+    sheet: Table
+    samples: int
+    keys: int
+    ours: list[str]
+    theirs: list[str]
+    how: str
+
+    @property
+    def shared(self) -> int:
+        """How many names both have."""
+        return len((set(self.ours) & set(self.theirs)) - {""})
+
+    @property
+    def rows(self) -> Array:
+        """The sheet's row for each of the data's, or −1."""
+        row_of = {name: row for row, name in enumerate(self.theirs) if name}
+        return np.array([row_of.get(name, -1) for name in self.ours])
+
+    def lookup(self, codes: Array, what: str) -> Array:
+        """For each of the data's rows, a row of the sheet whose code is not −1; or else −1."""
+        row_of: dict[str, int] = {}
+        for row, name in enumerate(self.theirs):
+            if name and codes[row] >= 0 and codes[row_of.setdefault(name, row)] != codes[row]:
+                raise InputError(
+                    f"{self.sheet.where(row, self.keys)} gives {quote(name)} a second, different "
+                    f"{what}; keep one"
+                )
+        return np.array([row_of.get(name, -1) for name in self.ours])
 
 
 def _key_columns(table: Table, other: Table, target: int | None) -> dict[int, list[str]]:
@@ -31,96 +86,132 @@ def _key_columns(table: Table, other: Table, target: int | None) -> dict[int, li
     shared = [j for j, name in enumerate(table.names) if text_key(name) in theirs]
     others = [0, 1] if len(table.names) == 2 else sorted(table.words)
     columns = [j for j in dict.fromkeys(find_identifiers(table) + shared + others) if j != target]
+    if table.assay:  # A gene's values can pass for the numbers of patients.
+        named = [] if table.naming is None else [table.naming]
+        columns = named + [j for j in columns if j in table.metadata and j != table.naming]
     return {j: row_names(table, j) for j in columns[:MOST_KEY_COLUMNS]}
 
 
-def _match(data: Table, sheet: Table, target: int | None) -> tuple[int, int, list[str], list[str]]:
-    """The column of each table that has most names in common, and those names made comparable."""
-    samples, listed = _key_columns(data, sheet, None), _key_columns(sheet, data, target)
-    best, most = None, 0
-    for form, i, j in product((str, str.casefold, _mangled), samples, listed):
-        ours, theirs = list(map(form, samples[i])), list(map(form, listed[j]))
-        shared = len((set(ours) & set(theirs)) - {""})
-        if shared > most and len(set(ours)) == len(set(samples[i])):
-            best, most = (i, j, ours, theirs), shared
-    if best is None:
-        examples = quote(*next(iter(samples.values()), [])[:2]) or "which has no names"
-        raise InputError(
-            f"none of its names ({quote(*row_names(sheet, 0)[:2])}) is a sample's in the data "
-            f"({examples}); give --transpose if samples are in columns, "
-            "or a single column of labels in the order of the rows"
-        )
+def _is_row_count(table: Table, j: int) -> bool:
+    return (j in table.unnamed or suggests_row_index(table.names[j])) and counts_rows(table, j)
+
+
+def _unrivalled(data: Table, matches: list[Match], excluded: Collection[int]) -> Match:
+    """The match with most names in common, unless one as good pairs the rows otherwise."""
+    # Two files' own counts of their rows always agree, whichever samples those rows hold.
+    real = [
+        match
+        for match in matches
+        if not (_is_row_count(data, match.samples) or _is_row_count(match.sheet, match.keys))
+        and match.shared > min(len(data), len(match.sheet)) / 2
+    ]
+    best = max(real or matches, key=lambda match: match.shared)
+    sheet = best.sheet
+
+    def is_namesake(match: Match) -> bool:
+        return text_key(data.names[match.samples]) == text_key(sheet.names[match.keys])
+
+    tied = [match for match in real or matches if match.shared == best.shared]
+    best, *rivals = list(filter(is_namesake, tied)) or tied
+    for rival in rivals:
+        if (rival.samples, rival.keys) != (best.samples, best.keys) and not (
+            rival.keys in excluded or np.array_equal(rival.rows, best.rows)
+        ):
+            pairs = (quote(data.names[m.samples], sheet.names[m.keys]) for m in (best, rival))
+            raise InputError(
+                "its rows match the data's in two ways, by the columns {} and by {}; remove the "
+                "column that does not name the samples".format(*pairs)
+            )
     return best
 
 
-def _named(table: Table, choices: Sequence[str | int]) -> set[int]:
+def match_samples(data: Table, sheet: Table, target: int | None, asked: Collection[int]) -> Match:
+    """How the samples of two tables correspond. `asked` are the sheet's columns for other uses."""
+    samples, listed = _key_columns(data, sheet, None), _key_columns(sheet, data, target)
+    forms = list(_FORMS) if data.dialect.rules > 1 else list(_FORMS)[:-1]
+    matches = []
+    for form, i, j in product(forms, samples, listed):
+        ours, theirs = list(map(form, samples[i])), list(map(form, listed[j]))
+        match = Match(sheet, i, j, ours, theirs, _FORMS[form])
+        if match.shared and len(set(ours)) == len(set(samples[i])):
+            matches.append(match)
+        if matches and data.dialect.rules == 1:
+            matches = [max(matches, key=lambda match: match.shared)]
+    if data.assay and data.naming is None:
+        raise InputError(
+            "it names samples, but no header in the data does; give --header for the line that "
+            "names them, or give a single column of labels in the order of the samples"
+        )
+    if not matches:
+        examples = quote(*next(iter(samples.values()), [])[:2]) or "which has no names"
+        raise InputError(
+            f"none of its names ({quote(*row_names(sheet, 0)[:2])}) is a sample's in the data "
+            f"({examples}); write the names alike in both files, "
+            + ("" if data.assay else "or give --transpose if samples are in columns, ")
+            + "or give a single column of labels in the order of the rows"
+        )
+    return _unrivalled(data, matches, asked)
+
+
+def named_columns(table: Table, choices: Sequence[str | int]) -> set[int]:
     """The columns that some of the choices name."""
     lookup = Lookup(table.names)
     found = (lookup.by_name(name) for name in lookup.split(choices) if isinstance(name, str))
     return {j for j in found if j is not None}
 
 
-def borrow_columns(data: Table, sheet: Table, choices: Sequence[str | int]) -> Table:
-    """The data, followed by the chosen columns that only the labels file has."""
-    ours = Lookup(data.names)
-    wanted = [j for j in sorted(_named(sheet, choices)) if ours.by_name(sheet.names[j]) is None]
-    if not wanted:
-        return data
-    places = dict(enumerate(wanted, len(data.names)))
-    return replace(
-        data,
-        names=data.names + [sheet.names[j] for j in wanted],
-        numbers=np.hstack([data.numbers, sheet.numbers[:, wanted]]),
-        words=data.words | {at: sheet.words[j] for at, j in places.items() if j in sheet.words},
-    )
+def borrow(data: Table, match: Match, choices: Sequence[str | int], notes: list[str]) -> Table:
+    """The data, followed by the chosen columns that only the second file has."""
+    ours, sheet = Lookup(data.names), match.sheet
+    wanted = [j for j in named_columns(sheet, choices) if ours.by_name(sheet.names[j]) is None]
+    for j, cells in sheet.cells(wanted).items():
+        match.lookup(cells.codes, quote(sheet.names[j]))
+    return data.beside(sheet.take(match.rows), sorted(wanted), notes) if wanted else data
 
 
-def join_labels(
-    data: Table | None,
-    rows: int,
-    sheet: Table,
-    target: Any,
-    positive: Any,
-    study: Sequence[str | int],
-    notes: list[str],
-) -> Labels:
-    """The labels in `sheet`, for each row of the data. One column alone is matched by order."""
+def labels_in_order(rows: int, sheet: Table, notes: list[str]) -> Labels:
+    """The labels in a file that names no samples."""
     columns = sorted(set(range(len(sheet.names))) - set(find_empty(sheet)))
-    j = None if target is None else Lookup(sheet.names).one(target, "--target")
-    if len(columns) == 1 or data is None:
-        if len(columns) != 1 or len(sheet) != rows:
-            raise InputError(
-                f"it has {counted(len(sheet), 'row')} and the data {rows:,}, with no names to "
-                "match them by; give one column that has a label for each row"
-            )
-        notes.append("Matched the labels to the rows by their order, as they have no names.")
-        return read_labels(sheet, columns[0], notes)
+    if len(columns) != 1 or len(sheet) != rows:
+        raise InputError(
+            f"it has {counted(len(sheet), 'row')} and the data {rows:,}, with no names to "
+            "match them by; give one column that has a label for each row"
+        )
+    notes.append("Matched the labels to the rows by their order, as they have no names.")
+    return read_labels(sheet, columns[0], notes)
 
-    samples, keys, ours, theirs = _match(data, sheet, j)
-    if j is None and len(columns) == 2:
-        j = next(column for column in columns if column != keys)
-    elif j is None:
-        asked = _named(sheet, study)
-        j = guess_target(sheet, {keys, *asked, *find_identifiers(sheet)}, positive, notes)
-    labels = read_labels(sheet, j, notes)
-    code_of: dict[str, int] = {}
-    for row, (name, code) in enumerate(zip(theirs, labels.codes.tolist(), strict=True)):
-        if name and code >= 0 and code_of.setdefault(name, code) != code:
-            raise InputError(
-                f"{sheet.where(row, keys)} gives {quote(name)} a second, different label; keep one"
-            )
-    notes.append(f"Matched the labels to the samples by the names in {quote(sheet.names[keys])}.")
+
+def labels_by_name(
+    match: Match, target: int | None, positive: Any, asked: Collection[int], notes: list[str]
+) -> Labels:
+    """The second file's label for each row of the data."""
+    sheet, keys, ours = match.sheet, match.keys, match.ours
+    others = set(range(len(sheet.names))) - {keys, *asked, *find_empty(sheet)}
+    if target is None and len(others) == 1 and not asked:
+        target = others.pop()
+    elif target is None:
+        target = guess_target(sheet, {keys, *asked, *find_identifiers(sheet)}, positive, notes)
+    labels = read_labels(sheet, target, notes)
+    rows = match.lookup(labels.codes, "label")
+    notes.append(
+        f"Matched the labels to the samples by the names in {quote(sheet.names[keys])}{match.how}."
+    )
     for names, kind in (
-        (sorted(set(theirs) - set(ours) - {""}), "Found labels but no data for"),
-        ([name for name in ours if name not in code_of], "Found no label for"),
+        (sorted(set(match.theirs) - set(ours) - {""}), "Found labels but no data for"),
+        ([ours[i] for i in np.flatnonzero(rows < 0)], "Found no label for"),
         ([name for name, uses in Counter(ours).items() if uses > 1], "Found several rows for"),
     ):
         if names:
             notes.append(f"{kind} {counted(len(names), 'sample')}: {quote(*names)}.")
-    row_of = {name: row for row, name in enumerate(theirs) if labels.codes[row] >= 0}
-    return replace(
-        labels,
-        codes=np.array([code_of.get(name, -1) for name in ours]),
-        keys=samples,
-        sheet=sheet.take(np.array([row_of.get(name, 0) for name in ours])),
-    )
+    return replace(labels, codes=np.append(labels.codes, -1)[rows])
+
+
+def check_mostly_matched(match: Match) -> None:
+    """Refuse a labels file that lacks many of the samples."""
+    absent = list(dict.fromkeys(match.ours[i] for i in np.flatnonzero(match.rows < 0)))
+    count = len(set(match.ours))
+    if len(absent) > max(MOST_UNMATCHED, MOST_UNMATCHED_SHARE * count):
+        raise InputError(
+            f"it lacks {len(absent):,} of the data's {count:,} samples: {quote(*absent)}; write "
+            "the names alike in both files, or give --allow-unmatched to go on without them"
+        )

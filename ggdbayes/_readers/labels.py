@@ -20,7 +20,7 @@ from ggdbayes._data.cells import (
 )
 from ggdbayes._data.inputs import Array
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
-from ggdbayes._readers.names import suggests_label
+from ggdbayes._readers.names import names_label, suggests_label
 from ggdbayes._readers.table import Table
 
 MOST_CLASSES = 20  # A column with more values is not offered as a candidate for the labels.
@@ -35,8 +35,6 @@ class Labels:
     name: str
     codes: Array
     values: Array
-    keys: int | None = None  # The data's column by which a labels file was matched.
-    sheet: Table | None = None  # That file, with a row for each of the data's.
 
 
 def class_name(value: Any) -> str:
@@ -66,6 +64,20 @@ def _is_pair(counts: Counter[str]) -> bool:
     return len(sizes) == 2 or (len(sizes) > 2 and sum(sizes[:-2]) <= MOST_SLIPS < sizes[-2])
 
 
+def _check_none_named(table: Table, usable: list[int]) -> None:
+    """Refuse to pass over a column that is named as the labels are, but that cannot be them."""
+    for j in usable:
+        name = table.names[j]
+        coordinate = table.names[j - 1].casefold() + name.casefold() == "xy" and j != usable[-1]
+        if names_label(name) and not coordinate:
+            count = len(read_labels(table, j, []).values)
+            raise InputError(
+                f"column {quote(name)} is named as labels are, but has "
+                f"{f'{count:,} different values' if count else 'no values'}; give it two classes, "
+                "or name the labels with --target"
+            )
+
+
 def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Counter[str]]:
     """Columns of two values, and those with a few if their name or place suits labels too."""
     numbers = table.numbers
@@ -75,12 +87,18 @@ def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Cou
     found = {}
     for j in usable:
         named = suggests_label(table.names[j])
+        if table.is_measured(j) and not named and (j not in ends or table.metadata):
+            continue  # A gene may well take two values.
         if binary[j] or j in table.words or named or j in ends:
             counts = _class_counts(table, j)
-            placed = j in ends and (j in table.words or positive is not None)
+            placed = (j in ends or j in table.metadata) and (
+                j in table.words or positive is not None
+            )
             few = 2 < len(counts) <= len(table) / 2
             if _is_pair(counts) or (named and counts) or (placed and few):
                 found[j] = counts
+    if table.dialect.rules > 1 and not any(suggests_label(table.names[j]) for j in found):
+        _check_none_named(table, usable)
     if positive is None:
         return found
     wanted = {text_key(str(positive)), class_name(any_number(clean(str(positive))))}
@@ -96,11 +114,17 @@ def guess_target(table: Table, excluded: Collection[int], positive: Any, notes: 
     candidates = _candidates(table, usable, positive)
     if not candidates:
         raise InputError(
-            "no column holds just two classes; name the labels with --target, and --positive if "
-            "there are several classes, or give --transpose and --labels if samples are in columns"
+            "no column holds just two classes; name the labels with --target, or give --positive "
+            "if there are several classes, or give --labels for a second file that has them, "
+            "or give --transpose if samples are in columns"
         )
     pairs = [j for j, counts in candidates.items() if _is_pair(counts)]
     named = [j for j in candidates if suggests_label(table.names[j])]
+    if positive is None and not named and table.metadata.issuperset(candidates):
+        raise InputError(  # The only pair of classes among a study's metadata is often the sexes.
+            f"nothing marks any of its metadata as the labels; give --target to choose from "
+            f"{quote(*(table.names[j] for j in candidates))}, or give --labels"
+        )
     if len(candidates) == 1 or (len(named) == 1 and (named[0] in pairs or not pairs)):
         choice = (named or list(candidates))[0]
         reason = "the only sensible candidate" if len(candidates) == 1 else "going by its name"
@@ -116,16 +140,17 @@ def guess_target(table: Table, excluded: Collection[int], positive: Any, notes: 
 
 def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
     """A column as labels: numbers if all are numbers, booleans if all are, and otherwise text."""
-    if j in table.words:
+    if j in table.words or j in table.levels:
         changes: Changes = defaultdict(list)
-        column = categories(table, j, table.words[j], changes)
+        column = categories(table, j, table.cells([j])[j], changes)
         report(changes, notes)
         texts = column.categories.tolist()
         if texts and all(text.casefold() in BOOLEANS for text in texts):
             truths = np.array([BOOLEANS[text.casefold()] for text in texts])
             values, order = np.unique(truths.astype(bool), return_inverse=True)
             return Labels(table.names[j], np.append(order, -1)[column.codes], values)
-        parsed = [np.nan if is_blank(text) else any_number(text) for text in texts]
+        declared = j in table.levels
+        parsed = [np.nan if is_blank(t) and not declared else any_number(t) for t in texts]
         if None in parsed or sum(value == value for value in parsed) < min(2, len(texts)):
             return Labels(table.names[j], np.asarray(column.codes), np.array(texts, dtype=object))
         numbers = np.array([*parsed, np.nan])[column.codes]
@@ -178,7 +203,7 @@ def two_classes(labels: Labels, positive: Any, notes: list[str]) -> tuple[Array,
             "the rest with --positive, or give another --target"
         )
     index = 1 if positive is None else _positive_index(values, positive, labels.name)
-    if len(values) == 2 and index == 1:
+    if len(values) == 2 and index == 1 and values[0] < values[1]:  # Value labels sort by code.
         return np.array(values.tolist())[codes], (names[0], names[1])
     others = names[:index] + names[index + 1 :]
     if len(others) > 1:

@@ -1,5 +1,8 @@
 """Sizes past which a file is refused, before memory is spent on it."""
 
+import math
+from collections.abc import Sequence
+
 from ggdbayes._base.errors import InputError
 
 MOST_BYTES = 2**31  # After decompression. Text is held about twice while it is read.
@@ -29,6 +32,12 @@ def check_dense(rows: int, columns: int) -> None:
     _check(rows, MOST_ROWS, "rows", "give a subset")
     _check(columns, MOST_COLUMNS, "columns", "give a subset")
     check_cells(rows * columns)
+
+
+def check_array(shape: Sequence[int], item_bytes: int) -> None:
+    """Refuse an array that a file declares, before it is read."""
+    check_cells(math.prod(shape))
+    check_bytes(math.prod(shape) * item_bytes)
 
 
 def check_sparse(rows: int, columns: int) -> None:

@@ -25,7 +25,8 @@ def _by_name(table: Table, columns: Sequence[str]) -> list[int]:
     if absent:
         raise InputError(
             f"it lacks {counted(len(absent), 'column')} that the model needs: {quote(*absent)}; "
-            "add or rename them, or give --transpose if features are in rows"
+            "add or rename them, or give --transpose if features are in rows, "
+            "or give --labels for a table of samples that has them"
         )
     unused = lookup.exact.keys() - found.keys()
     twice = [name for name in columns if repeat_name(name, 2) in unused]
@@ -84,7 +85,7 @@ def match_columns(
     """The index in `table` of each of the model's columns."""
     if table.named and (named or set(columns) <= set(table.names)):
         return _by_name(table, columns)
-    skipped = {*find_empty(table), table.label}
+    skipped = {*find_empty(table), table.label, *table.metadata}
     present = [j for j in range(len(table.names)) if j not in skipped]
     if len(table.names) == len(columns) and table.label is None:
         present = list(range(len(columns)))

@@ -1,10 +1,10 @@
-"""LIBSVM and npz: formats that hold a matrix, and labels apart from it."""
+"""LIBSVM, npz and MATLAB: formats that hold a matrix, and labels apart from it."""
 
 import io
-import math
 import re
 import zipfile
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,50 +13,32 @@ from scipy import sparse
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import quote
-from ggdbayes._data.inputs import Array, Matrix, default_names
+from ggdbayes._data.inputs import Array, default_names
+from ggdbayes._data.matrices import dense
 from ggdbayes._readers import limits
 from ggdbayes._readers.files import open_zip, parsing
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.table import Cells, Table, new_table
+from ggdbayes._readers.table import SparseFile, Table, from_columns, new_table
 
 LABEL_NAME = "y"
 
 _UNLABELLED = re.compile(rb"^(?=[ \t]*\d+:)", re.MULTILINE)
-_X_NAMES = ("X", "x", "data", "features", "arr_0")
-_Y_NAMES = ("y", "Y", "labels", "label", "target", "arr_1")
+_X_NAMES = ("X", "x", "data", "features", "fea", "arr_0")
+_Y_NAMES = ("y", "Y", "labels", "label", "target", "gnd", "arr_1")
 
 
-@dataclass(frozen=True)
-class SparseFile:
-    """A CSR matrix and, if the file has labels, a table whose one column holds them."""
-
-    X: Matrix
-    labels: Table | None
-    first_index: int | None = None  # Of a LIBSVM file, which does not state its width.
-
-
-def _table(
-    X: Array, names: list[str], y: Array | None, dialect: Dialect, notes: list[str]
-) -> Table:
-    """Dense features, followed by the labels if there are any."""
-    if y is not None and y.shape not in ((len(X),), (len(X), 1)):
-        raise InputError(
-            f"its labels have shape {y.shape} for {len(X):,} rows; save one label for each row, "
-            "or give --transpose if samples are in columns"
-        )
-    numbers = np.full((len(X), X.shape[1] + (y is not None)), np.nan)
-    numbers[:, : X.shape[1]] = X
-    if y is None:
-        return new_table(names, numbers, {}, dialect, notes)
-    words = {}
-    if y.dtype.kind in "iuf":
-        numbers[:, -1] = y.ravel()
-    else:
-        words[X.shape[1]] = Cells.of(y.ravel().astype(str).tolist())
-    return new_table([*names, LABEL_NAME], numbers, words, dialect, notes, label=X.shape[1])
+def compressed(layout: str, *parts: Array, shape: Sequence[int]) -> Any:
+    """A CSR or CSC matrix from its values, indices and pointers."""
+    if layout not in ("csr", "csc"):
+        raise InputError(f"its sparse layout is {quote(layout)}; save the matrix as CSR")
+    build = sparse.csr_array if layout == "csr" else sparse.csc_array
+    X = build((parts[0].astype(np.float64), *parts[1:]), shape=tuple(shape))
+    X.check_format(full_check=True)  # SciPy's compiled code trusts the indices.
+    return X
 
 
-def _sparse_file(X: Any, y: Array | None, dialect: Dialect, notes: list[str]) -> SparseFile:
+def sparse_file(X: Any, samples: Table, names: list[str] | None = None) -> SparseFile:
+    """A sparse matrix, checked and in its one form."""
     limits.check_sparse(*X.shape)
     X = sparse.csr_array(X, dtype=np.float64)
     X.sum_duplicates()
@@ -66,8 +48,51 @@ def _sparse_file(X: Any, y: Array | None, dialect: Dialect, notes: list[str]) ->
     if len(bad):
         row = np.searchsorted(X.indptr, bad[0], side="right")
         raise InputError(f"row {row} holds {X.data[bad[0]]}; sparse data must be finite numbers")
-    labels = None if y is None else _table(np.empty((X.shape[0], 0)), [], y, dialect, notes)
-    return SparseFile(X, labels)
+    return SparseFile(X, samples, names)
+
+
+def _labels(rows: int, y: Array | None, name: str, dialect: Dialect, notes: list[str]) -> Table:
+    """A table that holds the labels, or has no column if there are none."""
+    if y is None:
+        return new_table([], np.empty((rows, 0)), {}, dialect, notes)
+    if y.shape not in ((rows,), (rows, 1), (1, rows)):
+        raise InputError(
+            f"its labels have shape {y.shape} for {rows:,} rows; save one label for each row, "
+            "or give --transpose if samples are in columns"
+        )
+    column = y.ravel() if y.dtype.kind in "iuf" else y.ravel().astype(str)
+    return from_columns([name], [column], dialect, notes, label=0)
+
+
+def _source(
+    X: Any, y: Array | None, label: str, names: Array | None, dialect: Dialect, notes: list[str]
+) -> Table | SparseFile:
+    """A dense or sparse matrix with its features' names, and its labels named `label`."""
+    if X.ndim != 2:
+        raise InputError(f"its matrix has shape {X.shape}; save rows by features")
+    X = X.T if dialect.transpose else X
+    labels = _labels(X.shape[0], y, label, dialect, notes)
+    if sparse.issparse(X):
+        return sparse_file(X, labels)
+    limits.check_dense(*X.shape)
+    if names is not None and names.size != X.shape[1]:
+        raise InputError(f"it names {names.size:,} of {X.shape[1]:,} features; name each once")
+    given = default_names(X.shape[1]) if names is None else names.astype(str).ravel().tolist()
+    table = new_table(list(map(clean, given)), X.astype(np.float64), {}, dialect, notes)
+    table = table.beside(labels, range(len(labels.names)), notes)
+    return replace(
+        table, named=names is not None, label=None if y is None else X.shape[1], metadata=set()
+    )
+
+
+def _find(members: Collection[str]) -> tuple[str, str | None]:
+    """The names under which a file keeps its matrix and its labels."""
+    x_name, y_name = (
+        next((name for name in names if name in members), None) for names in (_X_NAMES, _Y_NAMES)
+    )
+    if x_name is None:
+        raise InputError(f"its arrays are {quote(*members)}; save them under the names X and y")
+    return x_name, y_name
 
 
 def _parse_libsvm(data: bytes) -> tuple[Any, Array] | None:
@@ -98,9 +123,9 @@ def _libsvm_fault(data: bytes) -> InputError:
     )
 
 
-def read_libsvm(data: bytes, dialect: Dialect, notes: list[str]) -> SparseFile:
+def read_libsvm(lines: list[str], dialect: Dialect, notes: list[str]) -> SparseFile:
     """The matrix and labels in some LIBSVM text. A line may lack its label."""
-    data = _UNLABELLED.sub(b"nan ", data)
+    data = _UNLABELLED.sub(b"nan ", "\n".join(lines).encode())
     parsed = _parse_libsvm(data)
     if parsed is None:
         raise _libsvm_fault(data)
@@ -113,7 +138,9 @@ def read_libsvm(data: bytes, dialect: Dialect, notes: list[str]) -> SparseFile:
         notes.append(f"Read the LIBSVM indices as starting at {first}; see --first-index.")
     shape = X.shape[0], max(1, X.shape[1] - first)
     X = sparse.csr_array((X.data, X.indices - first, X.indptr), shape=shape)
-    return replace(_sparse_file(X, y, dialect, notes), first_index=first)
+    return replace(
+        sparse_file(X, _labels(len(y), y, LABEL_NAME, dialect, notes)), first_index=first
+    )
 
 
 def _array(archive: zipfile.ZipFile, name: str, kinds: str) -> Array:
@@ -129,8 +156,7 @@ def _array(archive: zipfile.ZipFile, name: str, kinds: str) -> Array:
             )
         if dtype.kind not in kinds:
             raise InputError(f"its array {quote(name)} has type {dtype.name}; save real numbers")
-        limits.check_cells(math.prod(shape))
-        limits.check_bytes(math.prod(shape) * dtype.itemsize)
+        limits.check_array(shape, dtype.itemsize)
         stream.seek(0)
         return np.lib.format.read_array(stream, allow_pickle=False)
 
@@ -144,40 +170,51 @@ def _sparse_matrix(archive: zipfile.ZipFile, members: list[str]) -> Any:
     if layout == "coo":
         places = tuple(_array(archive, name, "iu") for name in ("row", "col"))
         return sparse.coo_array((values, places), shape=(rows, columns))
-    if layout not in ("csr", "csc"):
-        raise InputError(f"its sparse layout is {quote(layout)}; save the matrix as CSR")
-    parts = (values, _array(archive, "indices", "iu"), _array(archive, "indptr", "iu"))
-    X = (sparse.csr_array if layout == "csr" else sparse.csc_array)(parts, shape=(rows, columns))
-    X.check_format(full_check=True)  # SciPy's compiled code trusts the indices.
-    return X
+    parts = (_array(archive, name, "iu") for name in ("indices", "indptr"))
+    return compressed(layout, values, *parts, shape=(rows, columns))
 
 
 def read_npz(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseFile:
     """The dense or sparse matrix in an npz file, with its labels. Nothing is unpickled."""
     archive = open_zip(data)
     members = [name.removesuffix(".npy") for name in archive.namelist()]
-    x_name, y_name = (
-        next((n for n in names if n in members), None) for names in (_X_NAMES, _Y_NAMES)
-    )
-    if x_name is None:
-        raise InputError(f"its arrays are {quote(*members)}; save them under the names X and y")
+    x_name, y_name = _find(members)
     with parsing("npz"):
         y = None if y_name is None else _array(archive, y_name, "biufSU")
         if x_name == "data" and "shape" in members:
-            X = _sparse_matrix(archive, members)
-            return _sparse_file(X.T if dialect.transpose else X, y, dialect, notes)
-        X = _array(archive, x_name, "biuf")
-        if X.ndim != 2:
-            raise InputError(
-                f"its array {quote(x_name)} has shape {X.shape}; save rows by features"
-            )
-        X = X.T if dialect.transpose else X
-        limits.check_dense(*X.shape)
-        if "feature_names" not in members:
-            return replace(
-                _table(X, list(default_names(X.shape[1])), y, dialect, notes), named=False
-            )
-        names = _array(archive, "feature_names", "SU").astype(str).ravel().tolist()
-        if len(names) != X.shape[1]:
-            raise InputError(f"it names {len(names):,} of {X.shape[1]:,} features; name each once")
-        return _table(X, list(map(clean, names)), y, dialect, notes)
+            return _source(_sparse_matrix(archive, members), y, LABEL_NAME, None, dialect, notes)
+        names = _array(archive, "feature_names", "SU") if "feature_names" in members else None
+        return _source(_array(archive, x_name, "biuf"), y, LABEL_NAME, names, dialect, notes)
+
+
+def _uncelled(array: Array) -> Array:
+    """MATLAB's cell array of texts or numbers as an ordinary array."""
+    if not array.dtype.hasobject:
+        return array
+    return np.array([cell.item() if cell.size else "" for cell in array.ravel()])
+
+
+def read_mat(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseFile:
+    """The dense or sparse matrix in a MATLAB file, with its labels."""
+    from scipy.io import matlab
+
+    with parsing("MATLAB"):
+        if matlab.matfile_version(io.BytesIO(data))[0] > 1:
+            raise InputError("it is in MATLAB's format 7.3; save it with save(file, '-v7')")
+        listed = {name: (shape, kind) for name, shape, kind in matlab.whosmat(io.BytesIO(data))}
+        x_name, y_name = _find(listed)
+        wanted = [name for name in (x_name, y_name, "feature_names") if name in listed]
+        for shape, kind in map(listed.__getitem__, wanted):
+            if kind == "sparse":
+                limits.check_sparse(*shape)
+            else:
+                limits.check_array(shape, np.float64().itemsize)
+        arrays = matlab.loadmat(io.BytesIO(data), variable_names=wanted, spmatrix=False)
+        X = arrays[x_name]
+        if X.dtype.kind not in "biuf":
+            raise InputError(f"its {quote(x_name)} is not a matrix of real numbers; save one")
+        if sparse.issparse(X):
+            X.check_format(full_check=True)
+        y, names = (arrays.get(name) for name in (y_name, "feature_names"))
+        y, names = (a if a is None else _uncelled(dense(a)) for a in (y, names))
+        return _source(X, y, y_name or LABEL_NAME, names, dialect, notes)

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
@@ -19,11 +20,21 @@ _PERHAPS_IDENTIFIER = re.compile(
     rf"({_THING}|gene|probe)s?( (name|code|code number|number|no|nr|num|symbol))?"
     r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id \D*"
 )
+_SUBJECT = re.compile(
+    r"fid|(patient|subject|participant|donor|individual|animal|mouse|family)"
+    r"( ?(id|name|code|number|no|nr|num))?"
+)
+_ROW_INDEX = re.compile(r"unnamed 0( \d+)?|row ?(names?|number|no)?|index( level \d+)?|idx|x|v1|")
+_ANNOTATION = re.compile(
+    r"((gene|probe|probeset|set|feature|transcript|protein|marker|entrez|ensembl|description"
+    r"|accession|symbol|name|title|id|ref|number)s?( |$))+"
+)
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _POSITIONAL = re.compile(r"column([1-9][0-9]{0,8})")
 _POSITION = re.compile(r"[-+]?[0-9]{1,9}")
 
 
+@lru_cache(maxsize=1)  # Each name is tested against several patterns in turn.
 def _words(name: str) -> str:
     return _WORD_BREAK.sub(" ", shorten(name)).strip().casefold()
 
@@ -31,6 +42,26 @@ def _words(name: str) -> str:
 def suggests_label(name: str) -> bool:
     """Whether a name is one that people give to the column of classes."""
     return bool(_LABEL.fullmatch(_words(name)))
+
+
+def names_label(name: str) -> bool:
+    """Whether a name says outright that its column holds the classes, with no word before it."""
+    return suggests_label(name) and " " not in _words(name)
+
+
+def suggests_annotation(name: str) -> bool:
+    """Whether a name is one that people give to a column of genes' names or descriptions."""
+    return bool(_ANNOTATION.fullmatch(_words(name)))
+
+
+def suggests_subject(name: str) -> bool:
+    """Whether a name is one that people give to the column of patients or donors."""
+    return bool(_SUBJECT.fullmatch(_words(name)))
+
+
+def suggests_row_index(name: str) -> bool:
+    """Whether a name is one that programs give to their own count of the rows."""
+    return bool(_ROW_INDEX.fullmatch(_words(name)))
 
 
 def names_identifier(name: str) -> bool:
@@ -84,8 +115,9 @@ def _loosely(name: str) -> str:
 class Lookup:
     """Finds columns, or sheets, by name or position."""
 
-    def __init__(self, names: Sequence[str], noun: str = "column") -> None:
+    def __init__(self, names: Sequence[str], noun: str = "column", last: int | None = None) -> None:
         self.names, self.noun = names, noun
+        self.count = len(names) if last is None else last  # Any after `last` have no position.
         self.exact = {name: j for j, name in enumerate(names)}
         self.loose: dict[str, list[int]] = {}
         for j, name in enumerate(names):
@@ -114,7 +146,7 @@ class Lookup:
                     f"{flag} {quote(choice)} names no {self.noun}; "
                     + (f"did you mean {quote(*hint)}?" if hint else f"it has {quote(*self.names)}")
                 )
-        position, count = int(choice), len(self.names)
+        position, count = int(choice), self.count
         if not 1 <= abs(position) <= count:
             raise InputError(
                 f"{flag} {position} is no {self.noun}'s position; "

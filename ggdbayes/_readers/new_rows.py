@@ -17,11 +17,12 @@ from ggdbayes._data.schema import Schema
 from ggdbayes._data.values import NewColumn
 from ggdbayes._readers.columns import check_finite, join_columns
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
+from ggdbayes._readers.joining import borrow, match_samples, named_columns
 from ggdbayes._readers.matching import match_columns
-from ggdbayes._readers.matrices import SparseFile
+from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Habits
-from ggdbayes._readers.sources import blaming, check_dialect, check_path, load
-from ggdbayes._readers.table import Cells, Table
+from ggdbayes._readers.sources import blaming, check_dialect, check_path, load, load_samples
+from ggdbayes._readers.table import Cells, SparseFile, Table, densely
 
 
 class Features(NamedTuple):
@@ -33,10 +34,13 @@ class Features(NamedTuple):
 
 
 def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) -> Features:
-    """The model's columns, in their order. Labels and other extra columns are ignored.
+    """The model's columns, in their order, and any others that count towards a row's total.
 
-    `options` are `transpose` and the format options of `read_data`.
+    Labels and other extra columns are ignored. `options` are `transpose`, the format options of
+    `read_data`, and `labels`, a table of samples with the columns that the data lack.
     """
+    flags = {name for name, value in options.items() if value is not None and value is not False}
+    samples = options.pop("labels", None)
     path, given, reading = check_path("path", path), check_dialect(**options), schema.reading
     levels = frozenset(text_key(level) for levels in schema.levels.values() for level in levels)
     dialect = replace(
@@ -45,18 +49,30 @@ def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) 
         first_index=given.first_index if reading.first_index is None else 0,
         habits=Habits(reading.delimiter, reading.decimal, levels),
     )
-    reading = replace(reading, options=reading.options | {"missing": dialect.missing})
-    schema, columns = replace(schema, reading=reading), schema.names
+    columns = tuple(dict.fromkeys([*schema.names, *reading.counts]))
+    # The counts are still raw. The model takes their logs, as it does a data frame's.
+    reading = replace(reading, options=reading.options | {"missing": dialect.missing}, counts=[])
+    schema = replace(schema, width=len(columns), given_names=columns, reading=reading)
     notes: list[str] = []
-    with blaming(path):
-        table = load(path, dialect, set(map(text_key, columns)), notes)
-        if isinstance(table, SparseFile):
+    known = set(map(text_key, columns))
+    with blaming(path, flags):
+        table = load(path, replace(dialect, rules=schema.rules), known, notes)
+        if isinstance(table, SparseFile) and table.names is None:
             return Features(_sparse(table, schema, given.first_index, notes), None, tuple(notes))
+        if isinstance(table, SparseFile):
+            if features := _sparse_by_name(table, schema, notes):
+                return features
+            table = densely(table, notes)
+    if samples is not None:
+        with blaming(samples := check_path("--labels", samples), flags):
+            sheet = load_samples(samples, table.dialect, known, notes)
+            table = _with_samples(table, sheet, columns, notes)
+    with blaming(path, flags | ({"transpose"} if table.assay else set())):
         identifiers = find_identifiers(table)
         named = schema.named and reading.named
         found = match_columns(table, columns, schema.levels, named, identifiers, notes)
-        used = set(found)
-        naming = next((j for j in identifiers if j not in used), None)
+        used, skipped = set(found), {*found, None}
+        naming = next((j for j in (table.naming, *identifiers) if j not in skipped), None)
         if extra := set(range(len(table.names))) - used - {naming, *find_empty(table)}:
             ignored = quote(*(table.names[j] for j in sorted(extra)))
             notes.append(f"Ignored columns that the model does not use: {ignored}.")
@@ -64,16 +80,34 @@ def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) 
         return Features(_frame(table, schema, found, given.missing), ids, tuple(notes))
 
 
+def _with_samples(table: Table, sheet: Table, columns: Sequence[str], notes: list[str]) -> Table:
+    match = match_samples(table, sheet, None, named_columns(sheet, columns))
+    if absent := [match.ours[i] for i in np.flatnonzero(match.rows < 0)]:
+        raise InputError(f"it lacks {counted(len(absent), 'sample')}: {quote(*absent)}; add them")
+    return borrow(table, match, columns, notes)
+
+
+def _sparse_by_name(file: SparseFile, schema: Schema, notes: list[str]) -> Features | None:
+    """The model's columns of a matrix that names them, unless it needs others or has no names."""
+    found = list(map(Lookup(file.names or []).by_name, schema.names))
+    if None in found or len(set(found)) < len(found) or schema.levels:
+        return None
+    X, samples = file.X[:, found], file.samples
+    replace(schema.reading, delimiter=None, columns=list(schema.names)).attach_to(X)
+    ids = None if samples.naming is None else tuple(row_names(samples, samples.naming))
+    return Features(X, ids, tuple(notes))
+
+
 def _frame(table: Table, schema: Schema, found: list[int], markers: Sequence[str]) -> pd.DataFrame:
     reading, pairs = schema.reading, list(zip(found, schema.names, strict=True))
     # Text was parsed under one decimal mark, and a column that had the other must be read again.
-    doubtful = table.records is not None and not table.dialect.decimal
+    doubtful = table.delimiter is not None and not table.dialect.decimal
     written = table.cells(
         j
         for j, name in pairs
         if name in schema.levels
         or j in table.words
-        or (doubtful and reading.decimal_of(name) != table.plain_mark)
+        or (doubtful and j not in table.text and reading.decimal_of(name) != table.plain_mark)
     )
     numbers, worded = table.numbers[:, found], {}
     for at, (j, name) in enumerate(pairs):

@@ -4,7 +4,20 @@ import argparse
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-FORMATS = ("text", "xlsx", "parquet", "libsvm", "arff", "npz")
+FORMATS = (
+    "text",
+    "xlsx",
+    "parquet",
+    "libsvm",
+    "arff",
+    "npz",
+    "xls",
+    "ods",
+    "spss",
+    "stata",
+    "mat",
+    "h5ad",
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +43,21 @@ class Dialect:
     first_index: int | None = None
     transpose: bool = False
     habits: Habits = field(default_factory=Habits)
+    rules: int = 2  # Those of `Schema.rules`. Under 1, a file reads as it did for format version 1.
 
 
-_LABELLED = ("target", "positive", "drop", "keep", "categorical", "groups", "covariates", "labels")
+_LABELLED = (
+    "target",
+    "positive",
+    "drop",
+    "keep",
+    "categorical",
+    "groups",
+    "covariates",
+    "labels",
+    "allow_unmatched",
+    "log_cpm",
+)
 
 
 def _header(text: str) -> int:
@@ -62,6 +87,14 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
             add(flag, metavar="COLUMNS", action="append", help=purpose)
         add("--groups", metavar="COLUMN", help="rows that share a value here are one subject's")
         add("--labels", metavar="FILE", help="take labels from this table of samples and classes")
+        for flag, purpose in (
+            ("--allow-unmatched", "go on although the labels file lacks many of the samples"),
+            ("--log-cpm", "turn raw read counts into log counts per million"),
+        ):
+            add(flag, action="store_true", help=purpose)
+    else:
+        purpose = "take covariates that the data lack from this table of samples"
+        parser.add_argument("--labels", metavar="FILE", help=purpose)
 
     add = parser.add_argument_group(
         "file format", "The reader works these out, and asks for one if the file is ambiguous."

@@ -5,27 +5,18 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import clean
 from ggdbayes._data.cells import LARGEST_WHOLE, quote
-from ggdbayes._readers import limits
+from ggdbayes._readers import limits, omics
 from ggdbayes._readers.files import optional, parsing
-from ggdbayes._readers.layout import lay_out
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records, join
-from ggdbayes._readers.table import Cells, Table, from_records, new_table
-
-
-def _texts(column: Any) -> list[str]:
-    return ["" if value is None else str(value) for value in column.to_pylist()]
+from ggdbayes._readers.records import Records
+from ggdbayes._readers.table import Table, as_cell, from_columns
 
 
 def _load(data: bytes) -> tuple[list[str], list[Any]]:
     """Names and Arrow columns, with a stored pandas index moved to the front."""
-    parquet = optional("pyarrow.parquet", "parquet")
-    file = parquet.ParquetFile(io.BytesIO(data))
+    file = optional("pyarrow.parquet", "parquet").ParquetFile(io.BytesIO(data))
     limits.check_dense(file.metadata.num_rows, file.metadata.num_columns)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     limits.check_bytes(sum(group.total_byte_size for group in groups))
@@ -39,30 +30,28 @@ def _load(data: bytes) -> tuple[list[str], list[Any]]:
     pairs = sorted(
         zip(arrow.column_names, arrow.columns, strict=True), key=lambda p: p[0] not in index
     )
-    return [clean(name) for name, _ in pairs], [column for _, column in pairs]
+    return [name for name, _ in pairs], [column for _, column in pairs]
 
 
 def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: list[str]) -> Table:
     """The table in a Parquet file. A dictionary column, such as R's factor, holds categories."""
     types = optional("pyarrow", "parquet").types
+
+    def values(column: Any) -> Any:
+        whole = types.is_integer(column.type)
+        if whole or types.is_floating(column.type):
+            numbers = column.to_numpy()
+            if not (whole and (abs(numbers) >= LARGEST_WHOLE).any()):  # Identifiers keep digits.
+                return numbers
+        return column.to_pylist()
+
     with parsing("Parquet"):
         names, columns = _load(data)
-        if dialect.transpose:
-            dialect = replace(dialect, decimal=".", header=1)
-            records = Records(unit="row")
-            for line, row in enumerate([names, *zip(*map(_texts, columns), strict=True)], 1):
-                records.add(line, join(row))
-            return from_records(*lay_out(records, dialect, known, notes), dialect, notes)
-
-        numbers = np.full((len(columns[0]) if columns else 0, len(columns)), np.nan, order="F")
-        words = {}
-        for j, column in enumerate(columns):
-            whole = types.is_integer(column.type)
-            if whole or types.is_floating(column.type):
-                values = column.to_numpy().astype(np.float64)
-                if not (whole and (abs(values) >= LARGEST_WHOLE).any()):  # Identifiers keep digits.
-                    numbers[:, j] = values
-                    continue
-            words[j] = Cells.of(_texts(column))
-    text = {j for j, column in enumerate(columns) if types.is_dictionary(column.type)}
-    return new_table(names, numbers, words, dialect, notes, text=text)
+        if not dialect.transpose:
+            text = {j for j, column in enumerate(columns) if types.is_dictionary(column.type)}
+            return from_columns(names, list(map(values, columns)), dialect, notes, text=text)
+        records = Records(unit="row")
+        for line, row in enumerate([names, *zip(*(c.to_pylist() for c in columns), strict=True)]):
+            cells = [as_cell(None if value != value else value, dialect.rules) for value in row]
+            records.add(line + 1, cells, cells)
+    return omics.read_table(records, replace(dialect, decimal=".", header=1), known, notes)

@@ -1,68 +1,76 @@
-"""Rows of text cells: the one form that delimited text, workbooks and ARFF all take."""
+"""Rows of cells before any is known to be the header: delimited text, a sheet, or ARFF's data."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ggdbayes._base.text import clean
+from ggdbayes._data.cells import from_number
 
-SEPARATOR = "\x1f"  # The ASCII unit separator, which no cell keeps. str.strip() counts it a space.
 COMMENT_MARKS = ("#", "%", "//", "!", "```")
-BLOCK_CELLS = 1_000_000  # Cells handled at a time, which bounds the working memory.
+
+Cell = str | float
+"""Text, or a number that the format stores as one."""
+
+_LOOKS_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def join(cells: Iterable[str]) -> str:
-    """One record. A line break inside a cell becomes a space."""
-    return SEPARATOR.join(cells).replace("\n", " ").replace("\r", " ")
+def as_text(cell: Cell, mark: str = ".") -> str:
+    """A cell as text under a decimal mark."""
+    if isinstance(cell, str):
+        return cell
+    text = from_number(cell)  # A fourth decimal shows that the point is not for thousands.
+    return (text + "0" if _LOOKS_GROUPED.fullmatch(text) else text).replace(".", mark)
 
 
-def split(record: str) -> list[str]:
-    """The cleaned cells of a record."""
-    return [clean(cell) for cell in record.split(SEPARATOR)]
+class Record(NamedTuple):
+    """One row that is not blank. Its source is kept, which takes far less memory than its cells."""
 
+    source: Any
+    line: int  # Where it starts in the file, from 1.
+    width: int  # The number of cells.
+    span: int  # The number of cells up to the last that is not empty.
+    first: str  # The first cell.
 
-def width(record: str) -> int:
-    """The number of cells in a record."""
-    return record.count(SEPARATOR) + 1
-
-
-def span(record: str) -> int:
-    """The number of cells up to the last that is not empty."""
-    return width(record.rstrip())
-
-
-def is_comment(record: str) -> bool:
-    """Whether a line starts as comments do. A header or a row may start so too."""
-    return record.startswith(COMMENT_MARKS)
+    @property
+    def is_comment(self) -> bool:
+        """Whether it starts as comments do. A header or a row may start so too."""
+        return self.first.startswith(COMMENT_MARKS)
 
 
 @dataclass
 class Records:
-    """Records that are not blank, each a string of cells joined by `SEPARATOR`."""
+    """A file's records, and the function that turns a record's source into its cells."""
 
-    texts: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)  # Where each stands in the file, from 1.
-    unit: str = "line"  # What `lines` counts.
+    split: Callable[[Any], list[Any]] = list
+    unit: str = "line"  # What `Record.line` counts.
     delimiter: str | None = None
+    stored_mark: str = "."  # The decimal mark under which stored numbers become text.
+    rows: list[Record] = field(default_factory=list)
     blanks: list[int] = field(default_factory=list)  # The lines that were blank.
 
-    def add(self, line: int, record: str) -> None:
+    def add(self, line: int, source: Any, cells: list[Any]) -> None:
         """Append a record, unless it is blank."""
-        if record and not record.isspace():
-            self.texts.append(record)
-            self.lines.append(line)
+        span = len(cells)
+        while span and not str(cells[span - 1]).strip():
+            span -= 1
+        if span:
+            self.rows.append(Record(source, line, len(cells), span, as_text(cells[0])))
         else:
             self.blanks.append(line)
 
-    def transposed(self) -> "Records":
-        """Records of equal width, with rows and columns exchanged."""
-        count = width(self.texts[0])
-        step = max(1, BLOCK_CELLS // count)
-        pieces: list[list[str]] = [[] for _ in range(count)]
-        for start in range(0, len(self.texts), step):
-            cells = SEPARATOR.join(self.texts[start : start + step]).split(SEPARATOR)
-            for j, piece in enumerate(pieces):
-                piece.append(SEPARATOR.join(cells[j::count]))
-        result = Records(unit="file column", delimiter=self.delimiter)
-        for j, piece in enumerate(pieces, 1):
-            result.add(j, SEPARATOR.join(piece))
-        return result
+    def cells(self, record: Record, columns: Iterable[int] | None = None) -> list[str]:
+        """All of a record's cells, or some, cleaned. Any past its ends are empty."""
+        cells = self.split(record.source)
+        if columns is not None:
+            cells = [cells[j] if 0 <= j < len(cells) else "" for j in columns]
+        return [clean(as_text(cell, self.stored_mark)) for cell in cells]
+
+    def lead(self, record: Record) -> str:
+        """The first cell that is not empty."""
+        return clean(record.first) or next(filter(None, self.cells(record)), "")
+
+    def place(self, record: Record) -> str:
+        """Where a record stands, as in "line 7"."""
+        return f"{self.unit} {record.line}"

@@ -1,5 +1,6 @@
 """What the readers return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,15 @@ import pandas as pd
 from ggdbayes._base.text import printable
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.frames import is_frame
-from ggdbayes._data.inputs import Array
+from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._show.results import Result, text_html, wrap
+
+
+def sparse_frame(X: Matrix, names: Sequence[str]) -> pd.DataFrame:
+    """A sparse matrix as a data frame of sparse columns, in which what is not stored is 0."""
+    X = X.tocsc()
+    columns = (pd.arrays.SparseArray.from_spmatrix(X[:, j : j + 1]) for j in range(X.shape[1]))
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +95,7 @@ class Dataset(Result):
         """The features, followed by the labels in the file's words."""
         frame = self.X
         if not is_frame(frame):
-            frame = pd.DataFrame.sparse.from_spmatrix(frame, columns=self.feature_names).fillna(0)
+            frame = sparse_frame(frame, self.feature_names)
         words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
         return pd.concat([frame, pd.Series(words, name=self.target)], axis=1)
 

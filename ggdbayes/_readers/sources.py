@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,19 +11,29 @@ from typing import Any
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import printable
 from ggdbayes._data.inputs import check_choice, check_count
-from ggdbayes._readers import arff, delimited, excel, files, matrices, parquet
-from ggdbayes._readers.layout import lay_out
-from ggdbayes._readers.matrices import SparseFile
+from ggdbayes._readers import (
+    arff,
+    delimited,
+    files,
+    h5ad,
+    matrices,
+    omics,
+    parquet,
+    surveys,
+    workbooks,
+)
 from ggdbayes._readers.options import FORMATS, Dialect
-from ggdbayes._readers.table import Table, from_records
+from ggdbayes._readers.table import SparseFile, Table
 
 _MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
+_WORKBOOKS = ("xlsx", "xls", "ods")
 _APPLIES_TO = {
     "delimiter": ("text",),
-    "header": ("text", "xlsx"),
-    "sheet": ("xlsx",),
-    "transpose": ("text", "xlsx", "parquet", "npz"),
+    "header": ("text", *_WORKBOOKS),
+    "sheet": _WORKBOOKS,
+    "transpose": ("text", *_WORKBOOKS, "parquet", "npz", "mat"),
 }
+_SUGGESTION = re.compile(r"give (--[a-z-]+)(?= if | to | for |$)")
 
 
 def check_path(name: str, path: Any) -> str:
@@ -86,15 +97,37 @@ def check_dialect(**options: Any) -> Dialect:
     )
 
 
+def _untried(message: str, given: Collection[str]) -> str:
+    """A refusal without the cures, joined by ", or ", that give a flag which was given already."""
+    cause, separator, cure = message.rpartition("; ")
+    cures, tried = [], []
+    for part in cure.split(", or "):
+        suggestion = _SUGGESTION.match(part)
+        if suggestion and suggestion[1][2:].replace("-", "_") in given:
+            tried.append(suggestion[1])
+        else:
+            cures.append(part)
+    return cause + separator + (", or ".join(cures) or f"check that {tried[0]} is right for it")
+
+
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """Start each error with the name of the file at fault, and keep it to one printable line."""
+def blaming(path: str, given: Collection[str]) -> Iterator[None]:
+    """Start each error with the name of the file at fault, and keep it to one printable line.
+
+    `given` holds the keywords of the options that are in force.
+    """
     try:
         yield
     except InputError as error:
-        raise InputError(printable(f"{path}: {error}")) from error.__cause__
+        raise InputError(printable(f"{path}: {_untried(str(error), given)}")) from error.__cause__
     except MemoryError:
         raise InputError(printable(f"{path}: it does not fit in memory; give a subset")) from None
+
+
+def _check_applies(kind: str, dialect: Dialect) -> None:
+    for option, kinds in _APPLIES_TO.items():
+        if kind not in kinds and getattr(dialect, option) is not getattr(Dialect, option):
+            raise InputError(f"--{option} does not apply to the {kind} format; leave it out")
 
 
 def load(
@@ -103,24 +136,46 @@ def load(
     """A file's content. `known` holds the keys of names that would mark a row as the header."""
     data = files.read_bytes(path)
     kind = dialect.format or files.binary_format(data)
-    if kind not in ("xlsx", "parquet", "npz"):
-        data = files.as_utf8(data, dialect.encoding, notes)
-        kind = kind or ("text" if dialect.delimiter else files.text_format(data))
-    for option, kinds in _APPLIES_TO.items():
-        if kind not in kinds and getattr(dialect, option) is not getattr(Dialect, option):
-            raise InputError(f"--{option} does not apply to the {kind} format; leave it out")
-    if kind == "npz":
-        return matrices.read_npz(data, dialect, notes)
-    if kind == "libsvm":
-        return matrices.read_libsvm(data, dialect, notes)
-    if kind == "arff":
-        return arff.read_table(data, dialect, notes)
+    if kind in (None, "text", "libsvm", "arff"):
+        lines = files.read_lines(data, dialect.encoding, notes)
+        del data  # As large as the lines, and no longer needed.
+        kind = kind or ("text" if dialect.delimiter else files.text_format(lines))
+        _check_applies(kind, dialect)
+        others = {"libsvm": matrices.read_libsvm, "arff": arff.read_arff, "cls": omics.read_cls}
+        if kind in others:
+            return others[kind](lines, dialect, notes)
+        if dialect.rules > 1 and omics.PREAMBLE.match(lines[0]):
+            dialect = replace(dialect, header=None)  # The format says where it is.
+        return omics.read_table(
+            delimited.read_records(lines, dialect, notes), dialect, known, notes
+        )
+    _check_applies(kind, dialect)
+    if kind in _WORKBOOKS:
+        records = workbooks.read_records(data, kind, dialect, notes)
+        return omics.read_table(records, dialect, known, notes)
     if kind == "parquet":
         return parquet.read_table(data, dialect, known, notes)
-    if kind == "xlsx":
-        records = excel.read_records(data, dialect, notes)
-    else:
-        records = delimited.read_records(data, dialect, notes)
-    del data  # As large as the records, and no longer needed.
-    names, records = lay_out(records, dialect, known, notes)
-    return from_records(names, records, dialect, notes)
+    if kind in ("spss", "stata"):
+        return surveys.read_table(data, kind, dialect, notes)
+    readers = {"npz": matrices.read_npz, "mat": matrices.read_mat, "h5ad": h5ad.read_h5ad}
+    return readers[kind](data, dialect, notes)
+
+
+def load_samples(path: str, data: Dialect, known: Collection[str], notes: list[str]) -> Table:
+    """The table of samples that goes with a data file, which was read in the dialect `data`."""
+    own_notes: list[str] = []
+    try:
+        sheet = load(path, Dialect(missing=data.missing, rules=data.rules), known, own_notes)
+    except InputError as error:
+        cause, _, cure = str(error).rpartition("; ")
+        if "--" not in cure:
+            raise
+        # The format options describe the data file, so they are no cure for this one.
+        raise InputError(f"{cause}; save it as CSV with the header sample,class") from None
+    if isinstance(sheet, SparseFile):
+        raise InputError("it is a sparse matrix; give --labels a table of samples and classes")
+    for note in own_notes:
+        notes.append(
+            f"In the labels file: {note[0].lower()}{note[1:].partition('; ')[0].rstrip('.')}."
+        )
+    return sheet

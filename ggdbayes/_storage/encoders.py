@@ -59,6 +59,10 @@ def read_encoder(content: Document) -> Encoder:
     return Encoder(schema, unpack(part, "centre", width), scale, fill)
 
 
+def _optional_names(part: Document, key: str) -> list[str]:
+    return listed(part, key, str) if key in part else []
+
+
 def _read_reading(part: Document) -> Reading:
     reading = Reading(
         options=typed(part, "options", dict),
@@ -73,7 +77,9 @@ def _read_reading(part: Document) -> Reading:
         dropped=listed(part, "dropped", str),
         guessed=listed(part, "guessed", str),
         unmarked=listed(part, "unmarked", str),
-        repeated=listed(part, "repeated", str) if "repeated" in part else [],
+        repeated=_optional_names(part, "repeated"),
+        counts=_optional_names(part, "counts"),
+        columns=_optional_names(part, "columns"),
     )
     marks = {reading.decimal or ".", *reading.marks.values()}
     require(marks <= {".", ","}, "a decimal mark is neither a point nor a comma")

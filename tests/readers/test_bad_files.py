@@ -36,7 +36,7 @@ GOOD = "a,b,class\n1.5,u,p\n2.5,v,q\n3.5,u,p\n4.5,v,q\n"
         (np.random.default_rng(0).bytes(2000), "binary"),
         (bytes(500), "binary"),
         (pickle.dumps([1.5] * 9, 4), "pickle"),
-        (b"\xd0\xcf\x11\xe0" + bytes(100), "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), "not a whole, valid xls"),
         ("<!DOCTYPE html><p>Not found", "HTML"),
         ('[{"a": 1, "y": 0}]', "JSON"),
     ],

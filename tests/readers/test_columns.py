@@ -168,7 +168,23 @@ def test_summary_of_a_wide_table_is_short(read):
 
 
 def test_word_in_a_late_block_is_found(read, refusal, monkeypatch):
-    monkeypatch.setattr("ggdbayes._readers.table.BLOCK_CELLS", 30)
+    monkeypatch.setattr("ggdbayes._readers.grid.BLOCK_CELLS", 30)
     values = [*range(600, 0, -1)]
     assert read(table("v", values)).X["v"].tolist() == values
     assert "row 601" in refusal(table("v", [*values, "oops"]))
+
+
+def test_codes_that_mix_numbers_with_many_words_are_categories(read):
+    tickets = [f"PC {i}" if i % 4 == 0 else 17_000 + i // 2 for i in range(60)]
+    assert read(table("ticket", tickets)).X["ticket"].dtype == "category"
+
+
+@pytest.mark.parametrize("odd", ["NA", " na ", '"1,000.5"', '"2.5"', "1e-320", "007"])
+def test_late_rows_are_converted_as_early_ones_are(read, monkeypatch, odd):
+    values = [*np.random.default_rng(0).normal(size=40).tolist(), odd]
+    text = table(
+        "v,w", [f"{value},{['None', 'NA', '01'][i % 3]}" for i, value in enumerate(values)]
+    )
+    whole = read(text).X
+    monkeypatch.setattr("ggdbayes._readers.grid.BLOCK_CELLS", 30)
+    assert read(text).X.equals(whole)

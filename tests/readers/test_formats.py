@@ -111,7 +111,7 @@ def test_parquet_column_of_lists_is_refused(refusal):
 
 @pytest.mark.parametrize(
     ("form", "module", "extra"),
-    [("workbook", "openpyxl", "excel"), ("Parquet", "pyarrow", "parquet")],
+    [("workbook", "python_calamine", "excel"), ("Parquet", "pyarrow", "parquet")],
 )
 def test_missing_package_names_its_extra(refusal, monkeypatch, form, module, extra):
     content = TABLES[form]()
@@ -132,7 +132,9 @@ def test_arff_follows_its_declarations(read):
     ("content", "words"),
     [
         (ARFF + "4,1\n", "line 12 has 2 values for 4 attributes"),
-        (ARFF + "{0 1, 3 1}\n", "sparse ARFF"),
+        (ARFF + "{0 1, 4 1}\n", "each index below 4"),
+        (ARFF + "{0 1, 3 1}, {5}\n", "no row weight"),
+        (ARFF + "4,3,'a,b',1\n", "holds '3' where one of '1', '2' is declared"),
         (ARFF.partition("@data")[0], "no rows under @data"),
         (ARFF.replace("numeric", "relational"), "line 3"),
     ],

@@ -38,3 +38,9 @@ def test_they_may_come_from_the_labels_file(read, save):
 )
 def test_a_column_has_one_role(refusal, options):
     assert "is under both" in refusal(STUDY, target="sick", **options)
+
+
+def test_a_sample_listed_twice_with_different_covariates_is_refused(refusal, save):
+    labels = save("sample,age,sick\na,50,1\nb,61,0\na,51,1\n", "labels.csv")
+    message = refusal("sample,g\na,0.1\nb,0.2\n", labels=labels, covariates="age")
+    assert "second, different 'age'" in message

@@ -1,0 +1,169 @@
+"""From a file's content and its columns' roles to a `Dataset`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import text_key
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.counts import log_cpm
+from ggdbayes._data.inputs import Array, default_names
+from ggdbayes._data.reading import Reading
+from ggdbayes._readers.columns import feature_frame, join_columns
+from ggdbayes._readers.identifiers import warn_of_suspects
+from ggdbayes._readers.joining import Match, named_columns
+from ggdbayes._readers.labels import Labels
+from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.results import Dataset, sparse_frame
+from ggdbayes._readers.roles import Choice, Roles, assign_roles
+from ggdbayes._readers.table import SparseFile, Table, densely
+
+WIDE = 1_000  # With this many columns, a table with samples in rows may hold read counts too.
+GREATEST_GENOTYPE = 2
+
+
+def _note_counts(values: Array, notes: list[str]) -> None:
+    """Point out values that look like raw read counts."""
+    if not ((values < 0) | (values % 1 > 0)).any() and (values > GREATEST_GENOTYPE).any():
+        notes.append(
+            "The features are whole numbers; if they are raw read counts, they depend on each "
+            "sample's depth and need normalising: give --log-cpm."
+        )
+
+
+def _normalised(counts: Any, names: list[str], reading: Reading, notes: list[str]) -> Any:
+    if len(names) < 2:
+        raise InputError("--log-cpm needs two or more columns of read counts; leave it out")
+    reading.counts.extend(names)
+    notes.append(
+        f"Took log2(1 + counts per million) of each row's total over "
+        f"{counted(len(names), 'column')}: {quote(*names)}."
+    )
+    return log_cpm(counts, names)
+
+
+def _frame(roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
+    table, chosen = roles.table, roles.chosen
+    text = chosen["categorical"] | table.text | (chosen["groups"] & table.words.keys())
+    return feature_frame(table, roles.used, text, reading, notes)
+
+
+def _with_counts(X: pd.DataFrame, roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
+    """X as log counts per million if that was asked for, and else with a note on raw counts."""
+    table, wanted = roles.table, reading.options.get("log_cpm")
+    if not (wanted or table.assay or X.shape[1] >= WIDE):
+        return X
+    others = roles.chosen["covariates"] | roles.chosen["groups"] | table.metadata
+    is_count = np.array(
+        [j not in others and table.names[j] not in reading.dates for j in roles.used]
+    )
+    is_count &= (X.dtypes == np.float64).to_numpy()
+    if not wanted:
+        if not (X.iloc[:1].loc[:, is_count].to_numpy() % 1 > 0).any():  # Spares most files a copy.
+            _note_counts(X.loc[:, is_count].to_numpy(), notes)
+        return X
+    numbers, counts = np.zeros(X.shape), X.loc[:, is_count]
+    numbers[:, is_count] = _normalised(counts.to_numpy(), list(counts), reading, notes)
+    rest = {j: X.iloc[:, j].array for j in np.flatnonzero(~is_count).tolist()}
+    return join_columns(numbers, rest, list(X))
+
+
+def _dataset(X: Any, names: Any, roles: Roles, reading: Reading, notes: list[str]) -> Dataset:
+    replace(reading, repeated=roles.repeated).attach_to(X)
+    return Dataset(
+        *(X, roles.y, tuple(names), roles.target, roles.class_names, reading.named, tuple(notes)),
+        first_index=reading.first_index,
+        groups=next(iter(roles.names("groups")), None),
+        covariates=tuple(roles.names("covariates")),
+    )
+
+
+def dense_dataset(
+    table: Table,
+    choice: Choice,
+    joined: tuple[Labels | None, Match | None],
+    reading: Reading,
+    notes: list[str],
+) -> Dataset:
+    """The labelled rows of a table. `joined` is what came of a labels file."""
+    roles = assign_roles(table, choice, *joined, notes)
+    table = roles.table
+    if not set(roles.used) - roles.chosen["groups"]:
+        if table.assay and not any(map(table.is_measured, range(len(table.names)))):
+            raise InputError(
+                "it describes samples but holds no measurements; "
+                "give the file that holds them, with this one as --labels"
+            )
+        left_out = quote(*(table.names[j] for j in sorted(roles.identifiers)))
+        raise InputError(
+            f"no feature is left once the identifiers {left_out} are out; see --keep"
+            if left_out
+            else "no feature is left beside the labels; check --drop and --delimiter"
+        )
+    asked = set().union(*roles.chosen.values())
+    warn_of_suspects(table, [j for j in roles.used if j not in asked], notes)
+    reading = replace(reading, named=table.named, delimiter=table.delimiter, decimal=table.mark)
+    reading.dropped.extend(roles.names("drop"))
+    X = _with_counts(_frame(roles, reading, notes), roles, reading, notes)
+    return _dataset(X, X.columns, roles, reading, notes)
+
+
+def _without_dropped(file: SparseFile, choice: Choice) -> tuple[SparseFile, Choice, list[str]]:
+    """The matrix without the features under --drop, the choice that remains, and their names."""
+    names, lookup = file.names or [], Lookup(file.names or [])
+    others = named_columns(file.samples, choice.columns["drop"])
+    theirs = Lookup(file.samples.names)
+    gone = {
+        lookup.one(name, "--drop")
+        for name in lookup.split(choice.columns["drop"])
+        if not isinstance(name, str) or theirs.by_name(name) is None
+    }
+    kept = [j for j in range(len(names)) if j not in gone]
+    if not kept:
+        raise InputError("no feature is left beside the labels; check --drop")
+    columns = dict(choice.columns)
+    columns["drop"] = [j + 1 for j in others]
+    file = replace(file, X=file.X[:, kept], names=[names[j] for j in kept])
+    return file, replace(choice, columns=columns), [names[j] for j in sorted(gone)]
+
+
+def sparse_dataset(
+    file: SparseFile,
+    choice: Choice,
+    joined: tuple[Labels | None, Match | None],
+    reading: Reading,
+    notes: list[str],
+) -> Dataset:
+    """`dense_dataset` for a sparse matrix. Beside groups, it becomes a frame of sparse columns."""
+    (labels, match), given = joined, [name for name, chosen in choice.columns.items() if chosen]
+    if file.names is None:
+        if given:
+            raise InputError(f"--{given[0]} does not apply to a sparse file; leave it out")
+        if labels is None and file.samples.label is None:
+            raise InputError("it has no labels; save them in it as y, or give --labels")
+        if labels is None and text_key(choice.target or "y") not in ("y", "label", "1"):
+            raise InputError("a sparse file keeps its labels apart; leave --target out")
+        choice = replace(choice, target=1)
+    elif set(given) - {"drop", "groups"}:
+        match = match and replace(match, samples=match.samples + file.X.shape[1])
+        return dense_dataset(densely(file, notes), choice, (labels, match), reading, notes)
+    elif "drop" in given:
+        file, choice, dropped = _without_dropped(file, choice)
+        reading.dropped.extend(dropped)
+        notes.extend([f"Left out {quote(*dropped)}."] if dropped else [])
+
+    roles = assign_roles(file.samples, choice, labels, match, notes)
+    X = file.X if roles.rows is None else file.X[roles.rows]
+    names = file.names or list(default_names(X.shape[1]))
+    reading = replace(reading, named=file.names is not None, first_index=file.first_index)
+    if reading.options.get("log_cpm"):
+        X = _normalised(X, names, reading, notes)
+    elif file.samples.assay:
+        _note_counts(X.data, notes)
+    if not roles.chosen["groups"]:
+        return _dataset(X, names, roles, replace(reading, columns=file.names or []), notes)
+    X = pd.concat([sparse_frame(X, names), _frame(roles, reading, notes)], axis=1)
+    return _dataset(X, X.columns, roles, reading, notes)

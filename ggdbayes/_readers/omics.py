@@ -1,0 +1,184 @@
+"""Tables that omics tools write: GCT and CLS, GEO series matrices, read counts and PLINK.
+
+They are known by their cells, so that a copy saved from a spreadsheet reads the same.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import spelling
+from ggdbayes._data.cells import counted, quote
+from ggdbayes._readers import limits
+from ggdbayes._readers.grid import Grid
+from ggdbayes._readers.header import Top
+from ggdbayes._readers.layout import data_rows, lay_out
+from ggdbayes._readers.options import Dialect
+from ggdbayes._readers.records import Records
+from ggdbayes._readers.table import SAMPLE_COLUMN, Table, from_columns
+
+PREAMBLE = re.compile(r'"?(#1[.,][23]"?[\s,;|]*$|!(Series|Sample)_)')
+"""The start of a GCT file or a GEO series matrix, whose lines above the header declare things."""
+
+GCT_MISSING = "-666"
+PLINK_MISSING = -9
+PLINK_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+FEATURECOUNTS_COLUMNS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
+# The tallies of reads that belong to no gene, by htseq-count and by STAR.
+TALLIES = {
+    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+    *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+}
+GEO_FIELDS = ("title", "source_name_ch1", "source_name_ch2", "description", "platform_id")
+
+
+def _with_metadata(table: Table, metadata: dict[str, list[str]], notes: list[str]) -> Table:
+    if not metadata:
+        return table
+    samples = from_columns(list(metadata), list(metadata.values()), table.dialect, notes)
+    return table.beside(samples, range(len(metadata)), notes)
+
+
+def _read_gct(records: Records, dialect: Dialect, notes: list[str]) -> Table:
+    """GCT 1.2 has one column of descriptions; 1.3 declares its columns and rows of metadata."""
+    sizes = list(filter(None, map(spelling, records.cells(records.rows[1:][0]))))
+    if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
+        raise InputError(
+            "its second line does not give the numbers of features and samples, as a GCT file's "
+            "must; correct it, or remove the first two lines"
+        )
+    old = records.rows[0].first.rstrip().endswith("2")
+    features, count, described, fields = [*map(int, sizes), int(old), 0][:4]
+    limits.check_dense(count, features)
+    header = records.cells(records.rows[2])[: records.rows[2].span]
+    rows = data_rows(records, Top(2, 3, len(header)), len(header), notes)
+    samples = list(range(1 + described, len(header)))
+    if (len(rows) - fields, len(samples)) != (features, count):
+        raise InputError(
+            f"it declares {counted(features, 'feature')} and {counted(count, 'sample')}, but holds "
+            f"{len(rows) - fields:,} and {len(samples):,}; it may be truncated, so get the whole "
+            "file, or correct its second line"
+        )
+    metadata = {
+        records.lead(row): ["" if c == GCT_MISSING else c for c in records.cells(row, samples)]
+        for row in rows[:fields]
+    }
+    grid = Grid(records, rows[fields:], len(header), dialect, notes)
+    return _with_metadata(grid.by_columns(header, 0, samples, SAMPLE_COLUMN), metadata, notes)
+
+
+def _geo_metadata(records: Records, count: int) -> dict[str, list[str]]:
+    """Each characteristic is found by its own name, as samples may list them in any order."""
+    metadata: dict[str, list[str]] = defaultdict(lambda: [""] * count)
+    for record in (record for record in records.rows if record.first.startswith("!Sample_")):
+        field = record.first.removeprefix("!Sample_").strip()
+        if not (field in GEO_FIELDS or field.startswith("characteristics")):
+            continue
+        if record.span > count + 1 or record.width < count + 1:
+            raise InputError(
+                f"{records.place(record)} describes {counted(record.span - 1, 'sample')} of the "
+                f"table's {count:,}; download the file again"
+            )
+        for i, cell in enumerate(records.cells(record, range(1, count + 1))):
+            name, colon, value = map(str.strip, cell.partition(":"))
+            if field in GEO_FIELDS or not colon:
+                name, value = field.removesuffix("_ch1"), cell
+            elif not field.endswith("_ch1"):
+                name += field.removeprefix("characteristics")
+            if value:
+                metadata[name][i] = "; ".join(filter(None, [metadata[name][i], value]))
+    return metadata
+
+
+def _read_geo(records: Records, dialect: Dialect, notes: list[str]) -> Table:
+    marks = {record.first.strip(): i for i, record in enumerate(records.rows) if record.is_comment}
+    begin, end = (marks.get(f"!series_matrix_table_{side}", 0) for side in ("begin", "end"))
+    if not 0 < begin < end - 1:
+        raise InputError(
+            "its table does not lie between the two lines that a GEO series matrix has for that; "
+            "it may be truncated, so download it again"
+        )
+    header = records.cells(records.rows[begin + 1])[: records.rows[begin + 1].span]
+    samples, metadata = list(range(1, len(header))), _geo_metadata(records, len(header) - 1)
+    if "!Sample_geo_accession" in marks:
+        listed = records.cells(records.rows[marks["!Sample_geo_accession"]], samples)
+        if listed != header[1:]:
+            raise InputError(
+                "its table and its descriptions list different samples, or another order; "
+                "download the file again"
+            )
+    body = replace(records, rows=records.rows[:end])
+    rows = data_rows(body, Top(begin + 1, begin + 2, len(header)), len(header), notes)
+    if rows:
+        grid = Grid(records, rows, len(header), dialect, notes)
+        return _with_metadata(grid.by_columns(header, 0, samples, SAMPLE_COLUMN), metadata, notes)
+    # Sequencing studies keep their counts in another file, for which this one has the labels.
+    table = from_columns([SAMPLE_COLUMN], [header[1:]], dialect, notes, naming=0, assay=True)
+    return _with_metadata(table, metadata, notes)
+
+
+def _as_plink(table: Table, notes: list[str]) -> Table:
+    """A phenotype is 1 for a control and 2 for a case, and −9 or 0 if it is unknown."""
+    sex, phenotype = (table.numbers[:, PLINK_COLUMNS.index(name)] for name in ("SEX", "PHENOTYPE"))
+    sex[sex == 0] = np.nan
+    phenotype[(phenotype == PLINK_MISSING) | ((phenotype == 0) & (2 in phenotype))] = np.nan
+    notes.append("Read it as PLINK's genotypes, in which a phenotype of -9 is missing.")
+    count = len(PLINK_COLUMNS)
+    return replace(table, label=count - 1, naming=1, metadata=set(range(count)), assay=True)
+
+
+def read_table(
+    records: Records, dialect: Dialect, known: Collection[str], notes: list[str]
+) -> Table:
+    """The table in some records, read as its format declares if that is one of those here."""
+    rows, turned = records.rows, replace(dialect, transpose=True)
+    if dialect.rules == 1:  # It knew none of these formats.
+        names, grid = lay_out(records, dialect, known, notes)
+        return grid.transposed(names) if dialect.transpose else grid.by_rows(names)
+    declares = len(rows) > 2 and PREAMBLE.match(rows[0].first)
+    is_gct = declares and rows[0].first.startswith("#") and rows[0].span == 1
+    if is_gct or (declares and any(r.first.startswith("!series_matrix_table") for r in rows)):
+        notes.append(
+            f"Read it as {'GCT' if is_gct else 'a GEO series matrix'}, with genes in rows."
+        )
+        return (_read_gct if is_gct else _read_geo)(records, turned, notes)
+
+    headers = (record for record in rows[:2] if record.first == FEATURECOUNTS_COLUMNS[0])
+    described = range(1, len(FEATURECOUNTS_COLUMNS))
+    if not any(records.cells(r, described) == FEATURECOUNTS_COLUMNS[1:] for r in headers):
+        described = range(0)
+    if not dialect.transpose and (described or any(r.first in TALLIES for r in rows[-5:])):
+        notes.append("Read it as a table of counts, with genes in rows.")
+        dialect = turned
+    names, grid = lay_out(records, dialect, known, notes)
+    table = grid.transposed(names, described) if dialect.transpose else grid.by_rows(names)
+    if table.names[: len(PLINK_COLUMNS)] == PLINK_COLUMNS:
+        return _as_plink(table, notes)
+    return replace(table, metadata={j for j, name in enumerate(table.names) if name in TALLIES})
+
+
+def read_cls(lines: list[str], dialect: Dialect, notes: list[str]) -> Table:
+    """The classes in a CLS file: its sizes, the classes' names, and a code for each sample."""
+    sizes, classes, codes = (line.lstrip("# \t").split() for line in lines if line.strip())
+    if [len(codes), len(classes)] != list(map(int, sizes[:2])):
+        raise InputError(
+            f"it declares {sizes[0]} samples in {sizes[1]} classes, but holds {len(codes):,} and "
+            f"names {len(classes):,}; correct its first line"
+        )
+    seen = list(dict.fromkeys(codes))
+    if not set(seen) <= set(classes):
+        # GSEA gives the names to the codes as they first occur, and other programs by number.
+        by_number = all(map(str.isdecimal, seen)) and seen != sorted(seen, key=int)
+        if by_number or len(seen) != len(classes) or set(seen) & set(classes):
+            raise InputError(
+                f"it is unclear which of its codes ({quote(*seen)}) stands for which of its "
+                f"classes ({quote(*classes)}); write the classes' names on its third line"
+            )
+        names = dict(zip(seen, classes, strict=True))
+        notes.append(f"Read the codes {quote(*seen)} as {quote(*classes)}.")
+        codes = [names[code] for code in codes]
+    return from_columns(["class"], [codes], dialect, notes, label=0)
