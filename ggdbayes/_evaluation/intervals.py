@@ -40,6 +40,18 @@ def wilson_interval(share: float, count: float) -> tuple[float, float]:
     return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
 
 
+def between_folds_variance(shares: Array, counts: Array) -> float:
+    """How much a proportion varies between the folds' models, beyond what their test units explain.
+
+    This is the moment estimate of a random effect's variance.
+    """
+    if len(shares) < 2:
+        return 0.0
+    mean = np.average(shares, weights=counts)
+    within = np.mean(mean * (1 - mean) / counts)
+    return max(float(shares.var(ddof=1) - within), 0.0)
+
+
 def loss_interval(losses: Array, miss: float, inflation: float) -> tuple[float, float]:
     """Student's interval for the mean of the units' losses, on a logarithmic scale.
 

@@ -110,8 +110,8 @@ def measure(tested: OutOfFold) -> pd.DataFrame:
     wrong, everything = tested.predicted != tested.positive, np.ones(len(tested.rows), bool)
     estimates = [
         _share(tested, wrong, everything),
-        _share(tested, ~wrong, tested.positive),
-        _share(tested, ~wrong, ~tested.positive),
+        _class_share(tested, ~wrong, tested.positive),
+        _class_share(tested, ~wrong, ~tested.positive),
         _auc(tested),
         *(_losses(tested) if tested.has_probabilities else [UNDEFINED] * 2),
         _calibration_slope(tested),
@@ -124,6 +124,21 @@ def _share(tested: OutOfFold, hits: Array, among: Array) -> Estimate:
     share = float(np.average(hits[among], weights=tested.weights[among]))
     count = tested.effective_count(among) / tested.inflation
     return share, *intervals.wilson_interval(share, count)
+
+
+def _class_share(tested: OutOfFold, hits: Array, among: Array) -> Estimate:
+    """A sensitivity or a specificity, whose interval allows for a threshold that moves.
+
+    A weak model may name one class in one fold and the other in the next. The model that is fitted
+    to every row is then one more such draw, and far from their mean.
+    """
+    share, lower, upper = _share(tested, hits, among)
+    parts = [among & (tested.folds == k) for k in np.unique(tested.folds[among])]
+    shares = np.array([np.average(hits[part], weights=tested.weights[part]) for part in parts])
+    counts = np.array([tested.effective_count(part) for part in parts])
+    extra = intervals.Z * np.sqrt(intervals.between_folds_variance(shares, counts))
+    below, above = np.hypot([share - lower, upper - share], extra)
+    return share, max(share - below, 0.0), min(share + above, 1.0)
 
 
 def _auc(tested: OutOfFold) -> Estimate:

@@ -100,10 +100,23 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
     assert page.index("Verdicts") < page.index("<img") < page.index("Diagnostics")
     assert run("verify", out_dir / "certificate-paper.json", table[0])[0] == 0
     assert page.count("<img") == 5 and "site=leg against site=arm (covariate)" in page
-    assert gb.load(out_dir / "selection.nc").features == json.loads(out)["selection"]["features"]
     assert "\n'=1+1," in (out_dir / "selection.csv").read_text()
     errors = pd.read_csv(out_dir / "out-of-fold.csv").eval("label != prediction")
     assert errors.mean() == json.loads(out)["evaluation"]["table"]["error"]["value"]
+
+    # These have the same shapes as the analysis, so they share its compiled sampler.
+    flags = "--draws", 100, "--covariates", "site", "--json", "--out", tmp_path / "s"
+    assert json.loads(run("select", *table, *flags)[1]) == json.loads(out)["selection"]
+    frame, saved = pd.read_csv(table[0]), tmp_path / "s" / "selection.nc"
+    status, out, err = run("predict", saved, table[0])
+    predicted, model = pd.read_csv(io.StringIO(out)), gb.load(out_dir / "selection.nc")
+    assert status == 0 and "Probabilities are of 'ill'" in err
+    column = sorted(model.classes).index("ill")
+    np.testing.assert_allclose(predicted["probability"], model.predict_proba(frame)[:, column])
+    np.testing.assert_allclose(predicted[["lower", "upper"]], model.predict_interval(frame))
+    assert ((predicted["probability"] > 0.5) == (frame["kind"] == "ill")).mean() > 0.9
+    status, _, err = run("verify", saved, table[0])
+    assert status == 2 and "no bound to verify" in err
 
     status, out, err = run("analyze", *table, "--lam", 1, "--stages", "map", "--out", out_dir)
     page = (out_dir / "report.html").read_text(encoding="utf-8")

@@ -1,6 +1,5 @@
-"""A study on the command line: repeated patients, a covariate, and a model to keep."""
+"""A study on the command line: repeated patients, a covariate, and a class of interest."""
 
-import io
 import json
 
 import numpy as np
@@ -49,14 +48,14 @@ def test_verify_finds_the_groups_of_a_certificate_that_was_made_in_python(run, s
 def test_analyze_passes_the_study_to_each_stage_and_flags_repeats_without_it(run, study):
     words = "analyze", *study, "--lam", 1, "--stages"
     assert "--groups" in run(*words, "evaluation")[1]
-    flags = "--groups patient_id --covariates age --max-class-error cancer=0.3 --json"
+    flags = "--groups patient_id --covariates age --max-class-error cancer=0.4 --json"
     result = json.loads(run(*words, "evaluation,certificates", *flags.split())[1])
     assert result["selection"] is None and not result["warnings"]
     assert result["evaluation"]["n_groups"] == 60 and "age" in result["map"]["features"]
     for name, certificate in result["certificates"].items():
         assert (certificate["n_groups"], certificate["covariates"]) == (60, ["age"])
         assert bool(certificate["class_bounds"]) == (name in ("occam", "holdout"))
-        assert certificate["class_bounds"].get("cancer", 0) <= 0.3
+        assert certificate["class_bounds"].get("cancer", 0) <= 0.4
 
 
 def test_evaluate_gives_what_python_does(run, study):
@@ -67,21 +66,3 @@ def test_evaluate_gives_what_python_does(run, study):
     result = gb.evaluate(frame, y, positive="cancer", cv=2, q=1, seed=3, **roles)
     assert_allclose(printed["probabilities"], result.probabilities)
     assert printed["classes"] == ["normal", "cancer"] and printed["kept"]["g1"] == 1
-
-
-@pytest.mark.arviz
-def test_select_saves_a_model_whose_predictions_have_intervals(run, study, tmp_path):
-    flags = "--groups patient_id --covariates age --chains 2 --draws 200 --json --out"
-    status, out, _ = run("select", *study, *flags.split(), tmp_path)
-    assert status == 0 and json.loads(out)["features"] == ["g1"]
-
-    frame, saved = pd.read_csv(study[0]), tmp_path / "selection.nc"
-    status, out, err = run("predict", saved, study[0])
-    predicted = pd.read_csv(io.StringIO(out))
-    assert status == 0 and "Probabilities are of 'cancer'" in err
-    # "cancer" sorts first, so it is predict_proba's first column though it is the positive class.
-    assert_allclose(predicted["probability"], gb.load(saved).predict_proba(frame)[:, 0])
-    assert_allclose(predicted[["lower", "upper"]], gb.load(saved).predict_interval(frame))
-    assert (predicted["prediction"] == frame["status"]).mean() > 0.8
-    status, _, err = run("verify", saved, study[0])
-    assert status == 2 and "no bound to verify" in err

@@ -85,6 +85,12 @@ def test_a_model_that_knows_nothing_has_an_auc_of_a_half_where_pooling_gives_les
     assert pooled.table.loc["auc", "value"] == 0 and "biases them" in " ".join(pooled.notes)
 
 
+def test_a_guess_that_flips_between_folds_leaves_the_sensitivity_unknown():
+    y = np.arange(402) % 2  # Whichever class a fold tests more of, it trains on less of.
+    found = gb.evaluate(np.zeros((402, 1)), y, model=DummyClassifier(), cv=2)
+    assert found.table.loc["sensitivity"].tolist() == pytest.approx([0.5, 0, 1], abs=0.01)
+
+
 def test_noise_on_repeated_subjects_scores_a_half_only_with_groups():
     aucs, groups, model = [], np.repeat(np.arange(20), 3), KNeighborsClassifier(1)
     for seed in range(12):
