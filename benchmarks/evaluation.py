@@ -5,7 +5,7 @@ on new subjects of the model fitted to the whole study. Two negative controls sh
 `evaluate` avoids: pooling the folds' probabilities into one AUC, and ignoring that subjects repeat.
 
     python benchmarks/evaluation.py --model map --studies 30
-    python benchmarks/evaluation.py --model lasso --studies 100
+    python benchmarks/evaluation.py --model lasso --studies 60
 """
 
 import argparse
