@@ -1,5 +1,6 @@
 """Each part of an analysis, told in words for a reader who does not know the paper."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.text import shortened
-from ggdbayes._certificates.certificate import EACH_ALONE, WARNING, Certificate, percent_right
+from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_right
 from ggdbayes._data.cells import counted
 from ggdbayes._evaluation.result import Evaluation
 from ggdbayes._jobs.checks.result import FAILED, RANDOM_WEIGHTS, SUBJECTS, Checks
@@ -198,11 +199,12 @@ def certificates_section(certificates: dict[str, Certificate], certifies_map: bo
     )
     # The notes on splits differ by method, and the table covers them.
     common = [note for note in first.notes if note in held.notes]
+    uses = Counter(note for c in certificates.values() for note in c.notes)
     own = [
-        f"For {name}: {note.removeprefix(WARNING)}"
+        f"For {name}: {note}"
         for name, c in certificates.items()
         for note in c.notes
-        if note.startswith(WARNING) and note not in common
+        if uses[note] == 1 and c is not held
     ]
     lines = "\n".join([*below, *own, EACH_ALONE, *common])
     return Section("How wrong can it be?", text, pd.DataFrame(rows), lines)
