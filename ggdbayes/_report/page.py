@@ -89,7 +89,7 @@ def _pictures(result: Analysis) -> dict[str, str]:
     if result.checks is not None:
         pictures["checks"] = _embedded(
             figures.checks(result.checks),
-            "The paper's shortcuts against sampled and exact values: overall, by width, and row by row.",
+            "The shortcuts against sampled and exact values: overall, by width, and row by row.",
         )
     if result.evaluation is not None:
         pictures["evaluation"] = _embedded(
