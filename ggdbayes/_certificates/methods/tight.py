@@ -147,9 +147,9 @@ class TightSearch:
             objective = CovarianceObjective(sample, c, self._wider[c.q][c.support])
             return objective.descend(fixed_centre=fixed_centre, tol=tol, rounds=rounds)
 
-        found = []
+        found, starts = [], [c for c in starts if len(c.support) > 1]
         for q in self._prior_q:
-            distinct = {c.support.tobytes(): c for c in starts[::-1] if c.q == q and len(c.support)}
+            distinct = {c.support.tobytes(): c for c in starts[::-1] if c.q == q}
             found += [descend(self._sample, c, CORRELATED_ROUGH, ROUNDS) for c in distinct.values()]
             advance(1)
         rounds = ROUNDS if self._sample is self._all else POLISH_ROUNDS
