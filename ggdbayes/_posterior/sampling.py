@@ -64,7 +64,7 @@ def sample_posterior(
         Both kernels sample the same posterior. "gibbs" is the faster, and "auto" takes it wherever
         it applies: q from 0.01 to 2, and an intercept prior that is a Normal centred at 0. "nuts"
         runs NUTS on the NumPyro model under `GGDReparam`, and "auto" keeps it for your own prior
-        on q if that stays at 0.25 or above.
+        on q if that stays at 0.2 or above.
     target_accept : float, optional
         The acceptance probability to which a step size is tuned: by default 0.9 for "gibbs" and
         0.95 for "nuts", or 0.99 if q is below 0.5 or inferred. Raise it against divergences.

@@ -3,7 +3,8 @@
 It does these things in turn, and each leaves the posterior exactly as it is:
 
 1. It moves q and the scale, and carries the weights along (`hyperparameters`).
-2. It redraws the small weights from the prior, in blocks (`small_weights`).
+2. It redraws the small weights from the prior, in blocks (`small_weights`). It repeats these two
+   for some rounds, since q can move on only once the weights have.
 3. Where many rows bind the weights together, it draws their variances (`local_scales`) and moves
    them all at once (`leapfrog`).
 4. It offers the large weights to other features, and resizes them (`large_weights`).
@@ -34,9 +35,12 @@ from ggdbayes._posterior.gibbs.large_weights import Ranking
 from ggdbayes._posterior.gibbs.local_scales import draw_log_stable
 
 CUTS = 5  # The finite cuts of `transport`. Each, and the infinite one, has step sizes of its own.
-UNCUT_SHARE = 0.4  # Of its steps. Those are the ones that cross between dense and sparse.
+UNCUT_SHARE = 0.6  # Of its steps. Those are the ones that cross between dense and sparse.
 SCALE_SHARE = 0.35  # Of the others, which move the scale and not q.
-FIRST_STEP, MOST_STEP = 0.2, 1.0
+# Larger weights make sharper walls of the rows, so a step without a cut shrinks by this power of
+# their norm, from this norm on.
+WALL_POWER, SOFT_NORM = 0.7, 3.0
+FIRST_STEP, MOST_STEP = 0.2, 2.0
 STEP_ACCEPT, STEP_RATE = 0.3, 0.3  # Warm-up's aim, and the gain of its Robbins–Monro rule.
 # In each sweep a weight is "large" above a quantile that this many are expected to exceed.
 LEAST_LARGE, MOST_LARGE = 1.5, 20.0
@@ -51,8 +55,8 @@ class JumpArguments(NamedTuple):
         The signed rows, whose last columns are the `free` ones, and how much each row counts.
     places
         Where each entry of "coef" is among the weights. A weight after those is the intercept.
-    log_cuts
-        The cuts of `transport`, the last one infinite.
+    log_cuts, unit
+        The cuts of `transport`, the last one infinite; and the size of the rows' entries.
     warm_sweeps
         The number of sweeps in which step sizes adapt.
     """
@@ -64,6 +68,7 @@ class JumpArguments(NamedTuple):
     prior: Hyperprior
     ranking: Ranking
     log_cuts: Array
+    unit: Array
     warm_sweeps: Array
 
 
@@ -79,12 +84,21 @@ class State(NamedTuple):
         return cls(point, np.full((CUTS + 1, 2), np.log(FIRST_STEP)), np.array(0))
 
 
+class Plan(NamedTuple):
+    """The rounds of q and the small weights in a sweep, and its jumps of the large ones."""
+
+    rounds: Any
+    jumps: Any
+
+
 @dataclass(frozen=True)
 class JumpingSweep:
-    """The `Transition`, with so many `transports` and `jumps`, and a leapfrog move if `smooth`."""
+    """The `Transition`. If `smooth` it follows `plan`, and its tuning is the leapfrog move's.
 
-    transports: int
-    jumps: int
+    Otherwise it makes no leapfrog move, and its tuning is a `Plan` with no more jumps than `plan`.
+    """
+
+    plan: Plan
     smooth: bool
     together: bool
 
@@ -92,26 +106,32 @@ class JumpingSweep:
         self, state: State, key: jax.Array, tuning: Any, data: JumpArguments
     ) -> tuple[State, Info]:
         high, low = jax.random.key_data(key).astype(jnp.uint64)
-        seeds = noise.child(high << 32 | low, jnp.arange(6))
+        seeds = noise.child(high << 32 | low, jnp.arange(4))
         columns, row_weights, prior = data.columns, data.row_weights, data.prior
-        if prior.learns_q or prior.learns_lam:
-            state = self._transport(state, data, seeds[0])
-        point, features = state.point, len(state.point.weights) - len(data.free.sds)
+        features = len(state.point.weights) - len(data.free.sds)
+        plan = self.plan if self.smooth else tuning
 
-        (uniforms,) = noise.uniforms(seeds[1], (2,))
-        logits = jnp.log(features / (LEAST_LARGE * (MOST_LARGE / LEAST_LARGE) ** uniforms))
-        sizes = quantiles.log_sizes(point.q, point.log_scale)
-        cuts = jnp.exp(quantiles.interpolate(logits, quantiles.LOGITS, sizes)[0])
-        point, share = small_weights.refresh(
-            point, features, columns, row_weights, cuts[0], seeds[2]
-        )
-        stats = {"acceptance_rate": share, "n_steps": jnp.array(self.jumps)}
+        def one_round(index: jax.Array, old: Any) -> Any:
+            seed, state = noise.child(seeds[0], index), old[0]
+            for_transport, for_cuts = noise.uniforms(seed, (5,), (2,))
+            if prior.learns_q or prior.learns_lam:
+                state = self._transport(state, features, data, for_transport)
+            logits = jnp.log(features / (LEAST_LARGE * (MOST_LARGE / LEAST_LARGE) ** for_cuts))
+            sizes = quantiles.log_sizes(state.point.q, state.point.log_scale)
+            cuts = jnp.exp(quantiles.interpolate(logits, quantiles.LOGITS, sizes)[0])
+            point, share = small_weights.refresh(
+                state.point, features, columns, row_weights, cuts[0], noise.child(seed, 0)
+            )
+            return state._replace(point=point), share, cuts[1]
+
+        state, share, cut = jax.lax.fori_loop(0, plan.rounds, one_round, (state, 0.0, 0.0))
+        point, stats = state.point, {"acceptance_rate": share, "n_steps": jnp.asarray(plan.jumps)}
         if self.smooth:
-            point, stats = self._leapfrog(point, features, data, seeds[3], tuning)
+            point, stats = self._leapfrog(point, features, data, seeds[1], tuning)
         point = large_weights.move(
-            point, columns, row_weights, cuts[1], data.ranking, seeds[4], self.jumps
+            point, columns, row_weights, cut, data.ranking, seeds[2], plan.jumps, self.plan.jumps
         )
-        point = lines.move(point, columns, row_weights, data.free, prior, seeds[5])
+        point = lines.move(point, columns, row_weights, data.free, prior, seeds[3])
 
         sites = {"coef": point.weights[data.places]}
         if len(data.places) < len(point.weights):
@@ -124,25 +144,24 @@ class JumpingSweep:
         stats["diverging"] = ~jnp.isfinite(point.margins.sum())
         return State(point, state.log_steps, state.age + 1), Info(sites, stats, point.weights)
 
-    def _transport(self, state: State, data: JumpArguments, seed: jax.Array) -> State:
-        prior, features = data.prior, len(state.point.weights) - len(data.free.sds)
+    def _transport(
+        self, state: State, features: int, data: JumpArguments, uniforms: jax.Array
+    ) -> State:
+        for_cut, for_axis, for_step, for_jitter, for_accept = uniforms
+        prior, point = data.prior, state.point
+        uncut_share = UNCUT_SHARE if prior.learns_q else 0.0
+        cut = jnp.minimum((for_cut * CUTS / (1 - uncut_share)).astype(int), CUTS)
+        scale_share = (SCALE_SHARE if prior.learns_q else 1.0) if prior.learns_lam else 0.0
+        axis = ((for_axis < scale_share) & (cut < CUTS)).astype(int)
+        size = jnp.exp(state.log_steps[cut, axis]) * noise.logistic(for_step)
+        if prior.learns_lam:  # The step without a cut then keeps the norm, so may depend on it.
+            norm = data.unit * jnp.linalg.norm(point.weights[:features])
+            size *= jnp.where(cut == CUTS, (1 + norm / SOFT_NORM) ** -WALL_POWER, 1)
+        move = size * (jnp.arange(2) == axis), data.log_cuts[cut] + for_jitter - 0.5, for_accept
+        point, chance = transport(point, features, data.columns, data.row_weights, prior, *move)
         rate = jnp.where(state.age < data.warm_sweeps, STEP_RATE, 0)
-
-        def step(state: State, uniforms: jax.Array) -> tuple[State, None]:
-            for_cut, for_axis, for_step, for_jitter, for_accept = uniforms
-            uncut_share = UNCUT_SHARE if prior.learns_q else 0.0
-            cut = jnp.minimum((for_cut * CUTS / (1 - uncut_share)).astype(int), CUTS)
-            scale_share = (SCALE_SHARE if prior.learns_q else 1.0) if prior.learns_lam else 0.0
-            axis = ((for_axis < scale_share) & (cut < CUTS)).astype(int)
-            size = jnp.exp(state.log_steps[cut, axis]) * noise.logistic(for_step)
-            move = size * (jnp.arange(2) == axis), data.log_cuts[cut] + for_jitter - 0.5, for_accept
-            point, chance = transport(
-                state.point, features, data.columns, data.row_weights, prior, *move
-            )
-            log_steps = state.log_steps.at[cut, axis].add(rate * (chance - STEP_ACCEPT))
-            return State(point, jnp.minimum(log_steps, np.log(MOST_STEP)), state.age), None
-
-        return jax.lax.scan(step, state, noise.uniforms(seed, (self.transports, 5))[0])[0]
+        log_steps = state.log_steps.at[cut, axis].add(rate * (chance - STEP_ACCEPT))
+        return State(point, jnp.minimum(log_steps, np.log(MOST_STEP)), state.age)
 
     def _leapfrog(
         self, point: Point, features: int, data: JumpArguments, seed: jax.Array, tuning: Any

@@ -11,23 +11,26 @@ from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.prior import COVARIATE_SD, Prior
 from ggdbayes._model.typical_norm import NORM_SPREAD, TypicalNorm, log_typical_norm
-from ggdbayes._posterior.chains import Draws, Settings, check_draws_fit, running
+from ggdbayes._posterior.chains import Chains, Draws, Settings, check_draws_fit, running
 from ggdbayes._posterior.gibbs import quantiles
 from ggdbayes._posterior.gibbs.columns import as_columns
 from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point
-from ggdbayes._posterior.gibbs.jumping import CUTS, JumpArguments, JumpingSweep, State
+from ggdbayes._posterior.gibbs.jumping import CUTS, JumpArguments, JumpingSweep, Plan, State
 from ggdbayes._posterior.gibbs.large_weights import Ranking
 from ggdbayes._posterior.gibbs.lines import Free
 from ggdbayes._posterior.gibbs.sampler import WIDE_ROWS, start_sizes, warm_up
 
-SPARSE_Q = 0.25  # Below this, draws can be sparse, and chains must jump between supports.
+SPARSE_Q = 0.2  # Below this, draws can be sparse, and chains must jump between supports.
 # A fixed prior whose typical scores exceed this makes every row a wall, which the billiard suits.
 WALL_SCORES = 1e3
 FEW_ROWS = 100  # Up to here, moves of a few weights at a time suffice even on tall data.
 LEAST_BLOCKS, MOST_BLOCKS = 64, 256  # Of small weights; between these, one for each row.
 # The jumps in a sweep cost about as much as the rest of it: so many rows' worth, within limits.
 JUMP_ROWS, LEAST_JUMPS, MOST_JUMPS, FEATURES_A_JUMP = 8000, 6, 64, 4
-TRANSPORT_FEATURES, LEAST_TRANSPORTS, MOST_TRANSPORTS = 10_000, 2, 6  # The same for moves of q.
+# Where the weights stay sparse, the jumps are what is slow to mix. Where they do not, it is q, which
+# then gets more rounds for half the jumps. Warm-up tells which, by the share of q above DENSE_Q.
+SPARSE_ROUNDS, EARLY_ROUNDS, DENSE_ROUNDS = 1, 4, 8
+DENSE_Q, DENSE_SHARE = 0.2, 0.05
 MOST_LEAPFROG_STEPS = 48  # Where a path needs more, the other moves do the work.
 LEAST_CUT, MOST_CUT = 0.5, 3.0  # The first is in standard errors of a weight, the second in scores.
 SWEEPS = 3  # For each draw, and for each iteration of warm-up.
@@ -73,24 +76,29 @@ def run_jumping(rows: Matrix, row_weights: Array, prior: Prior, settings: Settin
         prior=jax.tree.map(lambda leaf: np.asarray(leaf, dtype=np.float64), hyperprior),
         ranking=Ranking.by(_promise(rows[:, :features], row_weights, free)),
         log_cuts=np.append(np.log(cuts), np.inf),
+        unit=np.array(unit),
         warm_sweeps=np.array(settings.warmup * thin),
     )
-    jumps = min(JUMP_ROWS // count, features // FEATURES_A_JUMP)
-    sweep = JumpingSweep(
-        transports=int(np.clip(TRANSPORT_FEATURES // features, LEAST_TRANSPORTS, MOST_TRANSPORTS)),
-        jumps=int(np.clip(jumps, LEAST_JUMPS, MOST_JUMPS)),
-        smooth=count > max(FEW_ROWS, min(size, WIDE_ROWS)),
-        together=settings.together,
-    )
+    jumps = max(min(JUMP_ROWS // count, features // FEATURES_A_JUMP, MOST_JUMPS), LEAST_JUMPS)
+    smooth = count > max(FEW_ROWS, min(size, WIDE_ROWS))
+    sweep = JumpingSweep(Plan(EARLY_ROUNDS, jumps), smooth, settings.together)
     starts = _starts(rows, features, hyperprior, unit, settings)
     with running(sweep, starts, data, settings) as chains:
-        if sweep.smooth:
-            return chains.collect(
-                warm_up(chains, rows, settings, thin, MOST_LEAPFROG_STEPS)[0], thin
-            )
-        for _ in range(settings.warmup):
-            chains.run((), 1, thin)
-        return chains.collect((), thin)
+        if smooth:
+            tuning = warm_up(chains, rows, settings, thin, MOST_LEAPFROG_STEPS)[0]
+            return chains.collect(tuning, thin)
+        return chains.collect(_plan(chains, jumps, settings.warmup, thin), thin)
+
+
+def _plan(chains: Chains, jumps: int, warmup: int, thin: int) -> Plan:
+    """Warm up, and share out the work by where q has been in the second half."""
+    early, dense = Plan(np.array(EARLY_ROUNDS), np.array(jumps // 2)), []
+    for _ in range(warmup):
+        sites = chains.run(early, 1, thin).sites
+        dense.append(np.mean(sites.get("q", 0.0) > DENSE_Q))
+    if np.mean(dense[warmup // 2 :]) > DENSE_SHARE:
+        return early._replace(rounds=np.array(DENSE_ROUNDS))
+    return Plan(np.array(SPARSE_ROUNDS), np.array(jumps))
 
 
 def _column_size(X: Matrix) -> float:

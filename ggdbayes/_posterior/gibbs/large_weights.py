@@ -65,20 +65,24 @@ def move(
     cut: jax.Array,
     ranking: Ranking,
     seed: jax.Array,
-    steps: int,
+    steps: Any,
+    most_steps: int,
 ) -> Point:
-    """`steps` times, offer a large weight to other features, and then resize one or two."""
+    """`steps` times, offer a large weight to other features, and then resize one or two.
+
+    `most_steps` is a limit on `steps` that is known when compiling.
+    """
     count = len(ranking.order) // 2
     slots, places = min(SLOTS, count), min(PLACES, count + 1)
     keys, for_hidden, for_gumbels, for_places, for_offsets, for_sizes, kinds = noise.uniforms(
         seed,
         (count,),
         (3, slots),
-        (steps, 3 * slots + places + SIZES),
-        (steps, places),
-        (steps, places),
-        (steps, SIZES),
-        (steps, 2),
+        (most_steps, 3 * slots + places + SIZES),
+        (most_steps, places),
+        (most_steps, places),
+        (most_steps, SIZES),
+        (most_steps, 2),
     )
     coef = point.weights[:count]
     keys, features = jax.lax.top_k(jnp.where(abs(coef) > cut, keys, 0).astype(jnp.float32), slots)
