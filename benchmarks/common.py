@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 RELEASE = "03e481b"  # The commit that changes are measured against.
+ROWS, NEW_ROWS, TRUE_NORM = 100, 2000, 10.0  # Of Ng's problem.
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -33,6 +34,15 @@ def load(folder: Path, name: str) -> tuple[Any, np.ndarray]:
             return file["X"].astype(float), file["y"].astype(int)
         parts = (file["data"].astype(float), file["indices"], file["indptr"])
         return sparse.csr_array(parts, shape=tuple(file["shape"])), file["y"].astype(int)
+
+
+def ng_problem(features: int, true: int, seed: int):
+    """Ng's problem: standard normal features, of which the first few have equal weights."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(ROWS + NEW_ROWS, features))
+    scores = X[:, :true].sum(axis=1) * TRUE_NORM / np.sqrt(max(true, 1))
+    y = scores + rng.logistic(size=len(X)) > 0
+    return X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:]
 
 
 def standardised(X: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from common import load, print_header, print_row
+from common import load, ng_problem, print_header, print_row
 from numpyro.infer import MCMC, NUTS
 from scipy import special, stats
 from sklearn.model_selection import StratifiedKFold
@@ -18,7 +18,6 @@ import ggdbayes as gb
 from ggdbayes._model import typical_norm
 from ggdbayes._model.prior import INTERCEPT_SD, LEARNT_QS
 
-ROWS, NEW_ROWS, TRUE_NORM = 100, 2000, 10.0
 GENE_SETS = ["colon", "leukemia", "prostate", "lung_gordon"]
 RANK_DRAWS, RANK_BINS = 19, 5  # 20 possible ranks, 4 to a bin.
 PROBABILITY_BINS = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1]
@@ -32,22 +31,13 @@ def timed_select(X, y, args, seed=0):
     return result, round(time.perf_counter() - start)
 
 
-def simulate(features: int, true: int, seed: int):
-    """Ng's problem: standard normal features, of which the first few have equal weights."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(ROWS + NEW_ROWS, features))
-    scores = X[:, :true].sum(axis=1) * TRUE_NORM / np.sqrt(max(true, 1))
-    y = scores + rng.logistic(size=len(X)) > 0
-    return X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:]
-
-
 def simulated_runs(args, features: int, true: int) -> np.ndarray:
     """Print a row for each data set, and return the columns from the error to q."""
     names = ("Test error", "True selected", "False selected", "Sets", "Median q")
     print_header("Features", "Data set", *names, "Reliable", "Seconds")
     runs = []
     for seed in range(args.runs):
-        X, y, new_X, new_y = simulate(features, true, seed)
+        X, y, new_X, new_y = ng_problem(features, true, seed)
         result, seconds = timed_select(X, y, args)
         found = sum(int(name[1:]) < true for name in result.features)
         error, q = np.mean(result.predict(new_X) != new_y), np.median(result.posterior.q)

@@ -148,6 +148,19 @@ class Chains:
         info = self.run(tuning, self._settings.draws, thin)
         return Draws(info.sites, info.stats, thin)
 
+    def doubled(self, tuning: Any, old: Draws) -> Draws:
+        """Every other one of the `old` draws, and as many new ones at twice the thinning."""
+        count = self._settings.draws - self._settings.draws // 2
+        total, show = count * self._settings.chains, self._settings.progress
+        with track("Sampling for longer", total, show=show) as self._advance:
+            new = self.run(tuning, count, 2 * old.thin)
+        sites, stats = jax.tree.map(
+            lambda before, after: np.concatenate([before[:, 1::2], after], axis=1),
+            (old.sites, old.stats),
+            (new.sites, new.stats),
+        )
+        return Draws(sites, stats, 2 * old.thin)
+
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains, 2) if self._vectorized else (2,)
         return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)

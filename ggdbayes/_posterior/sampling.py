@@ -1,6 +1,7 @@
 """The public entry to posterior sampling."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from ggdbayes._data.inputs import (
     check_seed,
 )
 from ggdbayes._model.prior import Prior, check_prior
-from ggdbayes._posterior.chains import Settings
+from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._posterior.target import Target
 
@@ -115,12 +116,38 @@ def draw_posterior(
     design: Design, prior: Prior, settings: Settings, kernel: str = "auto"
 ) -> Posterior:
     """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`."""
-    # The result keeps the rows for its log-likelihood, and the caller may change them later.
-    table = replace(design.table, numbers=design.table.numbers.copy())
-    design = replace(design, table=table, fixed=design.encoder)
+    design = _own_copy(design)
     target = Target.of(design, prior)
     kernel = target.choose_kernel(kernel)
-    draws = target.sample(settings, kernel)
+    return _posterior(design, prior, target.sample(settings, kernel), kernel, settings)
+
+
+def draw_until_reliable(
+    design: Design, prior: Prior, settings: Settings, doublings: int
+) -> Posterior:
+    """Sample a learnt prior's posterior, and run on twice as long while its checks fail.
+
+    The chains go on from where they are, and the number of draws stays the same.
+    """
+    design = _own_copy(design)
+    with closing(Target.of(design, prior).lengthening(settings)) as runs:
+        posterior = _posterior(design, prior, next(runs), "gibbs", settings)
+        for _ in range(doublings):
+            if posterior.diagnostics.ok:
+                break
+            posterior = _posterior(design, prior, next(runs), "gibbs", settings)
+    return posterior
+
+
+def _own_copy(design: Design) -> Design:
+    """The result keeps the rows for its log-likelihood, and the caller may change them later."""
+    table = replace(design.table, numbers=design.table.numbers.copy())
+    return replace(design, table=table, fixed=design.encoder)
+
+
+def _posterior(
+    design: Design, prior: Prior, draws: Draws, kernel: str, settings: Settings
+) -> Posterior:
     values: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam, **draws.sites}
     return Posterior(
         **values,

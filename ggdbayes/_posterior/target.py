@@ -1,7 +1,8 @@
 """The density that a sampler targets, and the choice of kernel for it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,11 +85,9 @@ class Target:
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
         if self.choose_kernel(kernel) == "gibbs":
-            prior, weighted = self.prior, self.row_weights is not None
-            inferred = isinstance(prior.q, dist.Distribution)
-            if inferred or prior.covariates or weighted or needs_jumps(self.X, prior):
-                weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
-                return run_jumping(self._signed_rows(), weights, prior, settings)
+            if self._jumps:
+                with closing(self.lengthening(settings)) as runs:
+                    return next(runs)
             intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
             priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
             return run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
@@ -105,6 +104,18 @@ class Target:
             dense_size=min(max(DENSE_SIZE, self.X.shape[0]), MOST_DENSE_SIZE),
             start_widths={"coef_base": np.minimum(widths, 1)},
         )
+
+    def lengthening(self, settings: Settings) -> Generator[Draws, None, None]:
+        """Draws by the jumping sweep, and on each request as many from a run twice as long."""
+        weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
+        yield from run_jumping(self._signed_rows(), weights, self.prior, settings)
+
+    @property
+    def _jumps(self) -> bool:
+        """Whether Gibbs needs its jumping sweep, which alone takes covariates and row weights."""
+        prior, weighted = self.prior, self.row_weights is not None
+        inferred = isinstance(prior.q, dist.Distribution)
+        return inferred or bool(prior.covariates) or weighted or needs_jumps(self.X, prior)
 
     def _signed_rows(self) -> Matrix:
         """The matrix whose product with (coef, intercept) is the margins times `strengths`."""

@@ -1,6 +1,5 @@
 """The public entry to feature selection."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,15 @@ from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._posterior.sampling import draw_posterior
+from ggdbayes._posterior.sampling import draw_until_reliable
 from ggdbayes._selection.projection import project
 from ggdbayes._selection.result import Selection
 from ggdbayes._selection.sets import find_sets
 
-CHAINS, DRAWS, WARMUP = 4, 500, 150
-GROWTH = 4  # A run that fails is repeated this much longer, which halves its Monte Carlo error,
-MOST_REPEATED_ENTRIES = 5_000_000  # unless X is so large that the user should decide on the wait.
+CHAINS, DRAWS, WARMUP = 4, 500, 100
+# A run that fails goes on until it is twice as long, at most this often, and only while the entries
+# of X times that growth stay within a limit. Past it, the user should decide on the wait.
+MOST_DOUBLINGS, GROWN_ENTRIES = 4, 5_500_000
 
 
 def select(
@@ -67,7 +67,7 @@ def select(
         The number of chains, at least 2, and the draws kept from each.
     thin : int, optional
         Moves for each draw kept. Raising it buys precision with time and no memory. By default the
-        sampler chooses, and a run that fails its checks is repeated once with more.
+        sampler chooses, and a run that fails its checks goes on for longer.
     seed : int
         The same seed gives the same result on the same machine.
     progress : bool
@@ -139,11 +139,9 @@ def select_features(
     settings = Settings(
         chains=chains, draws=draws, warmup=WARMUP, thin=thin, seed=seed, progress=progress
     )
-    posterior = draw_posterior(design, prior, settings)
-    if thin is None and design.X.size <= MOST_REPEATED_ENTRIES and not posterior.diagnostics.ok:
-        settings = replace(settings, thin=GROWTH * posterior.thin)  # Warm-up grows with it.
-        del posterior  # Its draws may fill much of the memory.
-        posterior = draw_posterior(design, prior, settings)
+    affordable = int(np.log2(max(GROWN_ENTRIES / max(design.X.size, 1), 1)))
+    doublings = min(MOST_DOUBLINGS, affordable) if thin is None and draws >= DRAWS else 0
+    posterior = draw_until_reliable(design, prior, settings, doublings)
     return summarize(posterior, threshold, expected_features)
 
 

@@ -58,7 +58,7 @@ def summaries(weights, q, log_scale):
 
 @pytest.fixture(scope="module")
 def sample():
-    coef, q, log_scale = from_prior(60_000)
+    coef, q, log_scale = from_prior(120_000)
     weights = np.column_stack([coef, np.random.default_rng(2).normal(0, INTERCEPT_SD, len(q))])
     return Point(weights, weights @ ROWS.T, q, log_scale)
 
@@ -95,9 +95,12 @@ def test_each_move_keeps_the_posterior_and_no_other(float64, sample, name):
         for _ in range(6):
             point = move(point, rng.integers(2**63, size=kept.sum(), dtype=np.uint64), row_weights)
         point = jax.tree.map(np.asarray, point)
+        assert np.isfinite(point.weights).all()
         np.testing.assert_allclose(point.margins, point.weights @ ROWS.T, atol=1e-6)
         assert (point.weights != start.weights).any(axis=1).mean() > 0.5
         changes = summaries(point.weights, *point[2:]) - summaries(start.weights, *start[2:])
+        fits = [special.log_expit(p.margins).clip(-20) @ ROW_WEIGHTS for p in (point, start)]
+        changes = np.column_stack([changes, fits[0] - fits[1]])
         changes = changes[:, changes.std(axis=0) > 1e-9]
         return np.abs(changes.mean(axis=0) / stats.sem(changes)).max()
 

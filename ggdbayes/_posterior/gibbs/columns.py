@@ -1,6 +1,7 @@
 """The signed rows, stored by column for moves that change a few weights at a time."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ class DenseColumns:
 
     @property
     def _flat(self) -> jax.Array:
-        return jnp.reshape(self.values, (-1, self.shape[0]))
+        return jnp.reshape(jnp.asarray(self.values), (-1, self.shape[0]))
 
     def _padded(self, weights: jax.Array) -> jax.Array:
         return jnp.pad(weights.astype(self.values.dtype), (0, len(self._flat) - len(weights)))
@@ -49,7 +50,7 @@ class DenseColumns:
 class SparseColumns:
     """`DenseColumns` for a sparse matrix. Column j's entries run from ``starts[j]``."""
 
-    values: Array
+    values: Any
     rows: Array
     columns: Array
     starts: Array

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import gammaln
 
 from ggdbayes._model.typical_norm import TypicalNorm
-from ggdbayes._posterior.gibbs import quantiles
+from ggdbayes._posterior.gibbs import noise, quantiles
 from ggdbayes._posterior.gibbs.columns import Columns, log_likelihood
 
 
@@ -79,7 +79,7 @@ def transport(
     """
     # A step in 1/√q disturbs the scores about equally at every q.
     root = jax.lax.rsqrt(point.q) + steps[0]
-    q = jnp.where(root > 0, root**-2, jnp.nan) if prior.learns_q else point.q
+    q = root**-2 if prior.learns_q else point.q
     if prior.learns_lam:
         log_scale = (
             point.log_scale + steps[1] + prior.norm.log_norm(point.q) - prior.norm.log_norm(q)
@@ -114,5 +114,5 @@ def transport(
     log_ratio += jnp.log(q / point.q) / 2  # From a density in ln q to one in 1/√q.
     log_ratio += log_likelihood(proposal.margins, row_weights)
     log_ratio -= log_likelihood(point.margins, row_weights)
-    chance = jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratio, 0)))
+    chance = noise.metropolis_chance(jnp.where(root > 0, log_ratio, -jnp.inf))
     return select(uniform < chance, proposal, point), chance

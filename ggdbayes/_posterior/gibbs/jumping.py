@@ -34,13 +34,16 @@ from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point, transpo
 from ggdbayes._posterior.gibbs.large_weights import Ranking
 from ggdbayes._posterior.gibbs.local_scales import draw_log_stable
 
-CUTS = 5  # The finite cuts of `transport`. Each, and the infinite one, has step sizes of its own.
-UNCUT_SHARE = 0.6  # Of its steps. Those are the ones that cross between dense and sparse.
+# The cuts of `transport`, in ln of the largest weight, which stays above them and so is unchanged.
+# Each varies by ±½ and has step sizes of its own.
+LOG_CUTS = np.array([-5.0, -3.5, -2.5, -1.5, -0.6, np.inf])
+CUTS = len(LOG_CUTS) - 1
+UNCUT_SHARE = 0.5  # Of its steps have the infinite cut. They cross between dense and sparse.
 SCALE_SHARE = 0.35  # Of the others, which move the scale and not q.
 # Larger weights make sharper walls of the rows, so a step without a cut shrinks by this power of
 # their norm, from this norm on.
 WALL_POWER, SOFT_NORM = 0.7, 3.0
-FIRST_STEP, MOST_STEP = 0.2, 2.0
+FIRST_STEP, MOST_STEP = 0.3, 3.0
 STEP_ACCEPT, STEP_RATE = 0.3, 0.3  # Warm-up's aim, and the gain of its Robbins–Monro rule.
 # In each sweep a weight is "large" above a quantile that this many are expected to exceed.
 LEAST_LARGE, MOST_LARGE = 1.5, 20.0
@@ -55,8 +58,8 @@ class JumpArguments(NamedTuple):
         The signed rows, whose last columns are the `free` ones, and how much each row counts.
     places
         Where each entry of "coef" is among the weights. A weight after those is the intercept.
-    log_cuts, unit
-        The cuts of `transport`, the last one infinite; and the size of the rows' entries.
+    unit
+        The size of the rows' entries.
     warm_sweeps
         The number of sweeps in which step sizes adapt.
     """
@@ -67,7 +70,6 @@ class JumpArguments(NamedTuple):
     places: Array
     prior: Hyperprior
     ranking: Ranking
-    log_cuts: Array
     unit: Array
     warm_sweeps: Array
 
@@ -157,7 +159,8 @@ class JumpingSweep:
         if prior.learns_lam:  # The step without a cut then keeps the norm, so may depend on it.
             norm = data.unit * jnp.linalg.norm(point.weights[:features])
             size *= jnp.where(cut == CUTS, (1 + norm / SOFT_NORM) ** -WALL_POWER, 1)
-        move = size * (jnp.arange(2) == axis), data.log_cuts[cut] + for_jitter - 0.5, for_accept
+        log_cut = jnp.log(abs(point.weights[:features]).max()) + jnp.asarray(LOG_CUTS)[cut]
+        move = size * (jnp.arange(2) == axis), log_cut + for_jitter - 0.5, for_accept
         point, chance = transport(point, features, data.columns, data.row_weights, prior, *move)
         rate = jnp.where(state.age < data.warm_sweeps, STEP_RATE, 0)
         log_steps = state.log_steps.at[cut, axis].add(rate * (chance - STEP_ACCEPT))
@@ -174,7 +177,7 @@ class JumpingSweep:
         proposal, log_acceptance, stats = leapfrog.propose(
             *inputs, tuning, self.together, data.row_weights
         )
-        acceptance = jnp.nan_to_num(jnp.exp(jnp.minimum(log_acceptance, 0)))
+        acceptance = noise.metropolis_chance(log_acceptance)
         weights = jnp.where(for_accept < acceptance, proposal, point.weights)
         moved = point._replace(weights=weights, margins=data.columns @ weights)
         return moved, stats | {"acceptance_rate": acceptance}

@@ -1,5 +1,6 @@
 """When the jumping sweep is used, how its chains start, and how long they run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -12,10 +13,10 @@ from ggdbayes._data.matrices import dense
 from ggdbayes._model.prior import COVARIATE_SD, Prior
 from ggdbayes._model.typical_norm import NORM_SPREAD, TypicalNorm, log_typical_norm
 from ggdbayes._posterior.chains import Chains, Draws, Settings, check_draws_fit, running
-from ggdbayes._posterior.gibbs import quantiles
+from ggdbayes._posterior.gibbs import leapfrog, quantiles
 from ggdbayes._posterior.gibbs.columns import as_columns
 from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point
-from ggdbayes._posterior.gibbs.jumping import CUTS, JumpArguments, JumpingSweep, Plan, State
+from ggdbayes._posterior.gibbs.jumping import JumpArguments, JumpingSweep, Plan, State
 from ggdbayes._posterior.gibbs.large_weights import Ranking
 from ggdbayes._posterior.gibbs.lines import Free
 from ggdbayes._posterior.gibbs.sampler import WIDE_ROWS, start_sizes, warm_up
@@ -27,12 +28,12 @@ FEW_ROWS = 100  # Up to here, moves of a few weights at a time suffice even on t
 LEAST_BLOCKS, MOST_BLOCKS = 64, 256  # Of small weights; between these, one for each row.
 # The jumps in a sweep cost about as much as the rest of it: so many rows' worth, within limits.
 JUMP_ROWS, LEAST_JUMPS, MOST_JUMPS, FEATURES_A_JUMP = 8000, 6, 64, 4
-# Where the weights stay sparse, the jumps are what is slow to mix. Where they do not, it is q, which
-# then gets more rounds for half the jumps. Warm-up tells which, by the share of q above DENSE_Q.
-SPARSE_ROUNDS, EARLY_ROUNDS, DENSE_ROUNDS = 1, 4, 8
+# Where the weights stay sparse, the jumps are what is slow to mix. Otherwise it is q, which then
+# gets more rounds for half the jumps. Warm-up tells which, by the share of q above DENSE_Q.
+SPARSE_ROUNDS, EARLY_ROUNDS, DENSE_ROUNDS = 2, 3, 8
 DENSE_Q, DENSE_SHARE = 0.2, 0.05
 MOST_LEAPFROG_STEPS = 48  # Where a path needs more, the other moves do the work.
-LEAST_CUT, MOST_CUT = 0.5, 3.0  # The first is in standard errors of a weight, the second in scores.
+LARGEST_START = 3.0  # No weight starts by moving the scores more than this.
 SWEEPS = 3  # For each draw, and for each iteration of warm-up.
 
 
@@ -53,8 +54,13 @@ def needs_jumps(X: Matrix, prior: Prior) -> bool:
     return bool(log_norm + np.log(_column_size(X)) < np.log(WALL_SCORES))
 
 
-def run_jumping(rows: Matrix, row_weights: Array, prior: Prior, settings: Settings) -> Draws:
-    """Sample every site of the model. ``rows @ (coef, intercept)`` is the margins."""
+def run_jumping(
+    rows: Matrix, row_weights: Array, prior: Prior, settings: Settings
+) -> Iterator[Draws]:
+    """Draws of every site, and then on each request as many from a run twice as long.
+
+    ``rows @ (coef, intercept)`` is the margins.
+    """
     count, size = rows.shape
     check_draws_fit(settings, size)
     sds = [COVARIATE_SD] * len(prior.covariates)
@@ -67,7 +73,6 @@ def run_jumping(rows: Matrix, row_weights: Array, prior: Prior, settings: Settin
     thin, unit = settings.thin or SWEEPS, _column_size(rows[:, :features])
     free = Free.of(dense(rows[:, features:]), np.array(sds), row_weights)
     hyperprior = Hyperprior(prior.q, prior.lam, TypicalNorm.of(features))
-    cuts = np.geomspace(LEAST_CUT / np.sqrt(count), MOST_CUT, CUTS) / unit
     data = JumpArguments(
         columns=as_columns(rows, int(np.clip(count, LEAST_BLOCKS, MOST_BLOCKS))),
         row_weights=row_weights,
@@ -75,7 +80,6 @@ def run_jumping(rows: Matrix, row_weights: Array, prior: Prior, settings: Settin
         places=np.argsort(order)[:coefs],
         prior=jax.tree.map(lambda leaf: np.asarray(leaf, dtype=np.float64), hyperprior),
         ranking=Ranking.by(_promise(rows[:, :features], row_weights, free)),
-        log_cuts=np.append(np.log(cuts), np.inf),
         unit=np.array(unit),
         warm_sweeps=np.array(settings.warmup * thin),
     )
@@ -84,10 +88,15 @@ def run_jumping(rows: Matrix, row_weights: Array, prior: Prior, settings: Settin
     sweep = JumpingSweep(Plan(EARLY_ROUNDS, jumps), smooth, settings.together)
     starts = _starts(rows, features, hyperprior, unit, settings)
     with running(sweep, starts, data, settings) as chains:
+        tuning: Plan | leapfrog.Tuning
         if smooth:
             tuning = warm_up(chains, rows, settings, thin, MOST_LEAPFROG_STEPS)[0]
-            return chains.collect(tuning, thin)
-        return chains.collect(_plan(chains, jumps, settings.warmup, thin), thin)
+        else:
+            tuning = _plan(chains, jumps, settings.warmup, thin)
+        draws = chains.collect(tuning, thin)
+        while True:
+            yield draws
+            draws = chains.doubled(tuning, draws)
 
 
 def _plan(chains: Chains, jumps: int, warmup: int, thin: int) -> Plan:
@@ -135,7 +144,7 @@ def _starts(
         q, log_scale = qs[at], -log_lams[at] / qs[at]
         sizes = np.ones(rows.shape[1])
         log_sizes = log_scale + np.log(rng.gamma(1 + 1 / q, size=features)) / q
-        sizes[:features] = np.exp(np.minimum(log_sizes, np.log(MOST_CUT / unit)))
+        sizes[:features] = np.exp(np.minimum(log_sizes, np.log(LARGEST_START / unit)))
         sizes[features:] = limits[features:]
         weights = rng.uniform(-1, 1, len(sizes)) * sizes
         starts.append(State.at(Point(weights, rows @ weights, q, log_scale)))

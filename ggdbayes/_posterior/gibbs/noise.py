@@ -52,6 +52,11 @@ def choose(log_weights: jax.Array, gumbels: jax.Array) -> jax.Array:
     return jnp.argmax(jnp.where(log_weights > -jnp.inf, log_weights + gumbels, -jnp.inf))
 
 
+def metropolis_chance(log_ratio: jax.Array) -> jax.Array:
+    """min(1, ratio), and 0 for a NaN, which a compiled `minimum` may not pass on."""
+    return jnp.where(log_ratio > -jnp.inf, jnp.exp(jnp.minimum(log_ratio, 0)), 0)
+
+
 def prior_weights(q: jax.Array, log_scale: jax.Array, uniforms: jax.Array) -> jax.Array:
     """GGD draws from three uniforms each, and infinity for the one in six or so that fails.
 
