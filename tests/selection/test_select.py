@@ -47,23 +47,16 @@ def test_copies_share_their_probability_and_form_a_set(given_age):
     assert abs(gaps.mean()) < 4 * mcse_mean(gaps) < 0.5
 
 
-def test_a_failed_run_is_repeated_once_and_then_warns(cohort, monkeypatch):
-    monkeypatch.setattr(api, "WARMUP", 2)
-    runs = []
-
-    def recorded(*arguments, draw=api.draw_posterior):
-        runs.append(draw(*arguments))
-        return runs[-1]
-
-    monkeypatch.setattr(api, "draw_posterior", recorded)
+def test_a_failed_run_goes_on_for_longer_and_then_warns(cohort, monkeypatch):
+    for name, value in {"WARMUP": 2, "DRAWS": SHORT["draws"], "MOST_DOUBLINGS": 1}.items():
+        monkeypatch.setattr(api, name, value)
     with pytest.warns(gb.ConvergenceWarning, match="sample for longer"):
         result = gb.select(cohort[0], cohort[2], covariates=["age"], **SHORT)
-    assert [run.thin / runs[0].thin for run in runs] == [1, 4] and not result.reliable
-    assert result.posterior is runs[1]
     with pytest.warns(gb.ConvergenceWarning):
-        again = gb.select(cohort[0], cohort[2], covariates=["age"], thin=runs[0].thin, **SHORT)
-    assert len(runs) == 3
-    np.testing.assert_array_equal(again.posterior.coef, runs[0].coef)  # The seed is the same.
+        first = gb.select(cohort[0], cohort[2], covariates=["age"], thin=3, **SHORT).posterior
+    assert (first.thin, result.posterior.thin) == (3, 6) and not result.reliable
+    assert result.posterior.coef.shape == first.coef.shape
+    np.testing.assert_array_equal(result.posterior.coef[:, :4], first.coef[:, 1::2])
 
 
 def test_a_repeated_identifier_is_warned_of_and_expected_features_narrows_q(cohort, monkeypatch):
