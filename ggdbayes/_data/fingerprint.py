@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.hashing import mix
 from ggdbayes._base.text import text_key
 from ggdbayes._data.inputs import Array
 from ggdbayes._data.table import Table
@@ -43,35 +44,28 @@ def data_hash(table: Table, signs: Array) -> str:
     return hashlib.sha256(b"".join(h.digest() for h in (counts, places, values, rest))).hexdigest()
 
 
-def _mix(x: Array) -> Array:
-    """The output function of SplitMix64 (Steele, Lea and Flood, 2014). It maps 0 to 0."""
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return np.asarray(x ^ (x >> 31))
-
-
 def row_hashes(table: Table) -> Array:
     """64 bits for each row's features. They word messages, and no claim rests on them."""
     n, width = table.numbers.shape
-    keys = _mix(np.arange(1, width + 1, dtype=np.uint64)) | 1
+    keys = mix(np.arange(1, width + 1, dtype=np.uint64)) | 1
     if table.is_sparse:
         X = table.numbers
-        totals = np.cumsum(_mix(_mix((X.data + 0.0).view(np.uint64)) * keys[X.indices]))
+        totals = np.cumsum(mix(mix((X.data + 0.0).view(np.uint64)) * keys[X.indices]))
         hashes = np.diff(np.append(np.uint64(0), totals)[X.indptr])
     else:
         hashes, step = np.zeros(n, np.uint64), max(1, CHUNK_CELLS // 64 // max(width, 1))
         for start in range(0, n, step):
             cells = table.numbers[start : start + step] + 0.0  # This turns −0 into 0.
             cells[np.isnan(cells)] = np.inf
-            hashes[start : start + step] = _mix(_mix(cells.view(np.uint64)) * keys).sum(axis=1)
+            hashes[start : start + step] = mix(mix(cells.view(np.uint64)) * keys).sum(axis=1)
     for column in table.texts.values():
-        hashes = _mix(hashes + (column.codes + 2).astype(np.uint64))
+        hashes = mix(hashes + (column.codes + 2).astype(np.uint64))
     return hashes
 
 
 def unordered_hash(rows: Array, signs: Array) -> str:
     """SHA-256 of `row_hashes` and the labels, in whatever order the rows come."""
-    labelled = np.sort(_mix(rows + (signs > 0).astype(np.uint64)))
+    labelled = np.sort(mix(rows + (signs > 0).astype(np.uint64)))
     return hashlib.sha256(labelled.astype("<u8").tobytes()).hexdigest()
 
 

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -55,6 +55,9 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
     penalty_weights: Any
     max_iter: int
     tol: float
+    classes_: Array
+    coef_: Array
+    intercept_: Array
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes_[1]`` for each row of X."""
@@ -131,14 +134,19 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
             "tol": tol,
         }
 
-    def _adopt(self, fit: MapFit) -> Self:
-        self.classes_ = fit.classes
-        self.coef_ = fit.coef[None, :].copy()
-        self.intercept_ = np.array([fit.intercept])
-        self.objective_ = fit.objective
-        self.converged_ = fit.converged
-        self.n_iter_ = fit.n_iter
-        return self
+
+Estimator = TypeVar("Estimator", bound=_LqClassifier)
+
+
+def _fitted(estimator: Estimator, fit: MapFit) -> Estimator:
+    """The estimator, with a fit's results as its fitted attributes."""
+    estimator.classes_ = fit.classes
+    estimator.coef_ = fit.coef[None, :].copy()
+    estimator.intercept_ = np.array([fit.intercept])
+    estimator.objective_ = fit.objective
+    estimator.converged_ = fit.converged
+    estimator.n_iter_ = fit.n_iter
+    return estimator
 
 
 class LqLogisticRegression(_LqClassifier):
@@ -213,7 +221,7 @@ class LqLogisticRegression(_LqClassifier):
         start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = check_start(self.coef_[0], design.table.schema)
-        return self._adopt(fit_at(design, q, lam, start=start, **self._solver_options(design)))
+        return _fitted(self, fit_at(design, q, lam, start=start, **self._solver_options(design)))
 
 
 class LqLogisticRegressionCV(_LqClassifier):
@@ -334,7 +342,7 @@ class LqLogisticRegressionCV(_LqClassifier):
         )
         self.qs_, self.lams_, self.scores_ = np.array(qs), best.lams, best.scores
         self.q_, self.lam_, self.best_score_ = best.q, best.lam, best.score
-        return self._adopt(fit_at(design, best.q, best.lam, **options))
+        return _fitted(self, fit_at(design, best.q, best.lam, **options))
 
     def _check_folds(self, design: Design, groups: Any) -> int | list[Fold]:
         """`cv` as a number of folds, or as the folds themselves."""
@@ -360,5 +368,5 @@ def _score_as_estimators(scorer: Callable[..., float], path: MapPath, test: Desi
     """A scikit-learn scorer's value for each fit of a path."""
     weighted = test.weights is not None and np.ptp(test.weights) > 0
     extra = {"sample_weight": test.weights} if weighted else {}
-    models = (LqLogisticRegression(fit.q, fit.lam)._adopt(fit) for fit in path)
+    models = (_fitted(LqLogisticRegression(fit.q, fit.lam), fit) for fit in path)
     return np.array([scorer(model, test.X, test.labels, **extra) for model in models])
