@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import preview
+from ggdbayes._base.text import preview, text_key
 from ggdbayes._data.frames import as_pandas, column_names, is_frame
 
 Array: TypeAlias = NDArray[Any]
@@ -150,7 +150,7 @@ def check_signs(y: Any, rows: int) -> Array:
 
 
 def check_groups(groups: Any, count: int) -> Array | None:
-    """Each row's group as a number from 0."""
+    """Each row's group as a number from 0. Names that differ only in case or spaces are one."""
     if groups is None:
         return None
     import pandas as pd
@@ -160,6 +160,10 @@ def check_groups(groups: Any, count: int) -> Array | None:
     codes, levels = pd.factorize(pd.Series(np.asarray(groups)), sort=True)
     if (codes < 0).any():
         raise InputError(f"groups is missing at row {codes.argmin()}; give every row a group")
+    # Taking one subject for two would count it twice, and taking two for one only loses rows.
+    if levels.dtype.kind not in "biufMm":
+        merged, levels = pd.factorize(levels.map(text_key))
+        codes = merged[codes]
     if len(levels) < 2:
         raise InputError(
             "every row is in the same group, so none can be held out; give two or more"

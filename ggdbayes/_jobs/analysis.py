@@ -248,7 +248,8 @@ def _certificates(
     for name in CERTIFIED:
         method, given = method_named(name), None
         # lam has seen every label, so it must never reach the hold-out model.
-        steering = Steering(method.fit_q) if name == "holdout" else Steering(fit.q)
+        ridge = shared.max_class_error is not None
+        steering = Steering(method.fit_q, ridge=ridge) if name == "holdout" else Steering(fit.q)
         settings = replace(shared, method=name, prior_q=method.prior_q, steering=steering)
         if name == "paper":
             settings = replace(settings, steering=Steering(fit.q, fit.lam))

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from ggdbayes import InputError
-from ggdbayes._data.inputs import check_labels, check_matrix, check_signs
+from ggdbayes._data.inputs import check_groups, check_labels, check_matrix, check_signs
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,8 @@ def test_signs_may_be_of_one_class_but_not_of_another_coding():
     assert check_signs([0, 0], 2).tolist() == [-1, -1]
     with pytest.raises(InputError, match="-1 and"):
         check_signs([1, 2], 2)
+
+
+def test_one_subject_spelt_in_several_ways_is_one_group():
+    codes = check_groups(["P1", "p1", "P2", "P1 "], 4)
+    assert codes[0] == codes[1] == codes[3] != codes[2] and set(codes) == {0, 1}
