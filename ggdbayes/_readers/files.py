@@ -5,7 +5,10 @@ import gzip
 import io
 import lzma
 import os
+import pickle
 import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -53,6 +56,12 @@ _FOREIGN = {
     rb"SQLite format": f"an SQLite database; {_AS_CSV}",
     rb"\x6c\x1b\x01": "a binary PLINK file; export it with plink --recode A",
 }
+_CHILD = """
+import io, pickle, sys
+read, data, options = pickle.load(sys.stdin.buffer)
+result, sys.stdout = sys.stdout.buffer, sys.stderr
+pickle.dump(read(io.BytesIO(data), **options), result)
+"""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(r"[ \t]*@(relation|attribute)\s", re.IGNORECASE)
 _LIBSVM = re.compile(r"(?:[^\s:;,]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))")
@@ -72,6 +81,20 @@ def parsing(kind: str) -> Iterator[None]:
             f"it is not a whole, valid {kind} file ({quote(str(error) or type(error).__name__)}); "
             "it may be truncated or damaged, so save or download it again"
         ) from error
+
+
+def isolated(read: Callable[..., Any], data: bytes, **options: Any) -> Any:
+    """``read(file, **options)`` in a process of its own, for a library that damage can crash."""
+    child = subprocess.run(
+        [sys.executable, "-P", "-c", _CHILD],
+        input=pickle.dumps((read, data, options)),
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    if child.returncode:
+        complaint = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ValueError(complaint.partition(": ")[2] or "its reader crashed")
+    return pickle.loads(child.stdout)  # What the child wrote, and nothing that the file held.
 
 
 def optional(module: str, extra: str) -> Any:

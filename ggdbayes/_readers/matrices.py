@@ -16,7 +16,7 @@ from ggdbayes._data.cells import quote
 from ggdbayes._data.inputs import Array, default_names
 from ggdbayes._data.matrices import dense
 from ggdbayes._readers import limits
-from ggdbayes._readers.files import open_zip, parsing
+from ggdbayes._readers.files import isolated, open_zip, parsing
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import SparseFile, Table, from_columns, new_table
 
@@ -209,7 +209,7 @@ def read_mat(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseF
                 limits.check_sparse(*shape)
             else:
                 limits.check_array(shape, np.float64().itemsize)
-        arrays = matlab.loadmat(io.BytesIO(data), variable_names=wanted, spmatrix=False)
+        arrays = isolated(matlab.loadmat, data, variable_names=wanted, spmatrix=False)
         X = arrays[x_name]
         if X.dtype.kind not in "biuf":
             raise InputError(f"its {quote(x_name)} is not a matrix of real numbers; save one")

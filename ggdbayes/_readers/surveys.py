@@ -1,13 +1,12 @@
 """SPSS and Stata files, with their value labels and missing codes. ReadStat opens both."""
 
-import io
 from collections import Counter
 from typing import Any
 
 from ggdbayes._base.text import spelling
 from ggdbayes._data.cells import from_number, quote
 from ggdbayes._readers import limits
-from ggdbayes._readers.files import optional, parsing
+from ggdbayes._readers.files import isolated, optional, parsing
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import Cells, Table, from_columns
 
@@ -43,9 +42,9 @@ def read_table(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> Ta
     read = pyreadstat.read_sav if kind == "spss" else pyreadstat.read_dta
     with parsing("SPSS" if kind == "spss" else "Stata"):
         options = {"encoding": dialect.encoding, "output_format": "dict"}
-        _, header = read(io.BytesIO(data), metadataonly=True, user_missing=True, **options)
+        _, header = isolated(read, data, metadataonly=True, user_missing=True, **options)
         limits.check_dense(header.number_rows or 0, header.number_columns)
-        columns, _ = read(io.BytesIO(data), **options)
+        columns, _ = isolated(read, data, **options)
         labels = {j: _value_labels(header, name) for j, name in enumerate(columns)}
     values = [[_typed(value) for value in column] for column in columns.values()]
     table = from_columns(list(columns), values, dialect, notes)

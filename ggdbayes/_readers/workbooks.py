@@ -69,6 +69,11 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         except calamine.PasswordError:
             raise InputError("it is protected by a password; save a copy without one") from None
+        except calamine.CalamineError:  # It gives no cause, and has a limit of its own for ods.
+            raise InputError(
+                f"it is not a whole, valid {kind} file of a size that can be opened; it may be "
+                "truncated or damaged, or have a password, so save it again, or as CSV"
+            ) from None
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         name = sheets[0].name
         if dialect.sheet is not None:

@@ -260,6 +260,12 @@ def test_a_compressed_file_is_measured_before_it_is_held(read, refusal, monkeypa
         tracemalloc.stop()
 
 
+def test_damage_that_crashes_a_library_is_one_error(refusal):
+    content = written(lambda file: savemat(file, {"X": COUNTS * 1.0, "y": [0, 1] * 3}))
+    tag = np.array([9, 8 * COUNTS.size], "u4").tobytes()  # The type and size of X's values.
+    assert "truncated or damaged" in refusal(content.replace(tag, b"\x0a" + tag[1:]))
+
+
 @pytest.mark.parametrize("start", [b"RDX3\nX\n\0\0\0\3", b"X\n\0\0\0\3"])
 def test_r_files_are_named_with_a_way_to_export(refusal, start):
     assert "write.csv" in refusal(gzip.compress(start + bytes(50)))
