@@ -12,7 +12,7 @@ import clevercsv
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import COMMENT_MARKS, Record, Records
+from ggdbayes._readers.records import COMMENT_MARKS, Records
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SAMPLE_LINES = 60  # Enough for rows of data to outnumber a title and export details.
@@ -74,11 +74,12 @@ def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Record
         elif '"' in source:
             cells, parts = _quoted_record(lines, start, delimiter)
             source, taken, broken = " ".join(parts), len(parts), broken + (len(parts) > 1)
-        if cells is not None or source[-1:] == delimiter or not source[-1:].strip():
+        if cells is not None or not source or source[-1] == delimiter or source[-1].isspace():
             records.add(start + 1, source, cells or records.split(source))
         else:  # Every cell counts, so there is no need to split it yet.
-            width, first = source.count(delimiter) + 1, source.partition(delimiter)[0]
-            records.rows.append(Record(source, start + 1, width, width, first))
+            width = source.count(delimiter) + 1
+            first = source[: source.find(delimiter)] if width > 1 else source
+            records.rows.fields.append((source, start + 1, width, width, first))
         start += taken
     if broken:
         notes.append(f"Read line breaks inside quotes as spaces, in {counted(broken, 'row')}.")

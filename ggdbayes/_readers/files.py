@@ -184,8 +184,9 @@ def _is_text(head: str) -> bool:
 
 
 def _encoding(data: bytes, notes: list[str]) -> str:
+    telling = data[:HEAD_BYTES] if data.isascii() else data
     valid = charset_normalizer.from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+        telling, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )
     found = [m for m in valid if _is_text(data[:HEAD_BYTES].decode(m.encoding, "ignore"))]
     if not found:

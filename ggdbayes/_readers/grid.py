@@ -27,7 +27,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._readers import limits
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Cell, Record, Records
+from ggdbayes._readers.records import Cell, Records, Rows
 from ggdbayes._readers.table import SAMPLE_COLUMN, Cells, Table, new_table
 
 BLOCK_CELLS = 30_000  # Cells held as Python strings at a time; few enough to stay in the cache.
@@ -56,7 +56,7 @@ class Grid:
     """Records cut or padded to one width, with `numbers` where their cells are plain numbers."""
 
     def __init__(
-        self, records: Records, rows: list[Record], width: int, dialect: Dialect, notes: list[str]
+        self, records: Records, rows: Rows, width: int, dialect: Dialect, notes: list[str]
     ) -> None:
         limits.check_dense(len(rows), width)
         if not rows:
@@ -138,11 +138,11 @@ class Grid:
         records, delimiter = self.rows[rows], self.records.delimiter
         if not delimiter or self.width > MOST_FRAME_COLUMNS or self.dialect.transpose:
             return None
-        if any(record.width != self.width for record in records):
+        if records.widths() != {self.width}:
             return None
         plain = sorted(set(range(self.width)) - set(kept))
         frame = pd.read_csv(
-            io.BytesIO("\n".join([record.source for record in records]).encode(errors="replace")),
+            io.BytesIO("\n".join(records.sources()).encode(errors="replace")),
             sep=delimiter,
             header=None,
             skipinitialspace=True,

@@ -10,7 +10,7 @@ from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import any_number, is_blank, is_word, quote, spread
 from ggdbayes._readers.names import suggests_annotation, suggests_identifier, suggests_label
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Record, Records
+from ggdbayes._readers.records import Records, Rows
 
 TOP_RECORDS = 40  # The header is looked for among this many, comments aside.
 SAMPLE_RECORDS = 100  # Rows that show what each column holds.
@@ -30,9 +30,9 @@ class Top:
     width: int
 
 
-def _usual_width(rows: list[Record]) -> int:
+def _usual_width(rows: Rows) -> int:
     """The commonest width. Titles are narrow, so narrow records count for less."""
-    sample = [row for row in spread(rows, SAMPLE_RECORDS) if not row.is_comment] or rows
+    sample = [row for row in spread(rows, SAMPLE_RECORDS) if not row.is_comment] or list(rows)
     counts = Counter(row.width for row in reversed(sample))
     return max(counts, key=lambda cells: counts[cells] * min(cells, 3 * TITLE_CELLS))
 

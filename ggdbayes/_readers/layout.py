@@ -10,7 +10,7 @@ from ggdbayes._readers import limits
 from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.header import SAMPLE_RECORDS, Top, find_top
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Record, Records
+from ggdbayes._readers.records import COMMENT_MARKS, Record, Records, Rows
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|summe|gesamt):?")
 
@@ -18,7 +18,7 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|summe|gesa
 def _ragged(records: Records, record: Record, expected: int) -> InputError:
     if record.width > expected:
         cure = "put quotes around cells that hold the delimiter, or give --delimiter"
-    elif record is records.rows[-1]:
+    elif record.line == records.rows[-1].line:
         cure = "the file may be truncated, so complete or remove that line"
     else:
         cure = "give every row all its cells, or give --delimiter, or give --header"
@@ -65,20 +65,22 @@ def _column_names(
     return names + [""] * (top.width - len(names)), max(len(names), used)
 
 
-def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> list[Record]:
+def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> Rows:
     """The records of data, each with `least` cells or more, and none past the table's width."""
-    count, rows, asides = top.width, [], []
+    count, rows, asides = top.width, Rows(), []
     header = None if top.header is None or count == 1 else records.rows[top.header]
     if header and not any(map(is_word, records.cells(header, range(SAMPLE_RECORDS)))):
         header = None  # A row of data could look the same.
-    for record in records.rows[top.start :]:
-        repeats = header is not None and record.source == header.source
-        if repeats or (record.is_comment and (record.width != count or record.span == 1 < count)):
-            asides.append(record)
-        elif record.width < least or record.span > count:
-            raise _ragged(records, record, least)
+    repeat = header and header.source
+    for fields in records.rows.fields[top.start :]:
+        source, _, width, span, first = fields
+        unlike = width != count or span == 1 < count
+        if source == repeat or (unlike and first.startswith(COMMENT_MARKS)):
+            asides.append(Record(*fields))
+        elif width < least or span > count:
+            raise _ragged(records, Record(*fields), least)
         else:
-            rows.append(record)
+            rows.fields.append(fields)
     if blanks := sum(rows[0].line < line < rows[-1].line for line in records.blanks if rows):
         notes.append(f"Skipped {counted(blanks, 'blank row')} among the data.")
     if asides:
@@ -90,13 +92,14 @@ def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> list[
 
 
 def _drop_summaries(
-    records: Records, rows: list[Record], levels: Collection[str], notes: list[str]
+    records: Records, rows: Rows, levels: Collection[str], notes: list[str]
 ) -> None:
     """Remove closing rows of totals, unless their first word is an ordinary value."""
     while len(rows) > 2 and _SUMMARY.fullmatch(word := text_key(records.lead(rows[-1]))):
         if word in levels or any(text_key(records.lead(row)) == word for row in rows[:-1]):
             return
-        notes.append(f"Skipped the summary row {quote(word)} at {records.place(rows.pop())}.")
+        notes.append(f"Skipped the summary row {quote(word)} at {records.place(rows[-1])}.")
+        rows.fields.pop()
 
 
 def lay_out(
@@ -105,7 +108,7 @@ def lay_out(
     """The column names, or None if there are none, and the cells below them."""
     if not records.rows and not dialect.header:
         raise InputError("it is empty; give a file with rows of data")
-    limits.check_dense(1, max((record.width for record in records.rows), default=0))
+    limits.check_dense(1, max(records.rows.widths(), default=0))
     top = find_top(records, dialect, known)
     _skip_top(records, top, notes)
     if top.header is None:

@@ -1,7 +1,7 @@
 """Rows of cells before any is known to be the header: delimited text, a sheet, or ARFF's data."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +39,30 @@ class Record(NamedTuple):
         return self.first.startswith(COMMENT_MARKS)
 
 
+class Rows(Sequence[Record]):
+    """A list of records, held as plain tuples, which the garbage collector soon stops visiting."""
+
+    def __init__(self, fields: list[tuple[Any, ...]] | None = None) -> None:
+        self.fields = [] if fields is None else fields
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(Record._make, self.fields)
+
+    def __getitem__(self, at: Any) -> Any:
+        return Rows(self.fields[at]) if isinstance(at, slice) else Record(*self.fields[at])
+
+    def sources(self) -> list[Any]:
+        """Each record's source."""
+        return [fields[0] for fields in self.fields]
+
+    def widths(self) -> set[int]:
+        """The widths that occur."""
+        return {fields[2] for fields in self.fields}
+
+
 @dataclass
 class Records:
     """A file's records, and the function that turns a record's source into its cells."""
@@ -47,7 +71,7 @@ class Records:
     unit: str = "line"  # What `Record.line` counts.
     delimiter: str | None = None
     stored_mark: str = "."  # The decimal mark under which stored numbers become text.
-    rows: list[Record] = field(default_factory=list)
+    rows: Rows = field(default_factory=Rows)
     blanks: list[int] = field(default_factory=list)  # The lines that were blank.
 
     def add(self, line: int, source: Any, cells: list[Any]) -> None:
@@ -56,7 +80,7 @@ class Records:
         while span and not str(cells[span - 1]).strip():
             span -= 1
         if span:
-            self.rows.append(Record(source, line, len(cells), span, as_text(cells[0])))
+            self.rows.fields.append((source, line, len(cells), span, as_text(cells[0])))
         else:
             self.blanks.append(line)
 
