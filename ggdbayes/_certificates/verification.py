@@ -38,10 +38,11 @@ if TYPE_CHECKING:
 # How far another machine's arithmetic may move a recomputed number. The Gibbs error comes from
 # quadrature that is good to 1e-6; everything else is plain rounding.
 QUADRATURE_TOLERANCE, ROUNDING_TOLERANCE = 2e-6, 1e-9
+USUAL_MARKERS = 3  # Of a missing number, such as -9, -99 and -999.
 
 CANNOT_PROVE = (
-    "No check can prove that the rows are i.i.d., or that the seed, the grid of q, the method "
-    "and the columns were chosen honestly, before the data were seen."
+    "No check can prove that the rows are i.i.d., or that the seed, the grid of q, the method, "
+    "the columns and how they are read were chosen honestly, before the data were seen."
 )
 
 
@@ -144,7 +145,10 @@ def verify(
         terms += f", covariates {preview(c.covariates)}"
     if c.grouping:
         terms += f", for a random row of a new group, from {c.grouping.count:,} groups"
-    if unchecked := method.unchecked(c.settings):
+        terms += f" by {c.groups!r}" if c.groups else ""
+    steps, doubts = _steps_before_hashing(c)
+    terms = ", ".join([terms, *steps])
+    if unchecked := " and ".join(filter(None, [method.unchecked(c.settings), *doubts])):
         terms = f"only if {unchecked}; {terms}"
     limits = [CANNOT_PROVE, *method.limits(c.settings), *_unknown_columns(c, X)]
     limits += _other_reading(c, Reading.of(X))
@@ -259,6 +263,24 @@ def _unknown_columns(c: Certificate, X: Any) -> list[str]:
         f"Warning: the data have {extra:,} columns that the certificate does not know. If "
         "these labels helped to choose the others, the bound is void."
     ]
+
+
+def _steps_before_hashing(c: Certificate) -> tuple[list[str], list[str]]:
+    """What the certificate does to the values before it compares them, and doubts about that.
+
+    These steps are settings that nothing pays for. Where they could hide many choices, the verdict
+    says that it rests on them.
+    """
+    schema, steps, doubts = c.encoder.schema, [], []
+    if counts := schema.reading.counts:
+        steps.append(f"log counts per million of {len(counts):,} columns")
+        if set(schema.numeric_names) - {*counts, *c.covariates}:
+            doubts.append("the labels did not choose which columns make up a row's total count")
+    if markers := schema.reading.missing_numbers:
+        steps.append(f"{preview(markers)} read as missing")
+        if len(markers) > USUAL_MARKERS:
+            doubts.append("the labels did not choose which numbers are read as missing")
+    return steps, doubts
 
 
 def _other_reading(c: Certificate, found: Reading) -> list[str]:

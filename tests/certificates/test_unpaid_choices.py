@@ -1,0 +1,57 @@
+"""Choices that a bound does not pay for must show in what `certify` and `verify` say."""
+
+import json
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ggdbayes as gb
+from ggdbayes._data.counts import log_cpm
+
+
+@pytest.fixture
+def noise():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.poisson(500, (60, 4)) + rng.random((60, 4))).add_prefix("g"), (
+        rng.integers(0, 2, 60)
+    )
+
+
+def with_reading(certificate, path, **changes):
+    certificate.save(path)
+    content = json.loads(path.read_text())
+    content["reading"] |= changes
+    path.write_text(json.dumps(content))
+    return path
+
+
+def test_many_numbers_read_as_missing_qualify_the_verdict(noise, tmp_path):
+    X, y = noise
+    hidden = (X > 500).ne(y == 1, axis=0)
+    markers = list(map(repr, X.to_numpy()[hidden].tolist()))
+    path = with_reading(gb.certify(X.mask(hidden), y), tmp_path / "c", options={"missing": markers})
+    result = gb.verify(path, X, y)
+    assert result.headline.startswith("Verified only in part") and "as missing" in result.terms
+
+
+@pytest.mark.parametrize(("columns", "doubted"), [(2, True), (4, False)])
+def test_a_total_over_chosen_counts_qualifies_the_verdict(noise, tmp_path, columns, doubted):
+    X, y = noise
+    names, logged = list(X.columns[:columns]), X.copy()
+    logged[names] = log_cpm(X[names].to_numpy(), names)
+    result = gb.verify(with_reading(gb.certify(logged, y), tmp_path / "c", counts=names), X, y)
+    assert result.ok and "log counts per million" in result.terms
+    assert result.headline.startswith("Verified only in part") == doubted
+
+
+@pytest.mark.parametrize(("groups", "warned"), [("sample_id", True), ("patient_id", False)])
+def test_groups_that_split_a_subject_are_warned_of(noise, groups, warned):
+    X = noise[0].assign(patient_id=np.arange(60) // 6, sample_id=np.arange(60) // 2)
+    with pytest.warns(gb.InputWarning, match="patient_id") if warned else nullcontext():
+        certificate = gb.certify(X, noise[1], groups=groups)
+    result = gb.verify(certificate, X, noise[1])
+    for sentences in (certificate.notes, result.limits):
+        assert ("looks like an identifier" in " ".join(sentences)) == warned
+    assert repr(groups) in result.terms
