@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from ggdbayes._base.text import clean
@@ -49,7 +50,7 @@ class Rows(Sequence[Record]):
         return len(self.fields)
 
     def __iter__(self) -> Iterator[Record]:
-        return map(Record._make, self.fields)
+        return starmap(Record, self.fields)
 
     def __getitem__(self, at: Any) -> Any:
         return Rows(self.fields[at]) if isinstance(at, slice) else Record(*self.fields[at])
