@@ -10,6 +10,7 @@ from ggdbayes._base.text import clean
 from ggdbayes._data.cells import number
 
 KEY = "ggdbayes_reading"
+# Format 1 read two-digit years as lying within 50 years of the day, and was released in 2026.
 VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count from here, and no others do.
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
 

@@ -11,7 +11,7 @@ import numpy as np
 from ggdbayes import __version__
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
-from ggdbayes._data.reading import Reading
+from ggdbayes._data.reading import VERSION_1_FIRST_YEAR, Reading
 from ggdbayes._model.certified import (
     CLASS_RISKS,
     Certified,
@@ -43,9 +43,6 @@ from ggdbayes._storage.fields import (
 FORMAT = "ggdbayes certificate"
 FORMAT_VERSION = 2
 LARGEST_WEIGHT = 1e150  # No fit comes near it, and sums of such weights stay finite.
-# Version 1 read two-digit years as lying within 50 years of the day, and was released in 2026.
-VERSION_1_FIRST_YEAR = 1976
-OPTIONS = ("covariates", "groups", "per_class", "max_class_error", "correlated")  # Saved if set.
 
 
 def save(certified: Certified, path: str | os.PathLike[str]) -> None:
