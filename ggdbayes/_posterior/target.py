@@ -130,7 +130,7 @@ class Target:
     def _gibbs_obstacle(self) -> str:
         least, most = value_range(self.prior.q)
         if least < quantiles.LEAST_Q or most > quantiles.MOST_Q:
-            return f"a q that stays from {quantiles.LEAST_Q:g} to {quantiles.MOST_Q:g}"
+            return f"a q of at least {quantiles.LEAST_Q:g} and at most {quantiles.MOST_Q:g}"
         prior = self.prior.intercept
         if prior is not None and not (isinstance(prior, dist.Normal) and prior.loc == 0):
             return "an intercept prior that is a Normal centred at 0"

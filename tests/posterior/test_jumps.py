@@ -67,7 +67,7 @@ def make_move(name):
     columns, norm = as_columns(ROWS, 3), TypicalNorm.of(FEATURES)
     prior = Hyperprior(learnt_q(FEATURES), norm, norm)
     free = lines.Free.of(ROWS[:, -1:], np.array([INTERCEPT_SD]), ROW_WEIGHTS)
-    ranking = large_weights.Ranking.by(np.arange(FEATURES) - 2.5)
+    ranking = jax.device_put(large_weights.Ranking.by(np.arange(FEATURES) - 2.5))
 
     def move(point, seed, row_weights):
         steps, (cut, kind, accept) = noise.uniforms(noise.child(seed, 0), (2,), (3,))

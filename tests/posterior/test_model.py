@@ -58,7 +58,7 @@ def test_traced_data_give_the_same_density():
 
 
 def test_a_row_of_strength_zero_is_a_coin():
-    arguments = (X, POSITIVE, 0.5, 2.0, dist.Normal(0, 10), np.arange(7) < 4)
+    arguments = (X, POSITIVE, 0.5, 2.0, dist.Normal(0, 10), None, np.arange(7) < 4)
     expected = by_scipy(slice(4)) - 3 * np.log(2)
     assert_allclose(log_density(bare_model, arguments, {}, POINT)[0], expected)
 

@@ -101,7 +101,7 @@ def test_draws_that_would_not_fit_are_refused_with_their_size(toy, kernel, monke
         ({"target_accept": 1}, "target_accept"),
         ({"kernel": "hmc"}, "kernel must be"),
         ({"kernel": "gibbs", "q": 3}, "at most 2"),
-        ({"kernel": "gibbs", "q": dist.Uniform(0.5, 2)}, "fixed q"),
+        ({"kernel": "gibbs", "q": dist.Uniform(0.5, 3)}, "at most 2"),
         ({"kernel": "gibbs", "fit_intercept": True, "intercept_prior": dist.Cauchy()}, "Normal"),
         ({"feature_names": ["a", "b"]}, "feature_names"),
     ],
