@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ggdbayes import __version__
-from ggdbayes._base.errors import InputError, InputWarning
+from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
 from ggdbayes._certificates import methods
 from ggdbayes._cli import comparing
 from ggdbayes._cli.streams import outliving_readers
@@ -177,7 +177,8 @@ def _run(words: list[str]) -> int:
         from ggdbayes._cli import commands
 
         with warnings.catch_warnings():
-            warnings.simplefilter("default", InputWarning)
+            for category in (InputWarning, ConvergenceWarning):
+                warnings.simplefilter("default", category)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             succeeded = getattr(commands, args.command)(args)
         sys.stdout.flush()
