@@ -149,13 +149,16 @@ class Chains:
         return Draws(info.sites, info.stats, thin)
 
     def doubled(self, tuning: Any, old: Draws) -> Draws:
-        """Every other one of the `old` draws, and as many new ones at twice the thinning."""
+        """The later half of the `old` draws, and as many new ones at twice the thinning.
+
+        The earlier half goes, since a chain may then still have been on its way from its start.
+        """
         count = self._settings.draws - self._settings.draws // 2
         total, show = count * self._settings.chains, self._settings.progress
         with track("Sampling for longer", total, show=show) as self._advance:
             new = self.run(tuning, count, 2 * old.thin)
         sites, stats = jax.tree.map(
-            lambda before, after: np.concatenate([before[:, 1::2], after], axis=1),
+            lambda before, after: np.concatenate([before[:, count:], after], axis=1),
             (old.sites, old.stats),
             (new.sites, new.stats),
         )

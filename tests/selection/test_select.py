@@ -56,7 +56,7 @@ def test_a_failed_run_goes_on_for_longer_and_then_warns(cohort, monkeypatch):
         first = gb.select(cohort[0], cohort[2], covariates=["age"], thin=3, **SHORT).posterior
     assert (first.thin, result.posterior.thin) == (3, 6) and not result.reliable
     assert result.posterior.coef.shape == first.coef.shape
-    np.testing.assert_array_equal(result.posterior.coef[:, :4], first.coef[:, 1::2])
+    np.testing.assert_array_equal(result.posterior.coef[:, :4], first.coef[:, 4:])
 
 
 def test_a_repeated_identifier_is_warned_of_and_expected_features_narrows_q(cohort, monkeypatch):
