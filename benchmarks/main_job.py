@@ -21,10 +21,13 @@ def measure(*arguments: str) -> tuple[float, float, bytes]:
 
 
 def main() -> None:
-    folder = parser(__doc__).parse_args().data
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="*", default=[], help="data sets beside the built-in")
+    args = arguments.parse_args()
+    jobs = {"analyze": []} | {f"analyze {n}.npz": [str(args.data / f"{n}.npz")] for n in args.sets}
     print_header("Command", "Seconds", "Peak GB", "Largest R-hat")
     print_row("--help", *measure("--help")[:2], "")
-    for name, data in (("analyze", []), ("analyze colon.npz", [str(folder / "colon.npz")])):
+    for name, data in jobs.items():
         seconds, peak, output = measure("analyze", *data, "--json")
         print_row(name, seconds, peak, f"{json.loads(output)['posterior']['max_rhat']:.4f}")
 

@@ -80,7 +80,8 @@ def separation_notes(design: Design) -> list[str]:
 
     names, X = preview(design.covariates), dense(design.X[:, design.covariate_columns])
     X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
-    alone = LogisticRegression(C=2 / IMAGINED_VALUE**2, solver="newton-cholesky")
+    X *= np.sqrt(2) / IMAGINED_VALUE  # Sets the ridge, whose argument differs by release.
+    alone = LogisticRegression(solver="newton-cholesky")
     margins = design.signs * alone.fit(X, design.signs).decision_function(X)
     share = np.mean(design.signs > 0)
     entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
