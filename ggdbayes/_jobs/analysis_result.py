@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
 CERTIFIED = ("paper", "tight", "occam", "holdout")
+PARTIAL = "This result is PARTIAL: the run ended before all of its stages had finished."
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Context:
         Sentences on the data that bear on every stage.
     left_out
         Each stage that did not run, with the reason.
+    partial
+        Whether a stage that was asked for failed or was interrupted.
     """
 
     encoder: Encoder
@@ -53,6 +56,7 @@ class Context:
     certifies_map: bool
     warnings: tuple[str, ...]
     left_out: dict[str, str]
+    partial: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,6 +154,7 @@ class Analysis(Result):
             "majority_error": context.majority_error,
             "warnings": context.warnings,
             "left_out": context.left_out,
+            "partial": context.partial,
             "map": {
                 "features": [fit.feature_names[j] for j in used],
                 "weights": fit.coef[used],
@@ -178,6 +183,7 @@ class Analysis(Result):
         if context.covariates:
             data += f" Covariates: {preview(context.covariates)}."
         lines = [
+            *([PARTIAL] if context.partial else []),
             data,
             f"Logistic regression with the sparse penalty lam·Σ|w|^q: q = {self.map.q:g}, "
             f"lam = {self.map.lam:.3g}{' (cross-validated)' if context.cross_validated else ''}.",
