@@ -3,7 +3,7 @@
 q = 0.5, lam = 2, no intercept, standardised columns. Every run is a fresh process, timed from
 its launch to its exit, so imports, compilation and warm-up all count. ggdbayes runs at its
 defaults. bayesbridge has no chains, so it gets one single-threaded process for each core, under
-each of its two coefficient samplers. docs/posterior.md says how to install it.
+each of its two coefficient samplers. docs/benchmarks.md says how to install it.
 """
 
 import json

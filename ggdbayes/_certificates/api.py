@@ -76,7 +76,7 @@ def certify(
     prior_q : float or sequence of float, optional
         The value or grid for the prior's q, paid for with ln(its length) nats. By default
         (0.25, 0.5, 1) for "paper" and (0.05, 0.1, 0.25, 0.5, 1, 2) for "tight".
-    model : optional
+    model : MapFit, classifier, pair or array of shape (features,), optional
         Your own classifier, for "paper" or "tight": a `fit_map` result, a scikit-learn linear
         classifier, a pair (weights, intercept), or weights, with any intercept last. Its weights
         are over X as you give it, by name if they have names, and it supplies only Q's centre.
@@ -117,6 +117,14 @@ def certify(
     -------
     Certificate
         The classifier, which takes raw rows, and its `bound`.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(200, 10))
+    >>> certificate = gb.certify(X, X[:, 7] > 0, progress=False)
+    >>> certificate.features, certificate.bound < 0.1
+    (('x7',), True)
     """
     settings = check_settings(
         method,

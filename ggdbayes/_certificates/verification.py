@@ -118,8 +118,11 @@ def verify(
     Parameters
     ----------
     certificate : Certificate or path
-    X, y
-        The certified rows and labels, in their order.
+        A result of `certify`, or the file that its `save` wrote.
+    X : array, sparse matrix or data frame of shape (rows, features)
+        The certified rows, in their order.
+    y : labels of shape (rows,)
+        Their labels.
     groups : name of a column of X, or array of shape (rows,), optional
         The certified groups, under any identifiers. By default, the column that the certificate
         names.
@@ -128,6 +131,14 @@ def verify(
     -------
     Verification
         True only when every check passed.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> certificate = gb.certify(X, X[:, 0] > 0, progress=False)
+    >>> gb.verify(certificate, X, X[:, 0] > 0).ok, gb.verify(certificate, X, X[:, 1] > 0).ok
+    (True, False)
     """
     c = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
     X, groups = _without_groups(c, X, groups)

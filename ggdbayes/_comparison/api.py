@@ -108,10 +108,30 @@ def compare(
     InputError
         For bad input, before any sampling.
 
+    Notes
+    -----
+    A row fails the Pareto check if its k is above 0.7, or above 1 − 1/log₁₀(draws) where that is
+    less. It keeps its value if at most 0.1 nats are at stake, and 1 nat for all such rows together.
+    PSIS scales the columns with the features of all rows, but never with their labels.
+
+    A fit is judged on the predictive densities of its 30 worst-predicted rows. It passes if their
+    split R-hat is below 1.05, their effective sample size is at least 100, at most 1% of draws
+    diverged, and each held-out density has an effective sample size of at least 4. A model whose
+    repeats all fail is marked unreliable, and is not ranked.
+
+    A function of your own is sampled by NUTS, with any GGD site reparameterised. Its latent sites
+    must be continuous, and its Bernoulli site may not be scaled, masked or subsampled. It compiles
+    again for each fit if it calls NumPy on X or y, so use ``jax.numpy``. It may close over NumPy
+    arrays, but an index array inside a ``jax.jit`` helper or a class attribute must be
+    ``np.int32``. Its evidence is by bridge sampling only, and is refused if it has a
+    ``numpyro.factor`` or an improper prior.
+
     Examples
     --------
+    >>> import numpy as np, ggdbayes as gb
     >>> X = np.random.default_rng(0).normal(size=(60, 3))
-    >>> result = compare(X, X[:, 0] > X[:, 1], {"lasso": {"q": 1}}, cv=2, progress=False)
+    >>> models = {"lasso": {"q": 1, "lam": 1}}  # Leave them out for bridge, lasso and ridge.
+    >>> result = gb.compare(X, X[:, 0] > X[:, 1], models, cv=2, progress=False)
     >>> list(result.table["method"])
     ['2-fold']
     """

@@ -180,12 +180,12 @@ def fit_ggd(
 
     Parameters
     ----------
-    samples : array
-        Finite numbers.
+    samples : array of shape (samples, ...)
+        Finite numbers. The samples lie along `axis`, by default the first.
     axis : int or tuple of int
         The axes along which the samples lie, such as ``(0, 1)`` for (chain, draw, feature).
         The other axes become the batch shape.
-    loc : array, optional
+    loc : float or array of the batch shape, optional
         Hold the centres at these values.
     q : float, optional
         Hold the shape at this value.
@@ -196,6 +196,13 @@ def fit_ggd(
     -------
     GGD
         With its own loc, scale and q for each variable, in NumPy float64.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> samples = np.random.default_rng(0).laplace(size=2000)
+    >>> round(float(gb.fit_ggd(samples, loc=0).q), 1)
+    1.0
     """
     x, batch_shape = _check_samples(samples, axis)
     if q is not None:

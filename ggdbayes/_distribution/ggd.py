@@ -25,19 +25,35 @@ class GGD(Distribution):
 
     Parameters
     ----------
-    loc : array
-        The centre.
-    q : array
+    loc : float or array
+        The centre. The parameters broadcast together to the batch shape.
+    q : float or array
         The shape, above 0. Smaller values give a sharper peak and heavier tails.
-    lam, scale, log_scale : array
+    lam, scale, log_scale : float or array
         The width; give exactly one. It is stored as `log_scale`, because `scale` underflows or
         overflows at small q.
     validate_args : bool, optional
         NumPyro's switch for checking the values given to `log_prob`. Parameters are checked
         whatever it says, unless JAX is tracing them.
 
+    Notes
+    -----
     Parameters that are not JAX arrays are held in NumPy float64, whatever JAX's precision.
-    Methods compute in JAX's precision.
+    Methods compute in JAX's precision, and are tested for q from 0.05 to 50.
+
+    float32 must still hold the values themselves. At q = 0.05 and lam = 1, draws reach 1e30 and the
+    variance overflows; ``lam = 1 / q`` keeps draws within range. float32 also loses up to about 3
+    of its 7 digits at that q.
+
+    JAX cannot wrap NumPyro's KL dispatcher itself, so call it inside a function:
+    ``jax.jit(lambda a, b: kl_divergence(a, b))``.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> laplace = gb.GGD(0.0, q=1.0, lam=2.0)
+    >>> round(float(laplace.log_prob(1.0)), 4), round(float(laplace.variance), 4)
+    (-2.0, 0.5)
     """
 
     arg_constraints = {  # noqa: RUF012

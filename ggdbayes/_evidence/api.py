@@ -105,9 +105,15 @@ def log_evidence(
 
     Parameters
     ----------
-    X, y, q, lam, fit_intercept, intercept_prior
-        As in `sample_posterior`; X is used as given. A q or lam with a prior is integrated out,
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Used as given.
+    y : labels of shape (rows,)
+        Any two labels; the greater is the positive class.
+    q, lam : positive number, a NumPyro distribution over one, or None
+        The prior on each weight is ∝ exp(−lam·|w|^q). A q or lam with a prior is integrated out,
         and so is one that is None, under the learnt prior.
+    fit_intercept, intercept_prior
+        As in `sample_posterior`.
     method : "auto", "bridge" or "tempering"
         "bridge" needs only the posterior's draws, and works up to about a hundred features.
         "tempering" samples a ladder of further posteriors, and works for thousands of
@@ -132,6 +138,21 @@ def log_evidence(
     ------
     InputError
         For bad input, and if `posterior` belongs to other data or another prior.
+
+    Notes
+    -----
+    The bridge needs at least 10 draws for each parameter, and usually far more. Tempering gives up
+    at 300 rungs. Where its rungs need NUTS, that may diverge on the first few rows, which are
+    separable, and the result is then marked unreliable. No diagnostic can see a mode that every
+    chain missed.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> evidence = gb.log_evidence(X, X[:, 0] > X[:, 1], q=1, lam=1, progress=False)
+    >>> evidence.reliable, -20 < evidence.value < -18
+    (True, True)
     """
     design = check_numeric_design(X, y)
     prior = check_prior(

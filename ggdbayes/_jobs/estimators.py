@@ -165,11 +165,13 @@ class LqLogisticRegression(_LqClassifier):
         The penalty's strength, above 0. At q = 1 it is 1/C of ``LogisticRegression``.
     fit_intercept : bool
         Whether to fit an unpenalised intercept.
-    class_weight
-        None, "balanced", or a dict from label to weight.
-    warm_start
+    class_weight : "balanced" or dict, optional
+        A weight for each label. "balanced" gives the two classes the same total.
+    warm_start : bool
         Whether `fit` starts from the weights of the previous `fit`.
-    penalty_weights, max_iter, tol
+    penalty_weights : array of shape (features,), optional
+        A factor, 0 or more, on each feature's penalty. 0 leaves it unpenalised.
+    max_iter, tol
         As in `fit_map`.
 
     Attributes
@@ -232,19 +234,18 @@ class LqLogisticRegressionCV(_LqClassifier):
 
     Parameters
     ----------
-    qs
+    qs : float or sequence of float
         The exponents to try, or just one.
-    lams
+    lams : sequence of float, optional
         The strengths to try. By default each q gets its own grid from `fit_path`. The grid goes
         further down if an informative column is on too small a scale to enter it.
-    n_lams, lam_ratio
+    n_lams, lam_ratio : int, float
         The length of that grid, and its last lam over its first.
-    cv
-        A number of folds, or a scikit-learn splitter or list of (train, test) indices. A number
-        gives shuffled, stratified folds, and is lowered to the size of the smaller class. With one
-        row in a class nothing can be scored: the first q and the greatest lam are kept, with a
-        warning.
-    scoring
+    cv : int, scikit-learn splitter or iterable of (train, test) indices
+        A number gives shuffled, stratified folds, and is lowered to the size of the smaller class.
+        With one row in a class nothing can be scored: the first q and the greatest lam are kept,
+        with a warning.
+    scoring : str or callable, optional
         A scikit-learn scorer or its name. By default, minus the mean log loss, which is defined
         even for a fold that holds one class. Scores use sample and class weights.
     n_jobs : int, optional

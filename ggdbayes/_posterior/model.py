@@ -55,6 +55,20 @@ def logistic_model(
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
         Normal(0, 10) unless given.
+
+    Returns
+    -------
+    None
+        Like every NumPyro model, it only records its sites.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> from numpyro import handlers
+    >>> model = handlers.seed(gb.logistic_model, 0)
+    >>> sites = handlers.trace(model).get_trace(np.ones((5, 3)), q=1, lam=1)  # A prior draw.
+    >>> sites["coef"]["value"].shape, sites["y"]["value"].shape
+    ((3,), (5,))
     """
     if not isinstance(X, jax.core.Tracer):
         X = device_matrix(check_matrix(X))

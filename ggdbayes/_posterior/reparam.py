@@ -43,7 +43,13 @@ class GGDReparam(Reparam):
 
     Examples
     --------
-    >>> model = numpyro.handlers.reparam(my_model, config={"coef": gb.GGDReparam()})
+    >>> import ggdbayes as gb, numpyro
+    >>> from numpyro import handlers
+    >>> def prior():
+    ...     numpyro.sample("coef", gb.GGD(0.0, q=0.5, lam=1.0))
+    >>> model = handlers.reparam(prior, config={"coef": gb.GGDReparam()})  # Give this to NUTS.
+    >>> list(handlers.trace(handlers.seed(model, 0)).get_trace())
+    ['coef_base', 'coef']
     """
 
     def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, jax.Array]:

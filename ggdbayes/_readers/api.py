@@ -64,41 +64,43 @@ def read_data(
 
     Parameters
     ----------
-    path
+    path : str or path
         The file, which may be compressed with gzip, bzip2 or xz.
-    target
+    target : column name or position, optional
         The column of labels; with `labels`, a column of that file. By default, the only sensible
         candidate. Rows with no label are dropped.
-    positive
+    positive : label, optional
         The positive class, which is set against all others. By default, the greater of two.
-    drop, keep
+    drop, keep : list of column names or positions
         Columns to leave out, and columns to use although they look like identifiers.
-    categorical
+    categorical : list of column names or positions
         Columns to read as categories although they hold numbers.
-    groups, covariates
-        The column that marks each row's subject, and columns that stay in every model. They are
-        kept in `X`, and are looked for in the labels file if the data lack them.
-    transpose
+    groups : column name or position, optional
+        The column that marks each row's subject.
+    covariates : list of column names or positions
+        Columns that stay in every model. Like `groups`, they are kept in `X`, and are looked for in
+        the labels file if the data lack them.
+    transpose : bool
         Whether the file has features in rows and samples in columns.
-    labels
+    labels : str or path, optional
         A second file, with the samples' names and classes.
-    allow_unmatched
+    allow_unmatched : bool
         Whether to go on although that file lacks many of the samples.
-    log_cpm
+    log_cpm : bool
         Whether to turn read counts into ``log2(1 + counts per million)``. A row's total is over
         its numeric features, without covariates, groups, dates and metadata.
-    format
+    format : str, optional
         "text", "xlsx", "xls", "ods", "parquet", "libsvm", "arff", "npz", "mat", "h5ad", "spss"
         or "stata". GCT, GEO series matrices, count tables and PLINK's genotypes are text.
-    delimiter, decimal, encoding
+    delimiter, decimal, encoding : str, optional
         The character between cells, the decimal mark ("." or ",") and the text encoding.
-    header
+    header : int, optional
         The line that holds the column names, counted from 1, or 0 if there is none.
-    sheet
+    sheet : str or int, optional
         The workbook's sheet, by name or position.
-    missing
+    missing : str or list of str
         Markers of a missing value, beyond the usual ones such as NA and "?".
-    first_index
+    first_index : 0 or 1, optional
         Whether a LIBSVM file's indices start at 0 or 1. By default 1, unless 0 occurs.
 
     Returns
@@ -112,6 +114,17 @@ def read_data(
     InputError
         If the file is unreadable, ambiguous or too large. The message names the cause and the
         option that settles it, spelled as on the command line.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, ggdbayes as gb
+    >>> lines = ["dose;site;outcome", "1,5;arm;ill", "2,5;leg;well", "0,5;leg;ill", "NA;arm;well"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "trial.csv")
+    ...     _ = path.write_text("\\n".join(lines))
+    ...     data = gb.read_data(path, target="outcome")
+    >>> data.X["dose"].tolist(), data.class_names
+    ([1.5, 2.5, 0.5, nan], ('ill', 'well'))
     """
     return read_labelled(
         path,

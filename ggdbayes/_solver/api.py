@@ -35,13 +35,13 @@ def fit_map(
     For q ≥ 1 this is convex, and the result is its global minimum. For q < 1 the result is a
     **local** minimum of this kind: no small step lowers the objective, and neither does setting
     any one weight to zero, nor giving any one zero weight a value. The solver also tries adding,
-    dropping and swapping features with the others refitted. docs/solver.md has the tolerances.
+    dropping and swapping features with the others refitted.
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame of shape (row, feature)
+    X : array, sparse matrix or data frame of shape (rows, features)
         It is used as given, so standardise it if the penalty should treat features alike.
-    y : array of shape (row,)
+    y : labels of shape (rows,)
         Any two labels. The greater in sort order is the positive class.
     q : float
         The exponent, in (0, 2]. Up to 1 it gives exact zeros; 1 is the lasso and 2 is ridge.
@@ -49,13 +49,13 @@ def fit_map(
         The penalty's strength, above 0. The loss is a sum, so lam = 1/C of scikit-learn.
     fit_intercept : bool
         Whether to fit an unpenalised intercept.
-    sample_weight : array of shape (row,), optional
+    sample_weight : array of shape (rows,), optional
         A weight, 0 or more, for each row. A weight of 2 counts the row twice.
-    penalty_weights : array of shape (feature,), optional
+    penalty_weights : array of shape (features,), optional
         A factor, 0 or more, on each feature's penalty. 0 leaves it unpenalised. A Series that is
         indexed by the column names is matched by name.
-    warm_start
-        A `MapFit`, or one weight for each feature, to start from. A Series goes by name.
+    warm_start : MapFit or array of shape (features,), optional
+        The weights to start from. A Series goes by name.
     max_iter : int
         The most Newton steps in one descent, and the most rounds of moves.
     tol : float
@@ -71,6 +71,19 @@ def fit_map(
     ------
     InputError
         If an argument is out of range, or X or y is malformed.
+
+    Notes
+    -----
+    For q < 1, the Hessian is checked and features are swapped only for supports of up to 400
+    weights (120 for the Hessian on sparse columns). A zero weight is searched to a resolution of
+    2%. The moves are judged just before a last polish, which changes the objective by at most one
+    part in a million. A `warm_start` replaces the solver's own starts, and may end at another
+    minimum.
+
+    For q ≤ 1, of columns that are multiples of one another only the cheapest gets weight. With an
+    intercept, a constant column gets none. Unpenalised features that separate the classes have no
+    finite best weight. Outliers a million times a feature's usual size can exhaust `max_iter`, so
+    transform them first.
 
     Examples
     --------
@@ -117,9 +130,13 @@ def fit_path(
 
     Parameters
     ----------
-    X, y, q, fit_intercept, sample_weight, penalty_weights, max_iter, tol
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Used as given.
+    y : labels of shape (rows,)
+        Any two labels. The greater in sort order is the positive class.
+    q, fit_intercept, sample_weight, penalty_weights, max_iter, tol
         As in `fit_map`.
-    lams
+    lams : sequence of float, optional
         The strengths to fit, which are sorted largest first. By default they fall geometrically
         from the lam at which the first feature enters, so the first fit has no penalised weight.
         For q > 1 no weight is ever zero, and they start where the penalty keeps every feature's

@@ -1,4 +1,4 @@
-"""Selections as versioned netCDF files. docs/selection.md describes the format.
+"""Selections as versioned netCDF files. docs/formats.md describes the format.
 
 The draws are groups that ArviZ reads, and all else is one JSON document. A checksum follows the
 netCDF data, where its readers ignore it, so that damage is found before any of it is parsed.

@@ -63,7 +63,8 @@ def kl_inverse(p: Any, c: Any) -> Any:
 
     Examples
     --------
-    >>> round(kl_inverse(0.1, 0.05), 4)
+    >>> import ggdbayes as gb
+    >>> round(gb.kl_inverse(0.1, 0.05), 4)
     0.2201
     """
     arguments = _checked(p=p, c=c)
@@ -224,7 +225,8 @@ def pac_bayes_bound(
 
     Examples
     --------
-    >>> [round(pac_bayes_bound(0.05, 20, 1000, kind=k), 3) for k in ("langford", "maurer")]
+    >>> import ggdbayes as gb
+    >>> [round(gb.pac_bayes_bound(0.05, 20, 1000, kind=k), 3) for k in ("langford", "maurer")]
     [0.121, 0.117]
     """
     arguments = _checked(error=error, kl=kl, n=n, delta=delta)
@@ -283,6 +285,12 @@ def binomial_bound(errors: int, n: int, *, delta: float = 0.05) -> float:
     -------
     float
         The largest rate at which so few failures have probability at least `delta`.
+
+    Examples
+    --------
+    >>> import ggdbayes as gb
+    >>> round(gb.binomial_bound(3, 100), 4)
+    0.0757
     """
     n = check_count("n", n)
     check_number("errors", check_count("errors", errors, 0), 0, n, ends="[]")

@@ -360,8 +360,11 @@ def kl(
 
         "sampled" averages over `draws` weight vectors. `lower` and `upper` come from Student's t
         and are approximate, so never put them in a bound.
-    draws, delta, seed, progress
-        For "sampled" only.
+    draws, delta, seed : int, float, int
+        For "sampled" only: the number of weight vectors, the probability that the interval misses,
+        and the seed.
+    progress : bool
+        Whether long work reports to standard error.
 
     Returns
     -------
@@ -376,8 +379,9 @@ def kl(
 
     Examples
     --------
+    >>> import ggdbayes as gb
     >>> from numpyro.distributions import Normal
-    >>> round(kl(Normal(2.0, 1.0), Normal(0.0, 1.0)).value, 6)
+    >>> round(gb.kl(Normal(2.0, 1.0), Normal(0.0, 1.0)).value, 6)
     2.0
     """
     method = check_choice("method", method, METHODS)
@@ -415,7 +419,7 @@ def kl_shift_bound(loc: Any, *, q: Any, lam: Any) -> Any:
 
     Parameters
     ----------
-    loc : array
+    loc : array of shape (features,)
         Q's centre.
     q, lam : float
         The prior's exponent and strength.
@@ -428,7 +432,8 @@ def kl_shift_bound(loc: Any, *, q: Any, lam: Any) -> Any:
 
     Examples
     --------
-    >>> kl_shift_bound([4.0, 0.0, -9.0], q=0.5, lam=2)
+    >>> import ggdbayes as gb
+    >>> gb.kl_shift_bound([4.0, 0.0, -9.0], q=0.5, lam=2)
     10.0
     """
     from ggdbayes._distribution.ggd import GGD

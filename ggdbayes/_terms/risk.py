@@ -312,9 +312,9 @@ def gibbs_error(
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame
+    X : array, sparse matrix or data frame of shape (rows, features)
         Used as given. For an intercept, add a column of ones.
-    y : array
+    y : array of shape (rows,)
         −1/+1 or 0/1. One class is enough.
     Q : NumPyro distribution, array of draws, or Posterior
         A distribution broadcasts to one coordinate for each column of X. "sampled" takes any;
@@ -335,8 +335,9 @@ def gibbs_error(
         gives `lower` and `upper`. They are rigorous: each fails with probability at most
         `delta`/2, provided that Q was not chosen with the same draws. `standard_error` is
         approximate, and often much smaller because it uses every row.
-    draws, delta, seed
-        For "sampled" only.
+    draws, delta, seed : int, float, int
+        For "sampled" only: the number of weight vectors, the probability that the interval misses,
+        and the seed.
     progress : bool
         Whether long work reports to standard error.
 
@@ -352,8 +353,9 @@ def gibbs_error(
 
     Examples
     --------
+    >>> import ggdbayes as gb
     >>> from numpyro.distributions import Laplace
-    >>> round(gibbs_error([[1.0]], [1], Laplace(1.0, 1.0)).value, 4)  # exp(−1)/2
+    >>> round(gb.gibbs_error([[1.0]], [1], Laplace(1.0, 1.0)).value, 4)  # exp(−1)/2
     0.1839
     """
     method = check_choice("method", method, METHODS)

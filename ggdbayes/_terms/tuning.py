@@ -147,11 +147,11 @@ def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float =
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame of shape (row, feature)
+    X : array, sparse matrix or data frame of shape (rows, features)
         Used as given. For an intercept, add a column of ones.
-    y : array of shape (row,)
+    y : array of shape (rows,)
         −1/+1 or 0/1.
-    loc : array of shape (feature,)
+    loc : array of shape (features,)
         Q's centre.
     prior : GGD
         Zero-centred, with one scale and one q ≤ 1.
@@ -162,6 +162,17 @@ def tune_pac_posterior(X: Any, y: Any, loc: Any, prior: "GGD", *, delta: float =
     -------
     GGD
         With one scale and one q for all coordinates.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y, prior = np.sign(X[:, 0]), gb.GGD(0.0, q=1.0, lam=1.0)
+    >>> Q = gb.tune_pac_posterior(X, y, [10.0, 0.0, 0.0], prior)
+    >>> error, kl = gb.gibbs_error(X, y, Q), gb.kl(Q, prior)
+    >>> upper = error.value + error.numerical_error, kl.value + kl.numerical_error
+    >>> round(gb.pac_bayes_bound(*upper, n=200), 2)
+    0.13
     """
     from ggdbayes._distribution.ggd import GGD
 
