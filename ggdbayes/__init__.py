@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ggdbayes._certificates.api import certify
     from ggdbayes._certificates.certificate import Certificate
     from ggdbayes._certificates.verification import Verification, verify
+    from ggdbayes._checks.api import Checks, check_approximations
     from ggdbayes._comparison.api import Comparison, compare
     from ggdbayes._distribution.fitting import fit_ggd
     from ggdbayes._distribution.ggd import GGD
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from ggdbayes._evaluation.result import Evaluation
     from ggdbayes._evidence.api import Evidence, log_evidence
     from ggdbayes._jobs.analysis import Analysis, analyze
-    from ggdbayes._jobs.checks.api import Checks, check_approximations
     from ggdbayes._jobs.estimators import LqLogisticRegression, LqLogisticRegressionCV
     from ggdbayes._jobs.loading import load
     from ggdbayes._posterior.model import logistic_model
@@ -48,7 +48,7 @@ _HOMES = {
     "_distribution.fitting": ["fit_ggd"],
     "_distribution.ggd": ["GGD"],
     "_jobs.analysis": ["Analysis", "analyze"],
-    "_jobs.checks.api": ["Checks", "check_approximations"],
+    "_checks.api": ["Checks", "check_approximations"],
     "_jobs.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
     "_evidence.api": ["Evidence", "log_evidence"],
     "_evaluation.api": ["evaluate"],

@@ -17,10 +17,10 @@ LAYERS = [  # Each may import only from itself and from the layers before it.
     {"_terms", "_solver", "_storage"},
     {"_certificates", "_posterior"},
     {"_evidence", "_selection"},
-    {"_comparison", "_evaluation"},
-    {"_jobs"},
+    {"_checks", "_comparison", "_evaluation"},
     {"_readers", "plots"},
     {"_report"},
+    {"_jobs"},
     {"_cli"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

@@ -12,7 +12,7 @@ from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._base.text import plain, preview
 from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_right
 from ggdbayes._cli import comparing, saving
-from ggdbayes._cli.output import Folder, csv_text, json_text, write_csv
+from ggdbayes._cli.output import Folder, json_text
 from ggdbayes._cli.streams import note
 from ggdbayes._data.inputs import check_count, check_delta, check_number, check_seed
 from ggdbayes._data.reading import Reading
@@ -22,6 +22,7 @@ from ggdbayes._readers.api import read_labelled
 from ggdbayes._readers.new_rows import read_features
 from ggdbayes._readers.results import Dataset
 from ggdbayes._show.results import percent_up, wrap
+from ggdbayes._show.spreadsheets import csv_text, write_csv
 
 GUARANTEES = ("delta", "per_class", "max_class_error", "correlated")
 INTERVAL = 0.9  # Of a predicted probability, as in a selection's table of weights.

@@ -1,53 +1,24 @@
-"""What the commands write: JSON, CSV, and a folder in which only our own files are replaced."""
+"""What the commands write: JSON, and a folder in which only our own files are replaced."""
 
-import csv
 import hashlib
-import io
 import json
 import os
-import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
-from ggdbayes._base.text import plain
 from ggdbayes._cli.streams import note
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MANIFEST = ".ggdbayes-files"  # Lines of "SHA-256 name", for the files that we wrote.
-_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
-_NUMBER = re.compile(r"[+-]\d*\.?\d+([eE][+-]?\d+)?")
 
 
 def json_text(content: dict[str, Any]) -> str:
     """Strict JSON."""
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
-
-
-def csv_text(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return "" if value != value else value
-        is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-        return plain(f"'{value}" if is_formula else value)
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (header, *rows))
-    return text.getvalue()
-
-
-def write_csv(frame: "pd.DataFrame", path: Path) -> None:
-    """A frame's columns, without its index."""
-    text = csv_text(list(frame.columns), frame.itertuples(index=False, name=None))
-    path.write_text(text, encoding="utf-8")
 
 
 def _entry(path: Path) -> str:

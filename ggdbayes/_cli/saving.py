@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ggdbayes._certificates.methods import NAMES
-from ggdbayes._cli.output import json_text, write_csv
+from ggdbayes._cli.output import json_text
+from ggdbayes._show.spreadsheets import write_csv
 
 if TYPE_CHECKING:
     from ggdbayes._evaluation.result import Evaluation

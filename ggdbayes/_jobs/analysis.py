@@ -12,17 +12,18 @@ from ggdbayes._certificates.certificate import Certificate
 from ggdbayes._certificates.certifier import Certifier
 from ggdbayes._certificates.methods import method_named
 from ggdbayes._certificates.split import majority_error
+from ggdbayes._checks.api import run_checks
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
 from ggdbayes._evaluation.api import check_folds, cross_validate, too_few, warn_of_study
 from ggdbayes._evaluation.models import Map
-from ggdbayes._jobs.analysis_result import CERTIFIED, Analysis, Context
-from ggdbayes._jobs.checks.api import run_checks
+from ggdbayes._jobs.analysis_result import CERTIFIED, Analysis
 from ggdbayes._jobs.stages import STAGES
 from ggdbayes._model.certified import Settings, Steering
 from ggdbayes._model.prior import check_prior
 from ggdbayes._posterior import chains as sampler
 from ggdbayes._posterior.sampling import KERNELS, draw_posterior
+from ggdbayes._report.contents import Context
 from ggdbayes._selection.api import select_features
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
@@ -210,6 +211,7 @@ def analyze(
         certifies_map=_encodes_alike(design),
         warnings=warnings,
         left_out=left_out,
+        has_missing=design.table.has_missing_numbers,
     )
     return Analysis(
         selection=selection,

@@ -6,61 +6,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import plain, preview
-from ggdbayes._certificates.certificate import WARNING, Certificate
-from ggdbayes._data.encoder import Encoder
+from ggdbayes._base.text import plain
+from ggdbayes._checks.result import Checks
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._evaluation.result import Evaluation
-from ggdbayes._jobs import analysis_summary as summary
-from ggdbayes._jobs.checks.result import Checks
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._selection.result import Selection
+from ggdbayes._report import summary
+from ggdbayes._report.contents import Contents
 from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
-from ggdbayes._solver.results import MapFit
 
 if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
 CERTIFIED = ("paper", "tight", "occam", "holdout")
-PARTIAL = "This result is PARTIAL: the run ended before all of its stages had finished."
-
-
-@dataclass(frozen=True, eq=False)
-class Context:
-    """What an analysis knows of its data and settings, whichever stages ran.
-
-    Attributes
-    ----------
-    certifies_map
-        Whether the "paper" certificate is of the MAP fit itself, and not of a refit.
-    warnings
-        Sentences on the data that bear on every stage.
-    left_out
-        Each stage that did not run, with the reason.
-    partial
-        Whether a stage that was asked for failed or was interrupted.
-    """
-
-    encoder: Encoder
-    rows: int
-    positives: int
-    groups: int | None
-    covariates: tuple[str, ...]
-    fingerprint: str
-    majority_error: float
-    training_error: float
-    delta: float
-    fit_intercept: bool
-    cross_validated: bool
-    certifies_map: bool
-    warnings: tuple[str, ...]
-    left_out: dict[str, str]
-    partial: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis(Result):
+class Analysis(Contents, Result):
     """Everything that `analyze` found. A member whose stage did not run is None.
 
     Attributes
@@ -84,17 +46,6 @@ class Analysis(Result):
     context
         For the package's own use.
     """
-
-    selection: Selection | None
-    map: MapFit
-    posterior: Posterior | None
-    checks: Checks | None
-    evaluation: Evaluation | None
-    certificates: dict[str, Certificate] | None
-    evidence: "Evidence | None"
-    classes: Array
-    seed: int
-    context: Context
 
     def predict(self, X: Any) -> Array:
         """The likelier label for each raw row. No certificate covers these.
@@ -173,47 +124,11 @@ class Analysis(Result):
         return dict(json_values(content))
 
     def _headline(self) -> str:
-        context, (negative, positive) = self.context, self.classes.tolist()
-        data = (
-            f"{positive!r} ({context.positives} rows) against {negative!r} "
-            f"({context.rows - context.positives} rows), from {len(self.map.coef)} features."
-        )
-        if context.groups is not None:
-            data += f" The rows form {context.groups} groups, and each counts once."
-        if context.covariates:
-            data += f" Covariates: {preview(context.covariates)}."
-        lines = [
-            *([PARTIAL] if context.partial else []),
-            data,
-            f"Logistic regression with the sparse penalty lam·Σ|w|^q: q = {self.map.q:g}, "
-            f"lam = {self.map.lam:.3g}{' (cross-validated)' if context.cross_validated else ''}.",
-            *(WARNING + note for note in context.warnings),
-        ]
-        for reason in dict.fromkeys(context.left_out.values()):
-            stages = [stage for stage, its in context.left_out.items() if its == reason]
-            lines.append(f"Left out, {reason}: {', '.join(stages)}.")
-        return "\n".join(lines)
-
-    def sections(self) -> dict[str, summary.Section]:
-        """The parts of the summary by stage, for the package's own report."""
-        context, parts = self.context, {}
-        if self.selection is not None:
-            parts["selection"] = summary.selection_section(self.selection, context.warnings)
-        units = context.encoder.units
-        parts["map"] = summary.map_section(self.map, self.posterior, self.evidence, units)
-        if self.checks is not None:
-            parts["checks"] = summary.checks_section(self.checks)
-        if self.evaluation is not None:
-            parts["evaluation"] = summary.evaluation_section(self.evaluation, context.warnings)
-        if self.certificates is not None:
-            parts["certificates"] = summary.certificates_section(
-                self.certificates, context.certifies_map
-            )
-        return parts
+        return summary.headline(self)
 
     def __repr__(self) -> str:
         blocks = [wrap(self._headline())]
-        for title, text, table, below in self.sections().values():
+        for title, text, table, below in summary.sections(self).values():
             parts = (wrap(f"{title.upper()} {text}"), table_text(table), wrap(below))
             blocks.append("\n".join(filter(None, parts)))
         return plain("\n\n".join(blocks))
@@ -221,7 +136,7 @@ class Analysis(Result):
     def _repr_html_(self) -> str:
         parts = [
             f"<h4>{title}</h4>{text_html(text)}{table_html(table)}{text_html(below)}"
-            for title, text, table, below in self.sections().values()
+            for title, text, table, below in summary.sections(self).values()
         ]
         return f"<div>{text_html(self._headline())}{''.join(parts)}</div>"
 

@@ -9,8 +9,8 @@ from ggdbayes import plots
 
 if TYPE_CHECKING:
     from ggdbayes._certificates.certificate import Certificate
+    from ggdbayes._checks.result import Checks
     from ggdbayes._evaluation.result import Evaluation
-    from ggdbayes._jobs.checks.result import Checks
     from ggdbayes._posterior.result import Posterior
     from ggdbayes._selection.result import Selection
     from ggdbayes._solver.results import MapFit

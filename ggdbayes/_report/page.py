@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from ggdbayes import __version__
 from ggdbayes._certificates.certificate import EACH_ALONE
-from ggdbayes._jobs.analysis_result import Analysis
-from ggdbayes._jobs.analysis_summary import beats_guessing
 from ggdbayes._posterior.diagnostics import Diagnostics
-from ggdbayes._report import figures
+from ggdbayes._report import figures, summary
+from ggdbayes._report.contents import Contents
+from ggdbayes._report.summary import beats_guessing
 from ggdbayes._show.results import table_html, text_html
 
 PACKAGES = ("numpyro", "jax", "arviz", "numpy", "scipy", "scikit-learn", "pandas")
@@ -48,11 +48,11 @@ def _embedded(figure: Figure, caption: str) -> str:
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
-def _verdicts(result: Analysis) -> str:
+def _verdicts(result: Contents) -> str:
     verdicts = []
     if (selection := result.selection) is not None:
         # It opens with any doubts about the run, and the first line after them is the answer.
-        lines = result.sections()["selection"].text.splitlines()
+        lines = summary.sections(result)["selection"].text.splitlines()
         verdicts.append(("\n".join(lines[: 1 if selection.reliable else 2]), selection.reliable))
     if result.certificates is not None:
         # Always the same method, since leading with the least bound would be a choice made by it.
@@ -72,7 +72,7 @@ def _verdicts(result: Analysis) -> str:
     return boxes and f"<h2>Verdicts</h2>{boxes}"
 
 
-def _pictures(result: Analysis) -> dict[str, str]:
+def _pictures(result: Contents) -> dict[str, str]:
     """The picture for each section that has one."""
     pictures = {}
     if result.selection is not None:
@@ -104,8 +104,8 @@ def _pictures(result: Analysis) -> dict[str, str]:
     return pictures
 
 
-def _findings(result: Analysis) -> str:
-    sections, pictures, parts = result.sections(), _pictures(result), []
+def _findings(result: Contents) -> str:
+    sections, pictures, parts = summary.sections(result), _pictures(result), []
     for stage in sorted(sections, key=ORDER.index):
         title, text, table, below = sections[stage]
         parts += [f"<h2>{title}</h2>", text_html(text), table_html(table), text_html(below)]
@@ -118,7 +118,7 @@ def _worst_mixing(health: Diagnostics) -> str:
     return table_html(worst.reset_index())
 
 
-def _diagnostics(result: Analysis) -> str:
+def _diagnostics(result: Contents) -> str:
     parts = []
     favoured = f"A positive weight favours {result.classes.tolist()[1]!r}."
     if result.selection is not None:
@@ -135,7 +135,7 @@ def _diagnostics(result: Analysis) -> str:
     return f"<h2>Diagnostics</h2>{''.join(parts)}" if parts else ""
 
 
-def _certificates(result: Analysis) -> str:
+def _certificates(result: Contents) -> str:
     if result.certificates is None:
         return ""
     certificates = "".join(
@@ -146,7 +146,7 @@ def _certificates(result: Analysis) -> str:
     return f"<h2>The certificates in full</h2>{text_html(EACH_ALONE)}{certificates}"
 
 
-def _provenance(result: Analysis, command: str, notes: str) -> str:
+def _provenance(result: Contents, command: str, notes: str) -> str:
     versions = {"ggdbayes": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in PACKAGES}
     fingerprint = result.context.fingerprint
@@ -157,13 +157,13 @@ def _provenance(result: Analysis, command: str, notes: str) -> str:
     )
 
 
-def write_report(result: Analysis, path: Path, *, command: str, notes: str) -> None:
+def write_report(result: Contents, path: Path, *, command: str, notes: str) -> None:
     """Write the page. It has no script, and loads nothing from anywhere."""
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>ggdbayes analysis</title><style>{STYLE}</style></head><body>"
-        f"<h1>ggdbayes analysis</h1>{text_html(result.headline)}"
+        f"<h1>ggdbayes analysis</h1>{text_html(summary.headline(result))}"
         f"{_verdicts(result)}{_findings(result)}{_diagnostics(result)}{_certificates(result)}"
         f"{_provenance(result, command, notes)}</body></html>\n"
     )

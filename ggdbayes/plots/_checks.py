@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
 from ggdbayes._data.inputs import check_choice
-from ggdbayes._jobs.checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
 from ggdbayes.plots import _style as style
 
 _TERMS = {

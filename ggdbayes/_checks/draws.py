@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
+from ggdbayes._checks.tables import Record
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.characteristic import MOST_Q
 from ggdbayes._distribution.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
-from ggdbayes._jobs.checks.tables import Record
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._terms.divergence import correlated_kl
 from ggdbayes._terms.margins import clt_errors

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ggdbayes._checks.tables import CLOSE
 from ggdbayes._distribution.ggd import GGD
-from ggdbayes._jobs.checks.tables import CLOSE
 from ggdbayes._show.results import Result
 
 COLUMNS = ["Q", "term", "analytic", "sampled", "lower", "upper", "mcse", "exact", "gap", "verdict"]

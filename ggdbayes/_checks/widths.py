@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from ggdbayes._checks.tables import Record, Subject, analytic_kl, judged
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.characteristic import STEP
 from ggdbayes._distribution.formulas import log_sd
-from ggdbayes._jobs.checks.tables import Record, Subject, analytic_kl, judged
 from ggdbayes._terms.divergence import exact_kl
 from ggdbayes._terms.margins import log_row_norms, signed_margins
 from ggdbayes._terms.risk import errors_by_width

@@ -10,6 +10,29 @@ import pandas as pd
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._checks.draws import fitted_product, gaussian_kl, reference_record, score_draws
+from ggdbayes._checks.result import (
+    COLUMNS,
+    ESTIMATE_COLUMNS,
+    FAILED,
+    ROW_COLUMNS,
+    SWEEP_COLUMNS,
+    WIDTH_COLUMNS,
+    WORST_COLUMNS,
+    Checks,
+)
+from ggdbayes._checks.tables import (
+    Record,
+    Sampling,
+    Subject,
+    SweepPoint,
+    compare,
+    estimate_record,
+    judged,
+    sweep_records,
+    worst_rows,
+)
+from ggdbayes._checks.widths import coin_note, width_records
 from ggdbayes._data import fingerprint
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.inputs import (
@@ -22,29 +45,6 @@ from ggdbayes._data.inputs import (
 )
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._distribution.ggd import GGD
-from ggdbayes._jobs.checks.draws import fitted_product, gaussian_kl, reference_record, score_draws
-from ggdbayes._jobs.checks.result import (
-    COLUMNS,
-    ESTIMATE_COLUMNS,
-    FAILED,
-    ROW_COLUMNS,
-    SWEEP_COLUMNS,
-    WIDTH_COLUMNS,
-    WORST_COLUMNS,
-    Checks,
-)
-from ggdbayes._jobs.checks.tables import (
-    Record,
-    Sampling,
-    Subject,
-    SweepPoint,
-    compare,
-    estimate_record,
-    judged,
-    sweep_records,
-    worst_rows,
-)
-from ggdbayes._jobs.checks.widths import coin_note, width_records
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit

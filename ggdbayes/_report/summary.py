@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import shortened
-from ggdbayes._certificates.certificate import EACH_ALONE, Certificate, percent_right
+from ggdbayes._base.text import preview, shortened
+from ggdbayes._certificates.certificate import EACH_ALONE, WARNING, Certificate, percent_right
+from ggdbayes._checks.result import FAILED, RANDOM_WEIGHTS, SUBJECTS, Checks
 from ggdbayes._data.cells import counted
 from ggdbayes._evaluation.result import Evaluation
-from ggdbayes._jobs.checks.result import FAILED, RANDOM_WEIGHTS, SUBJECTS, Checks
 from ggdbayes._posterior.result import Posterior
+from ggdbayes._report.contents import Contents
 from ggdbayes._selection.result import Selection
 from ggdbayes._show.results import confidence, percent_up
 from ggdbayes._solver.results import MapFit
@@ -20,6 +21,7 @@ from ggdbayes._solver.results import MapFit
 if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
 
+PARTIAL = "This result is PARTIAL: the run ended before all of its stages had finished."
 SHOWN_WEIGHTS, MOST_SELECTED = 5, 10  # With these, each part fits a third of a screen.
 
 
@@ -215,3 +217,42 @@ def beats_guessing(certificate: Certificate) -> bool:
     if bounds := certificate.class_bounds:
         return sum(bounds.values()) < 1
     return certificate.beats_majority
+
+
+def headline(result: Contents) -> str:
+    context, (negative, positive) = result.context, result.classes.tolist()
+    data = (
+        f"{positive!r} ({context.positives} rows) against {negative!r} "
+        f"({context.rows - context.positives} rows), from {len(result.map.coef)} features."
+    )
+    if context.groups is not None:
+        data += f" The rows form {context.groups} groups, and each counts once."
+    if context.covariates:
+        data += f" Covariates: {preview(context.covariates)}."
+    lines = [
+        *([PARTIAL] if context.partial else []),
+        data,
+        f"Logistic regression with the sparse penalty lam·Σ|w|^q: q = {result.map.q:g}, "
+        f"lam = {result.map.lam:.3g}{' (cross-validated)' if context.cross_validated else ''}.",
+        *(WARNING + note for note in context.warnings),
+    ]
+    for reason in dict.fromkeys(context.left_out.values()):
+        stages = [stage for stage, its in context.left_out.items() if its == reason]
+        lines.append(f"Left out, {reason}: {', '.join(stages)}.")
+    return "\n".join(lines)
+
+
+def sections(result: Contents) -> dict[str, Section]:
+    """The parts of the summary by stage, for the package's own report."""
+    context, parts = result.context, {}
+    if result.selection is not None:
+        parts["selection"] = selection_section(result.selection, context.warnings)
+    units = context.encoder.units
+    parts["map"] = map_section(result.map, result.posterior, result.evidence, units)
+    if result.checks is not None:
+        parts["checks"] = checks_section(result.checks)
+    if result.evaluation is not None:
+        parts["evaluation"] = evaluation_section(result.evaluation, context.warnings)
+    if result.certificates is not None:
+        parts["certificates"] = certificates_section(result.certificates, context.certifies_map)
+    return parts
