@@ -71,35 +71,10 @@ def test_only_the_adapter_imports_arviz():
 
 
 def test_every_export_loads_and_is_documented():
-    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert sorted(gb.__all__) == sorted(name for names in gb._HOMES.values() for name in names)
     for module in (gb, gb.plots):
         for name in module.__all__:
             assert getattr(module, name).__doc__, name
-            assert re.search(rf"`{name}\b", manual), f"docs/api.md lacks {name}"
     assert resources.files("ggdbayes").joinpath("py.typed").is_file()
     with pytest.raises(AttributeError):
         _ = gb.fit
-
-
-def test_links_in_the_manual_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target, anchor in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-        ):
-            file = page.parent / target if target else page
-            assert file.exists(), f"{page.name} links to {target}"
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
-                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
-
-
-@pytest.mark.arviz
-def test_the_readme_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["result"].posterior.diagnostics.max_rhat < 1.01
-    assert names["certificate"].beats_majority

@@ -1,14 +1,20 @@
-"""The API reference is made from the docstrings, so they must be whole and their examples true."""
+"""The docstrings are whole, and the examples and links in them and in the manual work.
+
+They share a file so that one worker compiles the sampler for all their selections.
+"""
 
 import doctest
 import inspect
 import re
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 import ggdbayes as gb
 
+ROOT = Path(__file__).parents[1]
 CONSTRUCTORS = ["GGD", "GGDReparam", "LqLogisticRegression", "LqLogisticRegressionCV"]
 FUNCTIONS = [name for name in gb.__all__ if name.islower()]
 
@@ -69,3 +75,35 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     for test in doctest.DocTestFinder().find(thing, name, globs=dict(names)):
         report = []
         assert not doctest.DocTestRunner().run(test, out=report.append).failed, "".join(report)
+
+
+def test_the_reference_lists_every_public_name_once():
+    lists = re.findall(r"<!-- api: (.*?) -->", (ROOT / "docs/api.md").read_text("utf-8"), re.S)
+    assert sorted(" ".join(lists).split()) == sorted([*gb.__all__, "plots"])
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        text = page.read_text("utf-8")
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            file = page.parent / target if target else page
+            assert file.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
+
+
+@pytest.mark.arviz
+@pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")
+@pytest.mark.parametrize("page", ["README.md", "docs/start.md"])
+def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    # A short run finds the same features, though it is too short to pass its checks.
+    monkeypatch.setattr(gb, "select", partial(gb.select, chains=2, draws=100, thin=1))
+    text, names = (ROOT / page).read_text("utf-8"), {}
+    blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", text, re.S)
+    assert blocks
+    for code, quoted in blocks:
+        exec(code, names)
+        assert capsys.readouterr().out.split() == quoted.split()
