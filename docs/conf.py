@@ -10,6 +10,7 @@ import re
 from docutils import nodes
 from latex2mathml.converter import convert
 from sphinx import addnodes
+from sphinx.util import logging
 
 import ggdbayes as gb
 
@@ -44,7 +45,9 @@ INTERNAL = re.compile(r"for the package's own", re.IGNORECASE)
 
 def mathml(node, display):
     """A formula as MathML, without the wide spaces that browsers put around | and /."""
-    markup = convert(node.astext(), display=display)
+    markup = convert(node.astext().replace(r"\arg", r"\mathrm{arg}"), display=display)
+    for command in re.findall(r"\\[a-zA-Z]+", markup):  # The converter passes these on in silence.
+        logging.getLogger(__name__).warning("cannot render %s", command, location=node)
     return re.sub(r"(<mo[^>]*)(>&#x000(?:7C|2F);)", r'\1 lspace="0" rspace="0"\2', markup)
 
 
