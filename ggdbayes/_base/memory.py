@@ -9,6 +9,7 @@ from ggdbayes._base.errors import InputError
 MEMORY_SHARE = 0.5  # One array may take this share; summaries and ArviZ need room beside it.
 BLOCK_NUMBERS = 2**22  # Work over draws and rows goes in blocks of 32 MB.
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+USAGE = "/proc/self/statm"  # Linux, which enforces a process's limits, reports its pages here.
 
 
 def total_memory() -> float:
@@ -22,13 +23,27 @@ def total_memory() -> float:
     return min(limits)
 
 
+def process_room() -> float:
+    """Bytes that the process may still take under its own limits, as set by ``ulimit -v`` or -d."""
+    if not os.path.exists(USAGE):
+        return math.inf
+    import resource
+
+    pages, room = Path(USAGE).read_text().split(), math.inf
+    for kind, used in ((resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5])):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            room = min(room, max(limit - int(used) * resource.getpagesize(), 0))
+    return room
+
+
 def check_fits(what: str, numbers: int, cure: str) -> None:
     """Raise `InputError`, with the size, unless this many float64 numbers fit."""
-    needed, allowed = 8 * numbers, MEMORY_SHARE * total_memory()
-    if needed > allowed:
+    needed, total, room = 8 * numbers, total_memory(), process_room()
+    if needed > (allowed := MEMORY_SHARE * min(total, room)):
+        where = "this machine's memory" if total <= room else "this process's memory limit"
         raise InputError(
             f"{what} would take {needed / 1e9:,.1f} GB, and at most {allowed / 1e9:,.1f} GB "
-            f"fits in this machine's memory; {cure}"
+            f"fits in {where}; {cure}"
         )
 
 

@@ -125,7 +125,8 @@ def check_approximations(
     fit_intercept : bool
         Whether the MAP estimate has an intercept, and whether Q may have one.
     draws, delta, seed
-        The sampled values use `draws` weight vectors, and intervals of level 1 − `delta`.
+        The sampled values use `draws` weight vectors, and intervals of level 1 − `delta`. The
+        KL of over 1000 weights takes fewer, since it is a sum of that many independent terms.
     progress : bool
         Whether long work reports to standard error.
 

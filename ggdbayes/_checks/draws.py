@@ -10,6 +10,7 @@ from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.characteristic import MOST_Q
 from ggdbayes._distribution.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
 from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._model.padded_draws import by_column, held_part, mean_weights
 from ggdbayes._terms.divergence import correlated_kl
 from ggdbayes._terms.margins import clt_errors
 from ggdbayes._terms.multivariate import Gaussian
@@ -44,7 +45,7 @@ class Scored(NamedTuple):
 def score_draws(design: "Design", posterior: "Posterior") -> Scored:
     """One pass over the scores. A Gaussian's error needs only each row's mean and variance."""
     coef, intercept = posterior.coef, posterior.predictor.intercept
-    centre = design.signs * (design.X @ coef.mean(axis=(0, 1), dtype=float) + np.mean(intercept))
+    centre = design.signs * (design.X @ mean_weights(coef) + np.mean(intercept))
     rates, group_rates, squares = [], [], np.zeros(len(design))
     for scores in draw_scores(design.X, coef, intercept):
         margins = design.signs * scores
@@ -67,25 +68,32 @@ def reference_record(term: str, value: float, mcse: float, delta: float) -> Reco
     return {"Q": "draws", "term": term, **record, "verdict": "reference"}
 
 
-def _weights(posterior: "Posterior", step: int = 1) -> Array:
-    """Every `step`-th draw as (draw, weight) in float64, with any intercept last."""
-    parts = [posterior.coef.reshape(-1, posterior.coef.shape[-1])[::step]]
+def _weights(posterior: "Posterior") -> Array:
+    """The draws as (draw, weight) in float64, with any intercept last."""
+    parts = [posterior.coef.reshape(-1, posterior.coef.shape[-1])]
     if posterior.intercept is not None:
-        parts.append(posterior.intercept.reshape(-1, 1)[::step])
+        parts.append(posterior.intercept.reshape(-1, 1))
     return np.hstack(parts, dtype=np.float64)
 
 
 def fitted_product(posterior: "Posterior") -> Coordinates | None:
     """A GGD for each weight, by maximum likelihood; None if some weight never moved."""
-    width = posterior.coef.shape[-1] + (posterior.intercept is not None)
-    kept = max(FIT_VALUES // width, LEAST_FIT_DRAWS)
-    flat = _weights(posterior, max(1, posterior.coef[..., 0].size // kept))
-    if not np.ptp(flat, axis=0).all():
-        return None
-    samples = np.sort(flat.T, axis=1)
-    loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
-    q = np.maximum(MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP)), LEAST_FITTED_Q)
-    return Coordinates(loc, best_log_scale(samples, loc, q), q)
+    width = len(held_part(posterior.coef)[0]) + (posterior.intercept is not None)
+    step = max(1, posterior.coef[..., 0].size // max(FIT_VALUES // width, LEAST_FIT_DRAWS))
+
+    def fit(draws: Array) -> Array:
+        flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)[::step]
+        samples = np.sort(np.ascontiguousarray(flat.T, dtype=float))
+        if (samples[:, 0] == samples[:, -1]).any():
+            return np.full((3, len(samples)), np.nan)
+        loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
+        rounded = MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP))
+        q = np.maximum(rounded, LEAST_FITTED_Q)
+        return np.array([loc, best_log_scale(samples, loc, q), q])
+
+    sites = [draws for draws in (posterior.coef, posterior.intercept) if draws is not None]
+    found = np.hstack([by_column(x, fit, lambda fill: (0, fill.log_scale, fill.q)) for x in sites])
+    return Coordinates(*found) if (found[2] > 0).all() else None
 
 
 def gaussian_kl(posterior: "Posterior", P: Coordinates) -> float | None:

@@ -29,6 +29,9 @@ SweepPoint = tuple[float | None, float | None, int | None]
 CLOSE = 0.05  # A relative gap below this moves a bound by less than its second digit.
 LEAST_GAP = 1e-6  # A smaller absolute gap counts as none: it is the exact error's own promise.
 WORST_ROWS = 5
+# The KL's relative error falls with the weights as it does with the draws, so many weights get
+# fewer draws: about this many numbers in all.
+KL_VALUES, LEAST_KL_DRAWS = 4_000_000, 100
 FEW_FEATURES = 10  # With fewer equal Laplace terms, eq. (3) is off by over 25% at 3 sd.
 HEAVY_KURTOSIS = 3.5  # Excess kurtosis above the Laplace distribution's 3.
 
@@ -130,7 +133,8 @@ def compare(subject: Subject, sampling: Sampling) -> Comparison:
     exact = np.full(len(signs), np.nan)
     if subject.has_exact_error:
         exact = exact_gibbs_error(X, signs, Q, sampling.progress).per_row
-    divergence = sampled_kl(Q, P, **vars(sampling))
+    draws = min(sampling.draws, max(KL_VALUES // X.shape[1], LEAST_KL_DRAWS))
+    divergence = sampled_kl(Q, P, **vars(replace(sampling, draws=draws)))
     return Comparison(
         _record(name, "error", clt.value, sampled, float(exact.mean())),
         _record(name, "KL", analytic_kl(Q, P), divergence, exact_kl(Q, P).value),

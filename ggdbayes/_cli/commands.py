@@ -86,12 +86,22 @@ def analyze(args: Namespace) -> bool:
     check_stages(args.stages, args.evidence, bool(args.per_class or target or args.correlated))
     data, folder = _begin(args, saving.ANALYSIS_FILES)
     settings = _given(args, "q", "lam", "chains", "draws", "kernel", "evidence", "stages")
-    result = gb.analyze(**_study(args, data), **settings, **_given(args, *GUARANTEES))
-    _show(args, result.to_dict(), result)
-    if folder:
+
+    def save(result: Any, folder: Folder) -> None:
         with folder.staging() as stage:
             command = shlex.join(["ggdbayes", *args.words])
             saving.save_analysis(result, stage, command=command, notes=data.summary())
+
+    try:
+        result = gb.analyze(**_study(args, data), **settings, **_given(args, *GUARANTEES))
+    except (Exception, KeyboardInterrupt) as error:
+        if folder and (partial := getattr(error, "partial_result", None)) is not None:
+            note("Keeping the stages that finished, marked as partial.")
+            save(partial, folder.for_partial("analysis.json"))
+        raise
+    _show(args, result.to_dict(), result)
+    if folder:
+        save(result, folder)
     return True
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from ggdbayes import __version__
 from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
 from ggdbayes._certificates import methods
-from ggdbayes._cli import comparing
+from ggdbayes._cli import comparing, process
 from ggdbayes._cli.streams import outliving_readers
 from ggdbayes._jobs.stages import STAGES
 from ggdbayes._readers import options
@@ -164,6 +164,8 @@ def _complain(kind: str, message: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        process.configure()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     with outliving_readers() as output:

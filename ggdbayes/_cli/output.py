@@ -53,6 +53,19 @@ class Folder:
                 )
         return ours
 
+    def for_partial(self, summary: str) -> "Folder":
+        """Where a partial result may go: here if nothing whole would be lost, and otherwise below.
+
+        `summary` is the JSON file whose key "partial" tells what an earlier run left.
+        """
+        self._check_ours()
+        if not any((self.path / name).exists() for name in self._names):
+            return self
+        earlier = self.path / summary
+        if earlier.exists() and json.loads(earlier.read_text()).get("partial"):
+            return self
+        return Folder(str(self.path / "partial"), self._names)
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield a scratch folder. Its files move into place only once all are written."""

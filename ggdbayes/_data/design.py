@@ -21,7 +21,7 @@ from ggdbayes._data.inputs import (
     check_weights,
     default_names,
 )
-from ggdbayes._data.matrices import dense
+from ggdbayes._data.matrices import dense, used_columns
 from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.study import check_covariates, separate, split_off_groups
@@ -133,6 +133,20 @@ class Design:
         schema = Schema(self.X.shape[1], names, names is not None)
         table, fixed = Table(schema, self.X, {}), Encoder.identity(schema, ranges)
         covariates = tuple(schema.names[j] for j in self.covariate_columns)
+        return replace(self, table=table, standardize=False, fixed=fixed, covariates=covariates)
+
+    @property
+    def informative_columns(self) -> Array:
+        """The covariates, and the features that are not 0 in every row; or all, if none is left."""
+        used = np.setdiff1d(used_columns(self.X), self.covariate_columns)
+        return np.union1d(used, self.covariate_columns) if len(used) else np.arange(self.X.shape[1])
+
+    def with_columns(self, columns: Array) -> "Design":
+        """Some columns of `X` as features of their own. They must include the covariates."""
+        names = self.encoder.feature_names
+        schema = Schema(len(columns), tuple(names[j] for j in columns), True)
+        table, fixed = Table(schema, self.X[:, columns], {}), Encoder.identity(schema)
+        covariates = tuple(names[j] for j in self.covariate_columns)
         return replace(self, table=table, standardize=False, fixed=fixed, covariates=covariates)
 
     def difference(self, other: "Design") -> str | None:

@@ -14,6 +14,11 @@ def with_ones(X: Matrix) -> Matrix:
     return np.hstack([X, ones])
 
 
+def used_columns(X: Matrix) -> Array:
+    """The indices of the columns that hold anything but 0."""
+    return np.flatnonzero(np.ravel((X != 0).sum(axis=0)))
+
+
 def dense(X: Matrix) -> Array:
     """A small matrix or slice as a NumPy array."""
     return np.asarray(X.toarray() if sparse.issparse(X) else X)

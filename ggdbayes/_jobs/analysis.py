@@ -1,5 +1,6 @@
 """The main job: select, fit, sample, check, evaluate and certify."""
 
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,26 +9,17 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._certificates.api import check_max_class_error
-from ggdbayes._certificates.certificate import Certificate
-from ggdbayes._certificates.certifier import Certifier
-from ggdbayes._certificates.methods import method_named
 from ggdbayes._certificates.split import majority_error
-from ggdbayes._checks.api import run_checks
-from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.design import check_design
 from ggdbayes._data.inputs import check_choice, check_count, check_delta, check_number, check_seed
-from ggdbayes._evaluation.api import check_folds, cross_validate, too_few, warn_of_study
-from ggdbayes._evaluation.models import Map
-from ggdbayes._jobs.analysis_result import CERTIFIED, Analysis
+from ggdbayes._evaluation.api import too_few, warn_of_study
+from ggdbayes._jobs.analysis_result import Analysis
+from ggdbayes._jobs.pipeline import Request, encodes_alike, plan, run_stages
 from ggdbayes._jobs.stages import STAGES
-from ggdbayes._model.certified import Settings, Steering
-from ggdbayes._model.prior import check_prior
+from ggdbayes._model.certified import Settings
 from ggdbayes._posterior import chains as sampler
-from ggdbayes._posterior.sampling import KERNELS, draw_posterior
+from ggdbayes._posterior.sampling import KERNELS
 from ggdbayes._report.contents import Context
-from ggdbayes._selection.api import select_features
-from ggdbayes._solver.fitting import fit_at
-from ggdbayes._solver.results import MapFit
-from ggdbayes._solver.tuning import tune
 
 __all__ = ["Analysis", "analyze"]
 
@@ -97,18 +89,27 @@ def analyze(
     fit_intercept : bool
         Whether the models have an intercept.
     chains, draws, kernel
-        As in `sample_posterior`. The selection takes half the draws, and at least 2 chains.
+        As in `sample_posterior`. The selection takes half the draws, and at least 2 chains. With
+        4000 draws or more in all, each Gibbs run starts short and goes on while its checks fail.
     evidence : bool
         Whether to add `log_evidence`, and with it the posterior's KL from the prior.
     seed : int
         Fixes every random choice.
     progress : bool
-        Whether to show progress on standard error when the work is long.
+        Whether long work shows, on standard error, its stages and the time left. A job of over
+        five minutes says so first, and names the faster options.
 
     Returns
     -------
     Analysis
         Its `predict` and `predict_proba` take raw rows.
+
+    Raises
+    ------
+    InputError
+        For bad input, and if the draws would not fit in memory. Any other error, and a
+        `KeyboardInterrupt`, has the stages that finished in its attribute `partial_result`, once
+        the MAP fit is among them.
 
     Warns
     -----
@@ -147,55 +148,31 @@ def analyze(
     left_out = {stage: "as asked" for stage in STAGES if stage not in wanted}
     if "evaluation" in wanted and (reason := too_few(design)):
         left_out["evaluation"] = f"because {reason}"
-    warnings = warn_of_study(design)
-    shared: dict[str, Any] = {"fit_intercept": fit_intercept, "seed": seed, "progress": progress}
+    run = sampler.Settings(chains=chains, draws=draws, seed=seed, progress=progress)
+    stages = [stage for stage in STAGES if stage not in left_out] + ["evidence"] * bool(evidence)
+    request = Request(design, q, lam, settings, run, kernel, tuple(stages), warn_of_study(design))
+    schedule = plan(request)
+    try:
+        with schedule.running(bool(progress) and sys.stderr is not None):
+            run_stages(schedule, request)
+    except (Exception, KeyboardInterrupt) as error:
+        if "map" in schedule.results and not isinstance(error, InputError):
+            cause = (
+                "it was interrupted" if isinstance(error, KeyboardInterrupt) else "a stage failed"
+            )
+            unfinished = {
+                name: f"because {cause}" for name in stages if name not in schedule.results
+            }
+            finished = _analysis(request, schedule.results, left_out | unfinished, bool(unfinished))
+            error.partial_result = finished  # type: ignore[union-attr]
+        raise
+    return _analysis(request, schedule.results, left_out, False)
 
-    encoded = design.encoded()
-    chosen = tune(encoded, [q], **shared).lam if lam is None else lam
-    fit = fit_at(encoded, q, chosen, fit_intercept=fit_intercept)
-    prior = check_prior(
-        q=q,
-        lam=chosen,
-        fit_intercept=fit_intercept,
-        columns=len(fit.coef),
-        covariates=design.covariate_columns,
-    )
-    certificates = selection = evaluation = posterior = found = checks = None
-    if "certificates" not in left_out:
-        certificates = _certificates(design, fit, settings, progress)
-    if "evaluation" not in left_out:
-        evaluation = cross_validate(
-            design,
-            Map(q, lam, fit_intercept),
-            check_folds(None, design, seed),
-            seed=seed,
-            progress=progress,
-            warnings=warnings,
-        )
-    if "selection" not in left_out:
-        selection = select_features(design, chains=max(chains, 2), draws=-(-draws // 2), **shared)
-    if "posterior" not in left_out:
-        run = sampler.Settings(chains=chains, draws=draws, seed=seed, progress=progress)
-        posterior = draw_posterior(encoded, prior, run, kernel)
-    if evidence:
-        from ggdbayes._evidence.api import evidence_of
 
-        found = evidence_of(
-            encoded, prior, sampler.Settings(seed=seed, progress=progress), posterior=posterior
-        )
-    if "checks" not in left_out:
-        checks = run_checks(
-            design,
-            q=q,
-            lam=chosen,
-            fit=fit,
-            posterior=posterior,
-            sharp=None if certificates is None else certificates["tight"],
-            evidence=found,
-            correlated=True,
-            delta=delta,
-            **shared,
-        )
+def _analysis(
+    request: Request, results: Mapping[str, Any], left_out: dict[str, str], partial: bool
+) -> Analysis:
+    design, fit = request.design, results["map"]
     context = Context(
         encoder=design.encoder,
         rows=len(design),
@@ -205,26 +182,17 @@ def analyze(
         fingerprint=design.fingerprint,
         majority_error=majority_error(design),
         training_error=float(np.mean(design.signs * (design.X @ fit.coef + fit.intercept) <= 0)),
-        delta=delta,
-        fit_intercept=fit_intercept,
-        cross_validated=lam is None,
-        certifies_map=_encodes_alike(design),
-        warnings=warnings,
+        delta=request.settings.delta,
+        fit_intercept=request.settings.fit_intercept,
+        cross_validated=request.lam is None,
+        certifies_map=encodes_alike(design),
+        warnings=request.warnings,
         left_out=left_out,
+        partial=partial,
         has_missing=design.table.has_missing_numbers,
     )
-    return Analysis(
-        selection=selection,
-        map=fit,
-        posterior=posterior,
-        checks=checks,
-        evaluation=evaluation,
-        certificates=certificates,
-        evidence=found,
-        classes=design.classes,
-        seed=seed,
-        context=context,
-    )
+    members: dict[str, Any] = {name: results.get(name) for name in (*STAGES, "evidence")}
+    return Analysis(**members, classes=design.classes, seed=request.run.seed, context=context)
 
 
 def check_stages(stages: Any, evidence: bool, shapes_certificates: bool) -> set[str]:
@@ -241,29 +209,3 @@ def check_stages(stages: Any, evidence: bool, shapes_certificates: bool) -> set[
             "to stages"
         )
     return wanted
-
-
-def _certificates(
-    design: Design, fit: MapFit, shared: Settings, progress: bool
-) -> dict[str, Certificate]:
-    certifier, certificates = Certifier(design, progress), {}
-    for name in CERTIFIED:
-        method, given = method_named(name), None
-        # lam has seen every label, so it must never reach the hold-out model.
-        ridge = shared.max_class_error is not None
-        steering = Steering(method.fit_q, ridge=ridge) if name == "holdout" else Steering(fit.q)
-        settings = replace(shared, method=name, prior_q=method.prior_q, steering=steering)
-        if name == "paper":
-            settings = replace(settings, steering=Steering(fit.q, fit.lam))
-        if name == "paper" and _encodes_alike(design):
-            centre, scale = design.encoder.offsets_and_scales()
-            given = fit.coef / scale, float(fit.intercept - fit.coef @ (centre / scale))
-            # Centring on other rows moves part of the model into an intercept.
-            settings = replace(settings, fit_intercept=shared.fit_intercept or shared.standardize)
-        certificates[name] = certifier.certify(settings, given)
-    return certificates
-
-
-def _encodes_alike(design: Design) -> bool:
-    """Whether a certificate's columns differ from the fit's by scaling alone."""
-    return not (design.table.has_missing_numbers or design.table.schema.open_ended)

@@ -10,13 +10,26 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._data.matrices import used_columns
 from ggdbayes._model.likelihood import class_probabilities
+from ggdbayes._model.padded_draws import PaddedDraws
+
+
+def reached(X: Matrix, coef: Array) -> tuple[Matrix, Array]:
+    """X and the weights, without the columns of `PaddedDraws` that are empty in these rows too."""
+    if not isinstance(coef, PaddedDraws):
+        return X, coef
+    if coef.fill is None:
+        return X[:, coef.columns], coef.held
+    columns = np.union1d(used_columns(X), coef.columns)
+    return X[:, columns], coef.held if len(columns) == len(coef.columns) else coef[..., columns]
 
 
 def linear_scores(X: Matrix, coef: Array, intercept: Array | float) -> Array:
     """X·coef + intercept on encoded rows, as (…, row) for weights of shape (…, feature)."""
     if coef.ndim == 1:
         return np.asarray(X @ coef + intercept)
+    X, coef = reached(X, coef)
     scores = (X @ coef.reshape(-1, coef.shape[-1]).T).T.reshape(*coef.shape[:-1], -1)
     return np.asarray(scores + np.asarray(intercept)[..., None])
 

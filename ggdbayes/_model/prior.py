@@ -1,7 +1,7 @@
 """The Bayesian model's prior: a GGD on each weight, and a distribution for the intercept."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import jax
@@ -9,7 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import check_number
+from ggdbayes._data.inputs import Array, check_number
 from ggdbayes._model import typical_norm
 from ggdbayes._model.typical_norm import TypicalNorm
 
@@ -37,6 +37,10 @@ class Prior:
     lam: Hyperparameter | TypicalNorm
     intercept: dist.Distribution | None
     covariates: tuple[int, ...] = ()
+
+    def on_columns(self, columns: Array) -> "Prior":
+        """The prior of some weights, whose sorted `columns` include the covariates."""
+        return replace(self, covariates=tuple(np.searchsorted(columns, self.covariates).tolist()))
 
     def difference(self, other: "Prior") -> str | None:
         """The first part in which two priors differ: "q", "lam" and so on, or None."""

@@ -1,20 +1,24 @@
 """The only module that imports ArviZ, and only when asked. It serves both 0.23 and 1.x."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from os import PathLike, fspath
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import special
 
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.inputs import Array
+from ggdbayes._posterior import batched_diagnostics
 
 LEAST_DRAWS = 4  # ArviZ defines nothing on shorter chains, and logs a complaint.
 TAILS = (0.05, 0.95)  # The quantiles behind the tail ESS; the two ArviZ versions' defaults differ.
-WORK_ARRAYS = 8  # About how many copies of a block of draws the diagnostics hold at once.
+WORK_ARRAYS = 32  # Blocks are this much smaller than usual, so that their copies stay in cache.
+MOST_LOOPED = 200  # ArviZ takes over a millisecond for each parameter.
 MOST_K = 0.7  # Above this, the error of PSIS shrinks too slowly to be of use (Vehtari et al. 2024).
 
 
@@ -64,27 +68,33 @@ def convergence_table(values: Array) -> dict[str, Array]:
 
     Undefined values are NaN. These equal ArviZ's defaults (Vehtari et al. 2021). ArviZ would rank
     each parameter three times over, so chains are split and ranked here, and its estimators are
-    run on the result.
+    run on the result. For many parameters, `batched_diagnostics` gives the same numbers faster.
     """
+    load_arviz()  # So that its absence is reported alike at every size.
     chains, draws, size = values.shape
     table = {name: np.full(size, np.nan) for name in ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")}
     if draws < LEAST_DRAWS:
         return table
-    for block in blocks(size, WORK_ARRAYS * chains * draws):
+    estimate = _estimate if size <= MOST_LOOPED else _estimate_together
+
+    def fill(block: slice) -> None:
         part = np.ascontiguousarray(np.moveaxis(values[:, :, block], -1, 0))
         usable = np.isfinite(part).all(axis=(1, 2)) & (part != part[:, :1, :1]).any(axis=(1, 2))
         if not usable.any():
-            continue
+            return
         part, at = part[usable], block.start + np.flatnonzero(usable)
         halves = _split(part)
         bulk = _normal_ranks(halves)
-        table["mcse_mean"][at] = _mcse(part)
-        table["ess_bulk"][at] = _estimate("ess", bulk)
+        table["mcse_mean"][at] = _mcse(part, estimate)
+        table["ess_bulk"][at] = estimate("ess", bulk)
         below = [halves <= cut for cut in np.quantile(part, TAILS, axis=(1, 2), keepdims=True)]
-        table["ess_tail"][at] = np.minimum(*(_estimate("ess", tail) for tail in below))
+        table["ess_tail"][at] = np.minimum(*(estimate("ess", tail) for tail in below))
         if chains > 1:
             folded = _normal_ranks(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
-            table["r_hat"][at] = np.maximum(_estimate("rhat", bulk), _estimate("rhat", folded))
+            table["r_hat"][at] = np.maximum(estimate("rhat", bulk), estimate("rhat", folded))
+
+    with ThreadPoolExecutor(1 if size <= MOST_LOOPED else joblib.cpu_count()) as pool:
+        list(pool.map(fill, blocks(size, WORK_ARRAYS * chains * draws)))
     return table
 
 
@@ -165,10 +175,15 @@ def _estimate(name: str, values: Array) -> Array:
         return np.asarray(estimator(values, method="identity", chain_axis=1, draw_axis=2))
 
 
-def _mcse(values: Array) -> Array:
+def _estimate_together(name: str, values: Array) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(getattr(batched_diagnostics, name)(values))
+
+
+def _mcse(values: Array, estimate: Callable[[str, Array], Array] = _estimate) -> Array:
     """sd/√ESS. The ESS is taken in units of sd, since ArviZ takes tiny values for constant."""
     sd = values.std(axis=(1, 2), ddof=1, keepdims=True)
-    return sd.ravel() / np.sqrt(_estimate("ess", _split(values / np.where(sd > 0, sd, 1))))
+    return sd.ravel() / np.sqrt(estimate("ess", _split(values / np.where(sd > 0, sd, 1))))
 
 
 def _split(values: Array) -> Array:
@@ -184,6 +199,7 @@ def _normal_ranks(values: Array) -> Array:
     result = np.empty_like(flat)
     for row, out in zip(flat, result, strict=True):
         order = np.argsort(row)
-        ends = np.flatnonzero(np.diff(row[order], prepend=-np.inf, append=np.inf))
+        ordered = row[order]
+        ends = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1], [True])))
         out[order] = np.repeat(scores[ends[:-1] + ends[1:] - 1], np.diff(ends))
     return result.reshape(values.shape)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,6 +54,10 @@ MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "n_steps": lambda old, new, _: old + new,
     "tree_depth": lambda old, new, _: jnp.maximum(old, new),
 }
+# XLA's older code generator for CPUs compiles in half the time, which on small data is most of it.
+QUICK_COMPILE: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+QUICK_COMPILE_CELLS = 100_000
+FEWER_DRAWS = "ask for fewer draws or chains, and raise thin to keep the same precision"
 COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
 # NumPyro's handler stack is global, so only one thread may trace a model at a time.
 TRACING = threading.RLock()
@@ -62,7 +66,10 @@ _BLAS_LOCK, _BLAS_LIMIT, _blas_holders = threading.Lock(), ExitStack(), 0
 
 @dataclass(frozen=True)
 class Settings:
-    """How long to sample. Where a field is None, the kernel chooses."""
+    """How long to sample. Where a field is None, the kernel chooses.
+
+    A run is `judged` if the caller will lengthen it until it passes, so that it may start short.
+    """
 
     chains: int = 4
     draws: int = 1000
@@ -72,6 +79,7 @@ class Settings:
     target_accept: float | None = None
     vectorized: bool | None = None
     progress: bool = False
+    judged: bool = False
 
     @property
     def together(self) -> bool:
@@ -108,14 +116,19 @@ class Chains:
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
         cells = sum(np.size(leaf) for leaf in jax.tree.leaves(data))
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
+        # A sparse matrix counts by its shape here, since the quick compiler scatters slowly.
+        parts = jax.tree.leaves(data, is_leaf=lambda part: hasattr(part, "shape"))
+        sizes = (np.prod(x.shape) for x in parts if isinstance(getattr(x, "shape", 0), tuple))
+        self._small = bool(sum(sizes) <= QUICK_COMPILE_CELLS)
         self._compiled: Any = None
+        self._growth = 0.4  # Of the first run, with its warm-up; each doubling costs twice this.
 
     def run(self, tuning: Any, draws: int, thin: int = 1, *, warm_up: bool = False) -> Info:
         """The `Info` of every `thin`-th move, with leading axes (chain, draw)."""
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
-            form = (self._block, self._vectorized, self._place)
+            form = (self._block, self._vectorized, self._place, self._small)
             self._compiled = _compile(self._transition, *form, *shapes)
         layout = self._compiled.out_info[1]
         if not warm_up:
@@ -152,17 +165,25 @@ class Chains:
         """The later half of the `old` draws, and as many new ones at twice the thinning.
 
         The earlier half goes, since a chain may then still have been on its way from its start.
+        To spare memory, the arrays of `old` are overwritten.
         """
         count = self._settings.draws - self._settings.draws // 2
         total, show = count * self._settings.chains, self._settings.progress
-        with track("Sampling for longer", total, show=show) as self._advance:
+        self._growth *= 2
+        with track("Sampling for longer", total, show=show, share=self._growth) as self._advance:
             new = self.run(tuning, count, 2 * old.thin)
-        sites, stats = jax.tree.map(
-            lambda before, after: np.concatenate([before[:, count:], after], axis=1),
-            (old.sites, old.stats),
-            (new.sites, new.stats),
-        )
-        return Draws(sites, stats, 2 * old.thin)
+        arrays = (jax.tree.leaves((part.sites, part.stats)) for part in (old, new))
+        for before, after in zip(*arrays, strict=True):
+            for chain, added in zip(before, after, strict=True):
+                chain[: len(chain) - count], chain[len(chain) - count :] = chain[count:], added
+        return replace(old, thin=2 * old.thin)
+
+    def lengthening(self, tuning: Any, thin: int) -> Iterator[Draws]:
+        """The draws that follow warm-up, and on each request those of a run twice as long."""
+        draws = self.collect(tuning, thin)
+        while True:
+            yield draws
+            draws = self.doubled(tuning, draws)
 
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains, 2) if self._vectorized else (2,)
@@ -185,7 +206,7 @@ def running(
     total = settings.chains * (settings.warmup + settings.draws)
     with (
         jax.enable_x64(True),
-        track("Sampling", total, show=settings.progress) as advance,
+        track("Sampling", total, show=settings.progress, share=1.0) as advance,
         one_blas_thread() if workers > 1 else nullcontext(),
         ThreadPoolExecutor(workers) as pool,
     ):
@@ -219,12 +240,12 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def check_draws_fit(settings: Settings, size: int) -> None:
+def check_draws_fit(settings: Settings, size: int, cure: str = FEWER_DRAWS) -> None:
     """Refuse, before any work, to keep more draws of `size` numbers than memory holds."""
     check_fits(
         f"{settings.chains} chains of {settings.draws} draws of {size} parameters",
         settings.chains * settings.draws * size,
-        "ask for fewer draws or chains, and raise thin to keep the same precision",
+        cure,
     )
 
 
@@ -236,7 +257,13 @@ def signature(arguments: Any) -> tuple[Hashable, tuple[jax.ShapeDtypeStruct, ...
 
 @lru_cache(maxsize=COMPILED_KEPT)
 def _compile(
-    transition: Transition, block: int, vectorized: bool, place: Any, structure: Any, leaves: Any
+    transition: Transition,
+    block: int,
+    vectorized: bool,
+    place: Any,
+    small: bool,
+    structure: Any,
+    leaves: Any,
 ) -> Any:
     """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
     move = jax.jit(transition)  # So that finding the shapes of its output does not trace it twice.
@@ -266,7 +293,17 @@ def _compile(
     placed = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place) for leaf in leaves]
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
-    return lowered.compile()
+    return lowered.compile(QUICK_COMPILE if small and _can_compile_quickly() else None)
+
+
+@cache
+def _can_compile_quickly() -> bool:
+    """Whether this version of XLA has the option."""
+    try:
+        jax.jit(abs).lower(0.0).compile(QUICK_COMPILE)
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def _probe() -> Any:

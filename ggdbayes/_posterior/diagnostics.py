@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import special
 
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.padded_draws import PriorFill, by_column
 from ggdbayes._posterior.arviz_adapter import convergence_table
 from ggdbayes._show.results import Result
 
@@ -16,6 +18,11 @@ if TYPE_CHECKING:
 # The limits that Vehtari et al. (2021) advise: below 400, R-hat and ESS are themselves unreliable.
 RHAT_LIMIT = 1.01
 LEAST_ESS = 400
+# Among many parameters some R-hat exceeds that limit by chance. R-hat − 1 is then about a multiple
+# of a chi-squared variable, so the limit on the largest grows as that one's Bonferroni quantile.
+FALSE_ALARM, DEGREES = 0.05, 7  # The degrees of freedom are those of four split chains.
+MOST_ABOVE = 0.01  # Only this share of the parameters may be above the plain limit.
+MEASURES = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +68,11 @@ class Diagnostics(Result):
 
     @property
     def ok(self) -> bool:
-        """Whether every R-hat is below 1.01, every ESS is at least 400, and nothing diverged."""
+        """Whether R-hat is below 1.01, every ESS is at least 400, and nothing diverged.
+
+        One in each hundred parameters may have a larger R-hat, up to a limit that grows with their
+        number: 1.018 for 100 and 1.026 for 10,000.
+        """
         return not self._faults()
 
     @property
@@ -83,9 +94,8 @@ class Diagnostics(Result):
         """The diagnostics of each parameter."""
         import pandas as pd
 
-        columns = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
         index = pd.Index(self.names, name="parameter")
-        return pd.DataFrame({name: getattr(self, name) for name in columns}, index=index)
+        return pd.DataFrame({name: getattr(self, name) for name in MEASURES}, index=index)
 
     def to_frame(self) -> "pd.DataFrame":
         """The diagnostics of each parameter, as in `table`."""
@@ -97,13 +107,21 @@ class Diagnostics(Result):
     def _least_ess(self) -> float:
         return float(np.minimum(self.min_ess_bulk, self.min_ess_tail))
 
+    def _rhat_limit(self) -> float:
+        """The limit on the largest R-hat."""
+        sampled = self.r_hat[self.r_hat != 1]  # An empty column's weight is not sampled.
+        if np.count_nonzero(sampled >= RHAT_LIMIT) > MOST_ABOVE * len(sampled):
+            return RHAT_LIMIT
+        one, largest = special.chdtri(DEGREES, FALSE_ALARM / np.array([1, max(len(sampled), 1)]))
+        return float(1 + (RHAT_LIMIT - 1) * largest / one)
+
     def _faults(self) -> list[tuple[str, str]]:
         """What failed, each with its cure."""
         faults, longer = [], "sample for longer (raise draws or thin)"
         if np.isnan([self.max_rhat, self._least_ess(), self.max_mcse]).any():
             faults.append(("some diagnostics are undefined", "run two or more chains that move"))
-        if self.max_rhat >= RHAT_LIMIT:
-            faults.append((f"R-hat reaches {self.max_rhat:.3f} (limit {RHAT_LIMIT})", longer))
+        if self.max_rhat >= (limit := self._rhat_limit()):
+            faults.append((f"R-hat reaches {self.max_rhat:.3f} (limit {limit:.4g})", longer))
         if (least := self._least_ess()) < LEAST_ESS:
             found = f"the effective sample size falls to {int(least)} ({LEAST_ESS} needed)"
             faults.append((found, longer))
@@ -115,6 +133,15 @@ class Diagnostics(Result):
 
 def diagnose(sites: Mapping[str, Array], names: Sequence[str], diverging: Array) -> Diagnostics:
     """Diagnose sites with leading axes (chain, draw). `names` has one name a scalar, in order."""
-    tables = [convergence_table(x.reshape(*x.shape[:2], -1)) for x in sites.values()]
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+    def measure(draws: Array) -> Array:
+        table = convergence_table(draws.reshape(*draws.shape[:2], -1))
+        return np.array([table[name] for name in MEASURES])
+
+    def independent(fill: PriorFill) -> list[float]:
+        count = sites["coef"][..., 0].size
+        return [fill.sd / np.sqrt(count), count, count, 1.0]
+
+    found = np.hstack([by_column(draws, measure, independent) for draws in sites.values()])
+    columns = dict(zip(MEASURES, found, strict=True))
     return Diagnostics(names=tuple(names), divergences=int(diverging.sum()), **columns)

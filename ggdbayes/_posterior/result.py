@@ -1,6 +1,6 @@
 """Draws from the Bayesian posterior, and what can be read from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array, check_number
+from ggdbayes._model.padded_draws import PaddedDraws, PriorFill, by_column, held_part
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.prior import Prior
 from ggdbayes._model.typical_norm import carrying_features
@@ -39,7 +40,9 @@ class Posterior(Result):
     Attributes
     ----------
     coef : array of shape (chain, draw, feature)
-        The weights, in the units of X as it was given.
+        The weights, in the units of X as it was given. Where empty columns would make it exceed
+        256 MB, it is a stand-in that makes their draws on request: ``coef[..., columns]`` is then
+        cheap, and ``np.asarray(coef)`` gives the whole.
     intercept : array of shape (chain, draw), or None
     q, lam : float, or array of shape (chain, draw) where the parameter had a prior
     feature_names : tuple of str
@@ -75,7 +78,7 @@ class Posterior(Result):
     @property
     def sites(self) -> dict[str, Array]:
         """Everything that was sampled, by site name. For the package's own use."""
-        return {name: x for name in SITES if isinstance(x := getattr(self, name), np.ndarray)}
+        return {name: x for name in SITES if np.ndim(x := getattr(self, name))}
 
     @property
     def predictor(self) -> Predictor:
@@ -110,7 +113,7 @@ class Posterior(Result):
         That is, the prior spreads its weight over more than 10 features, and the posterior mean
         holds under a fifth of a draw's squared norm. The prior's mean holds none of it.
         """
-        features = np.setdiff1d(np.arange(self.coef.shape[-1]), self.prior.covariates)
+        features = np.flatnonzero(~np.isin(held_part(self.coef)[0], self.prior.covariates))
         least, carrying = carrying_features(np.quantile(self.q, [DENSE_LEVEL, 0.5]), len(features))
         if least <= DENSE_FEATURES or (share := self._share_in_mean(features)) >= BARELY_MOVED:
             return ""
@@ -147,7 +150,11 @@ class Posterior(Result):
         size that would matter, in the units of X.
         """
         size = check_number("size", size, 0, ends="[)")
-        return np.mean([(np.abs(chain) > size).mean(axis=0) for chain in self.coef], axis=0)
+        return by_column(
+            self.coef,
+            lambda draws: np.mean([(np.abs(chain) > size).mean(axis=0) for chain in draws], axis=0),
+            lambda fill: fill.chance_above(size),
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """Each parameter's mean, sd, quantiles and diagnostics.
@@ -177,8 +184,14 @@ class Posterior(Result):
         `prior_predictive` brings the group prior too. The variable "y" is 1 for ``classes[1]`` and
         0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
         gets a number, as in "age (2)". A posterior that was loaded from a file has no rows, and so
-        has only the first two groups.
+        has only the first two groups. Where `coef` is a stand-in, the empty columns are left out.
         """
+        if isinstance(self.coef, PaddedDraws):
+            return self._without_empty_columns(self.coef).to_arviz(
+                log_likelihood=log_likelihood,
+                posterior_predictive=posterior_predictive,
+                prior_predictive=prior_predictive,
+            )
         groups = {"posterior": self.sites, "sample_stats": self.sample_stats}
         if len(self.design):
             groups |= self._groups_by_row(log_likelihood, posterior_predictive, prior_predictive)
@@ -200,9 +213,21 @@ class Posterior(Result):
     def _is_learnt(self) -> bool:
         return is_learnt(self.prior, self.coef.shape[-1])
 
+    def _without_empty_columns(self, coef: PaddedDraws) -> "Posterior":
+        design = self.design.with_columns(coef.columns)
+        return replace(
+            self,
+            coef=coef.held,
+            feature_names=design.encoder.feature_names,
+            design=design,
+            prior=self.prior.on_columns(coef.columns),
+            saved_diagnostics=self.diagnostics,
+        )
+
     def _share_in_mean(self, features: Array) -> float:
-        """The squared norm of the mean direction of these weights, from 0 to 1."""
-        draws, total = self.coef.reshape(-1, self.coef.shape[-1]), np.zeros(len(features))
+        """The squared norm of the mean direction of these held weights, from 0 to 1."""
+        held, total = held_part(self.coef)[1], np.zeros(len(features))
+        draws = held.reshape(-1, held.shape[-1])
         for block in blocks(len(draws), len(features)):
             weights = draws[block, features]
             weights /= np.maximum(np.abs(weights).max(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -232,13 +257,12 @@ class Posterior(Result):
     def _summary(self) -> "pd.DataFrame":
         import pandas as pd
 
-        count = self.coef[..., 0].size
-        parts = []
-        for values in self.sites.values():
-            flat = values.reshape(count, -1)
-            for block in blocks(flat.shape[1], count):
-                x = flat[:, block]
-                parts.append([x.mean(axis=0), x.std(axis=0), *np.quantile(x, SUMMARY_QUANTILES, 0)])
+        def of_prior(fill: PriorFill) -> list[float]:
+            return [0.0, fill.sd, *fill.quantiles(np.array(SUMMARY_QUANTILES))]
+
+        parts = [
+            by_column(draws, _moments_and_quantiles, of_prior) for draws in self.sites.values()
+        ]
         columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
         index = pd.Index(self._names(), name="parameter")
         return pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
@@ -255,3 +279,14 @@ class Posterior(Result):
             f"draws by {'NUTS' if self.kernel == 'nuts' else 'Gibbs sampling'}.\n"
             f"{verdict}\n{self.caveat}"
         ).rstrip()
+
+
+def _moments_and_quantiles(draws: Array) -> Array:
+    """The mean, sd and `SUMMARY_QUANTILES` as (statistic, parameter), from (chain, draw, …)."""
+    flat, parts = draws.reshape(draws.shape[0] * draws.shape[1], -1), []
+    for block in blocks(flat.shape[1], len(flat)):
+        x = np.sort(np.ascontiguousarray(flat[:, block].T))  # Faster than partitioning six times.
+        ranks = np.array(SUMMARY_QUANTILES) * (len(flat) - 1)
+        below, above = x[:, np.floor(ranks).astype(int)], x[:, np.ceil(ranks).astype(int)]
+        parts.append([x.mean(axis=1), x.std(axis=1), *(below + ranks % 1 * (above - below)).T])
+    return np.hstack(parts)

@@ -3,21 +3,26 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from ggdbayes._data.design import Design, check_numeric_design
 from ggdbayes._data.inputs import (
+    Array,
     check_choice,
     check_count,
     check_number,
     check_seed,
 )
+from ggdbayes._model.padded_draws import PriorFill, padded
 from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._posterior.chains import Draws, Settings
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._posterior.target import Target
 
 KERNELS = ("auto", "nuts", "gibbs")
+LEAST_EMPTY_SHARE = 0.1  # Fewer empty columns cost less to sample than to set aside.
 
 
 def sample_posterior(
@@ -88,6 +93,17 @@ def sample_posterior(
     ------
     InputError
         For bad input, and if the draws would not fit in memory.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 3))
+    >>> y = 3 * X[:, 0] > rng.logistic(size=100)
+    >>> posterior = sample_posterior(X, y, q=0.5, lam=1.0, progress=False)
+    >>> posterior.coef.shape, posterior.diagnostics.ok
+    ((4, 1000, 3), True)
+    >>> float(posterior.prob_exceeds(1.0)[0]) > 0.99
+    True
     """
     design = check_numeric_design(X, y, feature_names=feature_names)
     if target_accept is not None:
@@ -113,30 +129,52 @@ def sample_posterior(
 
 
 def draw_posterior(
-    design: Design, prior: Prior, settings: Settings, kernel: str = "auto"
+    design: Design, prior: Prior, settings: Settings, kernel: str = "auto", doublings: int = 0
 ) -> Posterior:
-    """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`."""
+    """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`.
+
+    A Gibbs run that fails its checks goes on until it is twice as long, up to `doublings` times.
+    The chains go on from where they are, and the number of draws stays the same.
+    """
+    columns = sampled_columns(design, prior)
+    if len(columns) < design.X.shape[1]:
+        narrow = design.with_columns(columns), prior.on_columns(columns)
+        found = draw_posterior(*narrow, settings, kernel, doublings)
+        q, lam = cast(float, prior.q), cast(float, prior.lam)
+        return widened(found, design, prior, columns, PriorFill(q, -np.log(lam) / q, settings.seed))
     design = _own_copy(design)
     target = Target.of(design, prior)
     kernel = target.choose_kernel(kernel)
-    return _posterior(design, prior, target.sample(settings, kernel), kernel, settings)
-
-
-def draw_until_reliable(
-    design: Design, prior: Prior, settings: Settings, doublings: int
-) -> Posterior:
-    """Sample a learnt prior's posterior, and run on twice as long while its checks fail.
-
-    The chains go on from where they are, and the number of draws stays the same.
-    """
-    design = _own_copy(design)
-    with closing(Target.of(design, prior).lengthening(settings)) as runs:
-        posterior = _posterior(design, prior, next(runs), "gibbs", settings)
+    if kernel == "nuts" or not doublings:
+        return _posterior(design, prior, target.sample(settings, kernel), kernel, settings)
+    with closing(target.lengthening(replace(settings, judged=True))) as runs:
+        posterior = _posterior(design, prior, next(runs), kernel, settings)
         for _ in range(doublings):
             if posterior.diagnostics.ok:
                 break
-            posterior = _posterior(design, prior, next(runs), "gibbs", settings)
+            posterior = _posterior(design, prior, next(runs), kernel, settings)
     return posterior
+
+
+def sampled_columns(design: Design, prior: Prior) -> Array:
+    """The columns that need a sampler. Given q and lam, an empty one's posterior is its prior."""
+    width, fixed = design.X.shape[1], isinstance(prior.q, float) and isinstance(prior.lam, float)
+    if fixed and len(columns := design.informative_columns) <= (1 - LEAST_EMPTY_SHARE) * width:
+        return columns
+    return np.arange(width)
+
+
+def widened(
+    posterior: Posterior, design: Design, prior: Prior, columns: Array, fill: PriorFill | None
+) -> Posterior:
+    """A posterior of some `columns` as one of all of `design`. The rest are `fill`, or else 0."""
+    return replace(
+        posterior,
+        coef=padded(posterior.coef, columns, design.X.shape[1], fill),
+        feature_names=design.encoder.feature_names,
+        design=_own_copy(design),
+        prior=prior,
+    )
 
 
 def _own_copy(design: Design) -> Design:

@@ -85,12 +85,8 @@ class Target:
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
         if self.choose_kernel(kernel) == "gibbs":
-            if self._jumps:
-                with closing(self.lengthening(settings)) as runs:
-                    return next(runs)
-            intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
-            priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
-            return run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
+            with closing(self.lengthening(settings)) as runs:
+                return next(runs)
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
         q, lam = (x if isinstance(x, float) else 1.0 for x in (self.prior.q, self.prior.lam))
         widths = normal_from_weights(start_sizes(self.X), q, -np.log(lam) / q)
@@ -106,9 +102,14 @@ class Target:
         )
 
     def lengthening(self, settings: Settings) -> Generator[Draws, None, None]:
-        """Draws by the jumping sweep, and on each request as many from a run twice as long."""
-        weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
-        yield from run_jumping(self._signed_rows(), weights, self.prior, settings)
+        """Draws by Gibbs sampling, and on each request as many from a run twice as long."""
+        if self._jumps:
+            weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
+            yield from run_jumping(self._signed_rows(), weights, self.prior, settings)
+        else:
+            intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
+            priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
+            yield from run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
 
     @property
     def _jumps(self) -> bool:

@@ -1,18 +1,19 @@
 """The public entry to feature selection."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ggdbayes._base.errors import ConvergenceWarning, warn
 from ggdbayes._data.design import Design, check_design
-from ggdbayes._data.inputs import check_count, check_number, check_seed
+from ggdbayes._data.inputs import Array, check_count, check_number, check_seed
 from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._posterior.sampling import draw_until_reliable
+from ggdbayes._posterior.sampling import draw_posterior, widened
 from ggdbayes._selection.projection import project
 from ggdbayes._selection.result import Selection
 from ggdbayes._selection.sets import find_sets
@@ -128,21 +129,45 @@ def select_features(
     progress: bool = False,
 ) -> Selection:
     """`select` on checked arguments. It issues no warning: the result holds them."""
+    columns = design.informative_columns
+    used = design if len(columns) == design.X.shape[1] else design.with_columns(columns)
     prior = check_prior(
         q=None,
         lam=None,
         fit_intercept=fit_intercept,
-        columns=design.X.shape[1],
-        covariates=design.covariate_columns,
+        columns=len(columns),
+        covariates=used.covariate_columns,
         expected_features=expected_features,
     )
     settings = Settings(
         chains=chains, draws=draws, warmup=WARMUP, thin=thin, seed=seed, progress=progress
     )
-    affordable = int(np.log2(max(GROWN_ENTRIES / max(design.X.size, 1), 1)))
+    affordable = int(np.log2(max(GROWN_ENTRIES / max(used.X.size, 1), 1)))
     doublings = min(MOST_DOUBLINGS, affordable) if thin is None and draws >= DRAWS else 0
-    posterior = draw_until_reliable(design, prior, settings, doublings)
-    return summarize(posterior, threshold, expected_features)
+    posterior = draw_posterior(used, prior, settings, "gibbs", doublings)
+    selection = summarize(posterior, threshold, expected_features)
+    return selection if used is design else _with_empty_columns(selection, design, columns)
+
+
+def _with_empty_columns(selection: Selection, design: Design, columns: Array) -> Selection:
+    """A selection among some `columns` as one among all. The others have weight 0."""
+    posterior, found = selection.posterior, selection.findings
+    prior = replace(posterior.prior, covariates=tuple(design.covariate_columns.tolist()))
+    posterior = replace(posterior, saved_diagnostics=posterior.diagnostics)
+    mean_signs = np.zeros(design.X.shape[1])
+    mean_signs[columns] = found.mean_signs
+
+    def moved(part: Any) -> Any:
+        return replace(part, columns=tuple(int(columns[j]) for j in part.columns))
+
+    findings = replace(
+        found,
+        mean_signs=mean_signs,
+        sets=tuple(map(moved, found.sets)),
+        projection=moved(found.projection),
+        notes=tuple(repeated_subject_notes(design)),
+    )
+    return Selection(widened(posterior, design, prior, columns, None), findings)
 
 
 def summarize(

@@ -4,8 +4,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias, TypeVar
 
 Outcome = TypeVar("Outcome")
 
@@ -13,9 +14,30 @@ QUIET_SECONDS = 2.0  # Work that ends sooner shows nothing.
 LINE_SECONDS = 10.0  # Logs and notebooks cannot redraw a bar, so they get a line this often.
 
 
+Advance: TypeAlias = Callable[[int], None]
+# Within a stage of a larger job, that job is told of the steps, and shows them in its own way.
+WATCHER: ContextVar[Callable[[int, float], AbstractContextManager[Advance]] | None] = ContextVar(
+    "watcher", default=None
+)
+
+
+def duration(seconds: float) -> str:
+    """A time that is only known roughly."""
+    if seconds < 90:
+        return f"{max(5 * round(seconds / 5), 5)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 @contextmanager
-def track(label: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield ``advance(steps)``, which any thread may call as `total` steps get done."""
+def track(label: str, total: int, *, show: bool = True, share: float = 0.0) -> Iterator[Advance]:
+    """Yield ``advance(steps)``, which any thread may call as `total` steps get done.
+
+    Within a stage, the steps make up this `share` of its expected work.
+    """
+    if (watcher := WATCHER.get()) is not None:
+        with watcher(total, share) as advance:
+            yield advance
+        return
     if not show or sys.stderr is None:
         yield lambda steps: None
         return
@@ -32,15 +54,20 @@ def track(label: str, total: int, *, show: bool = True) -> Iterator[Callable[[in
             yield redraw
         return
 
-    done, due = 0, time.monotonic() + QUIET_SECONDS
+    # The rate is measured from the first step, since compilation may come before it.
+    done, due, first = 0, time.monotonic() + QUIET_SECONDS, None
 
     def write_line(steps: int) -> None:
-        nonlocal done, due
+        nonlocal done, due, first
         with lock:
-            done += steps
-            if time.monotonic() >= due:
-                due = time.monotonic() + LINE_SECONDS
-                print(f"{label}: {done} of {total}", file=sys.stderr, flush=True)
+            done, now = done + steps, time.monotonic()
+            first = first or (now, done)
+            if now >= due:
+                due, line = now + LINE_SECONDS, f"{label}: {done} of {total}"
+                if first[1] < done < total:
+                    left = (now - first[0]) * (total - done) / (done - first[1])
+                    line += f", about {duration(left)} left"
+                print(line, file=sys.stderr, flush=True)
 
     yield write_line
 

@@ -18,6 +18,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.inputs import Array
+from ggdbayes._model.padded_draws import PaddedDraws, held_part, padded
 from ggdbayes._model.selected import FeatureSet, Findings, Projection
 from ggdbayes._show.results import json_values
 from ggdbayes._storage.encoders import encoder_document, read_encoder
@@ -88,10 +89,11 @@ def save(saved: Saved, labels: list[str], verdict: str, path: str | os.PathLike[
         with h5netcdf.File(temporary, "w") as file:
             shape = saved.sites["coef"].shape[:2]
             posterior = _draws_group(file, "posterior", shape)
-            posterior.dimensions["feature"] = len(labels)
-            posterior.create_variable("feature", ("feature",), data=_texts(labels))
+            columns, held = held_part(saved.sites["coef"])
+            posterior.dimensions["feature"] = len(columns)
+            posterior.create_variable("feature", ("feature",), data=_texts(labels)[columns])
             posterior.attrs.update(inference_library="ggdbayes", verdict=verdict)
-            _write_draws(posterior, saved.sites)
+            _write_draws(posterior, saved.sites | {"coef": held})
             _write_draws(_draws_group(file, "sample_stats", shape), saved.stats)
             ours = file.create_group("ggdbayes")
             ours.dimensions["byte"] = len(document)
@@ -196,6 +198,8 @@ def _document(saved: Saved) -> Document:
         "signature": vars(findings.projection),
         "diagnostics": saved.diagnostics,
     }
+    if isinstance(coef := saved.sites["coef"], PaddedDraws):
+        content["held_columns"] = coef.columns
     return dict(json_values(content)) | encoder_document(saved.encoder)
 
 
@@ -204,9 +208,13 @@ def _read(content: Document, sites: dict[str, Array], stats: dict[str, Array]) -
     width, shape = len(encoder.feature_names), sites["coef"].shape[:2]
     if unknown := sorted(sites.keys() - {"coef", "intercept", "lam", "q"}):
         raise UnknownFeatureError(f"draws of {unknown[0]!r}")
+    held = _columns(content, "held_columns", width) if "held_columns" in content else range(width)
     for name, values in sites.items():
-        fits = values.shape == ((*shape, width) if name == "coef" else shape) and values.size
+        fits = values.shape == ((*shape, len(held)) if name == "coef" else shape) and values.size
         require(fits and np.isfinite(values).all(), f"the draws of {name} do not fit the model")
+    require(list(held) == sorted(held), "held_columns are out of order")
+    if len(held) < width:
+        sites["coef"] = padded(sites["coef"], np.array(held), width, None)
     require((sites["q"] > 0).all() and (sites["lam"] > 0).all(), "q or lam is not positive")
     classes = np.array(listed(content, "classes", str, bool, *NUMBER))
     require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")

@@ -20,10 +20,11 @@ from ggdbayes._data.inputs import (
     check_seed,
     check_signs,
 )
+from ggdbayes._data.matrices import used_columns
 from ggdbayes._distribution.characteristic import LEAST_Q, MOST_Q, STEP
 from ggdbayes._distribution.formulas import log_sd
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._model.predictor import Predictor, linear_scores
+from ggdbayes._model.predictor import Predictor, linear_scores, reached
 from ggdbayes._show.progress import track
 from ggdbayes._terms.bounds import binomial_inverse
 from ggdbayes._terms.coordinates import (
@@ -153,6 +154,8 @@ def sampled_gibbs_error(
     unit = np.max(Q.log_scale + np.log1p(1 / Q.q) / Q.q)
     margins = signed_margins(X, signs, Q.loc)[0]
     margins = np.sign(margins) * np.exp(np.clip(_log_sizes(margins) - unit, -MOST_LOG, MOST_LOG))
+    if 0 < len(used := used_columns(X)) < X.shape[1]:
+        X, Q = X[:, used], Q.take(used)
 
     def mistakes() -> Iterator[Array]:
         for size in draw_blocks(draws, max(X.shape)):
@@ -213,6 +216,7 @@ def _tally(
 
 def draw_scores(X: Matrix, coef: Array, intercept: Array | float) -> Iterator[Array]:
     """The scores under (…, feature) draws, as (draw, row) blocks in the draws' order."""
+    X, coef = reached(X, coef)
     intercepts = np.broadcast_to(intercept, coef.shape[:-1]).ravel()
     flat, start = coef.reshape(len(intercepts), -1), 0
     for size in draw_blocks(len(flat), X.shape[0]):

@@ -93,10 +93,7 @@ def run_jumping(
             tuning = warm_up(chains, rows, settings, thin, MOST_LEAPFROG_STEPS)[0]
         else:
             tuning = _plan(chains, jumps, settings.warmup, thin)
-        draws = chains.collect(tuning, thin)
-        while True:
-            yield draws
-            draws = chains.doubled(tuning, draws)
+        yield from chains.lengthening(tuning, thin)
 
 
 def _plan(chains: Chains, jumps: int, warmup: int, thin: int) -> Plan:

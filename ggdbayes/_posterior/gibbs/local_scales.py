@@ -81,7 +81,7 @@ def update_scales(scales: Scales, x: jax.Array, q: Any, uniforms: jax.Array) -> 
 
     mass_within_pi = jnp.pi * jax.lax.rsqrt(2 * angle_width**2 + jnp.pi**2)
     angle = angle_width * _student_quantile(uniforms[0] * mass_within_pi)
-    log_b = log_zolotarev(angle, q)
+    log_b = jax.lax.optimization_barrier(log_zolotarev(angle, q))
     centre, width = mode_and_width(log_b)
     proposal = Scales(angle, log_b, centre + width * _student_quantile(2 * uniforms[1] - 1))
     log_acceptance = log_weight(proposal, centre, width) - log_weight(

@@ -10,6 +10,7 @@ A sweep does four things, and each leaves the posterior exactly as it is:
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,6 +51,8 @@ MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and Nu
 # Each draw takes SWEEPS/q sweeps, and each iteration of warm-up 1/q. The autocorrelation time of a
 # weight's size is about 2/q; the extra keeps the largest R-hat of thousands of weights below 1.01.
 SWEEPS = 3.0
+# In its place, where the caller will lengthen a run that fails its checks.
+FIRST_SWEEPS, FIRST_WIDE_SWEEPS = 1.0, 0.5
 
 
 class SweepArguments(NamedTuple):
@@ -131,8 +134,8 @@ class Sweep:
         return State(weights, scales, free_lam), Info(sites, stats, position=weights)
 
 
-def run_gibbs(data: SweepArguments, settings: Settings) -> Draws:
-    """Sample "coef", with "intercept" and "lam" where the model has them.
+def run_gibbs(data: SweepArguments, settings: Settings) -> Iterator[Draws]:
+    """Draws of "coef", with "intercept" and "lam" where the model has them, as `lengthening` does.
 
     ``data.rows`` is a `Matrix` here. A row of zeros does not count.
     """
@@ -144,21 +147,22 @@ def run_gibbs(data: SweepArguments, settings: Settings) -> Draws:
         State(rng.uniform(-1, 1, size) * start_sizes(rows), scales, rng.uniform(-1, 1))
         for _ in range(settings.chains)
     ]
-    thin = settings.thin or math.ceil(SWEEPS / data.q)
     wide = count <= min(size, WIDE_ROWS) and count * size <= WIDE_CELLS
-    if wide and (draws := _run_billiard(data, starts, settings, thin)):
-        return draws
+    first = FIRST_WIDE_SWEEPS if wide else FIRST_SWEEPS
+    thin = settings.thin or math.ceil((first if settings.judged else SWEEPS) / data.q)
+    if wide:
+        yield from _run_billiard(data, starts, settings, thin)
     smooth = data._replace(rows=device_matrix(rows, single=True))
     with running(
         Sweep(walls=False, together=settings.together), starts, smooth, settings
     ) as chains:
         tuning, met_walls = warm_up(chains, rows, settings, math.ceil(thin / SWEEPS))
         untried = not wide and count <= WALL_ROWS and count**2 * size <= WALL_COST
-        if met_walls and untried and (draws := _run_billiard(data, starts, settings, thin)):
-            return draws
+        if met_walls and untried:
+            yield from _run_billiard(data, starts, settings, thin)
         # A weight that roams the prior's tail needs twice the sweeps.
         roaming = data.q < rescaling.HEAVY_Q and _has_one_sided_column(rows)
-        return chains.collect(tuning, settings.thin or (2 * thin if roaming else thin))
+        yield from chains.lengthening(tuning, settings.thin or (2 * thin if roaming else thin))
 
 
 def _has_one_sided_column(rows: Matrix) -> bool:
@@ -168,8 +172,8 @@ def _has_one_sided_column(rows: Matrix) -> bool:
 
 def _run_billiard(
     data: SweepArguments, starts: list[State], settings: Settings, thin: int
-) -> Draws | None:
-    """Draws by the billiard move, or None if warm-up shows that its paths are too long."""
+) -> Iterator[Draws]:
+    """Draws by the billiard move, or none if warm-up shows that its paths are too long."""
     data = data._replace(rows=dense(data.rows))
     with running(Sweep(walls=True, together=settings.together), starts, data, settings) as chains:
         excess, sweeps = 0.0, math.ceil(thin / SWEEPS)
@@ -177,8 +181,8 @@ def _run_billiard(
             bounces = chains.run((), 1, sweeps).stats["n_steps"].mean() / sweeps
             excess = max(excess + bounces - BOUNCE_BUDGET, 0)
             if excess > BOUNCE_PATIENCE * BOUNCE_BUDGET:
-                return None
-        return chains.collect((), thin)
+                return
+        yield from chains.lengthening((), thin)
 
 
 def start_sizes(X: Matrix) -> Array:
