@@ -7,7 +7,7 @@ on first use, because NumPyro takes seconds to import and the solver does not ne
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from ggdbayes import plots as plots
