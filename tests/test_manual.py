@@ -8,8 +8,10 @@ import inspect
 import re
 import sys
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import ggdbayes as gb
@@ -17,6 +19,7 @@ import ggdbayes as gb
 ROOT = Path(__file__).parents[1]
 CONSTRUCTORS = ["GGD", "GGDReparam", "LqLogisticRegression", "LqLogisticRegressionCV"]
 FUNCTIONS = [name for name in gb.__all__ if name.islower()]
+PLOTS = [f"plots.{name}" for name in gb.plots.__all__]
 
 
 def sections(docstring):
@@ -60,21 +63,22 @@ def test_an_incomplete_docstring_is_caught():
     ]
 
 
-@pytest.mark.parametrize("name", FUNCTIONS + CONSTRUCTORS)
+@pytest.mark.parametrize("name", FUNCTIONS + CONSTRUCTORS + PLOTS)
 def test_a_docstring_gives_parameters_result_and_an_example(name):
     if name in ("sample_posterior", "check_approximations") and list(faults(getattr(gb, name))):
         pytest.xfail("Its example or its shapes are missing.")
-    assert not list(faults(getattr(gb, name)))
+    assert not list(faults(attrgetter(name)(gb)))
 
 
-@pytest.mark.parametrize("name", gb.__all__)
+@pytest.mark.parametrize("name", gb.__all__ + PLOTS)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    thing = getattr(gb, name)
+    thing = attrgetter(name)(gb)
     names = vars(sys.modules[thing.__module__])
     for test in doctest.DocTestFinder().find(thing, name, globs=dict(names)):
         report = []
         assert not doctest.DocTestRunner().run(test, out=report.append).failed, "".join(report)
+    plt.close("all")
 
 
 def test_the_reference_lists_every_public_name_once():

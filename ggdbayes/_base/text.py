@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
-from itertools import islice
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, count, islice
 from typing import Any
 
 LONGEST_NAME = 40
+MARGIN = 8  # Characters beside a cut, on both sides together. A difference there is easily missed.
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], 0x20)
@@ -46,9 +49,64 @@ def plain(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def shortened(name: str) -> str:
-    """A name cut to fit a column of a table or the axis of a plot."""
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+def shortened(name: str, most: int = LONGEST_NAME) -> str:
+    """A name cut in the middle, to fit a column of a table or the axis of a plot."""
+    if len(name) <= most:
+        return name
+    tail = (most - 1) * 2 // 5
+    return f"{name[: most - 1 - tail]}…{name[-tail:]}"
+
+
+def distinct(
+    names: Sequence[str], among: Iterable[str] = (), most: int = LONGEST_NAME
+) -> list[str]:
+    """`shortened` for each name, but keeping what tells it from the others and from `among`."""
+    kin: dict[str, set[str]] = {name[: most // 3]: set() for name in names if len(name) > most}
+    if not kin:
+        return list(names)
+    for other in chain(names, among):
+        if len(other) > most and other[: most // 3] in kin:
+            kin[other[: most // 3]].add(other)
+    ordered = {start: sorted(group) for start, group in kin.items()}
+    alike = defaultdict(list)
+    for other in chain(*ordered.values()):
+        alike[shortened(other, most - MARGIN)].append(other)
+    labels = {name: name for name in names if len(name) <= most}
+    for name in dict.fromkeys(name for name in names if len(name) > most):
+        cut, rivals = shortened(name, most), alike[shortened(name, most - MARGIN)]
+        if len(rivals) > 1:
+            first = _shared_length(rivals[0], rivals[-1])
+            cut = _around(name, first, _own_place(name, ordered[name[: most // 3]]), most)
+        # Names may differ in more places than fit.
+        choices = chain([cut], (f"{cut} ({number})" for number in count(2)))
+        labels[name] = next(label for label in choices if label not in labels.values())
+    return [labels[name] for name in names]
+
+
+def _own_place(name: str, ordered: Sequence[str]) -> int:
+    """Where a name parts from the last of some sorted names, among which it is."""
+    place = bisect_left(ordered, name)
+    neighbours = [*ordered[max(place - 1, 0) : place], *ordered[place + 1 : place + 2]]
+    return max(_shared_length(name, other) for other in neighbours)
+
+
+def _around(name: str, first: int, last: int, most: int) -> str:
+    """The start of a name, and what surrounds two places in it."""
+    head = most // 3
+    room = most - head - 2
+    spots = [first] if last - first < room // 2 else [first, last]
+    width = (room + 1) // len(spots) - 1
+    kept = set(range(head))
+    for spot in spots:
+        start = min(spot - width // 4, len(name) - width)
+        kept.update(range(start, start + width))
+    return "".join(c if i in kept else "…" if i - 1 in kept else "" for i, c in enumerate(name))
+
+
+def _shared_length(one: str, other: str) -> int:
+    """The length of the start that two texts have in common."""
+    differences = (i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
 
 
 def preview(values: Collection[Any], most: int = 5) -> str:

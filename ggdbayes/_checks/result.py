@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._checks.tables import CLOSE
+from ggdbayes._data.cells import counted
 from ggdbayes._distribution.ggd import GGD
 from ggdbayes._show.results import Result
 
@@ -19,6 +20,7 @@ WIDTH_COLUMNS = ["Q", "width", "term", "analytic", "exact", "gap", "verdict"]
 ESTIMATE_COLUMNS = ["Q", "error", "kl", "n", "estimate", "mcse"]
 LEAST_TOLD = 1e-3  # The verdict passes over widths with smaller errors, which move no bound.
 FAILED = "; sampler failed"  # Ends the verdict or reason of each row that rests on such a run.
+RULE = f"A shortcut is called accurate or tight if it is within {CLOSE:.0%} of the exact value."
 SUBJECTS = {
     "tuned": "Q tuned at the MAP",
     "given": "the given Q",
@@ -105,7 +107,7 @@ class Checks(Result):
 
     @property
     def verdict(self) -> str:
-        """What the table shows, in a line for each distribution."""
+        """What the table shows, in a line for each distribution, and then the rule."""
         rows = {(row.Q, row.term): row for row in self.table.itertuples()}
         lines = [self._line(rows[name, "error"], rows[name, "KL"]) for name in self.distributions]
         if draws := rows.get(("draws", "error")):
@@ -119,7 +121,28 @@ class Checks(Result):
             lines.append(
                 f"Warning: eq. (3) is optimistic at {count} of the sweep's {points} points."
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, RULE])
+
+    @property
+    def answer(self) -> str:
+        """The verdicts on each shortcut, counted. For the package's own summaries."""
+        table = self.table[self.table["analytic"].notna()]
+        trusted = table[~table["verdict"].str.endswith(FAILED)]
+        sentences = []
+        for term, name in (("error", "error, eq. (3),"), ("KL", "KL, eq. (4),")):
+            counts = trusted["verdict"][trusted["term"] == term].value_counts()
+            if len(counts):
+                found = (f"{verdict} in {counted(n, 'case')}" for verdict, n in counts.items())
+                sentences.append(f"The shortcut to the {name} is {' and '.join(found)}.")
+        sentences.append(f"The tolerance is {CLOSE:.0%} of the exact value.")
+        if len(trusted) < len(table):
+            sentences.append("Cases that rest on a sampler that FAILED its checks are not counted.")
+        widths = self.widths[self.widths["exact"] >= LEAST_TOLD]
+        if self.optimistic:
+            sentences.append("Warning: an optimistic shortcut understates the error.")
+        elif (widths["verdict"] == "optimistic").any():
+            sentences.append("With more or less noise on the weights, eq. (3) can be optimistic.")
+        return " ".join([*sentences, "No certificate here rests on eq. (3)."])
 
     @property
     def posterior_estimate(self) -> str:

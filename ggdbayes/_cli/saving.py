@@ -12,12 +12,27 @@ if TYPE_CHECKING:
     from ggdbayes._jobs.analysis_result import Analysis
     from ggdbayes._selection.result import Selection
 
-SELECTION_FILES = ("selection.nc", "selection.json", "selection.csv", "selection.png")
-EVALUATION_FILES = ("evaluation.json", "evaluation.csv", "out-of-fold.csv", "evaluation.png")
+SELECTION_FILES = (
+    "selection.nc",
+    "selection.json",
+    "selection.csv",
+    "selection.png",
+    "odds-ratios.csv",
+)
+EVALUATION_FILES = (
+    "evaluation.json",
+    "evaluation.csv",
+    "out-of-fold.csv",
+    "evaluation.png",
+    "confusion.csv",
+)
 ANALYSIS_FILES = (
     "report.html",
     "analysis.json",
     "weights.csv",
+    "methods.txt",
+    "certificates.csv",
+    "class-bounds.csv",
     "checks.csv",
     "checks.png",
     "posterior.nc",
@@ -36,7 +51,9 @@ def save_selection(result: "Selection", folder: Path) -> None:
     table = result.to_frame().reset_index().assign(positive_favours=result.classes.tolist()[1])
     table["set"] = table["set"].astype("string").fillna("")
     write_csv(table, folder / "selection.csv")
-    figures.save(figures.selection(result), folder / "selection.png")
+    odds = result.odds_ratios().reset_index().assign(odds_of=result.classes.tolist()[1])
+    write_csv(odds, folder / "odds-ratios.csv")
+    figures.save_sheet(figures.selection(result), folder / "selection.png")
 
 
 def save_evaluation(result: "Evaluation", folder: Path) -> None:
@@ -48,25 +65,33 @@ def save_evaluation(result: "Evaluation", folder: Path) -> None:
     predictions = result.predictions.assign(probability_of=result.classes.tolist()[1])
     predictions[["row", "fold"]] += 1
     write_csv(predictions, folder / "out-of-fold.csv")
-    figures.save(figures.evaluation(result), folder / "evaluation.png")
+    write_csv(result.confusion_rows(), folder / "confusion.csv")
+    figures.save_sheet(figures.evaluation(result), folder / "evaluation.png")
 
 
 def save_analysis(result: "Analysis", folder: Path, *, command: str, notes: str) -> None:
     """The report, and the files of each stage that ran."""
-    from ggdbayes._report import figures
+    from ggdbayes._report import figures, tables
+    from ggdbayes._report.export import write_text
     from ggdbayes._report.page import write_report
 
     (folder / "analysis.json").write_text(json_text(result.to_dict()))
     write_csv(result.to_frame(), folder / "weights.csv")
-    if result.selection is not None:
+    write_text(result.methods, folder / "methods.txt")
+    if result.selection is None:
+        write_csv(tables.odds_ratios(result).values, folder / "odds-ratios.csv")
+    else:
         save_selection(result.selection, folder)
     if result.posterior is not None:
         result.posterior.to_netcdf(folder / "posterior.nc")
     if result.checks is not None:
         write_csv(result.checks.table, folder / "checks.csv")
-        figures.save(figures.checks(result.checks), folder / "checks.png")
+        figures.save_sheet(figures.checks(result.checks), folder / "checks.png")
     if result.evaluation is not None:
         save_evaluation(result.evaluation, folder)
-    for name, certificate in (result.certificates or {}).items():
-        certificate.save(folder / f"certificate-{name}.json")
+    if result.certificates is not None:
+        for table in tables.guarantees(result):
+            write_csv(table.values, folder / f"{table.name}.csv")
+        for name, certificate in result.certificates.items():
+            certificate.save(folder / f"certificate-{name}.json")
     write_report(result, folder / "report.html", command=command, notes=notes)

@@ -14,6 +14,10 @@ INTERVAL_ERRORS = 2.0  # Standard errors on each side of a difference: about 95%
 # Below this difference the standard error is itself unreliable (Sivula et al. 2020), and the two
 # models predict much alike.
 LEAST_DIFFERENCE = 4.0
+RULE = (
+    f"A lead counts only if it is at least {LEAST_DIFFERENCE:g} nats and more than "
+    f"{INTERVAL_ERRORS:g} standard errors."
+)
 STACKING_TOLERANCE = 1e-12  # On the mean log score, which is flat near its optimum.
 
 
@@ -76,7 +80,7 @@ def bayes_factors(estimates: Mapping[str, LogEvidence], apart: Sequence[str] = (
 
 
 def verdict(table: pd.DataFrame, faults: Mapping[str, str]) -> str:
-    """One sentence on a table from `rank`."""
+    """One sentence on a table from `rank`, and the rule that it rests on."""
     ranked = table.drop(index=list(faults))
     if ranked.empty:
         return "No model can be ranked, because no elpd is reliable; raise draws."
@@ -101,4 +105,4 @@ def verdict(table: pd.DataFrame, faults: Mapping[str, str]) -> str:
             text += f"; {best!r} does predict better than {preview(worse, len(table))}"
     if faults:
         text += f"; {preview(list(faults), len(table))} could not be ranked reliably"
-    return text + "."
+    return f"{text}." if others.empty else f"{text}. {RULE}"

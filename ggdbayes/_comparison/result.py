@@ -41,7 +41,8 @@ class Comparison(Result):
         ``evidence=True`` adds log_evidence, evidence_se, evidence_reliable and log_bayes_factor,
         which is against the model of greatest reliable evidence, and NaN where unreliable.
     verdict : str
-        One sentence: which model predicts best, or that the data cannot tell them apart.
+        Which model predicts best, or that the data cannot tell them apart, and the rule: a lead
+        counts only if it is at least 4 nats and more than 2 standard errors.
     notes : tuple of str
         How the elpd was computed and why, how lam was set, and what was unreliable.
     pointwise : data frame of rows by models

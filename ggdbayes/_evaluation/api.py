@@ -81,7 +81,10 @@ def evaluate(
     Returns
     -------
     Evaluation
-        Estimates with approximate intervals. For a guarantee, see `certify`.
+        Estimates with approximate 95% intervals. For a guarantee, see `certify`. Its `table` is
+        (7 measures, 3): the "value", "lower" and "upper" of the error, sensitivity, specificity,
+        AUC, log loss, Brier score and calibration slope. Its `confusion` is (2, 2), and its
+        out-of-fold `probabilities` are (rows,). `plots.roc` and `plots.calibration` draw it.
 
     Warns
     -----

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import plain, shortened
+from ggdbayes._base.text import distinct, plain
 from ggdbayes._data.inputs import Array
 from ggdbayes._evaluation.intervals import LEVEL
 from ggdbayes._evaluation.metrics import OutOfFold, calibration_curve, roc_curve
-from ggdbayes._show.results import Result, json_values, text_html, wrap
+from ggdbayes._show.results import Result, fitted_text, json_values, table_html, text_html, wrap
 
 SHOWN_FEATURES = 5
+LONGEST_CLASS = 24  # The confusion table has three names in a line.
+TRUE_CLASS = "true class"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +86,28 @@ class Evaluation(Result):
         return pd.DataFrame(columns).sort_values(["row", "fold"], ignore_index=True)
 
     @property
+    def confusion(self) -> pd.DataFrame:
+        """Counts of `predictions`, as (label, prediction), with the positive class first.
+
+        A row counts each time that it was tested. `table` counts a row or a group once instead, so
+        with groups or repeated folds its rates may differ from those of these counts.
+        """
+        cells = 2 * ~self._tested.positive + ~self._tested.predicted.astype(bool)
+        index, columns = (pd.Index(self.classes[::-1], name=n) for n in ("label", "prediction"))
+        return pd.DataFrame(np.bincount(cells, minlength=4).reshape(2, 2), index, columns)
+
+    @property
+    def confusion_caption(self) -> str:
+        """How to read `confusion`. For the package's own summaries."""
+        tested, text = self._tested, "Out-of-fold predictions against the true class."
+        if len(np.unique(tested.rows)) < len(tested.rows):
+            text += " A row counts each time that it was tested."
+        if np.ptp(tested.weights):
+            unit = "row" if self.n_groups is None else "group"
+            text += f" The estimated rates count each {unit} once, so they may differ from these."
+        return text
+
+    @property
     def roc(self) -> pd.DataFrame:
         """The mean of the folds' ROC curves: "sensitivity" at each "false_positive_rate"."""
         return roc_curve(self._tested)
@@ -109,12 +133,31 @@ class Evaluation(Result):
         """The AUC and the error, in a sentence or two."""
         auc, error = self.table.loc["auc"], self.table.loc["error"]
         text = (
-            f"The estimated error is {error['value']:.1%}, against {self.majority_error:.1%} for "
+            f"The estimated error is {error['value']:.1%} ({LEVEL:.0%} interval "
+            f"{error['lower']:.1%} to {error['upper']:.1%}), against {self.majority_error:.1%} for "
             "always guessing the larger class."
         )
-        if self.beats_chance or np.isnan(auc["value"]):
+        if np.isnan(auc["value"]):
             return text
-        return f"{text} The AUC does NOT show that it ranks rows better than chance."
+        text += f" The AUC is {auc['value']:.3f} ({auc['lower']:.3f} to {auc['upper']:.3f})."
+        if self.beats_chance:
+            return text
+        return (
+            f"{text} The AUC does NOT show that it ranks rows better than chance: for that, its "
+            "interval must lie above 0.5."
+        )
+
+    @property
+    def description(self) -> str:
+        """What was estimated, and from what. For the package's own summaries."""
+        data = f"{self.n_rows} rows"
+        if self.n_groups is not None:
+            data += f" in {self.n_groups} groups, each kept whole and counted once"
+        folds = "1 split" if self.n_folds == 1 else f"{self.n_folds} folds"
+        return (
+            f"Estimates, not guarantees, for {self.model} on new rows, from {folds} of {data}. "
+            "The intervals are approximate."
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -156,6 +199,7 @@ class Evaluation(Result):
             "seed": self.seed,
             "level": LEVEL,
             "table": self.table.to_dict("index"),
+            "confusion": self.confusion_rows().to_dict("records"),
             "majority_error": self.majority_error,
             "reliable": self.reliable,
             "kept": None if self.kept is None else self.kept[self.kept > 0].to_dict(),
@@ -166,11 +210,11 @@ class Evaluation(Result):
 
     def rounded(self) -> pd.DataFrame:
         """`table` as text, with what each measure means. For the package's own summaries."""
-        negative, positive = (shortened(repr(label)) for label in self.classes.tolist())
+        negative, positive = distinct([repr(label) for label in self.classes.tolist()])
         meanings = (
             "rows predicted wrongly",
-            f"{positive} rows found",
-            f"{negative} rows found",
+            f"found in class {positive}",
+            f"found in class {negative}",
             "0.5 is chance",
             "lower is better",
             "lower is better",
@@ -189,15 +233,22 @@ class Evaluation(Result):
         ]
         return pd.DataFrame(rows)
 
+    def confusion_rows(self) -> pd.DataFrame:
+        """`confusion` with one count a row. For the package's own files."""
+        return self.confusion.stack().rename("count").reset_index()
+
+    def rounded_confusion(self) -> pd.DataFrame:
+        """`confusion` as text. For the package's own summaries."""
+        names = distinct([repr(label) for label in self.classes.tolist()[::-1]], most=LONGEST_CLASS)
+        counts = self.confusion.to_numpy().T
+        columns = {
+            f"predicted {name}": [f"{count:,}" for count in column]
+            for name, column in zip(names, counts, strict=True)
+        }
+        return pd.DataFrame({TRUE_CLASS: names, **columns})
+
     def _headline(self) -> str:
-        data = f"{self.n_rows} rows"
-        if self.n_groups is not None:
-            data += f" in {self.n_groups} groups, each kept whole and counted once"
-        folds = "1 split" if self.n_folds == 1 else f"{self.n_folds} folds"
-        return (
-            f"Estimates, not guarantees, for {self.model} on new rows, from {folds} of {data}. "
-            f"The intervals are approximate. {self.verdict}"
-        )
+        return f"{self.description} {self.verdict}"
 
     def _shown(self) -> pd.DataFrame:
         return self.rounded()
@@ -206,7 +257,8 @@ class Evaluation(Result):
         lines = list(self.notes)
         if self.kept is not None:
             counts = (self.kept[self.kept > 0] * self.n_folds).round().astype(int)
-            listed = [f"{shortened(k)!r} ({v})" for k, v in counts.head(SHOWN_FEATURES).items()]
+            names = distinct(list(counts.index[:SHOWN_FEATURES]), self.kept.index)
+            listed = [f"{name!r} ({count})" for name, count in zip(names, counts, strict=False)]
             text = ", ".join(listed) or "none"
             if len(counts) > len(listed):
                 text += f" and {len(counts) - len(listed)} more"
@@ -214,7 +266,11 @@ class Evaluation(Result):
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{plain(wrap(self._footer()))}".rstrip()
+        counts = fitted_text(self.rounded_confusion(), [TRUE_CLASS])
+        below = plain("\n".join([wrap(self.confusion_caption), counts, wrap(self._footer())]))
+        return f"{super().__repr__()}\n{below}".rstrip()
 
     def _repr_html_(self) -> str:
-        return f"<div>{super()._repr_html_()}{text_html(self._footer())}</div>"
+        counts = table_html(self.rounded_confusion(), [TRUE_CLASS])
+        below = text_html(self.confusion_caption) + counts + text_html(self._footer())
+        return f"<div>{super()._repr_html_()}{below}</div>"

@@ -1,19 +1,23 @@
 """The result of `analyze`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import plain
+from ggdbayes._certificates.certificate import Certificate
+from ggdbayes._certificates.choosing import choose
 from ggdbayes._checks.result import Checks
 from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._report import summary
+from ggdbayes._report import methods, summary, tables
 from ggdbayes._report.contents import Contents
-from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html, wrap
+from ggdbayes._show.results import Result, json_values
 
 if TYPE_CHECKING:
     from ggdbayes._evidence.api import Evidence
@@ -68,6 +72,113 @@ class Analysis(Contents, Result):
             return self.selection.predictor
         return replace(self.map.predictor, encoder=self.context.encoder)
 
+    @property
+    def methods(self) -> str:
+        """A methods paragraph with the settings of the stages that ran, and then its references.
+
+        Examples
+        --------
+        >>> import numpy as np, ggdbayes as gb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 3))
+        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
+        >>> result = gb.analyze(X, y, lam=3, stages=["map"], progress=False)
+        >>> "with q = 0.5 and λ = 3;" in result.methods
+        True
+        """
+        return methods.as_text(self)
+
+    def odds_ratios(self) -> pd.DataFrame:
+        """Odds ratios for ``classes[1]`` in the data's own units, with other columns held fixed.
+
+        Returns
+        -------
+        data frame of shape (features + covariates, 11), indexed by name
+            That of `Selection.odds_ratios`. If the selection was left out, the rows are the
+            features that `map` keeps, and their probabilities and intervals are NaN.
+
+        Examples
+        --------
+        >>> import numpy as np, ggdbayes as gb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 3))
+        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
+        >>> result = gb.analyze(100 * X, y, lam=3, stages=["map"], progress=False)
+        >>> result.odds_ratios().loc["x1", "comparison"]
+        'per 100'
+        """
+        return tables.odds_frame(self)
+
+    def to_html(self, path: str | PathLike[str], *, title: str = "ggdbayes analysis") -> None:
+        """Write the report: one page that holds its own pictures, and needs no network.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced, and is left whole if writing fails.
+        title : str
+            The page's heading.
+
+        Examples
+        --------
+        >>> import numpy as np, ggdbayes as gb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 3))
+        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
+        >>> result = gb.analyze(X, y, lam=3, stages=["map"], progress=False)
+        >>> result.to_html("report.html", title="Pilot study")
+        """
+        from ggdbayes._report.page import write_report
+
+        write_report(self, path, title=str(title))
+
+    def export(
+        self,
+        folder: str | PathLike[str],
+        *,
+        tables: str | Collection[str] = ("csv", "tex"),
+        figures: str | Collection[str] = ("pdf",),
+    ) -> list[Path]:
+        """Write the tables, the figures and the methods paragraph as files for a paper.
+
+        Only the stages that ran have files. The tables are odds-ratios, evaluation, confusion,
+        certificates, class-bounds, checks and paper-weights. Each of the report's figures has its
+        own file. methods.txt and captions.txt are always written.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be. Files of the same names are replaced, once all are written.
+        tables : list of "csv" and "tex"
+            CSV has every digit. LaTeX is rounded as in the report, needs the package booktabs,
+            and brings methods.tex. Give an empty list for no tables.
+        figures : list of "pdf", "svg" and "png"
+            PNG has 300 dots an inch. Give an empty list for no figures.
+
+        Returns
+        -------
+        list of pathlib.Path
+            The files that were written, in order of name.
+
+        Warns
+        -----
+        InputWarning
+            If the folder holds tables or figures that this export did not replace.
+
+        Examples
+        --------
+        >>> import numpy as np, ggdbayes as gb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 3))
+        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
+        >>> result = gb.analyze(X, y, lam=3, stages=["evaluation"], progress=False)
+        >>> [path.name for path in result.export("paper", tables="tex", figures=[])][1:4]
+        ['confusion.tex', 'evaluation.tex', 'methods.tex']
+        """
+        from ggdbayes._report.export import export
+
+        return export(self, folder, tables, figures)
+
     def to_frame(self) -> pd.DataFrame:
         """Each parameter's MAP estimate, with the summary and diagnostics of `posterior`.
 
@@ -120,6 +231,8 @@ class Analysis(Contents, Result):
             "evidence": self.evidence and _evidence_values(self.evidence),
             "evaluation": self.evaluation and self.evaluation.to_dict(),
             "certificates": certificates or None,
+            "guarantee": self.certificates and _guarantee_values(self, self.certificates),
+            "methods": self.methods,
         }
         return dict(json_values(content))
 
@@ -127,18 +240,10 @@ class Analysis(Contents, Result):
         return summary.headline(self)
 
     def __repr__(self) -> str:
-        blocks = [wrap(self._headline())]
-        for title, text, table, below in summary.sections(self).values():
-            parts = (wrap(f"{title.upper()} {text}"), table_text(table), wrap(below))
-            blocks.append("\n".join(filter(None, parts)))
-        return plain("\n\n".join(blocks))
+        return summary.as_text(self)
 
     def _repr_html_(self) -> str:
-        parts = [
-            f"<h4>{title}</h4>{text_html(text)}{table_html(table)}{text_html(below)}"
-            for title, text, table, below in summary.sections(self).values()
-        ]
-        return f"<div>{text_html(self._headline())}{''.join(parts)}</div>"
+        return summary.as_html(self)
 
 
 def _posterior_values(posterior: Posterior) -> dict[str, Any]:
@@ -149,6 +254,18 @@ def _posterior_values(posterior: Posterior) -> dict[str, Any]:
         "draws": posterior.coef.shape[1],
         **{name: getattr(posterior.diagnostics, name) for name in (*figures, "divergences")},
         "caveat": posterior.caveat,
+    }
+
+
+def _guarantee_values(result: Analysis, certificates: dict[str, Certificate]) -> dict[str, Any]:
+    choice = choose(certificates)
+    return {
+        "statement": summary.guarantee(result)[0],
+        "method": choice.certificate.method,
+        "among": choice.among,
+        "delta": choice.delta,
+        "bound": choice.bound,
+        "useful": choice.useful,
     }
 
 

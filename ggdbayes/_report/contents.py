@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ggdbayes._certificates.certificate import Certificate
 from ggdbayes._checks.result import Checks
 from ggdbayes._data.encoder import Encoder
@@ -50,6 +52,13 @@ class Context:
     left_out: dict[str, str]
     partial: bool = False
     has_missing: bool = False
+
+    @property
+    def covariate_columns(self) -> Array:
+        """The encoded columns that come from `covariates`."""
+        wanted, names = set(self.covariates), self.encoder.schema.names
+        places = [place for place, name in enumerate(names) if name in wanted] if wanted else []
+        return np.flatnonzero(np.isin(self.encoder.sources, places))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

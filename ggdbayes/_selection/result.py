@@ -19,6 +19,7 @@ from ggdbayes._posterior.diagnostics import Diagnostics
 from ggdbayes._posterior.reported import text_columns
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._selection import saving
+from ggdbayes._selection.odds import INTERVAL, odds_ratios
 from ggdbayes._selection.projection import default_size
 from ggdbayes._selection.signature import CAVEAT, Signature
 from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html
@@ -26,11 +27,12 @@ from ggdbayes._show.results import Result, json_values, table_html, table_text, 
 if TYPE_CHECKING:
     import pandas as pd
 
-INTERVAL = (0.05, 0.95)
 SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
 DECISIVE = 0.9  # The probability at which the signal is called one or the other.
 OFTEN_SEPARATED = 0.25  # With this share of draws, an interval's far end is set by the prior.
 LEAST_SHOWN, MOST_SHOWN, MOST_SETS_SHOWN = 10, 20, 8
+LEAST_ODDS, MOST_MEMBERS = 5, 4  # Features in a table of odds ratios, and those of each set.
+SUMMARY = ("weight", "lower", "upper")
 COVARIATES = "Covariates, which are in every model:"
 
 
@@ -100,9 +102,9 @@ class Selection(Result):
         draws = coef[..., columns] - np.where(is_text, coef[..., firsts], 0.0)
         counted_signs = np.sign(draws).mean(axis=(0, 1))
         mean_signs = np.where(is_text, counted_signs, self.findings.mean_signs[columns])
-        table = self._describe(columns, mean_signs, _summary(draws))
-        return table.assign(
-            against=np.where(is_text, [encoder.feature_names[j] for j in firsts], "")
+        return self._describe_signs(columns, mean_signs).assign(
+            **dict(zip(SUMMARY, _summary(draws), strict=True)),
+            against=np.where(is_text, [encoder.feature_names[j] for j in firsts], ""),
         )
 
     @property
@@ -145,6 +147,88 @@ class Selection(Result):
         if self.probability_sparse >= DECISIVE:
             return "sparse"
         return "spread out" if 1 - self.probability_sparse >= DECISIVE else "undecided"
+
+    @property
+    def ranking(self) -> "pd.DataFrame":
+        """`table` without the weights, so that it reads no draws. For the package's own use."""
+        return self._describe_signs(self._ranked).assign(set=self._places(self._ranked))
+
+    @property
+    def answer(self) -> str:
+        """Any doubts, then the features and the sets, in words. For the package's own use."""
+        lines = [
+            *([] if self.reliable else [f"NOT RELIABLE. {self.diagnostics.verdict}"]),
+            *(f"Warning: {note}" for note in self.findings.notes),
+            self._about_features(),
+            *self._about_sets(),
+        ]
+        return "\n".join(lines)
+
+    @property
+    def remarks(self) -> str:
+        """What follows `answer`: the sparsity and the sampler. For the package's own use."""
+        lines = [
+            self._about_sparsity(),
+            *([] if len(self._listed) or not self.posterior.caveat else [self.posterior.caveat]),
+            *([self.diagnostics.verdict] if self.reliable else []),
+        ]
+        return "\n".join(lines)
+
+    @property
+    def separation(self) -> str:
+        """A warning if the prior alone limits the weights, or "". For the package's own use."""
+        if self.findings.separated < OFTEN_SEPARATED:
+            return ""
+        return (
+            f"{self.findings.separated:.0%} of the draws get every row right, and then only the "
+            "prior limits the weights: trust their directions more than their sizes."
+        )
+
+    def odds_ratios(self, top: int | None = None) -> "pd.DataFrame":
+        """Odds ratios for ``classes[1]`` in the data's own units, with other columns held fixed.
+
+        Parameters
+        ----------
+        top : int, optional
+            How many of the likeliest features to give. By default they are those in `features`,
+            the four likeliest of each set, and at least five. The covariates always follow.
+
+        Returns
+        -------
+        data frame of shape (features + covariates, 11), indexed by name
+            - ``odds_ratio``, ``lower``, ``upper``: the posterior median, and an equal-tailed 90%
+              credible interval. Where the classes are separable these may overflow to 0 or
+              infinity; ``log_odds_ratio``, ``log_lower`` and ``log_upper`` never do.
+            - ``comparison``, ``step``: what is compared, in words, and the increase in the
+              column's own units. For a standardised column, that is the power of ten nearest its
+              standard deviation. For any other it is 1, and so it is for log counts per million,
+              where it doubles 1 + CPM. A level of a text column is compared with the first level,
+              and the first with the second; no pair comes twice.
+            - ``probability``: as in `table`, and NaN where ``covariate`` is true.
+            - ``reliable``: where it is false, no row can be relied on.
+
+        Examples
+        --------
+        >>> import numpy as np, ggdbayes as gb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 200))
+        >>> y = 4 * X[:, 7] > rng.logistic(size=100)
+        >>> odds = gb.select(1000 * X, y, progress=False).odds_ratios(top=1)
+        >>> odds.index[0], odds["comparison"].iloc[0], bool(odds["lower"].iloc[0] > 1)
+        ('x7', 'per 1,000', True)
+        """
+        if top is None:
+            members = [j for one in self.findings.sets for j in one.columns[:MOST_MEMBERS]]
+            shown = np.isin(self._ranked, members)
+            shown[: max(len(self._listed), LEAST_ODDS)] = True
+            columns = self._ranked[shown]
+        else:
+            columns = self._ranked[: check_count("top", top, 0)]
+        posterior, chances = self.posterior, self._probabilities
+        table = odds_ratios(
+            self.predictor.encoder, posterior.coef, columns, posterior.prior.covariates, chances
+        )
+        return table.assign(reliable=self.reliable)
 
     def predict_proba(self, X: Any) -> Array:
         """Posterior predictive probabilities for raw rows, as (row, 2), classes in sort order."""
@@ -231,6 +315,7 @@ class Selection(Result):
             "units": self.predictor.encoder.units,
             "table": _records(self._table),
             "covariates": _records(self.covariates),
+            "odds_ratios": _records(self.odds_ratios()),
             "signature": self.signature().to_dict(),
             "notes": findings.notes,
         }
@@ -258,26 +343,27 @@ class Selection(Result):
     def _table(self) -> "pd.DataFrame":
         return self._describe_features(self._ranked)
 
-    def _describe_features(self, columns: Array) -> "pd.DataFrame":
+    def _places(self, columns: Array) -> Any:
+        """The set that each column is in, counting from 1."""
         import pandas as pd
 
         places = {j: k for k, one in enumerate(self.findings.sets, 1) for j in one.columns}
-        sets = pd.array([places.get(j) for j in columns.tolist()], dtype="Int64")
+        return pd.array([places.get(j) for j in columns.tolist()], dtype="Int64")
+
+    def _describe_features(self, columns: Array) -> "pd.DataFrame":
         coef = self.posterior.coef
         parts = [
             _summary(coef[..., columns[part]]) for part in blocks(len(columns), coef[..., 0].size)
         ]
-        table = self._describe(columns, self.findings.mean_signs[columns], np.hstack(parts))
-        return table.assign(set=sets)
+        return self._describe_signs(columns).assign(
+            **dict(zip(SUMMARY, np.hstack(parts), strict=True)), set=self._places(columns)
+        )
 
-    def _describe(self, columns: Array, mean_signs: Array, summary: Array) -> "pd.DataFrame":
+    def _describe_signs(self, columns: Array, mean_signs: Array | None = None) -> "pd.DataFrame":
         import pandas as pd
 
-        table = {
-            "probability": np.abs(mean_signs),
-            "favours": self.classes[(mean_signs > 0).astype(int)],
-            **dict(zip(("weight", "lower", "upper"), summary, strict=True)),
-        }
+        signs = self.findings.mean_signs[columns] if mean_signs is None else mean_signs
+        table = {"probability": np.abs(signs), "favours": self.classes[(signs > 0).astype(int)]}
         names = [self.posterior.feature_names[j] for j in columns]
         return pd.DataFrame(table, index=pd.Index(names, name="feature"))
 
@@ -289,30 +375,11 @@ class Selection(Result):
         return table.assign(set=table["set"].astype("string").fillna(""))
 
     def _headline(self) -> str:
-        verdict = self.diagnostics.verdict
-        lines = [
-            *([] if self.reliable else [f"NOT RELIABLE. {verdict}"]),
-            *(f"Warning: {note}" for note in self.findings.notes),
-            self._about_features(),
-            *self._about_sets(),
-            self._about_sparsity(),
-            *([] if self.features or not self.posterior.caveat else [self.posterior.caveat]),
-            *([verdict] if self.reliable else []),
-            self._about_weights(),
-        ]
-        return "\n".join(lines)
-
-    def _about_weights(self) -> str:
-        sentence = (
+        weights = (
             f"Weights are log odds of {self.classes.tolist()[1]!r} {self.predictor.encoder.units}, "
-            "with 90% credible intervals."
+            f"with 90% credible intervals. {self.separation}"
         )
-        if self.findings.separated >= OFTEN_SEPARATED:
-            sentence += (
-                f" {self.findings.separated:.0%} of the draws get every row right, and then only "
-                "the prior limits the weights: trust their directions more than their sizes."
-            )
-        return sentence
+        return "\n".join([self.answer, self.remarks, weights.rstrip()])
 
     def _about_features(self) -> str:
         findings, listed = self.findings, self.features
@@ -365,7 +432,9 @@ class Selection(Result):
         }[self.sparsity]
         sentence = (
             f"{found}: q is about {median:.2g} (90% interval {low:.2g} to {high:.2g}), at which "
-            f"about {span} of the features would carry most of it."
+            f"about {span} of the features would carry most of it. The probability that q is "
+            f"below {SPARSE_Q:g} is {self.probability_sparse:.2f}; {DECISIVE:g} or more counts as "
+            f"sparse, and {1 - DECISIVE:.1g} or less as spread out."
         )
         if (expected := self.findings.expected_features) is not None:
             sentence += f" The prior held q near what expected_features={expected:g} implies."

@@ -3,14 +3,17 @@
 import html
 import math
 import textwrap
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ggdbayes._base.text import plain
+from ggdbayes._base.text import LONGEST_NAME, distinct, plain, printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SCREEN_WIDTH = 100
+LEAST_NAME = 24  # A table runs over the screen's width before names are cut further.
+MOST_COLUMNS = 4  # More do not fit across a phone.
 MOST_ROWS = 20  # Longer tables are cut in the middle; to_frame() has every row.
 
 
@@ -68,12 +71,50 @@ def table_text(frame: "pd.DataFrame") -> str:
     return "" if frame.empty else str(frame.to_string(**_table_options(frame)))
 
 
-def table_html(frame: "pd.DataFrame") -> str:
-    """A data frame as HTML, with users' text escaped and kept from MathJax."""
+def fitted_text(frame: "pd.DataFrame", words: Collection[str], among: Iterable[str] = ()) -> str:
+    """Every row of a table of strings, with the columns `words` flush left and cut to fit.
+
+    Names in the first column stay distinct from each other and from those in `among`.
+    """
+    columns = {str(c): [printable(str(cell)) for cell in (c, *frame[c])] for c in frame.columns}
+    first, *others = columns
+    for name in set(others) & set(words):
+        columns[name] = distinct(columns[name], most=LONGEST_NAME * 3 // 4)
+    room = SCREEN_WIDTH - sum(2 + max(map(len, columns[name])) for name in others)
+    columns[first] = distinct(columns[first], among, max(room, LEAST_NAME))
+    for name, cells in columns.items():
+        width = max(map(len, cells))
+        columns[name] = [c.ljust(width) if name in words else c.rjust(width) for c in cells]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns.values(), strict=True))
+
+
+def table_html(frame: "pd.DataFrame", words: Collection[str] = ()) -> str:
+    """A data frame as HTML, with users' text escaped and kept from MathJax.
+
+    With `words`, it is a table of strings: every row is shown, and those columns are flush left.
+    """
     if frame.empty:
         return ""
     classes = "tex2jax_ignore mathjax_ignore"
-    return str(frame.to_html(escape=True, border=0, classes=classes, **_table_options(frame)))
+    if not words:
+        return str(frame.to_html(escape=True, border=0, classes=classes, **_table_options(frame)))
+    # A narrow page stacks the cells of a wide table, each after its data-label.
+    looks = [
+        f' data-label="{html.escape(printable(str(name)))}"'
+        + (' class="words" style="text-align: left"' if name in words else "")
+        for name in frame.columns
+    ]
+    if len(looks) > MOST_COLUMNS:
+        classes += " wide"
+
+    def row(cells: Iterable[Any], tag: str) -> str:
+        texts = (html.escape(printable(str(cell))) for cell in cells)
+        pairs = zip(looks, texts, strict=True)
+        return f"<tr>{''.join(f'<{tag}{look}>{text}</{tag}>' for look, text in pairs)}</tr>"
+
+    body = "".join(row(cells, "td") for cells in frame.itertuples(index=False, name=None))
+    head = row(frame.columns, "th")
+    return f'<table class="dataframe {classes}"><thead>{head}</thead><tbody>{body}</tbody></table>'
 
 
 def text_html(text: str) -> str:

@@ -21,7 +21,7 @@ def csv_text(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
-            return "" if value != value else value
+            return "" if value is None or value != value else value
         is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
         return plain(f"'{value}" if is_formula else value)
 

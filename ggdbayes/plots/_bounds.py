@@ -45,7 +45,28 @@ def _parts(c: Certificate) -> list[float]:
 
 
 def certificates(results: Certificates, *, ax: Axes | None = None) -> Axes:
-    """Bounds side by side, split into their parts, against always guessing the larger class."""
+    """Bounds side by side, split into their parts, against always guessing the larger class.
+
+    Parameters
+    ----------
+    results : Certificate, or a list or dict of them
+        From `certify` or `analyze`. A dict's keys name the bars.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> found = [gb.certify(X, X[:, 0] > 0, method=m) for m in ("occam", "holdout")]
+    >>> [name.get_text() for name in gb.plots.certificates(found).get_yticklabels()]
+    ['occam', 'holdout']
+    """
     names, found = zip(*_named(results), strict=True)
     xlabel = "bound on the error of new rows (each holds on its own)"
     ax = style.axes(ax, xlabel, "certificate", height=1.8 + 0.45 * len(found))
@@ -72,7 +93,30 @@ def certificates(results: Certificates, *, ax: Axes | None = None) -> Axes:
 def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None = None) -> Axes:
     """Bounds against the number of features, beside each model's error on rows it never saw.
 
-    Make the certificates with different values of `lam` or `max_features`.
+    Parameters
+    ----------
+    results : Certificate, or a list or dict of them
+        Make them with different values of `lam` or `max_features`. Each bound holds on its own.
+    X_test : array, sparse matrix or data frame of shape (rows, features)
+        Raw rows that no certificate saw.
+    y_test : labels of shape (rows,)
+        Their labels.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(300, 3))
+    >>> y = X[:, 0] > X[:, 1]
+    >>> found = [gb.certify(X[:200], y[:200], max_features=k) for k in (1, 2)]
+    >>> gb.plots.sparsity(found, X[200:], y[200:]).lines[0].get_xdata().tolist()
+    [1, 2]
     """
     found = sorted((c for _, c in _named(results)), key=lambda c: len(c.features))
     sizes, labels = [len(c.features) for c in found], np.ravel(y_test)
@@ -107,9 +151,35 @@ def bound_surface(
 ) -> Axes:
     """The Gibbs bound of a `paper` certificate as λ̃ and q̃ move from their tuned values.
 
-    X, y and `groups` are the certified data, as for `verify`. Each of the `points` × `points`
-    values is a valid bound, with the exact error.
-    λ̃ is for weights rescaled so that the prior has lam = 1.
+    Each value is a valid bound, with the exact error. λ̃ is for weights rescaled so that the prior
+    has lam = 1.
+
+    Parameters
+    ----------
+    certificate : Certificate
+        One of the method "paper".
+    X : array, sparse matrix or data frame of shape (rows, features)
+        The certified rows, as for `verify`.
+    y : labels of shape (rows,)
+        Their labels.
+    groups : a value for each row, or the name of a column, optional
+        As for `verify`.
+    points : int
+        The grid has this many values of λ̃, and of q̃.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> certificate = gb.certify(X, X[:, 0] > 0, method="paper", lam=1, prior_q=0.5)
+    >>> ax = gb.plots.bound_surface(certificate, X, X[:, 0] > 0, points=3)
     """
     style.expect("certificate", certificate, Certificate)
     surface = width_surface(certificate, X, y, check_count("points", points, 3), groups)

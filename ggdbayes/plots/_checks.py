@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
@@ -13,15 +13,38 @@ _TERMS = {
     "error": ("Gibbs training error", "eq. (3)"),
     "KL": ("KL from the prior, nats", "eq. (4)"),
 }
+LOG_TICKS_FROM = 10  # An axis that spans a smaller ratio would have too few logarithmic ticks.
 LEAST_SHOWN = 1e-6  # The accuracy that the exact error promises.
 
 
 def checks(
     result: Checks, *, term: str = "error", by_width: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """Eq. (3) for `term` "error", or eq. (4) for "KL", beside the sampled and exact values.
+    """One of the paper's shortcuts beside the sampled and exact values.
 
-    With `by_width`, it is the shortcut over the exact value as each Q goes from useless to sharp.
+    Parameters
+    ----------
+    result : Checks
+        From `check_approximations`.
+    term : "error" or "KL"
+        Eq. (3) is the shortcut to the error, and eq. (4) that to the KL.
+    by_width : bool
+        Whether to draw the shortcut over the exact value, as each Q goes from useless to sharp.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> result = gb.check_approximations(X, X[:, 0] > 0, q=0.5, lam=1)
+    >>> gb.plots.checks(result, term="KL").get_xlabel()
+    'KL from the prior, nats'
     """
     style.expect("result", result, Checks)
     xlabel, equation = _TERMS[check_choice("term", term, _TERMS)]
@@ -36,14 +59,8 @@ def checks(
     ax.plot(table["sampled"], rows, "o", color=style.BLUE, mfc="white", label=level)
     ax.plot(table["exact"], rows + 0.2, "s", color="black", label="exact")
     ax.set_xlim(0, 1.08 * np.nanmax(table[["analytic", "upper", "exact"]].to_numpy(float)) or 1)
-    style.name_rows(
-        ax,
-        (
-            RANDOM_WEIGHTS.get(row.Q, row.Q)
-            + ("\n(sampler FAILED)" if row.verdict.endswith(FAILED) else "")
-            for row in table.itertuples()
-        ),
-    )
+    marks = ["\n(sampler FAILED)" if v.endswith(FAILED) else "" for v in table["verdict"]]
+    style.name_rows(ax, (RANDOM_WEIGHTS.get(name, name) for name in table["Q"]), marks=marks)
     style.legend(ax, above=True)
     return ax
 
@@ -51,7 +68,7 @@ def checks(
 def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
     if result.widths.empty:
         raise InputError("these checks have no widths; give a Q whose q is from 0.05 to 2")
-    xlabel = "exact Gibbs error as Q narrows, from useless to sharp (○ Q's own width)"
+    xlabel = "exact Gibbs error as Q narrows,\nfrom useless to sharp (○ Q's own width)"
     ax = style.axes(ax, xlabel, f"{_TERMS[term][1]} over the exact {term}")
     for index, (name, rows) in enumerate(result.widths.groupby("Q", sort=False)):
         errors = rows["exact"][rows["term"] == "error"].to_numpy()
@@ -66,7 +83,9 @@ def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
     low, high = ax.dataLim.intervaly
     ax.set(xscale="log", yscale="log", ylim=(min(low, 1) / 1.25, max(high, 1) * 1.25))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        start, end = sorted(axis.get_view_interval())
+        wide = end > LOG_TICKS_FROM * start
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if wide else MaxNLocator(5))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
     ax.invert_xaxis()
@@ -75,7 +94,28 @@ def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
 
 
 def row_errors(result: Checks, *, ax: Axes | None = None) -> Axes:
-    """Each row's error by eq. (3) against the exact one. Below the line, it is optimistic."""
+    """Each row's error by eq. (3) against the exact one. Below the line, it is optimistic.
+
+    Parameters
+    ----------
+    result : Checks
+        From `check_approximations`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> result = gb.check_approximations(X, X[:, 0] > 0, q=0.5, lam=1)
+    >>> len(gb.plots.row_errors(result).lines[0].get_xdata())
+    50
+    """
     style.expect("result", result, Checks)
     ax = style.axes(ax, "a row's exact error", f"its error by eq. (3), cut at {LEAST_SHOWN:g}")
     failed = set(result.table["Q"][result.table["verdict"].str.endswith(FAILED)])

@@ -32,8 +32,31 @@ def _described(result: "Evaluation", measure: str, name: str) -> str:
 
 
 def roc(result: "Evaluation", *, ax: Axes | None = None) -> Axes:
-    """The mean of the folds' ROC curves, and the sensitivity and specificity of the predictions."""
-    xlabel, ylabel = "1 − specificity ({negative} rows missed)", "sensitivity ({positive} found)"
+    """The mean of the folds' ROC curves, and the sensitivity and specificity of the predictions.
+
+    Parameters
+    ----------
+    result : Evaluation
+        From `evaluate`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(60, 3))
+    >>> y = 2 * X[:, 0] > rng.logistic(size=60)
+    >>> gb.plots.roc(gb.evaluate(X, y, q=1, cv=2)).get_ylabel()
+    'sensitivity (found in class True)'
+    """
+    xlabel = "1 − specificity (missed in class {negative})"
+    ylabel = "sensitivity (found in class {positive})"
     ax = _square(result, ax, xlabel, ylabel, "chance")
     curve, label = result.roc, _described(result, "auc", "AUC")
     ax.plot(curve["false_positive_rate"], curve["sensitivity"], color=style.BLUE, label=label)
@@ -47,8 +70,33 @@ def roc(result: "Evaluation", *, ax: Axes | None = None) -> Axes:
 
 
 def calibration(result: "Evaluation", *, ax: Axes | None = None) -> Axes:
-    """The share of positive rows against their out-of-fold probability, with 95% intervals."""
-    xlabel, ylabel = "predicted probability of {positive}", "share that were {positive}"
+    """The share of positive rows against their out-of-fold probability, with 95% intervals.
+
+    Parameters
+    ----------
+    result : Evaluation
+        From `evaluate`, for a model that gives probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(60, 3))
+    >>> y = 2 * X[:, 0] > rng.logistic(size=60)
+    >>> gb.plots.calibration(gb.evaluate(X, y, q=1, cv=2)).get_xlabel()
+    'predicted probability of class True'
+    """
+    xlabel, ylabel = (
+        "predicted probability of class {positive}",
+        "share that were in class {positive}",
+    )
     ax = _square(result, ax, xlabel, ylabel, "perfect calibration")
     if (bins := result.calibration).empty:
         raise InputError(

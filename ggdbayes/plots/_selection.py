@@ -20,23 +20,48 @@ LEAST_STEPS, STEPS_BEYOND = 8, 3  # The path is drawn this far, and this far pas
 def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The probability that each leading feature matters, with the sets and the threshold.
 
-    It draws `top` bars: the listed features, then each set above its likeliest members, then the
-    likeliest of the rest. Colour and hatching tell which class a high value favours.
+    Colour and hatching tell which class a high value favours.
+
+    Parameters
+    ----------
+    result : Selection
+        From `select`.
+    top : int
+        How many bars to draw: the listed features, then each set above its likeliest members, then
+        the likeliest of the rest.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 200))
+    >>> y = 4 * X[:, 7] > rng.logistic(size=100)
+    >>> ax = gb.plots.selection(gb.select(X, y, progress=False), top=5)
+    >>> ax.get_yticklabels()[0].get_text()
+    'x7'
     """
     _expect(result)
-    table, top = result.table, check_count("top", top)
-    bars = _bars(table[table["probability"] >= result.threshold])
+    table, top = result.ranking, check_count("top", top)
+    bars = _bars(table[table["probability"] >= result.threshold][:top])
     for number, one in result.set_table.iterrows():
-        bars.append((f"set {number}, of {len(one['features'])}", one["probability"], None))
+        bars.append((f"set {number}, of {len(one['features'])}", "", one["probability"], None))
         bars += _bars(table[table["set"].isin([number])][:MOST_MEMBERS], f" (set {number})")
     bars += _bars(table[(table["probability"] < result.threshold) & table["set"].isna()][:top])
-    names, lengths, favours = zip(*bars[:top], strict=True)
+    names, marks, lengths, favours = zip(*bars[:top], strict=True)
     xlabel = _flagged("probability that it matters", result)
-    ax = style.axes(ax, xlabel, "feature", height=1.6 + 0.26 * len(names))
+    ax = style.axes(ax, xlabel, "feature", height=1.6 + 0.3 * len(names))
     negative, positive = result.classes.tolist()
+    shown = style.labels([negative, positive], most=style.LONGEST_CLASS)
     for kind, label, colour, hatch in (
-        (positive, f"favours {style.label(positive)}", style.BLUE, ""),
-        (negative, f"favours {style.label(negative)}", style.ORANGE, "///"),
+        (positive, f"favours {shown[1]}", style.BLUE, ""),
+        (negative, f"favours {shown[0]}", style.ORANGE, "///"),
         (None, "a set together", style.GREY, ".."),
     ):
         if rows := [row for row, favoured in enumerate(favours) if favoured == kind]:
@@ -44,13 +69,35 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
             ax.barh(rows, widths, color=colour, hatch=hatch, edgecolor="white", label=label)
     ax.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     ax.set_xlim(0, 1)
-    style.name_rows(ax, names)
-    style.legend(ax, above=True, ncols=2)
+    style.name_rows(ax, names, result.posterior.feature_names, marks)
+    style.legend(ax, above=True)
     return ax
 
 
 def sparsity_posterior(result: "Selection", *, ax: Axes | None = None) -> Axes:
-    """The posterior of q against its prior. A small q means that few features carry the signal."""
+    """The posterior of q against its prior. A small q means that few features carry the signal.
+
+    Parameters
+    ----------
+    result : Selection
+        From `select`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 200))
+    >>> y = 4 * X[:, 7] > rng.logistic(size=100)
+    >>> gb.plots.sparsity_posterior(gb.select(X, y, progress=False)).get_ylabel()
+    'density of ln q'
+    """
     _expect(result)
     prior: Any = result.posterior.prior.q
     low, high, draws = float(prior.low), float(prior.high), np.ravel(result.posterior.q)
@@ -71,18 +118,42 @@ def signature(result: "Selection", *, size: int | None = None, ax: Axes | None =
     """What each feature of ``result.signature(size)`` buys, and what the next few would.
 
     This is the fit to the posterior on the training rows, and no estimate of the error on new ones.
+
+    Parameters
+    ----------
+    result : Selection
+        From `select`.
+    size : int, optional
+        The number of features, as in `Selection.signature`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 200))
+    >>> y = 4 * X[:, 7] > rng.logistic(size=100)
+    >>> ax = gb.plots.signature(gb.select(X, y, progress=False), size=1)
+    >>> [name.get_text() for name in ax.get_yticklabels()][:2]
+    ['(none)', 'x7']
     """
     _expect(result)
     small = result.signature(size)
     path = small.path[: max(LEAST_STEPS, small.size + STEPS_BEYOND) + 1]
-    xlabel = _flagged("share of the posterior's predictions explained, on the fitted rows", result)
-    ax = style.axes(ax, xlabel, "feature added", height=1.6 + 0.26 * len(path))
+    xlabel = _flagged("share of the posterior's predictions\nexplained, on the fitted rows", result)
+    ax = style.axes(ax, xlabel, "feature added", height=1.6 + 0.3 * len(path))
     shares = path["explained"].to_numpy()
     ax.plot(shares, path.index, "o-", color=style.GREY, mfc="white", label="further features")
     kept = slice(small.size + 1)
     ax.plot(shares[kept], path.index[kept], "o-", color=style.BLUE, label="the signature")
     ax.set_xlim(-0.02, 1.02)
-    style.name_rows(ax, ["(none)", *path["feature"][1:]])
+    style.name_rows(ax, ["(none)", *path["feature"][1:]], result.posterior.feature_names)
     style.legend(ax, above=True)
     return ax
 
@@ -97,7 +168,6 @@ def _flagged(text: str, result: "Selection") -> str:
     return text if result.reliable else f"{text}\n({style.FAILED})"
 
 
-def _bars(table: Any, suffix: str = "") -> list[tuple[str, float, Any]]:
-    """Each feature's label, probability and favoured class."""
-    labels = [f"{name}{suffix}" for name in table.index]
-    return list(zip(labels, table["probability"], table["favours"], strict=True))
+def _bars(table: Any, mark: str = "") -> list[tuple[str, str, float, Any]]:
+    """Each feature's name, what follows that, its probability and its favoured class."""
+    return [(row.Index, mark, row.probability, row.favours) for row in table.itertuples()]

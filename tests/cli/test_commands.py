@@ -97,9 +97,10 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
     page = (out_dir / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "--draws 200" in page and "Seed 0" in page
     assert not any(tag in page for tag in ("<b>", "<i>", "<script", "http"))
-    assert page.index("Verdicts") < page.index("<img") < page.index("Diagnostics")
+    assert page.index("What was read?") < page.index("<img") < page.index("Diagnostics")
     assert run("verify", out_dir / "certificate-paper.json", table[0])[0] == 0
-    assert page.count("<img") == 5 and "site=leg against site=arm (covariate)" in page
+    assert page.count("<img") == 11 and "site=leg (covariate)" in page and "against arm" in page
+    assert "\n'=1+1," in (out_dir / "odds-ratios.csv").read_text()
     assert "\n'=1+1," in (out_dir / "selection.csv").read_text()
     errors = pd.read_csv(out_dir / "out-of-fold.csv").eval("label != prediction")
     assert errors.mean() == json.loads(out)["evaluation"]["table"]["error"]["value"]

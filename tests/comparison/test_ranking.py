@@ -25,14 +25,15 @@ def test_differences_are_paired_and_never_positive():
     se = np.sqrt(100) * np.std([-0.1, -0.3] * 50, ddof=1)
     found = table.loc["worse", ["elpd_diff", "diff_se", "diff_lower", "diff_upper"]]
     assert list(found) == pytest.approx([-20, se, -20 - 2 * se, -20 + 2 * se])
-    assert verdict == "'best' predicts best, ahead of 'worse' by an elpd of 20.0 ± 1.0."
+    assert verdict.startswith("'best' predicts best, ahead of 'worse' by an elpd of 20.0 ± 1.0.")
 
 
 @pytest.mark.parametrize("gap", [0, -0.03, [1, -1.2]], ids=["same", "small", "noisy"])
 def test_small_or_noisy_differences_are_not_called(gap):
     _, verdict = judged(a=0, b=gap, c=-1)
     assert verdict.startswith("The data cannot tell these apart: 'a', 'b' (")
-    assert verdict.endswith("'a' does predict better than 'c'.")
+    assert "'a' does predict better than 'c'." in verdict
+    assert verdict.endswith("at least 4 nats and more than 2 standard errors.")
 
 
 def test_nothing_is_ranked_without_two_reliable_models():

@@ -91,12 +91,31 @@ def test_the_cross_validated_lam_never_reaches_the_holdout_model(result, data):
 
 def test_the_summary_fits_the_screen_s_width_and_its_json_is_strict(result):
     lines = str(result).splitlines()
-    assert len(lines) <= 80 and max(map(len, lines)) <= 100 and "failed" not in str(result)
+    assert len(lines) <= 120 and max(map(len, lines)) <= 100 and "failed" not in str(result)
     content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert content["certificates"]["occam"]["bound"] == result.certificates["occam"].bound
     assert result.to_frame()["map"].tolist() == [*result.map.coef, result.map.intercept]
-    assert result._repr_html_().count("<table") == 5
+    assert result._repr_html_().count("<table") == 6
     assert "a positive one favours 'yes'" in " ".join(lines)
+
+
+def test_every_stage_exports_its_tables_and_figures(result, data, tmp_path):
+    from ggdbayes._report.export import EVERY_FILE
+
+    names = {path.name for path in result.export(tmp_path, figures="svg")}
+    expected = {name for name in EVERY_FILE if not name.endswith(("pdf", "png"))}
+    assert names ^ expected == {
+        "captions.txt",
+        "methods.txt",
+        "class-bounds.csv",
+        "class-bounds.tex",
+    }
+    odds = pd.read_csv(tmp_path / "odds-ratios.csv", index_col="feature").loc["_b"]
+    draws = result.selection.posterior.coef[..., 1] / data[0]["_b"].std(ddof=0)
+    ends = np.exp(np.quantile(draws, [0.05, 0.5, 0.95]))
+    np.testing.assert_allclose(odds[["lower", "odds_ratio", "upper"]].astype(float), ends)
+    assert (odds["comparison"], odds["odds_of"]) == ("per 1", "yes")
+    assert "4 chains of 500 draws, which passed" in result.methods
 
 
 def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
@@ -106,7 +125,8 @@ def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
     resting = [
         line
         for line in str(result).splitlines()
-        if line.strip().startswith(("x0 ", "x1 ", "fitted to draws", "the draws error"))
+        if " ".join(line.split()).startswith(("x0 ", "x1 ", "fitted to draws", "the draws error"))
+        and " per 1 " not in line  # The MAP fit's odds ratios rest on no sampler.
     ]
     assert len(resting) == 5 and all(line.endswith("sampler failed") for line in resting)
     assert not result.to_frame()["run_ok"].any() and not result.to_dict()["posterior"]["ok"]
