@@ -7,6 +7,7 @@ import doctest
 import inspect
 import re
 import sys
+import warnings
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -70,9 +71,18 @@ def test_a_docstring_gives_parameters_result_and_an_example(name):
     assert not list(faults(attrgetter(name)(gb)))
 
 
+@pytest.fixture
+def short_select(monkeypatch):
+    """A short run finds the same features, though it is too short to pass its checks."""
+    monkeypatch.setattr(gb, "select", partial(gb.select, chains=2, draws=100, thin=1))
+    warnings.simplefilter("ignore", gb.ConvergenceWarning)
+
+
 @pytest.mark.parametrize("name", gb.__all__ + PLOTS)
-def test_the_examples_run(name, tmp_path, monkeypatch):
+def test_the_examples_run(name, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    if name == "Selection" or name in PLOTS:
+        request.getfixturevalue("short_select")
     thing = attrgetter(name)(gb)
     names = vars(sys.modules[thing.__module__])
     for test in doctest.DocTestFinder().find(thing, name, globs=dict(names)):
@@ -99,12 +109,9 @@ def test_links_in_the_manual_lead_somewhere():
 
 
 @pytest.mark.arviz
-@pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")
 @pytest.mark.parametrize("page", ["README.md", "docs/start.md"])
-def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys):
+def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys, short_select):
     monkeypatch.chdir(tmp_path)
-    # A short run finds the same features, though it is too short to pass its checks.
-    monkeypatch.setattr(gb, "select", partial(gb.select, chains=2, draws=100, thin=1))
     text, names = (ROOT / page).read_text("utf-8"), {}
     blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", text, re.S)
     assert blocks
