@@ -13,7 +13,7 @@ from ggdbayes._base.text import plain
 from ggdbayes._data.inputs import check_choice
 from ggdbayes._report import figures, methods, tables
 from ggdbayes._report.contents import Contents
-from ggdbayes._show.latex import latex_table, latex_text
+from ggdbayes._show.latex import latex_table
 from ggdbayes._show.spreadsheets import write_csv
 
 TABLE_FORMATS = ("csv", "tex")
@@ -85,6 +85,4 @@ def _write(result: Contents, folder: Path, table_kinds: list[str], figure_kinds:
     write_text("".join(f"{caption}\n" for caption in captions), folder / "captions.txt")
     write_text(methods.as_text(result), folder / "methods.txt")
     if "tex" in table_kinds:
-        text, references = methods.paragraph(result)
-        paragraphs = "\n\n".join(map(latex_text, [text, *references]))
-        write_text(f"{paragraphs}\n", folder / "methods.tex")
+        write_text(methods.as_latex(result), folder / "methods.tex")

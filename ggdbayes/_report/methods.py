@@ -11,7 +11,9 @@ from ggdbayes._model.prior import COVARIATE_SD
 from ggdbayes._posterior.result import Posterior
 from ggdbayes._report.contents import Contents
 from ggdbayes._selection.result import Selection
+from ggdbayes._show.latex import latex_text
 
+PENALTY, PENALTY_IN_LATEX = "λ·Σ|w|^q", r"$\lambda \sum_j |w_j|^q$"
 SOURCES = {
     "Hoffman and Gelman 2014": "Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler: "
     "adaptively setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning "
@@ -71,6 +73,13 @@ def as_text(result: Contents) -> str:
     return "\n".join([text, "", *references]) + "\n"
 
 
+def as_latex(result: Contents) -> str:
+    """The paragraph, and then a paragraph for each reference."""
+    text, references = paragraph(result)
+    written = "\n\n".join(map(latex_text, [text, *references])) + "\n"
+    return written.replace(latex_text(PENALTY), PENALTY_IN_LATEX)
+
+
 def _data(result: Contents) -> str:
     context, (negative, positive) = result.context, result.classes.tolist()
     encoder, schema = context.encoder, context.encoder.schema
@@ -96,7 +105,7 @@ def _fit(result: Contents) -> str:
     fit, context = result.map, result.context
     text = (
         f"A logistic regression {'with' if context.fit_intercept else 'without'} an intercept was "
-        f"fitted under the penalty λ·Σ|w|^q (Kabán), with q = {fit.q:g} and λ = {fit.lam:.3g}"
+        f"fitted under the penalty {PENALTY} (Kabán), with q = {fit.q:g} and λ = {fit.lam:.3g}"
     )
     if context.cross_validated:
         text += ", chosen by cross-validated log loss"

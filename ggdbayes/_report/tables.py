@@ -12,6 +12,7 @@ from ggdbayes._certificates.choosing import beats_guessing
 from ggdbayes._checks.result import FAILED, RANDOM_WEIGHTS, RULE, Checks
 from ggdbayes._evaluation.result import Evaluation
 from ggdbayes._report.contents import Contents
+from ggdbayes._selection.odds import INTERVAL
 from ggdbayes._selection.odds import odds_ratios as odds_of
 from ggdbayes._show.results import confidence, percent_up
 
@@ -251,13 +252,13 @@ def paper_weights(result: Contents) -> Table:
     fit, posterior = result.map, result.posterior
     assert posterior is not None
     columns = map_columns(result)[:SHOWN_WEIGHTS]
-    draws, ok = posterior.coef[..., columns], posterior.diagnostics.ok
-    lower, upper = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
+    draws, ok = np.concatenate(posterior.coef[..., columns]), posterior.diagnostics.ok
+    lower, upper = np.quantile(draws, INTERVAL, axis=0)
     values = pd.DataFrame(
         {
             "feature": [fit.feature_names[j] for j in columns],
             "map": fit.coef[columns],
-            "mean": draws.mean(axis=(0, 1)),
+            "mean": draws.mean(axis=0),
             "lower": lower,
             "upper": upper,
             "reliable": ok,

@@ -43,7 +43,8 @@ def _character(c: str) -> str:
 
 def latex_text(text: str) -> str:
     """One line of text. Scripts other than Latin and Greek need XeLaTeX or LuaLaTeX."""
-    return re.sub("-(?=-)", "-{}", "".join(map(_character, printable(text))))
+    escaped = re.sub("-(?=-)", "-{}", "".join(map(_character, printable(text))))
+    return re.sub(r"(?<=\w)\\textquotesingle\{\}(?=\w)", "'", escaped)  # An apostrophe.
 
 
 def latex_table(frame: "pd.DataFrame", caption: str, label: str, words: Collection[str]) -> str:
@@ -60,7 +61,7 @@ def latex_table(frame: "pd.DataFrame", caption: str, label: str, words: Collecti
         r"\begin{table}[htbp]",
         r"\centering\footnotesize",
         f"\\caption{{{latex_text(caption)}}}",
-        f"\\label{{tab:{label}}}",
+        f"\\label{{tab:{label}}}\\smallskip",
         f"\\begin{{tabular}}{{{''.join(kinds.get(c, 'r') for c in frame.columns)}}}",
         r"\toprule",
         header,

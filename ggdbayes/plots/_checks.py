@@ -85,7 +85,9 @@ def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         start, end = sorted(axis.get_view_interval())
         wide = end > LOG_TICKS_FROM * start
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if wide else MaxNLocator(5))
+        axis.set_major_locator(
+            LogLocator(subs=(1, 2, 5)) if wide else MaxNLocator(5, steps=[1, 2, 5, 10])
+        )
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
     ax.invert_xaxis()

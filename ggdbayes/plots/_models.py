@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import check_count, check_number
 from ggdbayes._distribution.formulas import log_normaliser
+from ggdbayes._model.padded_draws import mean_weights
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes.plots import _style as style
 
@@ -175,7 +176,7 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
         raise InputError("fit and posterior have different features; fit both to the same X")
     top, means = check_count("top", top), np.zeros(len(fit.coef))
     if top > np.count_nonzero(fit.coef):  # Otherwise only the draws of those shown are read.
-        means = posterior.coef.mean(axis=(0, 1))
+        means = mean_weights(posterior.coef)
     shown = np.lexsort((-np.abs(means), -np.abs(fit.coef)))[:top]
     rows = np.arange(len(shown))
     ends = np.quantile(posterior.coef[..., shown], [0.05, 0.25, 0.75, 0.95], axis=(0, 1))

@@ -51,7 +51,9 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
     table, top = result.ranking, check_count("top", top)
     bars = _bars(table[table["probability"] >= result.threshold][:top])
     for number, one in result.set_table.iterrows():
-        bars.append((f"set {number}, of {len(one['features'])}", "", one["probability"], None))
+        bars.append(
+            (f"set {number}: {len(one['features'])} features", "", one["probability"], None)
+        )
         bars += _bars(table[table["set"].isin([number])][:MOST_MEMBERS], f" (set {number})")
     bars += _bars(table[(table["probability"] < result.threshold) & table["set"].isna()][:top])
     names, marks, lengths, favours = zip(*bars[:top], strict=True)

@@ -118,6 +118,13 @@ def test_every_stage_exports_its_tables_and_figures(result, data, tmp_path):
     assert "4 chains of 500 draws, which passed" in result.methods
 
 
+def test_a_fit_that_keeps_no_feature_is_still_summarised(result, tmp_path):
+    empty = replace(result, selection=None, map=replace(result.map, coef=0 * result.map.coef))
+    assert "It keeps 0 features." in " ".join(str(empty).split()) and empty.odds_ratios().empty
+    empty.export(tmp_path, figures=[])
+    assert pd.read_csv(tmp_path / "paper-weights.csv").empty
+
+
 def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
     X = sparse.csr_array(data[0].to_numpy())
     settings = {"lam": 1, "draws": 50, "fit_intercept": False, "stages": ["posterior", "checks"]}

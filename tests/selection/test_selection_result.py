@@ -224,7 +224,10 @@ def test_the_plots_draw_the_result_s_numbers(selection, stuck):
     lengths = [bar.get_width() for bar in sorted(bars.patches, key=lambda bar: bar.get_y())]
     chances = selection.table["probability"]
     np.testing.assert_allclose(lengths, [1, 1, *chances[["g1", "g2", "g3"]]], atol=1e-4)
-    assert [label.get_text() for label in bars.get_yticklabels()][:2] == [ALONE, "set 1, of 3"]
+    assert [label.get_text() for label in bars.get_yticklabels()][:2] == [
+        ALONE,
+        "set 1: 3 features",
+    ]
     assert not bars.get_yticklabels()[0].get_parse_math()
     heights, edges, _ = plots.sparsity_posterior(selection, ax=density).patches[0].get_data()
     assert heights @ np.diff(np.log(edges)) == pytest.approx(1)
