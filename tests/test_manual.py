@@ -66,8 +66,6 @@ def test_an_incomplete_docstring_is_caught():
 
 @pytest.mark.parametrize("name", FUNCTIONS + CONSTRUCTORS + PLOTS)
 def test_a_docstring_gives_parameters_result_and_an_example(name):
-    if name == "check_approximations" and list(faults(gb.check_approximations)):
-        pytest.xfail("It gives no shapes for X and y.")
     assert not list(faults(attrgetter(name)(gb)))
 
 

@@ -91,8 +91,10 @@ def check_approximations(
 
     Parameters
     ----------
-    X, y
-        Features, as an array, a sparse matrix or a data frame; and any two labels.
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Raw rows, as in `analyze`.
+    y : labels of shape (rows,)
+        Any two labels.
     q, lam : float
         The prior, for every weight and here for the intercept and covariates too. Eq. (4) needs
         q ≤ 1.

@@ -1,7 +1,7 @@
 """Approximate 95% intervals in which each unit, a row or a whole group, counts once.
 
 Each is the usual interval for independent test units, with its variance multiplied by `inflation`.
-docs/evaluation.md gives their measured coverage.
+docs/benchmarks.md gives their measured coverage.
 """
 
 from collections.abc import Callable

@@ -66,7 +66,7 @@ class PaddedDraws(NDArrayOperatorsMixin):
         return np.array(self._whole, dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        arrays = (x._whole if isinstance(x, PaddedDraws) else x for x in inputs)
+        arrays = (np.asarray(x) if isinstance(x, PaddedDraws) else x for x in inputs)
         return getattr(ufunc, method)(*arrays, **options)
 
     def __getattr__(self, name: str) -> Any:

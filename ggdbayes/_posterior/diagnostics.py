@@ -84,8 +84,11 @@ class Diagnostics(Result):
                 f"The sampler FAILED its checks, so do not rely on its numbers: "
                 f"{', '.join(found)}; {' and '.join(dict.fromkeys(cures))}."
             )
+        rhat = f"{self.max_rhat:.4f}"
+        if self.max_rhat >= RHAT_LIMIT:
+            rhat += f" (chance allows {self._rhat_limit():.3f} among so many parameters)"
         return (
-            f"The sampler passed its checks: R-hat is at most {self.max_rhat:.4f}, the effective "
+            f"The sampler passed its checks: R-hat is at most {rhat}, the effective "
             f"sample size is at least {self._least_ess():.0f}, and nothing diverged."
         )
 

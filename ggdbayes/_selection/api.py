@@ -22,6 +22,7 @@ CHAINS, DRAWS, WARMUP = 4, 500, 100
 # A run that fails goes on until it is twice as long, at most this often, and only while the entries
 # of X times that growth stay within a limit. Past it, the user should decide on the wait.
 MOST_DOUBLINGS, GROWN_ENTRIES = 4, 5_500_000
+SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many dense ones.
 
 
 def select(
@@ -142,7 +143,8 @@ def select_features(
     settings = Settings(
         chains=chains, draws=draws, warmup=WARMUP, thin=thin, seed=seed, progress=progress
     )
-    affordable = int(np.log2(max(GROWN_ENTRIES / max(used.X.size, 1), 1)))
+    entries = min(len(used) * len(columns), SPARSE_COST * used.X.size + 1)
+    affordable = int(np.log2(max(GROWN_ENTRIES / entries, 1)))
     doublings = min(MOST_DOUBLINGS, affordable) if thin is None and draws >= DRAWS else 0
     posterior = draw_posterior(used, prior, settings, "gibbs", doublings)
     selection = summarize(posterior, threshold, expected_features)

@@ -16,7 +16,14 @@ from ggdbayes._model.prior import check_prior, learnt_q
 from ggdbayes._model.typical_norm import TypicalNorm, carrying_features, log_typical_norm
 from ggdbayes._posterior import matrices
 from ggdbayes._posterior.chains import Settings
-from ggdbayes._posterior.gibbs import jumping_run, large_weights, lines, noise, small_weights
+from ggdbayes._posterior.gibbs import (
+    each_weight,
+    jumping_run,
+    large_weights,
+    lines,
+    noise,
+    small_weights,
+)
 from ggdbayes._posterior.gibbs.columns import SparseColumns, as_columns
 from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point, transport
 from ggdbayes._posterior.gibbs.local_scales import draw_log_stable
@@ -69,6 +76,8 @@ def make_move(name):
     free = lines.Free.of(ROWS[:, -1:], np.array([INTERCEPT_SD]), ROW_WEIGHTS)
     ranking = jax.device_put(large_weights.Ranking.by(np.arange(FEATURES) - 2.5))
 
+    batches = each_weight.Batches.of(ROWS[:, :-1], ROW_WEIGHTS)
+
     def move(point, seed, row_weights):
         steps, (cut, kind, accept) = noise.uniforms(noise.child(seed, 0), (2,), (3,))
         if name == "transport":
@@ -77,6 +86,12 @@ def make_move(name):
             return transport(point, FEATURES, columns, *arguments)[0]
         if name == "small":
             return small_weights.refresh(point, FEATURES, columns, row_weights, 3 * cut, seed)[0]
+        if name == "each":
+            tiers = [
+                tier._replace(row_weights=jax.numpy.append(row_weights, 0)[tier.rows])
+                for tier in batches.tiers
+            ]
+            return each_weight.update(point, batches._replace(tiers=tiers), seed)[0]
         if name == "large":
             return large_weights.move(point, columns, row_weights, cut, ranking, seed, 2, 2)
         return lines.move(point, columns, row_weights, free, prior, seed)
@@ -84,7 +99,7 @@ def make_move(name):
     return jax.jit(jax.vmap(move, (0, 0, None)))
 
 
-@pytest.mark.parametrize("name", ["transport", "small", "large", "lines"])
+@pytest.mark.parametrize("name", ["transport", "small", "each", "large", "lines"])
 def test_each_move_keeps_the_posterior_and_no_other(float64, sample, name):
     importance = np.exp(special.log_expit(sample.margins) @ ROW_WEIGHTS)
     kept = np.random.default_rng(3).random(len(importance)) < importance  # Rejection sampling.
@@ -129,21 +144,39 @@ def test_variances_given_a_weight_have_the_laplace_transform_of_the_mixture(floa
     np.testing.assert_allclose(draw(np.uint64(5), np.linspace(-3, 3, 8000), 2.0), 0, atol=1e-3)
 
 
-def test_the_whole_sweep_matches_importance_sampling(monkeypatch):
-    """With the leapfrog move, sparse storage, a covariate, groups and vectorised chains."""
+def test_batches_hold_each_column_once_and_share_no_row():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 400)) * (rng.random((300, 400)) < np.geomspace(1e-3, 0.5, 400))
+    rebuilt, seen = np.zeros((301, 401)), []
+    tiers = each_weight.Batches.of(sparse.csr_array(rows), np.ones(300)).tiers
+    for tier in tiers:
+        np.add.at(rebuilt, (tier.rows, tier.columns[..., None]), tier.values)
+        seen += tier.columns[tier.columns < 400].tolist()
+        assert all(np.bincount(batch[batch < 300], minlength=1).max() <= 1 for batch in tier.rows)
+    assert sorted(seen) == list(range(400)) and tiers[0].columns.shape[1] > 8
+    np.testing.assert_array_equal(rebuilt[:300, :400], rows)
+
+
+@pytest.mark.parametrize("stored_sparse", [False, True])
+def test_the_whole_sweep_matches_importance_sampling(monkeypatch, stored_sparse):
+    """With a covariate and groups: by leapfrog in vectorised chains, or by `each_weight`."""
     monkeypatch.setattr(jumping_run, "FEW_ROWS", 0)
     monkeypatch.setattr(jumping_run, "WIDE_ROWS", 0)
     monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
-    monkeypatch.setattr(matrices, "SPARSE_SHARE", 2.0)
-    assert isinstance(as_columns(sparse.csr_array(ROWS), 3), SparseColumns)
+    monkeypatch.setattr(matrices, "SPARSE_SHARE", 2.0 * stored_sparse)
+    assert isinstance(as_columns(sparse.csr_array(ROWS), 3), SparseColumns) == stored_sparse
     features = np.column_stack([[1, 1, 0, 1, 1] * X[:, 0], [1, 1, -1, 0, 0], X[:, 1:]])
     design = check_design(
         sparse.csr_array(features), SIGNS, standardize=False, covariates=[1], groups=[0, 1, 1, 2, 3]
     )
     narrow = dist.Normal(0.0, INTERCEPT_SD)
     prior = check_prior(q=None, lam=None, intercept_prior=narrow, columns=7, covariates=[1])
-    run = draw_posterior(design, prior, Settings(4, 1000, 40, thin=1, vectorized=True))
-    assert run.kernel == "gibbs" and "step_size" in run.sample_stats
+    run = draw_posterior(
+        design,
+        prior,
+        Settings(4, 1000, 40, thin=1 + 3 * stored_sparse, vectorized=not stored_sparse),
+    )
+    assert run.kernel == "gibbs" and ("step_size" in run.sample_stats) != stored_sparse
     draws = np.concatenate([run.coef, run.intercept[..., None]], axis=-1)[
         ..., [0, 2, 3, 4, 5, 6, 7, 1]
     ]

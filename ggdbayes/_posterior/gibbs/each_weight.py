@@ -2,8 +2,8 @@
 
 An update touches only its column's non-zeros, and columns that share no row are updated together.
 Each picks among candidates and the present value by their importance weights, as in
-`large_weights`. The candidates are either near the present value, or drawn afresh: some about as
-the prior would, and some at a size that would matter.
+`large_weights`. The candidates are shifts or multiples of the present value, or are drawn afresh:
+some about as the prior would, and some at a "wide" size, at which the weight would matter.
 """
 
 from typing import Any, NamedTuple
@@ -15,15 +15,17 @@ from jax.scipy.special import digamma
 from scipy import sparse
 
 from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._posterior.gibbs import noise
+from ggdbayes._posterior.gibbs import noise, quantiles
 from ggdbayes._posterior.gibbs.columns import log_likelihood
 from ggdbayes._posterior.gibbs.hyperparameters import Point
 
-CANDIDATES = 4  # The first is the present value.
-LOCAL_SHARE = 0.4  # Of the updates, which stay near the present value.
-LEAST_SPREAD, MOST_SPREAD = 0.06, 0.6  # Of ln|w|, in those.
+CANDIDATES = 6  # The first is the present value.
+SHIFT_SHARE, FRESH_SHARE = 0.45, 0.35  # Of the updates. The others multiply the present value.
+# The least spread of a shift, in wide sizes over the root of the column's length, and of a factor.
+LEAST_SHIFT, LEAST_LOG_FACTOR, SPREAD_RANGE = 0.4, 0.06, 12.0
 # Of the fresh candidates, this share has about this effect on a score, with this spread in ln.
-WIDE_SHARE, WIDE_EFFECT, WIDE_SPREAD = 0.6, 2.0, 0.6
+WIDE_SHARE, WIDE_EFFECT, WIDE_SPREAD = 0.6, 2.0, 0.7
+UPPER_LOGIT = 3.0  # Separable rows need larger ones, so the size at this prior quantile is added.
 TIER_RATIO = 4  # Columns are padded to a power of this length. Each length is compiled apart.
 BATCH_ENTRIES = 512  # A batch of this many entries outweighs the cost of starting it.
 OPEN_BATCHES = 64  # A column tries this many batches before it starts another.
@@ -46,6 +48,7 @@ class Batches(NamedTuple):
     """Every feature's column, in tiers by length, and the ln|w| at which each would matter."""
 
     tiers: tuple[Tier, ...]
+    lengths: Array
     log_wide: Array
 
     @classmethod
@@ -56,7 +59,7 @@ class Batches(NamedTuple):
         tiers = (_tier(X, np.flatnonzero(levels == k), row_weights) for k in np.unique(levels))
         squares = np.ravel((X**2).sum(axis=0))
         sizes = np.sqrt(np.where(squares > 0, squares / np.maximum(lengths, 1), 1))
-        return cls(tuple(tiers), np.log(WIDE_EFFECT / sizes))
+        return cls(tuple(tiers), np.maximum(lengths, 1.0), np.log(WIDE_EFFECT / sizes))
 
 
 def _tier(X: sparse.csc_array, columns: Array, row_weights: Array) -> Tier:
@@ -71,7 +74,10 @@ def _tier(X: sparse.csc_array, columns: Array, row_weights: Array) -> Tier:
     inside = np.arange(length) < lengths[packed][..., None]
     places = np.where(inside, X.indptr[packed][..., None] + np.arange(length), X.nnz)
     at = np.append(X.indices, count)[places].astype(np.int32)
-    values, weights = np.append(X.data, 0.0)[places], np.append(row_weights, 0.0)[at]
+    values, weights = (
+        np.append(X.data, 0.0)[places],
+        np.append(row_weights, 0.0)[at].astype(np.float32),
+    )
     return Tier(packed.astype(np.int32), at, values, weights)
 
 
@@ -95,8 +101,7 @@ def _pack(rows: dict[int, set[int]], size: int) -> list[list[int]]:
 def update(point: Point, batches: Batches, seed: jax.Array) -> tuple[Point, jax.Array]:
     """One update of each of the GGD's weights. Returns the share that changed too."""
     features = len(batches.log_wide)
-    coef = point.weights[:features]
-    candidates, log_weights = _candidates(coef, point.q, point.log_scale, batches.log_wide, seed)
+    candidates, log_weights = _candidates(point, batches, seed)
     table = jnp.pad(jnp.stack([candidates, log_weights], axis=1), ((0, 1), (0, 0), (0, 0)))
 
     def step(margins: jax.Array, inputs: Any) -> tuple[jax.Array, jax.Array]:
@@ -104,7 +109,7 @@ def update(point: Point, batches: Batches, seed: jax.Array) -> tuple[Point, jax.
         changes = own[:, 0] - own[:, 0, :1]
         before = margins.at[rows].get(mode="promise_in_bounds")
         after = before[:, None] + changes[..., None] * values[:, None]
-        scores = own[:, 1] + log_likelihood(after, row_weights[:, None])
+        scores = own[:, 1] + log_likelihood(after.astype(jnp.float32), row_weights[:, None])
         choice = jnp.argmax(scores, axis=1, keepdims=True)
         change = jnp.take_along_axis(changes, choice, axis=1, mode="promise_in_bounds")
         return margins.at[rows].add(change * values, mode="promise_in_bounds"), choice[:, 0]
@@ -118,37 +123,48 @@ def update(point: Point, batches: Batches, seed: jax.Array) -> tuple[Point, jax.
     return moved, (choices[:features] > 0).mean(dtype=float)
 
 
-def _candidates(
-    coef: jax.Array, q: jax.Array, log_scale: jax.Array, log_wide: Any, seed: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Values as (feature, candidate), and their log weights but for the likelihood.
 
     The log weights have Gumbel noise in them, so that the largest total is a draw.
     """
-    shape, one = (len(coef), CANDIDATES), (len(coef), 1)
-    for_kinds, for_spreads, for_sizes, for_parts, for_choices = noise.uniforms(
-        seed, one, one, shape, shape, shape
+    q, log_scale, count = point.q, point.log_scale, len(batches.log_wide)
+    shape, coef = (count, CANDIDATES), point.weights[:count, None]
+    kinds, for_spreads, for_sizes, for_parts, for_choices = noise.uniforms(
+        seed, (count, 1), (count, 1), shape, shape, shape
     )
-    local, own = for_kinds < LOCAL_SHARE, jnp.arange(CANDIDATES) == 0
-    old = jnp.log(jnp.maximum(abs(coef), jnp.finfo(float).tiny))[:, None]
-    draws = jax.lax.optimization_barrier(noise.logistic(for_sizes))
+    shifted, fresh = kinds < SHIFT_SHARE, kinds > 1 - FRESH_SHARE
+    draws = jax.lax.optimization_barrier(_log(for_sizes / (1 - for_sizes)))
+    offsets = (draws - draws[:, :1]) * jnp.exp(np.log(SPREAD_RANGE) * for_spreads)
+
     # Under the prior ln|w| has this mean, about this variance, and a left tail of rate 1.
     centre = log_scale + digamma(1 / q) / q
     spread = jnp.maximum(jnp.sqrt(3 * (1 / q + 0.5)) / jnp.pi, 1)
+    upper = log_scale + quantiles.log_size_at(q, jnp.asarray(UPPER_LOGIT))
+    log_wide = jnp.logaddexp(batches.log_wide, upper)[:, None]
     wide = abs(2 * for_parts - 1) < WIDE_SHARE
-    fresh = jnp.where(wide, log_wide[:, None] + WIDE_SPREAD * draws, centre + spread * draws)
-    spreads = LEAST_SPREAD * jnp.exp(np.log(MOST_SPREAD / LEAST_SPREAD) * for_spreads)
-    near = old + spreads * (draws - draws[:, :1])
-    log_sizes = jax.lax.optimization_barrier(jnp.where(own, old, jnp.where(local, near, fresh)))
+    log_fresh = jnp.where(wide, log_wide + WIDE_SPREAD * draws, centre + spread * draws)
+    values = jnp.where(
+        shifted,
+        coef + LEAST_SHIFT * jnp.exp(log_wide) * jax.lax.rsqrt(batches.lengths[:, None]) * offsets,
+        jnp.where(fresh, jnp.sign(for_parts - 0.5), coef)
+        * jnp.exp(jnp.where(fresh, log_fresh, LEAST_LOG_FACTOR * offsets)),
+    )
+    values = jax.lax.optimization_barrier(jnp.where(jnp.arange(CANDIDATES) == 0, coef, values))
+    log_sizes = jnp.log(jnp.maximum(abs(values), jnp.finfo(float).tiny))
+    log_sizes = jax.lax.optimization_barrier(log_sizes)
 
     def density(middle: Any, width: Any) -> jax.Array:
         tail = jnp.exp(-abs(log_sizes - middle) / width)
         return tail / (width * (1 + tail) ** 2)
 
-    proposal = WIDE_SHARE * density(log_wide[:, None], WIDE_SPREAD)
-    proposal += (1 - WIDE_SHARE) * density(centre, spread)
-    log_weights = log_sizes - jnp.exp(q * (log_sizes - log_scale)) + noise.gumbel(for_choices)
-    log_weights -= jnp.where(local, 0, jnp.log(proposal + jnp.finfo(float).tiny))
-    signs = jnp.where(local, coef[:, None], for_parts - 0.5)
-    values = jnp.where(own, coef[:, None], jnp.copysign(jnp.exp(log_sizes), signs))
+    proposal = WIDE_SHARE * density(log_wide, WIDE_SPREAD)
+    proposal += (1 - WIDE_SHARE) * density(centre, spread) + jnp.finfo(jnp.float32).tiny
+    log_weights = jnp.where(shifted, 0, log_sizes) - jnp.exp(q * (log_sizes - log_scale))
+    log_weights -= jnp.where(fresh, _log(proposal), 0) + _log(-_log(for_choices) + 1e-8)
     return jax.lax.optimization_barrier((values, log_weights))
+
+
+def _log(x: jax.Array) -> jax.Array:
+    """In float32, which is several times faster, for numbers that only choose and propose."""
+    return jnp.log(x.astype(jnp.float32)).astype(float)

@@ -17,6 +17,8 @@ from ggdbayes._model.typical_norm import TypicalNorm
 from ggdbayes._posterior.gibbs import noise, quantiles
 from ggdbayes._posterior.gibbs.columns import Columns, log_likelihood
 
+PIVOT_SHARE = 0.4  # Of the weights above the cut, about this share exceed the mean of their logs.
+
 
 class Point(NamedTuple):
     """A state of the sampler. The GGD's weights come first, and `margins` follows from them all."""
@@ -72,7 +74,7 @@ def transport(
     log_cut: jax.Array,
     uniform: jax.Array,
 ) -> tuple[Point, jax.Array]:
-    """One Metropolis step by `steps` in 1/√q and in the typical norm's logarithm.
+    """One Metropolis step by `steps` in 1/√q and in the logarithm of the scale.
 
     With an infinite cut and a free lam, the norm that moves by its step is the weights' own.
     Returns the new point and the chance that it had.
@@ -80,14 +82,19 @@ def transport(
     # A step in 1/√q disturbs the scores about equally at every q.
     root = jax.lax.rsqrt(point.q) + steps[0]
     q = root**-2 if prior.learns_q else point.q
-    if prior.learns_lam:
-        log_scale = (
-            point.log_scale + steps[1] + prior.norm.log_norm(point.q) - prior.norm.log_norm(q)
-        )
-    else:
-        log_scale = -jnp.log(prior.lam) / q
     coef = point.weights[:features]
     old = jax.lax.optimization_barrier(jnp.log(jnp.maximum(abs(coef), jnp.finfo(float).tiny)))
+    if prior.learns_lam:
+        # What a step in q keeps: the quantile that the large weights fix best, or else the norm.
+        rank = jnp.maximum(PIVOT_SHARE * jnp.sum(old >= log_cut), 0.5)
+        pivots = jax.vmap(quantiles.log_size_at, (0, None))(
+            jnp.stack([point.q, q]), jnp.log(features / rank - 1)
+        )
+        norms = prior.norm.log_norm(jnp.stack([point.q, q]))
+        before, after = jnp.where(jnp.isinf(log_cut), norms, pivots)
+        log_scale = point.log_scale + steps[1] + before - after
+    else:
+        log_scale = -jnp.log(prior.lam) / q
     nodes = jax.vmap(quantiles.log_sizes_below, (0, 0, None))(
         jnp.stack([point.q, q]), jnp.stack([point.log_scale, log_scale]), log_cut
     )

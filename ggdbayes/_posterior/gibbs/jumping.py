@@ -6,7 +6,8 @@ It does these things in turn, and each leaves the posterior exactly as it is:
 2. It redraws the small weights from the prior, in blocks (`small_weights`). It repeats these two
    for some rounds, since q can move on only once the weights have.
 3. Where many rows bind the weights together, it draws their variances (`local_scales`) and moves
-   them all at once (`leapfrog`).
+   them all at once (`leapfrog`). If those rows are sparse, a pass over `each_weight` takes the
+   place of this and of step 2.
 4. It offers the large weights to other features, and resizes them (`large_weights`).
 5. It rescales everything, and moves the intercept and the covariates (`lines`).
 """
@@ -22,6 +23,7 @@ from jax.scipy.special import erfinv
 from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.chains import Info
 from ggdbayes._posterior.gibbs import (
+    each_weight,
     large_weights,
     leapfrog,
     lines,
@@ -39,6 +41,8 @@ from ggdbayes._posterior.gibbs.local_scales import draw_log_stable
 LOG_CUTS = np.array([-5.0, -3.5, -2.5, -1.5, -0.6, np.inf])
 CUTS = len(LOG_CUTS) - 1
 UNCUT_SHARE = 0.5  # Of its steps have the infinite cut. They cross between dense and sparse.
+# Many sparse rows fix many weights. The cuts are then measured from the weight of this rank.
+ANCHOR, RARE_UNCUT_SHARE = 16, 0.1
 SCALE_SHARE = 0.35  # Of the others, which move the scale and not q.
 # Larger weights make sharper walls of the rows, so a step without a cut shrinks by this power of
 # their norm, from this norm on.
@@ -62,6 +66,8 @@ class JumpArguments(NamedTuple):
         The size of the rows' entries.
     warm_sweeps
         The number of sweeps in which step sizes adapt.
+    batches
+        The columns for `each_weight`, if that takes the place of `small_weights`.
     """
 
     columns: Columns
@@ -72,6 +78,7 @@ class JumpArguments(NamedTuple):
     ranking: Ranking
     unit: Array
     warm_sweeps: Array
+    batches: each_weight.Batches | None = None
 
 
 class State(NamedTuple):
@@ -121,13 +128,18 @@ class JumpingSweep:
             logits = jnp.log(features / (LEAST_LARGE * (MOST_LARGE / LEAST_LARGE) ** for_cuts))
             sizes = quantiles.log_sizes(state.point.q, state.point.log_scale)
             cuts = jnp.exp(quantiles.interpolate(logits, quantiles.LOGITS, sizes)[0])
+            if data.batches is not None:
+                return state, 0.0, cuts[1]
             point, share = small_weights.refresh(
                 state.point, features, columns, row_weights, cuts[0], noise.child(seed, 0)
             )
             return state._replace(point=point), share, cuts[1]
 
         state, share, cut = jax.lax.fori_loop(0, plan.rounds, one_round, (state, 0.0, 0.0))
-        point, stats = state.point, {"acceptance_rate": share, "n_steps": jnp.asarray(plan.jumps)}
+        point = state.point
+        if data.batches is not None:
+            point, share = each_weight.update(point, data.batches, seeds[1])
+        stats = {"acceptance_rate": share, "n_steps": jnp.asarray(plan.jumps)}
         if self.smooth:
             point, stats = self._leapfrog(point, features, data, seeds[1], tuning)
         point = large_weights.move(
@@ -151,7 +163,8 @@ class JumpingSweep:
     ) -> State:
         for_cut, for_axis, for_step, for_jitter, for_accept = uniforms
         prior, point = data.prior, state.point
-        uncut_share = UNCUT_SHARE if prior.learns_q else 0.0
+        many = data.batches is not None
+        uncut_share = (RARE_UNCUT_SHARE if many else UNCUT_SHARE) if prior.learns_q else 0.0
         cut = jnp.minimum((for_cut * CUTS / (1 - uncut_share)).astype(int), CUTS)
         scale_share = (SCALE_SHARE if prior.learns_q else 1.0) if prior.learns_lam else 0.0
         axis = ((for_axis < scale_share) & (cut < CUTS)).astype(int)
@@ -159,7 +172,7 @@ class JumpingSweep:
         if prior.learns_lam:  # The step without a cut then keeps the norm, so may depend on it.
             norm = data.unit * jnp.linalg.norm(point.weights[:features])
             size *= jnp.where(cut == CUTS, (1 + norm / SOFT_NORM) ** -WALL_POWER, 1)
-        log_cut = jnp.log(abs(point.weights[:features]).max()) + jnp.asarray(LOG_CUTS)[cut]
+        log_cut = jnp.log(_anchor(point.weights[:features], many)) + jnp.asarray(LOG_CUTS)[cut]
         move = size * (jnp.arange(2) == axis), log_cut + for_jitter - 0.5, for_accept
         point, chance = transport(point, features, data.columns, data.row_weights, prior, *move)
         rate = jnp.where(state.age < data.warm_sweeps, STEP_RATE, 0)
@@ -181,3 +194,12 @@ class JumpingSweep:
         weights = jnp.where(for_accept < acceptance, proposal, point.weights)
         moved = point._replace(weights=weights, margins=data.columns @ weights)
         return moved, stats | {"acceptance_rate": acceptance}
+
+
+def _anchor(coef: jax.Array, many: bool) -> jax.Array:
+    """The size from which cuts are measured: the largest, or if `many` are fixed a lesser one."""
+    if not many:
+        return abs(coef).max()
+    return (
+        jax.lax.top_k(abs(coef).astype(jnp.float32), min(ANCHOR, len(coef)))[0].min().astype(float)
+    )

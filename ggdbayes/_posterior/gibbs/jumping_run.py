@@ -14,7 +14,8 @@ from ggdbayes._model.prior import COVARIATE_SD, Prior
 from ggdbayes._model.typical_norm import NORM_SPREAD, TypicalNorm, log_typical_norm
 from ggdbayes._posterior.chains import Chains, Draws, Settings, check_draws_fit, running
 from ggdbayes._posterior.gibbs import leapfrog, quantiles
-from ggdbayes._posterior.gibbs.columns import as_columns
+from ggdbayes._posterior.gibbs.columns import SparseColumns, as_columns
+from ggdbayes._posterior.gibbs.each_weight import Batches
 from ggdbayes._posterior.gibbs.hyperparameters import Hyperprior, Point
 from ggdbayes._posterior.gibbs.jumping import JumpArguments, JumpingSweep, Plan, State
 from ggdbayes._posterior.gibbs.large_weights import Ranking
@@ -31,6 +32,7 @@ JUMP_ROWS, LEAST_JUMPS, MOST_JUMPS, FEATURES_A_JUMP = 8000, 6, 64, 4
 # Where the weights stay sparse, the jumps are what is slow to mix. Otherwise it is q, which then
 # gets more rounds for half the jumps. Warm-up tells which, by the share of q above DENSE_Q.
 SPARSE_ROUNDS, EARLY_ROUNDS, DENSE_ROUNDS = 2, 3, 8
+IN_TURN_ROUNDS = 6  # Beside a pass over each weight, which leaves the jumps little to do.
 DENSE_Q, DENSE_SHARE = 0.2, 0.05
 MOST_LEAPFROG_STEPS = 48  # Where a path needs more, the other moves do the work.
 LARGEST_START = 3.0  # No weight starts by moving the scores more than this.
@@ -73,8 +75,11 @@ def run_jumping(
     thin, unit = settings.thin or SWEEPS, _column_size(rows[:, :features])
     free = Free.of(dense(rows[:, features:]), np.array(sds), row_weights)
     hyperprior = Hyperprior(prior.q, prior.lam, TypicalNorm.of(features))
+    columns = as_columns(rows, int(np.clip(count, LEAST_BLOCKS, MOST_BLOCKS)))
+    smooth = count > max(FEW_ROWS, min(size, WIDE_ROWS))
+    in_turn = smooth and isinstance(columns, SparseColumns)
     data = JumpArguments(
-        columns=as_columns(rows, int(np.clip(count, LEAST_BLOCKS, MOST_BLOCKS))),
+        columns=columns,
         row_weights=row_weights,
         free=free,
         places=np.argsort(order)[:coefs],
@@ -82,14 +87,17 @@ def run_jumping(
         ranking=Ranking.by(_promise(rows[:, :features], row_weights, free)),
         unit=np.array(unit),
         warm_sweeps=np.array(settings.warmup * thin),
+        batches=Batches.of(rows[:, :features], row_weights) if in_turn else None,
     )
     jumps = max(min(JUMP_ROWS // count, features // FEATURES_A_JUMP, MOST_JUMPS), LEAST_JUMPS)
-    smooth = count > max(FEW_ROWS, min(size, WIDE_ROWS))
-    sweep = JumpingSweep(Plan(EARLY_ROUNDS, jumps), smooth, settings.together)
+    sweep = JumpingSweep(Plan(EARLY_ROUNDS, jumps), smooth and not in_turn, settings.together)
     starts = _starts(rows, features, hyperprior, unit, settings)
     with running(sweep, starts, data, settings) as chains:
         tuning: Plan | leapfrog.Tuning
-        if smooth:
+        if in_turn:
+            tuning = Plan(np.array(IN_TURN_ROUNDS), np.array(1))
+            chains.run(tuning, settings.warmup, thin)
+        elif smooth:
             tuning = warm_up(chains, rows, settings, thin, MOST_LEAPFROG_STEPS)[0]
         else:
             tuning = _plan(chains, jumps, settings.warmup, thin)

@@ -32,6 +32,11 @@ def log_sizes(q: jax.Array, log_scale: jax.Array) -> jax.Array:
     return log_scale + ((below + (place - node) * (above - below)) * jnp.sqrt(q) - jnp.log(q)) / q
 
 
+def log_size_at(q: jax.Array, logit: jax.Array) -> jax.Array:
+    """ln|w| at scale 1, at the quantile with these log odds."""
+    return interpolate(logit, LOGITS, log_sizes(q, jnp.zeros(())))[0]
+
+
 def interpolate(x: jax.Array, nodes: Any, values: Any) -> tuple[jax.Array, jax.Array]:
     """The piecewise linear map from rising nodes to values, and ln of its slope.
 
