@@ -62,8 +62,9 @@ def sections(result: Contents) -> list[Section]:
 
 
 def headline(result: Contents) -> str:
-    """The answers alone."""
-    return "\n".join(part.answer for part in sections(result) if part.good is not None)
+    """Each question that was answered, with its answer and no details."""
+    answered = (part for part in sections(result) if part.good is not None)
+    return "\n".join(f"{part.title} {part.answer}" for part in answered)
 
 
 def as_text(result: Contents) -> str:
