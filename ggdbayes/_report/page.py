@@ -151,8 +151,10 @@ def _diagnostics(result: Contents) -> str:
         )
     if result.posterior is not None:
         rule = (
-            f"R-hat must be below {diagnostics.RHAT_LIMIT}, the effective sample size at least "
-            f"{diagnostics.LEAST_ESS}, and no draw may diverge"
+            f"R-hat must be below {diagnostics.RHAT_LIMIT} (up to "
+            f"{diagnostics.MOST_ABOVE:.0%} of the parameters may exceed that, by as much as chance "
+            f"allows among so many), the effective sample size at least {diagnostics.LEAST_ESS}, "
+            "and no draw may diverge"
         )
         parts.append(_folded("The paper's posterior", _mixing(result.posterior.diagnostics, rule)))
     if result.checks is not None:
