@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.inputs import Array
+from ggdbayes._posterior.compiler_options import compiler_options, is_small
 from ggdbayes._show.progress import track
 
 
@@ -54,9 +55,6 @@ MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "n_steps": lambda old, new, _: old + new,
     "tree_depth": lambda old, new, _: jnp.maximum(old, new),
 }
-# XLA's older code generator for CPUs compiles in half the time, which on small data is most of it.
-QUICK_COMPILE: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-QUICK_COMPILE_CELLS = 100_000
 FEWER_DRAWS = "ask for fewer draws or chains, and raise thin to keep the same precision"
 COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
 # NumPyro's handler stack is global, so only one thread may trace a model at a time.
@@ -116,15 +114,20 @@ class Chains:
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
         cells = sum(np.size(leaf) for leaf in jax.tree.leaves(data))
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
-        # A sparse matrix counts by its shape here, since the quick compiler scatters slowly.
-        parts = jax.tree.leaves(data, is_leaf=lambda part: hasattr(part, "shape"))
-        sizes = (np.prod(x.shape) for x in parts if isinstance(getattr(x, "shape", 0), tuple))
-        self._small = bool(sum(sizes) <= QUICK_COMPILE_CELLS)
+        self._small = is_small(data)
         self._compiled: Any = None
         self._growth = 0.4  # Of the first run, with its warm-up; each doubling costs twice this.
 
-    def run(self, tuning: Any, draws: int, thin: int = 1, *, warm_up: bool = False) -> Info:
-        """The `Info` of every `thin`-th move, with leading axes (chain, draw)."""
+    def run(
+        self,
+        tuning: Any,
+        draws: int,
+        thin: int = 1,
+        *,
+        warm_up: bool = False,
+        into: Info | None = None,
+    ) -> Info:
+        """The `Info` of every `thin`-th move, with leading axes (chain, draw), new or `into`."""
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
@@ -134,7 +137,9 @@ class Chains:
         if not warm_up:
             layout = Info(layout.sites, layout.stats)
         leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
-        kept: Info = jax.tree.map(lambda x: np.empty(leading + x.shape[skip:], x.dtype), layout)
+        kept: Info = into or jax.tree.map(
+            lambda x: np.empty(leading + x.shape[skip:], x.dtype), layout
+        )
         stop = threading.Event()
 
         def fill(group: int) -> None:
@@ -170,12 +175,12 @@ class Chains:
         count = self._settings.draws - self._settings.draws // 2
         total, show = count * self._settings.chains, self._settings.progress
         self._growth *= 2
+        for array in jax.tree.leaves((old.sites, old.stats)):
+            for chain in array:
+                chain[: len(chain) - count] = chain[count:]
+        room = jax.tree.map(lambda array: array[:, -count:], Info(old.sites, old.stats))
         with track("Sampling for longer", total, show=show, share=self._growth) as self._advance:
-            new = self.run(tuning, count, 2 * old.thin)
-        arrays = (jax.tree.leaves((part.sites, part.stats)) for part in (old, new))
-        for before, after in zip(*arrays, strict=True):
-            for chain, added in zip(before, after, strict=True):
-                chain[: len(chain) - count], chain[len(chain) - count :] = chain[count:], added
+            self.run(tuning, count, 2 * old.thin, into=room)
         return replace(old, thin=2 * old.thin)
 
     def lengthening(self, tuning: Any, thin: int) -> Iterator[Draws]:
@@ -293,17 +298,7 @@ def _compile(
     placed = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place) for leaf in leaves]
     with TRACING:
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
-    return lowered.compile(QUICK_COMPILE if small and _can_compile_quickly() else None)
-
-
-@cache
-def _can_compile_quickly() -> bool:
-    """Whether this version of XLA has the option."""
-    try:
-        jax.jit(abs).lower(0.0).compile(QUICK_COMPILE)
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
+    return lowered.compile(compiler_options(place, small))
 
 
 def _probe() -> Any:

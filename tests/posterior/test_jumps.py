@@ -14,7 +14,7 @@ import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._model.prior import check_prior, learnt_q
 from ggdbayes._model.typical_norm import TypicalNorm, carrying_features, log_typical_norm
-from ggdbayes._posterior import matrices
+from ggdbayes._posterior import chains, matrices
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.gibbs import (
     each_weight,
@@ -234,3 +234,15 @@ def test_the_kernel_suits_the_prior(q, lam, kernel, jumps):
     prior = check_prior(q=q, lam=lam, columns=FEATURES)
     assert Target(X, SIGNS, prior, np.ones(5)).choose_kernel() == kernel
     assert jumping_run.needs_jumps(X, prior) == jumps
+
+
+def test_the_compilers_options_change_no_draw(monkeypatch):
+    def draws():
+        chains._compile.cache_clear()
+        return gb.sample_posterior(X, SIGNS, chains=2, draws=3, warmup=1, thin=1).coef
+
+    tuned = draws()
+    monkeypatch.setattr(chains, "compiler_options", lambda *_: {})
+    plain = draws()
+    chains._compile.cache_clear()
+    np.testing.assert_allclose(tuned, plain, rtol=1e-4)

@@ -42,7 +42,7 @@ class DenseColumns:
 
     def take(self, columns: jax.Array) -> jax.Array:
         """Some columns, as (column, row)."""
-        return self._flat.at[columns].get(mode="promise_in_bounds")
+        return self._flat.at[columns.astype(jnp.uint32)].get(mode="promise_in_bounds")
 
 
 @jax.tree_util.register_dataclass

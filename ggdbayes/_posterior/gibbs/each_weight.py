@@ -134,7 +134,7 @@ def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Ar
         seed, (count, 1), (count, 1), shape, shape, shape
     )
     shifted, fresh = kinds < SHIFT_SHARE, kinds > 1 - FRESH_SHARE
-    draws = jax.lax.optimization_barrier(_log(for_sizes / (1 - for_sizes)))
+    draws = jax.lax.optimization_barrier(noise.logistic(for_sizes))
     offsets = (draws - draws[:, :1]) * jnp.exp(np.log(SPREAD_RANGE) * for_spreads)
 
     # Under the prior ln|w| has this mean, about this variance, and a left tail of rate 1.
@@ -161,10 +161,5 @@ def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Ar
     proposal = WIDE_SHARE * density(log_wide, WIDE_SPREAD)
     proposal += (1 - WIDE_SHARE) * density(centre, spread) + jnp.finfo(jnp.float32).tiny
     log_weights = jnp.where(shifted, 0, log_sizes) - jnp.exp(q * (log_sizes - log_scale))
-    log_weights -= jnp.where(fresh, _log(proposal), 0) + _log(-_log(for_choices) + 1e-8)
+    log_weights += noise.gumbel(for_choices) - jnp.where(fresh, noise.quick_log(proposal), 0)
     return jax.lax.optimization_barrier((values, log_weights))
-
-
-def _log(x: jax.Array) -> jax.Array:
-    """In float32, which is several times faster, for numbers that only choose and propose."""
-    return jnp.log(x.astype(jnp.float32)).astype(float)

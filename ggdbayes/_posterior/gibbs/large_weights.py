@@ -124,6 +124,10 @@ class _Mover(NamedTuple):
     def values(self, signed: jax.Array, log_sizes: jax.Array) -> jax.Array:
         return jnp.where(signed < len(self.small), 1, -1) * jnp.exp(log_sizes)
 
+    def features(self, signed: jax.Array) -> jax.Array:
+        """Without their signs. A remainder would be computed anew for each entry of a column."""
+        return jnp.where(signed < len(self.small), signed, signed - len(self.small))
+
     def place(
         self,
         slots: Slots,
@@ -133,20 +137,21 @@ class _Mover(NamedTuple):
         gumbels: jax.Array,
     ) -> Slots:
         """Choose among signed features for one weight, each with a size of its own."""
-        count = len(self.small)
         slot = jnp.argmax(FOCUS * slots.log_sizes + slot_gumbels)
         own, log_size = slots.signed[slot], slots.log_sizes[slot]
         filled = log_size > -jnp.inf
-        change = jnp.where(filled, self.small[own % count] - self.values(own, log_size), 0)
-        without = slots.margins + change * self.columns.take(own[None] % count)[0]
+        change = jnp.where(filled, self.small[self.features(own)] - self.values(own, log_size), 0)
+        without = slots.margins + change * self.columns.take(self.features(own[None]))[0]
 
         signed = jnp.where(jnp.arange(len(offered)) == 0, own, offered)
-        features, log_sizes = signed % count, log_size + offsets
+        features, log_sizes = self.features(signed), log_size + offsets
         columns, small = self.columns.take(features), self.small[features]
         changes = jnp.where(filled, self.values(signed, log_sizes) - small, 0)
         margins = without.astype(columns.dtype) + changes.astype(columns.dtype)[:, None] * columns
         others = jnp.where(jnp.arange(len(slots.signed)) == slot, -jnp.inf, slots.log_sizes)
-        taken = ((others > -jnp.inf) & (features[:, None] == slots.signed % count)).any(axis=1)
+        taken = ((others > -jnp.inf) & (features[:, None] == self.features(slots.signed))).any(
+            axis=1
+        )
         # The chance of picking this slot depends on its size, so that chance joins the target.
         total = jnp.exp(FOCUS * others).sum() + jnp.exp(FOCUS * log_sizes)
         log_weights = (
@@ -177,7 +182,7 @@ class _Mover(NamedTuple):
         back = jnp.where(paired, jnp.log(sizes.sum() / (sizes[0] * jnp.exp(offsets) + sizes[1])), 0)
         new = old + jnp.stack([offsets + back, back], axis=1)
         changes = self.values(signed, new) - self.values(signed, old)
-        columns = self.columns.take(signed % len(self.small))
+        columns = self.columns.take(self.features(signed))
         margins = slots.margins + changes[:, :1] * columns[0] + changes[:, 1:] * columns[1]
         focus = jnp.exp(FOCUS * slots.log_sizes).sum() - jnp.exp(FOCUS * old).sum()
         log_weights = (

@@ -31,14 +31,19 @@ def child(seed: jax.Array, index: jax.Array | int) -> jax.Array:
     return mix(mix(seed) + jnp.asarray(index, jnp.uint64))
 
 
+def quick_log(x: jax.Array) -> jax.Array:
+    """ln x to seven digits, which is several times faster, and enough for a random number."""
+    return jnp.log(x.astype(jnp.float32)).astype(float)
+
+
 def logistic(uniform: jax.Array) -> jax.Array:
     """A standard logistic. It is symmetric, and far cheaper than a normal."""
-    return jnp.log(uniform / (1 - uniform))
+    return quick_log(uniform / (1 - uniform))
 
 
 def gumbel(uniform: jax.Array) -> jax.Array:
-    """A standard Gumbel, for `choose`."""
-    return -jnp.log(-jnp.log(uniform))
+    """A standard Gumbel, for `choose`. It is finite even where `uniform` rounds to 1."""
+    return -quick_log(np.finfo(np.float32).epsneg / 4 - quick_log(uniform))
 
 
 def offsets(uniforms: jax.Array) -> jax.Array:
@@ -64,8 +69,10 @@ def prior_weights(q: jax.Array, log_scale: jax.Array, uniforms: jax.Array) -> ja
     try of Cheng's (1977) rejection sampler.
     """
     shape = 1 + 1 / q
-    log_ratio = jax.lax.optimization_barrier(logistic(uniforms[0]) * jax.lax.rsqrt(2 * shape - 1))
+    log_ratio, log_middle = jax.lax.optimization_barrier(
+        (logistic(uniforms[0]) * jax.lax.rsqrt(2 * shape - 1), log_scale + jnp.log(shape) / q)
+    )
     density = jnp.exp(shape * (1 + log_ratio - jnp.exp(log_ratio)))
     accepted = 4 * uniforms[0] * (1 - uniforms[0]) * uniforms[1] < density
-    draws = (2 * uniforms[2] - 1) * jnp.exp(log_scale + (jnp.log(shape) + log_ratio) / q)
+    draws = (2 * uniforms[2] - 1) * jnp.exp(log_middle + log_ratio * (1 / q))
     return jnp.where(accepted, draws, jnp.inf)

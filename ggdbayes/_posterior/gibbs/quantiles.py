@@ -46,9 +46,20 @@ def interpolate(x: jax.Array, nodes: Any, values: Any) -> tuple[jax.Array, jax.A
     slopes = jnp.diff(values) / jnp.diff(nodes)
     pieces = jnp.stack([values[:-1] - slopes * nodes[:-1], slopes, jnp.log(slopes)], axis=1)
     x, pieces = jax.lax.optimization_barrier((x, pieces))
-    cell = jnp.searchsorted(nodes[1:-1], x)
+    cell = _cells(nodes[1:-1], x)
     piece = pieces.at[cell].get(mode="promise_in_bounds")
     return piece[..., 0] + piece[..., 1] * x, piece[..., 2]
+
+
+def _cells(nodes: jax.Array, x: jax.Array) -> jax.Array:
+    """`searchsorted` as one expression. JAX's own is a loop, which is slower."""
+    count = len(nodes)
+    nodes = jnp.pad(nodes, (0, 2 ** count.bit_length() - count), constant_values=jnp.inf)
+    cell = jnp.zeros(jnp.shape(x), jnp.uint32)
+    for power in reversed(range(count.bit_length())):
+        node = nodes.at[cell + (2**power - 1)].get(mode="promise_in_bounds")
+        cell += jnp.where(node < x, 2**power, 0).astype(jnp.uint32)
+    return cell
 
 
 def log_sizes_below(q: jax.Array, log_scale: jax.Array, log_cut: jax.Array) -> jax.Array:

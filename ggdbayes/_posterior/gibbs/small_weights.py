@@ -27,17 +27,20 @@ def refresh(
     draws = noise.prior_weights(point.q, point.log_scale, weight_uniforms)
     draws = jnp.where((jnp.abs(coef) < cut) & (jnp.abs(draws) < cut), draws, coef)
 
+    def fit(margins: jax.Array) -> jax.Array:
+        return log_likelihood(margins.astype(jnp.float32), row_weights)
+
     def step(
         old: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]
     ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
         change, log_uniform = inputs
-        new = old[0] + change, log_likelihood(old[0] + change, row_weights)
+        new = old[0] + change, fit(old[0] + change)
         accept = log_uniform < new[1] - old[1]
         return select(accept, new, old), accept
 
     draws = jax.lax.optimization_barrier(draws)
     changes = columns.by_block(draws - coef)
-    start = point.margins, log_likelihood(point.margins, row_weights)
+    start = point.margins, fit(point.margins)
     (margins, _), accepted = jax.lax.scan(step, start, (changes, jnp.log(block_uniforms)))
     coef = jnp.where(jnp.repeat(accepted, columns.block_size)[:features], draws, coef)
     weights = point.weights.at[:features].set(coef)
