@@ -1,13 +1,37 @@
-"""Execute the notebooks with this Python. A cell that raises makes the run fail."""
+"""Execute the notebooks with this Python.
+
+The run fails if a cell raises, or if the package warns of its input or of a sampler's chains.
+"""
 
 import argparse
 import os
+import re
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+
+OUR_WARNINGS = re.compile(r"(?:Convergence|Input)Warning: .*")
+
+
+def run(path: Path, save: bool) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    client = NotebookClient(notebook, timeout=900, record_timing=False, coalesce_streams=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        client.execute(cwd=scratch)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            # Standard error holds progress lines and paths, so it is not stored. A warning that
+            # went with it would be hidden from the reader.
+            errors = [out for out in cell.outputs if out.get("name") == "stderr"]
+            if warning := OUR_WARNINGS.search("".join(out.text for out in errors)):
+                sys.exit(f"{path.name}: {warning[0]}")
+            cell.outputs = [out for out in cell.outputs if out not in errors]
+    if save:
+        nbformat.write(notebook, path)
 
 
 def main() -> None:
@@ -17,15 +41,8 @@ def main() -> None:
     args = parser.parse_args()
     os.environ.pop("MPLBACKEND", None)  # Another backend would keep the pictures out.
     for path in args.notebooks or sorted(Path(__file__).parent.glob("*.ipynb")):
-        notebook, start = nbformat.read(path, as_version=4), time.monotonic()
-        with tempfile.TemporaryDirectory() as scratch:
-            place = {"metadata": {"path": scratch}}
-            NotebookClient(notebook, timeout=900, record_timing=False, resources=place).execute()
-        if args.save:
-            for cell in notebook.cells:
-                if cell.cell_type == "code":  # Progress lines differ from run to run.
-                    cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
-            nbformat.write(notebook, path)
+        start = time.monotonic()
+        run(path, args.save)
         print(f"{path.name}: {time.monotonic() - start:.0f} s", flush=True)
 
 
