@@ -51,8 +51,7 @@ MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and Nu
 # Each draw takes SWEEPS/q sweeps, and each iteration of warm-up 1/q. The autocorrelation time of a
 # weight's size is about 2/q; the extra keeps the largest R-hat of thousands of weights below 1.01.
 SWEEPS = 3.0
-# In its place, where the caller will lengthen a run that fails its checks.
-FIRST_SWEEPS, FIRST_WIDE_SWEEPS = 1.0, 0.5
+FIRST_SWEEPS = 1.0  # In its place, where the caller will lengthen a run that fails its checks.
 
 
 class SweepArguments(NamedTuple):
@@ -148,8 +147,7 @@ def run_gibbs(data: SweepArguments, settings: Settings) -> Iterator[Draws]:
         for _ in range(settings.chains)
     ]
     wide = count <= min(size, WIDE_ROWS) and count * size <= WIDE_CELLS
-    first = FIRST_WIDE_SWEEPS if wide else FIRST_SWEEPS
-    thin = settings.thin or math.ceil((first if settings.judged else SWEEPS) / data.q)
+    thin = settings.thin or math.ceil((FIRST_SWEEPS if settings.judged else SWEEPS) / data.q)
     if wide:
         yield from _run_billiard(data, starts, settings, thin)
     smooth = data._replace(rows=device_matrix(rows, single=True))
