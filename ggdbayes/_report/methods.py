@@ -124,7 +124,7 @@ def _selection(selection: Selection) -> str:
     text = (
         "Features were judged by a Bayesian logistic regression with a generalised Gaussian prior "
         f"on the weights, whose exponent q (log-uniform from {float(q.low):.2g} to "
-        f"{float(q.high):.2g}) and scale were inferred."
+        f"{float(q.high):.2g}) and scale were inferred. Any empty column had weight 0."
     )
     if posterior.prior.covariates:
         text += f" It gave covariates normal priors of standard deviation {COVARIATE_SD:g}."

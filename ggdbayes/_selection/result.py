@@ -12,6 +12,7 @@ from ggdbayes._base.memory import blocks
 from ggdbayes._base.text import plain, preview
 from ggdbayes._data.cells import counted
 from ggdbayes._data.inputs import Array, check_count
+from ggdbayes._model.padded_draws import held_part
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import FeatureSet, Findings
 from ggdbayes._model.typical_norm import carrying_features
@@ -350,13 +351,19 @@ class Selection(Result):
         places = {j: k for k, one in enumerate(self.findings.sets, 1) for j in one.columns}
         return pd.array([places.get(j) for j in columns.tolist()], dtype="Int64")
 
+    @cached_property
+    def _sampled(self) -> Array:
+        """The features that are not empty columns, whose weights are 0 in every draw."""
+        columns, draws = held_part(self.posterior.coef)
+        return np.setdiff1d(columns[draws[:, -1].any(axis=0)], self.posterior.prior.covariates)
+
     def _describe_features(self, columns: Array) -> "pd.DataFrame":
-        coef = self.posterior.coef
-        parts = [
-            _summary(coef[..., columns[part]]) for part in blocks(len(columns), coef[..., 0].size)
-        ]
+        coef, summary = self.posterior.coef, np.zeros((len(SUMMARY), len(columns)))
+        used = np.flatnonzero(np.isin(columns, self._sampled))
+        for part in blocks(len(used), coef[..., 0].size):
+            summary[:, used[part]] = _summary(coef[..., columns[used[part]]])
         return self._describe_signs(columns).assign(
-            **dict(zip(SUMMARY, np.hstack(parts), strict=True)), set=self._places(columns)
+            **dict(zip(SUMMARY, summary, strict=True)), set=self._places(columns)
         )
 
     def _describe_signs(self, columns: Array, mean_signs: Array | None = None) -> "pd.DataFrame":
@@ -388,6 +395,8 @@ class Selection(Result):
             data += f" in {counted(findings.groups, 'group')}, each group counting once"
         if self.posterior.prior.covariates:
             data += ", given the covariates"
+        if empty := len(self._ranked) - len(self._sampled):
+            data += f"; {counted(empty, 'empty or constant column')} given weight 0"
         among = counted(len(self._ranked), "feature")
         if not listed:
             best = self._ranked[0]
@@ -423,7 +432,7 @@ class Selection(Result):
 
     def _about_sparsity(self) -> str:
         low, median, high = self._q_quantiles
-        few, many = carrying_features(np.array([low, high]), len(self._ranked))
+        few, many = carrying_features(np.array([low, high]), len(self._sampled))
         span = f"{few:,.0f}" if few == many else f"{few:,.0f} to {many:,.0f}"
         found = {
             "sparse": "The signal is sparse",

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
+from ggdbayes._model import padded_draws
 from ggdbayes._posterior.arviz_adapter import mcse_mean
 from ggdbayes._selection import api
 
@@ -83,3 +84,19 @@ def test_a_repeated_identifier_is_warned_of_and_expected_features_narrows_q(coho
 def test_bad_input_is_refused_before_sampling(cohort, options, message):
     with pytest.raises(gb.InputError, match=message):
         gb.select(cohort[0], cohort[2], **options)
+
+
+@pytest.mark.parametrize("most_filled", [0, 10**9])
+def test_empty_columns_change_nothing_and_are_saved(cohort, monkeypatch, tmp_path, most_filled):
+    monkeypatch.setattr(padded_draws, "MOST_FILLED", most_filled)
+    X, _, y = cohort
+    wider = pd.concat([pd.DataFrame({"none": 0.0, "same": 7.0}, X.index), X], axis=1)
+    plain, found = (gb.select(part, y, covariates=["age"], **SHORT) for part in (X, wider))
+    found.save(tmp_path / "selection.nc")
+    for result in (found, gb.load(tmp_path / "selection.nc")):
+        pd.testing.assert_frame_equal(result.table.drop(["none", "same"]), plain.table)
+        pd.testing.assert_frame_equal(result.covariates, plain.covariates)
+        assert not result.table.loc[["none", "same"], ["probability", "upper"]].any(axis=None)
+        assert result.sets == plain.sets and "2 empty or constant columns" in result.answer
+        assert result.signature(3).features == plain.signature(3).features
+        np.testing.assert_allclose(result.predict_proba(wider + 1), plain.predict_proba(X + 1))
