@@ -1,11 +1,14 @@
 """What the checks take from the Bayesian posterior: its own terms, and two fits to its draws."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
+import joblib
 import numpy as np
 from scipy import linalg, special
 
 from ggdbayes._checks.tables import Record
+from ggdbayes._base.memory import blocks
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.characteristic import MOST_Q
 from ggdbayes._distribution.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 # The fit passes over the draws hundreds of times, so a wide posterior is thinned to about this
 # many numbers, though never to fewer draws than pin each q to about a tenth.
 FIT_VALUES, LEAST_FIT_DRAWS = 2_000_000, 500
+WORK_ARRAYS = 8  # About how many copies of a block of draws the fit holds at once.
 # The exact error builds a table for each distinct q, so a fitted q is rounded in its logarithm to
 # this step, which is far below its sampling error.
 Q_STEP = 0.02
@@ -83,6 +87,11 @@ def fitted_product(posterior: "Posterior") -> Coordinates | None:
 
     def fit(draws: Array) -> Array:
         flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)[::step]
+        parts = blocks(flat.shape[1], WORK_ARRAYS * len(flat))
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            return np.hstack(list(pool.map(fit_block, (flat[:, part] for part in parts))))
+
+    def fit_block(flat: Array) -> Array:
         samples = np.sort(np.ascontiguousarray(flat.T, dtype=float))
         if (samples[:, 0] == samples[:, -1]).any():
             return np.full((3, len(samples)), np.nan)

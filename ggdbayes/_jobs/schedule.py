@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.memory import return_freed
 from ggdbayes._posterior.chains import one_blas_thread
 from ggdbayes._show.board import Board, Stage
 from ggdbayes._show.progress import WATCHER, Advance
@@ -70,6 +71,7 @@ class Schedule:
         finally:
             stage.ended = True
             WATCHER.reset(token)
+            return_freed()
 
     def start(self, name: str, work: Callable[[], Any]) -> None:
         """Do a stage in another thread. That pays where it spends its time in compiled code."""
