@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ggdbayes._data.inputs import Matrix
+from ggdbayes._selection.api import SPARSE_COST
 
 COMPILE_SECONDS = 4.0
 COSTLY_SHARE = 0.2  # Stages with this share of the work are worth leaving out.
@@ -17,18 +18,20 @@ COSTLY_SHARE = 0.2  # Stages with this share of the work are worth leaving out.
 def stage_costs(X: Matrix, features: int, q: float, draws: int) -> dict[str, float]:
     """For X with this many `features` that are not empty, and `draws` in all chains together."""
     rows, width = X.shape
-    entries = min(X.size, rows * features)
-    fit = 0.1 + 1.5e-6 * entries + 1e-5 * width
-    sweep = 1e-4 + 2e-7 * features + 4e-9 * entries * (1 if rows <= min(features, 500) else 5)
-    jump = 1e-3 + 4e-7 * features + 4e-9 * entries + 2e-6 * rows
+    entries = min(rows * features, SPARSE_COST * X.size)
+    fit = 0.25 + 3e-7 * entries + 6e-5 * rows + 3e-6 * width
+    # Where the rows are many and the features too, a path takes many steps.
+    steps = 10 if min(rows, features) > 500 and entries == X.size else 1
+    sweep = 1e-4 + 1.5e-7 * features + 3e-9 * entries * steps
+    jumping_sweep = 5e-4 + 2.5e-7 * features + 2e-9 * entries * steps + 7e-7 * rows
     return {
-        "selection": 2 * COMPILE_SECONDS + 2 * draws * jump,
+        "selection": COMPILE_SECONDS + 3 * draws * jumping_sweep,
         "map": fit,
         "posterior": COMPILE_SECONDS + 1.2 * draws * sweep * float(np.ceil(1 / q)),
         "evidence": COMPILE_SECONDS + draws * sweep * (1 if features < 500 else 100),
-        "checks": 0.5 + 1e-3 * features + 1e-4 * rows + 2e-6 * entries + 2e-5 * width,
-        "evaluation": 6 * fit,
-        "certificates": 1 + 3 * fit,
+        "checks": 0.5 + 6e-4 * features + 1e-4 * rows + 1e-6 * entries + 1e-5 * width,
+        "evaluation": 4.5 * fit,
+        "certificates": 4 * fit,
     }
 
 

@@ -29,6 +29,7 @@ FEW_ROWS = 100  # Up to here, moves of a few weights at a time suffice even on t
 LEAST_BLOCKS, MOST_BLOCKS = 64, 256  # Of small weights; between these, one for each row.
 # The jumps in a sweep cost about as much as the rest of it: so many rows' worth, within limits.
 JUMP_ROWS, LEAST_JUMPS, MOST_JUMPS, FEATURES_A_JUMP = 8000, 6, 64, 4
+MOST_JUMP_ROWS = 24_000  # Among thousands of rows a jump seldom succeeds, so there are fewer still.
 # Where the weights stay sparse, the jumps are what is slow to mix. Otherwise it is q, which then
 # gets more rounds for half the jumps. Warm-up tells which, by the share of q above DENSE_Q.
 SPARSE_ROUNDS, EARLY_ROUNDS, DENSE_ROUNDS = 2, 3, 8
@@ -90,6 +91,7 @@ def run_jumping(
         batches=Batches.of(rows[:, :features], row_weights) if in_turn else None,
     )
     jumps = max(min(JUMP_ROWS // count, features // FEATURES_A_JUMP, MOST_JUMPS), LEAST_JUMPS)
+    jumps = min(jumps, -(-MOST_JUMP_ROWS // count))
     sweep = JumpingSweep(Plan(EARLY_ROUNDS, jumps), smooth and not in_turn, settings.together)
     starts = _starts(rows, features, hyperprior, unit, settings)
     with running(sweep, starts, data, settings) as chains:
