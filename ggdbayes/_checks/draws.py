@@ -7,8 +7,8 @@ import joblib
 import numpy as np
 from scipy import linalg, special
 
-from ggdbayes._checks.tables import Record
 from ggdbayes._base.memory import blocks
+from ggdbayes._checks.tables import Record
 from ggdbayes._data.inputs import Array
 from ggdbayes._distribution.characteristic import MOST_Q
 from ggdbayes._distribution.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted

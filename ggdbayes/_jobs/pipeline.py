@@ -29,7 +29,7 @@ from ggdbayes._solver.tuning import tune
 
 # The paper's posterior goes on while it fails its checks, to at most 2^this times its first length.
 # That needs enough draws for a longer run to pass.
-DOUBLINGS, JUDGED_DRAWS = 3, 4000
+DOUBLINGS, JUDGED_DRAWS = 2, 4000
 
 
 @dataclass(frozen=True, eq=False)

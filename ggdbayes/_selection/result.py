@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
 DECISIVE = 0.9  # The probability at which the signal is called one or the other.
-OFTEN_SEPARATED = 0.25  # With this share of draws, an interval's far end is set by the prior.
+OFTEN_SEPARATED = 0.05  # With this share of draws, a 90% interval's far end is set by the prior.
 LEAST_SHOWN, MOST_SHOWN, MOST_SETS_SHOWN = 10, 20, 8
 LEAST_ODDS, MOST_MEMBERS = 5, 4  # Features in a table of odds ratios, and those of each set.
 SUMMARY = ("weight", "lower", "upper")
@@ -427,7 +427,7 @@ class Selection(Result):
             return f"the column {column!r} matters {chance}, through its levels {names}."
         return (
             f"at least one of {names} matters {chance}, but the data cannot say which: they are "
-            f"correlated at {one.least_correlation:.2f} or more."
+            f"correlated at {np.floor(100 * one.least_correlation + 1e-6) / 100:.2f} or more."
         )
 
     def _about_sparsity(self) -> str:

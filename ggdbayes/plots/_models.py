@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from ggdbayes._base.errors import InputError
@@ -132,6 +133,10 @@ def path(fits: MapPath, *, top: int = 6, ax: Axes | None = None) -> Axes:
         for index, j in enumerate(order[:top])
     ]
     ax.set_xscale("log")
+    narrow = fits.lams.max() < 100 * fits.lams.min()
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     ax.xaxis.set_inverted(True)
     if lines:
         names = fits.feature_names

@@ -47,10 +47,15 @@ class Tuning(NamedTuple):
         return cls(np.float64(PATH_LENGTH / steps), np.int64(min(steps, most_steps)), curvature)
 
 
+def has_full_mass(rows: Matrix) -> bool:
+    """Whether a full mass matrix pays."""
+    size = rows.shape[1]
+    return bool(size <= MOST_CHOLESKY_SIZE and size**3 <= CHOLESKY_WORTH * rows.size)
+
+
 def curvature(rows: Matrix, variances: Array) -> Array:
     """Σ variance_i·row_i·row_iᵀ, or its diagonal where a full matrix would not pay."""
-    size = rows.shape[1]
-    if size > MOST_CHOLESKY_SIZE or size**3 > CHOLESKY_WORTH * rows.size:
+    if not has_full_mass(rows):
         return np.asarray(variances @ rows**2)
     return dense(rows.T @ (sparse.diags_array(variances) @ rows))
 
@@ -89,9 +94,9 @@ def propose(
 
     def potential(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
         point = moved(theta)
-        return jnp.sum(row_weights * softplus(-(rows @ point))) + jnp.sum(
-            (point / sd) ** 2
-        ) / 2, point
+        # Without the barrier, each row's derivative is computed anew for each of its entries.
+        margins = jax.lax.optimization_barrier(rows @ point)
+        return jnp.sum(row_weights * softplus(-margins)) + jnp.sum((point / sd) ** 2) / 2, point
 
     step = tuning.step_size * (1 + JITTER * (2 * uniform - 1))
 
