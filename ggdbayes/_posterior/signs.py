@@ -19,7 +19,7 @@ from scipy.special import expit
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import Array
-from ggdbayes._data.matrices import dense, equal_rows
+from ggdbayes._data.matrices import dense
 from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
 from ggdbayes._model.predictor import linear_scores
 
@@ -32,6 +32,7 @@ TOLERABLE_ERROR = 0.02  # Above it, a weight that is not flipped exactly counts 
 LEAST_EXACT, EXACT_ENTRIES = 50, 20_000
 WORK_ARRAYS = 6  # About how many arrays the size of a block of draws are held at once.
 KEPT_MARGINS = 2**24  # Up to 128 MB of margins are kept. More are computed anew for each pass.
+SAME_PROBE = 1e-12  # Columns whose random projections agree this closely are compared in full.
 
 
 class Signs:
@@ -76,7 +77,7 @@ class Signs:
             means = self._means(self._coef[part], margins)
             for half in np.unique(halves[part]):
                 totals[half] += means[halves[part] == half].sum(axis=0)
-        for columns, factors in equal_rows(self._signed_columns, self._design.covariate_columns):
+        for columns, factors in self._copies():
             totals[:, columns] = np.outer(totals[:, columns] @ factors / len(columns), factors)
         counts = np.bincount(halves, minlength=2 * chains)[:, None]
         return np.asarray(totals / np.maximum(counts, 1)).reshape(chains, 2, -1)
@@ -115,6 +116,22 @@ class Signs:
     def _all_margins(self) -> Array:
         parts = blocks(len(self._coef), self._coef.shape[1])
         return np.vstack([self._margins(part) for part in parts])
+
+    def _copies(self) -> Iterator[tuple[Array, Array]]:
+        """Each group of features whose columns are equal up to sign, and those signs."""
+        probes = self._signed_columns @ np.random.default_rng(0).normal(size=len(self._design))
+        probes[self._design.covariate_columns] = 0.0
+        order = np.argsort(np.abs(probes))[np.count_nonzero(probes == 0) :]
+        sizes = np.abs(probes[order])
+        ends = np.flatnonzero(
+            np.diff(sizes, prepend=0, append=np.inf) > SAME_PROBE * np.append(sizes, 0)
+        )
+        for k in np.flatnonzero(np.diff(ends) > 1):
+            columns = order[ends[k] : ends[k + 1]]
+            factors = np.sign(probes[columns])
+            aligned = sparse.diags_array(factors) @ self._signed_columns[columns]
+            if not abs(aligned[1:] - aligned[:-1]).sum():
+                yield columns, factors
 
     @cached_property
     def _signed_columns(self) -> Array | sparse.csr_array:

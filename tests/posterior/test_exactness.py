@@ -2,7 +2,6 @@
 
 import itertools
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -14,7 +13,6 @@ from ggdbayes._model.prior import Prior
 from ggdbayes._posterior import matrices
 from ggdbayes._posterior.chains import Settings
 from ggdbayes._posterior.gibbs import leapfrog, sampler
-from ggdbayes._posterior.gibbs.copies import Copies
 from ggdbayes._posterior.target import Target
 
 MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
@@ -120,7 +118,8 @@ def test_masked_rows_do_not_count():
     assert two_feature_error(sites["coef"], sites["intercept"], 6, 1.0, 1.0) > MOST_ERRORS
 
 
-def test_sparse_products_and_a_diagonal_mass_match_quadrature(monkeypatch):
+def test_sparse_products_and_a_partly_diagonal_mass_match_quadrature(monkeypatch):
+    monkeypatch.setattr(leapfrog, "BLOCK_WORTH", 1)  # The block then has two of the three weights.
     monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
     monkeypatch.setattr(matrices, "SPARSE_SHARE", 1.0)
     monkeypatch.setattr(leapfrog, "MOST_CHOLESKY_SIZE", 0)
@@ -191,19 +190,3 @@ def test_weights_that_roam_the_tail_mix_and_match_quadrature():
     weights = posterior_weights(prior, X[:20, :1], y[:20], [grid])
     assert not used_billiard(posterior) and posterior.diagnostics.min_ess_bulk > 2500
     assert worst_error(weights, [(posterior.coef[..., j], grid) for j in range(3)]) < MOST_ERRORS
-
-
-def test_equal_columns_are_redrawn_from_the_normal_given_their_total():
-    rows = np.random.default_rng(0).normal(size=(6, 5))
-    rows[:, 2], rows[:, 4] = -rows[:, 0], rows[:, 0]
-    copies, sd, weights = Copies.of(rows), np.array([1, 2, 0.5, 1, 3.0]), np.arange(5.0)
-    with jax.enable_x64(True):
-        moved = [copies.redraw(jax.numpy.asarray(weights), sd, z) for z in np.eye(4, 3, -1)]
-    mean, factor = np.asarray(moved[0]), np.array(moved[1:]) - np.asarray(moved[0])
-    total, at = np.array([1, -1, 1]), [0, 2, 4]
-    gain = sd[at] ** 2 * total / np.sum(sd[at] ** 2)
-    np.testing.assert_allclose(rows @ np.transpose(moved), np.tile(rows @ weights, (4, 1)).T)
-    np.testing.assert_allclose(mean[at], gain * (total @ weights[at]))
-    covariance = np.diag(sd[at] ** 2) - np.outer(gain, total * sd[at] ** 2)
-    np.testing.assert_allclose((factor.T @ factor)[np.ix_(at, at)], covariance, atol=1e-12)
-    assert Copies.of(rows[:, :2]) is None

@@ -29,35 +29,51 @@ RIDGE = 1e-12  # Relative to the diagonal. Keeps the Cholesky factor real on col
 # A full mass matrix costs size³ a sweep. It pays up to this many times the non-zeros of X.
 CHOLESKY_WORTH = 2000
 MOST_CHOLESKY_SIZE = 2000
+BLOCK_WORTH = 20  # The same for a block of the commonest words, which are the most correlated.
+
+
+class Curvature(NamedTuple):
+    """The likelihood's mean Hessian: a whole `block`, a `diagonal`, or both.
+
+    With both, the block covers `columns`, which are the longest of a sparse matrix.
+    """
+
+    block: Any
+    diagonal: Any
+    columns: Any
 
 
 class Tuning(NamedTuple):
-    """`curvature` is the likelihood's mean Hessian, or its diagonal."""
+    """A path's steps, and what its mass matrix is made from."""
 
     step_size: np.float64
     steps: np.int64
-    curvature: jax.Array
+    curvature: Curvature
 
     @classmethod
     def build(
-        cls, step_size: float, curvature: jax.Array, most_steps: int = MOST_STEPS
+        cls, step_size: float, curvature: Curvature, most_steps: int = MOST_STEPS
     ) -> "Tuning":
         """A whole number of steps, each at most `step_size`, that cover `PATH_LENGTH`."""
         steps = math.ceil(PATH_LENGTH / step_size)
         return cls(np.float64(PATH_LENGTH / steps), np.int64(min(steps, most_steps)), curvature)
 
 
-def has_full_mass(rows: Matrix) -> bool:
-    """Whether a full mass matrix pays."""
+def curvature(rows: Matrix, variances: Array) -> Curvature:
+    """Σ variance_i·row_i·row_iᵀ, in full where that pays."""
+
+    def full(part: Matrix) -> Array:
+        return dense(part.T @ (sparse.diags_array(variances) @ part))
+
     size = rows.shape[1]
-    return bool(size <= MOST_CHOLESKY_SIZE and size**3 <= CHOLESKY_WORTH * rows.size)
-
-
-def curvature(rows: Matrix, variances: Array) -> Array:
-    """Σ variance_i·row_i·row_iᵀ, or its diagonal where a full matrix would not pay."""
-    if not has_full_mass(rows):
-        return np.asarray(variances @ rows**2)
-    return dense(rows.T @ (sparse.diags_array(variances) @ rows))
+    if size <= MOST_CHOLESKY_SIZE and size**3 <= CHOLESKY_WORTH * rows.size:
+        return Curvature(full(rows), None, None)
+    diagonal = np.asarray(variances @ rows**2)
+    if not sparse.issparse(rows):
+        return Curvature(None, diagonal, None)
+    longest = np.argsort(-np.ravel((rows != 0).sum(axis=0)), kind="stable")
+    columns = np.sort(longest[: int(np.cbrt(BLOCK_WORTH * rows.size))])
+    return Curvature(full(rows[:, columns]), diagonal, columns)
 
 
 def propose(
@@ -75,22 +91,25 @@ def propose(
     With `invert`, the mass matrix's factor is inverted once: a GPU is slow at triangular solves.
     """
     # In units of sd the prior is standard, and the mass matrix is I + sd·curvature·sd.
-    if tuning.curvature.ndim == 2:
-        scaled = sd[:, None] * tuning.curvature * sd
+    block, diagonal, columns = tuning.curvature
+    if block is not None:
+        own = sd if columns is None else sd[columns]
+        scaled = own[:, None] * block * own
         mass = scaled + jnp.diag(1 + RIDGE * jnp.diag(scaled))
         factor = jax.lax.linalg.cholesky(mass, symmetrize_input=False)
-    else:
-        factor = jnp.sqrt(1 + sd**2 * tuning.curvature)
+        if invert:
+            inverse = solve_triangular(factor, jnp.eye(len(own)), lower=True)
 
-    if factor.ndim == 2 and invert:
-        inverse = solve_triangular(factor, jnp.eye(len(sd)), lower=True)
+    def solve(theta: jax.Array) -> jax.Array:
+        return theta @ inverse if invert else solve_triangular(factor, theta, lower=True, trans="T")
 
     def moved(theta: jax.Array) -> jax.Array:
-        if factor.ndim == 1:
-            return weights + sd * theta / factor
-        if invert:
-            return weights + sd * (theta @ inverse)
-        return weights + sd * solve_triangular(factor, theta, lower=True, trans="T")
+        if diagonal is None:
+            return weights + sd * solve(theta)
+        shift = theta / jnp.sqrt(1 + sd**2 * diagonal)
+        if columns is not None:
+            shift = shift.at[columns].set(solve(theta[columns]), unique_indices=True)
+        return weights + sd * shift
 
     def potential(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
         point = moved(theta)

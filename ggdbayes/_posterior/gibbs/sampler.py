@@ -7,8 +7,6 @@ A sweep does four things, and each leaves the posterior exactly as it is:
    likelihood is smooth, and by `billiard` where the rows act as hard walls.
 3. If lam has a prior, it updates lam (`global_scale`).
 4. After a leapfrog move at small q, it rescales the largest weights (`rescaling`).
-
-After a leapfrog move with a diagonal mass, it also redraws the weights of equal columns (`copies`).
 """
 
 import math
@@ -28,7 +26,6 @@ from ggdbayes._data.matrices import dense
 from ggdbayes._posterior import adaptation
 from ggdbayes._posterior.chains import Chains, Draws, Info, Settings, check_draws_fit, running
 from ggdbayes._posterior.gibbs import billiard, leapfrog, rescaling
-from ggdbayes._posterior.gibbs.copies import Copies
 from ggdbayes._posterior.gibbs.global_scale import LAM_STEPS, lam_value, update_lam
 from ggdbayes._posterior.gibbs.local_scales import Scales, first_scales, log_stable, update_scales
 from ggdbayes._posterior.matrices import device_matrix
@@ -68,7 +65,6 @@ class SweepArguments(NamedTuple):
     q: Any
     lam: Any
     intercept_sd: Any
-    copies: Copies | None = None
 
 
 class State(NamedTuple):
@@ -119,9 +115,6 @@ class Sweep:
         diverging = ~((log_acceptance > -MOST_ENERGY_ERROR) & jnp.isfinite(proposal.sum()))
         acceptance = jnp.where(diverging, 0, jnp.exp(jnp.minimum(log_acceptance, 0)))
         weights = jnp.where(for_accept < acceptance, proposal, state.weights)
-        if data.copies is not None:
-            own = jax.random.normal(jax.random.fold_in(key, 1), data.copies.columns.shape)
-            weights = data.copies.redraw(weights, sd, own)
 
         sites, free_lam = {}, state.free_lam
         if isinstance(data.lam, dist.Distribution):
@@ -157,8 +150,7 @@ def run_gibbs(data: SweepArguments, settings: Settings) -> Iterator[Draws]:
     thin = settings.thin or math.ceil((FIRST_SWEEPS if settings.judged else SWEEPS) / data.q)
     if wide:
         yield from _run_billiard(data, starts, settings, thin)
-    copies = None if leapfrog.has_full_mass(rows) else Copies.of(rows)
-    smooth = data._replace(rows=device_matrix(rows, single=True), copies=copies)
+    smooth = data._replace(rows=device_matrix(rows, single=True))
     with running(
         Sweep(walls=False, together=settings.together), starts, smooth, settings
     ) as chains:
