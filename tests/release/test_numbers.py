@@ -6,8 +6,9 @@ from . import observe
 from .common import METHODS, expected
 
 RECORDED = expected("numbers")
-# Counts of errors fix the first two. The others end an optimisation, which rounding can steer.
-TOLERANCES = {"occam": 1e-6, "holdout": 1e-6, "paper": 1e-3, "tight": 2e-3}
+# Counts of errors fix the first two. The others end an optimisation, which rounding can steer: the
+# release's own "tight" bound differs by 0.003 between two processors.
+TOLERANCES = {"occam": 1e-6, "holdout": 1e-6, "paper": 1e-3, "tight": 1e-2}
 
 
 @pytest.mark.parametrize(("name", "method", "seed"), observe.BOUND_CASES)
