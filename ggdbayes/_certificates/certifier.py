@@ -6,6 +6,7 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
+from ggdbayes._base.threads import one_blas_thread
 from ggdbayes._certificates.accounting import observed_errors
 from ggdbayes._certificates.certificate import WARNING, Certificate
 from ggdbayes._certificates.groups import by_group, first_in_group, grouping_of, levels_by_group
@@ -46,7 +47,8 @@ class Certifier:
         design, method, split = self._design, method_named(settings.method), self.split(settings)
         settings = _suited(settings, design)
         if given is None:
-            models = method.search(split, settings, self._progress)
+            with one_blas_thread():
+                models = method.search(split, settings, self._progress)
         elif isinstance(given, Model):
             from ggdbayes._certificates.given_q import with_priors
 

@@ -77,6 +77,7 @@ def run_stages(schedule: Schedule, request: Request) -> None:
     schedule.start("selection", lambda: select_features(design, **lengths, **shared))
     schedule.run("map", fit)
     if not schedule.finished("map"):
+        schedule.stop()
         return
     prior = check_prior(
         q=q,

@@ -13,7 +13,7 @@ import jax
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import return_freed
-from ggdbayes._posterior.chains import one_blas_thread
+from ggdbayes._base.threads import one_blas_thread
 from ggdbayes._show.board import Board, Stage
 from ggdbayes._show.progress import WATCHER, Advance
 
@@ -50,7 +50,7 @@ class Schedule:
                 yield
                 self.finished(*self._started)
             finally:
-                self._stop.set()
+                self.stop()
         if errors := list(self.errors.values()):
             raise next((error for error in errors if isinstance(error, InputError)), errors[0])
 
@@ -67,7 +67,7 @@ class Schedule:
         except Exception as error:
             self.errors[name] = error
             if isinstance(error, InputError):
-                self._stop.set()
+                self.stop()
         finally:
             stage.ended = True
             WATCHER.reset(token)
@@ -82,6 +82,10 @@ class Schedule:
                 self.run(name, work)
 
         self._started[name] = self._pool.submit(on_device)
+
+    def stop(self) -> None:
+        """End every stage at its next step."""
+        self._stop.set()
 
     def finished(self, *names: str) -> bool:
         """Wait for these stages, and tell whether those of them that were asked for succeeded."""

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ggdbayes._base.memory import check_fits
+from ggdbayes._base.threads import one_blas_thread
 from ggdbayes._data.inputs import Array
 from ggdbayes._posterior.compiler_options import compiler_options, is_small
 from ggdbayes._show.progress import track
@@ -59,7 +59,6 @@ FEWER_DRAWS = "ask for fewer draws or chains, and raise thin to keep the same pr
 COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
 # NumPyro's handler stack is global, so only one thread may trace a model at a time.
 TRACING = threading.RLock()
-_BLAS_LOCK, _BLAS_LIMIT, _blas_holders = threading.Lock(), ExitStack(), 0
 
 
 @dataclass(frozen=True)
@@ -216,33 +215,6 @@ def running(
         ThreadPoolExecutor(workers) as pool,
     ):
         yield Chains(transition, states, data, settings, pool, advance)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread while chains take the cores. More would only spin and wait.
-
-    The setting belongs to the whole process, so when runs overlap the last to end restores it.
-    """
-    global _blas_holders
-    with _BLAS_LOCK:
-        if not _blas_holders:
-            _BLAS_LIMIT.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        _blas_holders += 1
-    try:
-        yield
-    finally:
-        with _BLAS_LOCK:
-            _blas_holders -= 1
-            if not _blas_holders:
-                _BLAS_LIMIT.close()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (JAX takes its LAPACK from here, and loads it late.)
-
-    return ThreadpoolController()
 
 
 def check_draws_fit(settings: Settings, size: int, cure: str = FEWER_DRAWS) -> None:

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import ggdbayes as gb
 from ggdbayes._base import memory
+from ggdbayes._base.threads import one_blas_thread
 from ggdbayes._posterior import adaptation, chains
-from ggdbayes._posterior.chains import one_blas_thread
 
 SHORT = {"q": 0.5, "lam": 2, "fit_intercept": False, "draws": 60, "warmup": 20, "progress": False}
 
