@@ -77,6 +77,16 @@ def test_the_map_of_a_fold_never_sees_its_test_rows(data):
     assert found.table.loc["auc", "value"] > 0.8
 
 
+def test_select_is_fitted_to_the_training_rows_of_a_fold_alone(data):
+    X, y = data
+    split = [(np.arange(40), np.arange(40, 60))]
+    found = gb.evaluate(X, y, model="select", cv=split, progress=False)
+    alone = gb.select(X[:40], y[:40], progress=False)
+    assert_allclose(found.probabilities[40:], alone.predict_proba(X[40:])[:, 1])
+    assert set(found.kept.index[found.kept == 1]) == set(alone.features) == {"age", "<b>"}
+    assert "the posterior of select" in str(found)
+
+
 def test_a_model_that_knows_nothing_has_an_auc_of_a_half_where_pooling_gives_less(data):
     found = gb.evaluate(*data, model=DummyClassifier(), cv=7)
     assert found.table.loc["auc", "value"] == 0.5 and not found.beats_chance
