@@ -1,4 +1,4 @@
-"""Which features matter, in numbers and in plain words."""
+"""The result of `select`: which features matter, as lists and tables."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,29 +9,25 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
-from ggdbayes._base.text import plain, preview
-from ggdbayes._data.cells import counted
+from ggdbayes._base.text import plain
 from ggdbayes._data.inputs import Array, check_count
 from ggdbayes._model.padded_draws import held_part
 from ggdbayes._model.predictor import Predictor
-from ggdbayes._model.selected import FeatureSet, Findings
-from ggdbayes._model.typical_norm import carrying_features
+from ggdbayes._model.selected import Findings
 from ggdbayes._posterior.diagnostics import Diagnostics
 from ggdbayes._posterior.reported import text_columns
 from ggdbayes._posterior.result import Posterior
-from ggdbayes._selection import saving
+from ggdbayes._selection import saving, wording
 from ggdbayes._selection.odds import INTERVAL, odds_ratios
 from ggdbayes._selection.projection import default_size
 from ggdbayes._selection.signature import CAVEAT, Signature
+from ggdbayes._selection.sparsity import Sparsity
 from ggdbayes._show.results import Result, json_values, table_html, table_text, text_html
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
-DECISIVE = 0.9  # The probability at which the signal is called one or the other.
-OFTEN_SEPARATED = 0.05  # With this share of draws, a 90% interval's far end is set by the prior.
-LEAST_SHOWN, MOST_SHOWN, MOST_SETS_SHOWN = 10, 20, 8
+MOST_SHOWN = 20
 LEAST_ODDS, MOST_MEMBERS = 5, 4  # Features in a table of odds ratios, and those of each set.
 SUMMARY = ("weight", "lower", "upper")
 COVARIATES = "Covariates, which are in every model:"
@@ -140,14 +136,12 @@ class Selection(Result):
     @property
     def probability_sparse(self) -> float:
         """The posterior probability that q is below 0.2. The default prior's is one half."""
-        return float(np.mean(self.posterior.q < SPARSE_Q))
+        return Sparsity(self.posterior.q).probability
 
     @property
     def sparsity(self) -> str:
         """What q says of the signal: "sparse", "spread out" or "undecided"."""
-        if self.probability_sparse >= DECISIVE:
-            return "sparse"
-        return "spread out" if 1 - self.probability_sparse >= DECISIVE else "undecided"
+        return Sparsity(self.posterior.q).verdict
 
     @property
     def ranking(self) -> "pd.DataFrame":
@@ -160,8 +154,15 @@ class Selection(Result):
         lines = [
             *([] if self.reliable else [f"NOT RELIABLE. {self.diagnostics.verdict}"]),
             *(f"Warning: {note}" for note in self.findings.notes),
-            self._about_features(),
-            *self._about_sets(),
+            wording.about_features(
+                self.posterior,
+                self.findings,
+                self._ranked,
+                len(self._sampled),
+                self.features,
+                self.expected_false,
+            ),
+            *wording.about_sets(self.posterior, self.findings),
         ]
         return "\n".join(lines)
 
@@ -169,7 +170,9 @@ class Selection(Result):
     def remarks(self) -> str:
         """What follows `answer`: the sparsity and the sampler. For the package's own use."""
         lines = [
-            self._about_sparsity(),
+            wording.about_sparsity(
+                self.posterior, self.findings, len(self._sampled), self.features
+            ),
             *([] if len(self._listed) or not self.posterior.caveat else [self.posterior.caveat]),
             *([self.diagnostics.verdict] if self.reliable else []),
         ]
@@ -178,12 +181,7 @@ class Selection(Result):
     @property
     def separation(self) -> str:
         """A warning if the prior alone limits the weights, or "". For the package's own use."""
-        if self.findings.separated < OFTEN_SEPARATED:
-            return ""
-        return (
-            f"{self.findings.separated:.0%} of the draws get every row right, and then only the "
-            "prior limits the weights: trust their directions more than their sizes."
-        )
+        return wording.about_separation(self.findings)
 
     def odds_ratios(self, top: int | None = None) -> "pd.DataFrame":
         """Odds ratios for ``classes[1]`` in the data's own units, with other columns held fixed.
@@ -297,7 +295,7 @@ class Selection(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole model."""
-        findings, low, median, high = self.findings, *self._q_quantiles
+        findings, low, median, high = self.findings, *Sparsity(self.posterior.q).quantiles
         content = {
             "statement": self.headline,
             "reliable": self.reliable,
@@ -336,10 +334,6 @@ class Selection(Result):
     def _listed(self) -> Array:
         return np.asarray(self._ranked[self._probabilities[self._ranked] >= self.threshold])
 
-    @property
-    def _q_quantiles(self) -> Array:
-        return np.quantile(self.posterior.q, [INTERVAL[0], 0.5, INTERVAL[1]])
-
     @cached_property
     def _table(self) -> "pd.DataFrame":
         return self._describe_features(self._ranked)
@@ -375,7 +369,7 @@ class Selection(Result):
         return pd.DataFrame(table, index=pd.Index(names, name="feature"))
 
     def _shown(self) -> "pd.DataFrame":
-        count = int(np.clip(len(self._listed), LEAST_SHOWN, MOST_SHOWN))
+        count = int(np.clip(len(self._listed), wording.LEAST_SHOWN, MOST_SHOWN))
         table = _rounded(self._describe_features(self._ranked[:count]))
         if table["set"].isna().all():
             return table.drop(columns="set")
@@ -387,71 +381,6 @@ class Selection(Result):
             f"with 90% credible intervals. {self.separation}"
         )
         return "\n".join([self.answer, self.remarks, weights.rstrip()])
-
-    def _about_features(self) -> str:
-        findings, listed = self.findings, self.features
-        data = counted(findings.rows, "row")
-        if findings.groups is not None:
-            data += f" in {counted(findings.groups, 'group')}, each group counting once"
-        if self.posterior.prior.covariates:
-            data += ", given the covariates"
-        if empty := len(self._ranked) - len(self._sampled):
-            data += f"; {counted(empty, 'empty or constant column')} given weight 0"
-        among = counted(len(self._ranked), "feature")
-        if not listed:
-            best = self._ranked[0]
-            chance = round(self._probabilities[best], 2)
-            place = f"at {chance:.2f}" if chance < self.threshold else "just below that"
-            return (
-                f"No single feature stands out among {among} ({data}): none reaches probability "
-                f"{self.threshold:g}. The likeliest is {self.posterior.feature_names[best]!r}, "
-                f"{place}."
-            )
-        return (
-            f"{len(listed)} of {among} {'matters' if len(listed) == 1 else 'matter'} with "
-            f"probability at least {self.threshold:g} ({data}): {preview(listed, LEAST_SHOWN)}. "
-            f"The expected number of false entries in this list is {self.expected_false:.2f}."
-        )
-
-    def _about_sets(self) -> list[str]:
-        lines = [f"Set {k}: {self._about_set(one)}" for k, one in enumerate(self.findings.sets, 1)]
-        if (more := len(lines) - MOST_SETS_SHOWN) > 0:
-            lines[MOST_SETS_SHOWN:] = [f"And {counted(more, 'more set')}."]
-        return lines
-
-    def _about_set(self, one: FeatureSet) -> str:
-        encoder, chance = self.predictor.encoder, f"(probability {one.probability:.2f})"
-        names = preview([encoder.feature_names[j] for j in one.columns])
-        if len(sources := set(encoder.sources[list(one.columns)])) == 1:
-            column = encoder.schema.names[sources.pop()]
-            return f"the column {column!r} matters {chance}, through its levels {names}."
-        return (
-            f"at least one of {names} matters {chance}, but the data cannot say which: they are "
-            f"correlated at {np.floor(100 * one.least_correlation + 1e-6) / 100:.2f} or more."
-        )
-
-    def _about_sparsity(self) -> str:
-        low, median, high = self._q_quantiles
-        few, many = carrying_features(np.array([low, high]), len(self._sampled))
-        span = f"{few:,.0f}" if few == many else f"{few:,.0f} to {many:,.0f}"
-        found = {
-            "sparse": "The signal is sparse",
-            "spread out": "The signal is spread out",
-            "undecided": "The data do not say whether the signal is sparse or spread out",
-        }[self.sparsity]
-        sentence = (
-            f"{found}: q is about {median:.2g} (90% interval {low:.2g} to {high:.2g}), at which "
-            f"about {span} of the features would carry most of it. The probability that q is "
-            f"below {SPARSE_Q:g} is {self.probability_sparse:.2f}; {DECISIVE:g} or more counts as "
-            f"sparse, and {1 - DECISIVE:.1g} or less as spread out."
-        )
-        if (expected := self.findings.expected_features) is not None:
-            sentence += f" The prior held q near what expected_features={expected:g} implies."
-        if not len(self._listed) and not self.findings.sets:
-            sentence += (
-                " Labels with no signal at all can look the same; evaluate tells them apart."
-            )
-        return sentence
 
     def __repr__(self) -> str:
         text = super().__repr__()
