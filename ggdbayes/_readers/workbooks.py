@@ -56,7 +56,7 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
     def open_sheet(name: str) -> Any:
         if kind == "xlsx":
             _check_extent(_sheet_xml(data, name))
-        return book.get_sheet_by_name(name)
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
     def size(sheet: Any) -> int:
         if sheet.visible != calamine.SheetVisibleEnum.Visible:
