@@ -14,7 +14,7 @@ from sklearn.model_selection import LeaveOneOut, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 import ggdbayes as gb
-from ggdbayes._posterior.arviz_adapter import loo_weights
+from ggdbayes._sampler.arviz_adapter import loo_weights
 
 PRIOR = {"q": 0.5, "lam": 2.0}
 QUIET = {"progress": False}

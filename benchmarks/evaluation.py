@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._evaluation.intervals import slope_with_interval
-from ggdbayes._evaluation.metrics import MEASURES
-from ggdbayes._evaluation.models import Map, check_model
+from ggdbayes._study.evaluation.intervals import slope_with_interval
+from ggdbayes._study.evaluation.metrics import MEASURES
+from ggdbayes._study.evaluation.models import Map, check_model
 
 NEW_SUBJECTS = 2000
 WITHIN_SUBJECT_SD = 0.5

@@ -18,8 +18,8 @@ import joblib
 import numpy as np
 from common import load, parser, print_header, print_row, standardised
 
-from ggdbayes._posterior.arviz_adapter import convergence_table
-from ggdbayes._posterior.diagnostics import Diagnostics
+from ggdbayes._sampler.arviz_adapter import convergence_table
+from ggdbayes._sampler.diagnostics import Diagnostics
 
 PRIOR = {"q": 0.5, "lam": 2.0}
 # bayesbridge's draws in each process: as many as take about as long as ggdbayes does, or longer.

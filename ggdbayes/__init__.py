@@ -11,62 +11,62 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from ggdbayes import plots as plots
+    from ggdbayes._app.analysis.api import Analysis, analyze
     from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
-    from ggdbayes._certificates.api import certify
-    from ggdbayes._certificates.certificate import Certificate
-    from ggdbayes._certificates.verification import Verification, verify
-    from ggdbayes._checks.api import Checks, check_approximations
-    from ggdbayes._comparison.api import Comparison, compare
-    from ggdbayes._distribution.fitting import fit_ggd
-    from ggdbayes._distribution.ggd import GGD
-    from ggdbayes._evaluation.api import evaluate
-    from ggdbayes._evaluation.result import Evaluation
-    from ggdbayes._evidence.api import Evidence, log_evidence
-    from ggdbayes._jobs.analysis import Analysis, analyze
-    from ggdbayes._jobs.estimators import LqLogisticRegression, LqLogisticRegressionCV
-    from ggdbayes._jobs.loading import load
-    from ggdbayes._posterior.model import logistic_model
-    from ggdbayes._posterior.reparam import GGDReparam
-    from ggdbayes._posterior.result import Posterior
-    from ggdbayes._posterior.sampling import sample_posterior
+    from ggdbayes._bounds.terms.bounds import binomial_bound, kl_inverse, pac_bayes_bound
+    from ggdbayes._bounds.terms.divergence import kl, kl_shift_bound
+    from ggdbayes._bounds.terms.risk import gibbs_error
+    from ggdbayes._bounds.terms.tuning import tune_pac_posterior
+    from ggdbayes._ggd.fitting import fit_ggd
+    from ggdbayes._ggd.ggd import GGD
+    from ggdbayes._ggd.reparam import GGDReparam
     from ggdbayes._readers.api import Dataset, read_data
-    from ggdbayes._selection.api import select
-    from ggdbayes._selection.result import Selection
+    from ggdbayes._sampler.evidence.api import Evidence, log_evidence
+    from ggdbayes._sampler.model import logistic_model
+    from ggdbayes._sampler.result import Posterior
+    from ggdbayes._sampler.sampling import sample_posterior
     from ggdbayes._solver.api import fit_map, fit_path
     from ggdbayes._solver.results import MapFit, MapPath
-    from ggdbayes._terms.bounds import binomial_bound, kl_inverse, pac_bayes_bound
-    from ggdbayes._terms.divergence import kl, kl_shift_bound
-    from ggdbayes._terms.risk import gibbs_error
-    from ggdbayes._terms.tuning import tune_pac_posterior
+    from ggdbayes._study.certificates.api import certify
+    from ggdbayes._study.certificates.certificate import Certificate
+    from ggdbayes._study.certificates.verification import Verification, verify
+    from ggdbayes._study.checks.api import Checks, check_approximations
+    from ggdbayes._study.comparison.api import Comparison, compare
+    from ggdbayes._study.estimators import LqLogisticRegression, LqLogisticRegressionCV
+    from ggdbayes._study.evaluation.api import evaluate
+    from ggdbayes._study.evaluation.result import Evaluation
+    from ggdbayes._study.loading import load
+    from ggdbayes._study.selection.api import select
+    from ggdbayes._study.selection.result import Selection
 
 _HOMES = {
+    "_app.analysis.api": ["Analysis", "analyze"],
     "_base.errors": ["ConvergenceWarning", "InputError", "InputWarning"],
-    "_certificates.api": ["certify"],
-    "_certificates.certificate": ["Certificate"],
-    "_certificates.verification": ["Verification", "verify"],
-    "_comparison.api": ["Comparison", "compare"],
-    "_distribution.fitting": ["fit_ggd"],
-    "_distribution.ggd": ["GGD"],
-    "_jobs.analysis": ["Analysis", "analyze"],
-    "_checks.api": ["Checks", "check_approximations"],
-    "_jobs.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
-    "_evidence.api": ["Evidence", "log_evidence"],
-    "_evaluation.api": ["evaluate"],
-    "_evaluation.result": ["Evaluation"],
-    "_jobs.loading": ["load"],
-    "_selection.api": ["select"],
-    "_selection.result": ["Selection"],
-    "_posterior.model": ["logistic_model"],
-    "_posterior.reparam": ["GGDReparam"],
-    "_posterior.result": ["Posterior"],
-    "_posterior.sampling": ["sample_posterior"],
+    "_bounds.terms.bounds": ["binomial_bound", "kl_inverse", "pac_bayes_bound"],
+    "_bounds.terms.divergence": ["kl", "kl_shift_bound"],
+    "_bounds.terms.risk": ["gibbs_error"],
+    "_bounds.terms.tuning": ["tune_pac_posterior"],
+    "_ggd.fitting": ["fit_ggd"],
+    "_ggd.ggd": ["GGD"],
+    "_ggd.reparam": ["GGDReparam"],
     "_readers.api": ["Dataset", "read_data"],
+    "_sampler.evidence.api": ["Evidence", "log_evidence"],
+    "_sampler.model": ["logistic_model"],
+    "_sampler.result": ["Posterior"],
+    "_sampler.sampling": ["sample_posterior"],
     "_solver.api": ["fit_map", "fit_path"],
     "_solver.results": ["MapFit", "MapPath"],
-    "_terms.bounds": ["binomial_bound", "kl_inverse", "pac_bayes_bound"],
-    "_terms.divergence": ["kl", "kl_shift_bound"],
-    "_terms.risk": ["gibbs_error"],
-    "_terms.tuning": ["tune_pac_posterior"],
+    "_study.certificates.api": ["certify"],
+    "_study.certificates.certificate": ["Certificate"],
+    "_study.certificates.verification": ["Verification", "verify"],
+    "_study.checks.api": ["Checks", "check_approximations"],
+    "_study.comparison.api": ["Comparison", "compare"],
+    "_study.estimators": ["LqLogisticRegression", "LqLogisticRegressionCV"],
+    "_study.evaluation.api": ["evaluate"],
+    "_study.evaluation.result": ["Evaluation"],
+    "_study.loading": ["load"],
+    "_study.selection.api": ["select"],
+    "_study.selection.result": ["Selection"],
 }
 
 __all__ = [

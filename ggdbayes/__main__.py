@@ -1,5 +1,5 @@
 """``python -m ggdbayes``."""
 
-from ggdbayes._cli.main import main
+from ggdbayes._app.cli.main import main
 
 raise SystemExit(main())

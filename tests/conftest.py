@@ -3,7 +3,7 @@ import os
 # Two test workers share two cores; BLAS threads on top of them only fight.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
-os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Commands leave nothing in the user's cache.
+os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")  # Leave the user's cache alone.
 
 import numpy as np
 import pytest

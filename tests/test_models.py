@@ -11,7 +11,7 @@ from numpyro.handlers import reparam
 from numpyro.infer.util import log_density
 
 import ggdbayes as gb
-from ggdbayes._posterior.model import normal_model
+from ggdbayes._sampler.model import normal_model
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 

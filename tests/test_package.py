@@ -9,21 +9,13 @@ import pytest
 import ggdbayes as gb
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [  # Each may import only from itself and from the layers before it.
-    {"_base"},
-    {"_data", "_show"},
-    {"_distribution"},
-    {"_model"},
-    {"_terms", "_solver", "_storage"},
-    {"_certificates", "_posterior"},
-    {"_evidence", "_selection"},
-    {"_checks", "_comparison", "_evaluation"},
-    {"_readers", "plots"},
-    {"_report"},
-    {"_jobs"},
-    {"_cli"},
-]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+# Each room imports only from itself and from the rooms that are listed for it.
+BELOW = {"_base": set(), "_ggd": {"_base"}, "_data": {"_base"}, "_readers": {"_base", "_data"}}
+BELOW["_model"] = {"_base", "_ggd", "_data"}
+BELOW["_solver"] = BELOW["_sampler"] = BELOW["_bounds"] = BELOW["_model"] | {"_model"}
+BELOW["_study"] = BELOW["_bounds"] | {"_solver", "_sampler", "_bounds"}
+BELOW["plots"] = BELOW["_study"] | {"_study"}
+BELOW["_app"] = BELOW["plots"] | {"plots", "_readers"}
 SOURCES = [path for path in (ROOT / "ggdbayes").rglob("*.py") if path.parent.name != "ggdbayes"]
 
 
@@ -44,7 +36,7 @@ def test_imports_run_one_way():
             top, part, *_ = *name.split("."), package
             assert top not in ("models", "benchmarks"), f"{path} imports {name}"
             if top == "ggdbayes" and part != "__version__":
-                assert part == package or DEPTH[part] < DEPTH[package], f"{path} imports {name}"
+                assert part == package or part in BELOW[package], f"{path} imports {name}"
 
 
 def test_no_modules_import_each_other():
@@ -71,7 +63,6 @@ def test_only_the_adapter_imports_arviz():
 
 
 def test_every_export_loads_and_is_documented():
-    assert sorted(gb.__all__) == sorted(name for names in gb._HOMES.values() for name in names)
     for module in (gb, gb.plots):
         for name in module.__all__:
             assert getattr(module, name).__doc__, name

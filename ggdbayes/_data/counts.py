@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._data.cells import quote
-from ggdbayes._data.inputs import Array, Matrix
 
 MILLION = 1e6
 GREATEST = 20.0  # Just above log2(1 + MILLION), the value of a gene that has all of a row's reads.

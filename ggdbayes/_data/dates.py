@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 
 if TYPE_CHECKING:
     import pandas as pd

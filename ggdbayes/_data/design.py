@@ -7,20 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arguments import check_weights
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data import fingerprint
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
-from ggdbayes._data.inputs import (
-    Array,
-    Matrix,
-    check_groups,
-    check_labels,
-    check_matrix,
-    check_weights,
-    default_names,
-)
+from ggdbayes._data.inputs import check_groups, check_labels, check_matrix, default_names
 from ggdbayes._data.matrices import dense, used_columns
 from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
@@ -36,8 +30,8 @@ class Design:
 
     Attributes
     ----------
-    signs, classes
-        ±1 for each row; and the negative label, then the positive one.
+    y, classes
+        Each row's class as its place in `classes`; and the negative label, then the positive one.
     weights, groups
         For each row, how much it counts and its group as a number from 0; or None.
     standardize, taught
@@ -51,7 +45,7 @@ class Design:
     """
 
     table: Table
-    signs: Array
+    y: Array
     classes: Array
     weights: Array | None = None
     groups: Array | None = None
@@ -62,7 +56,11 @@ class Design:
     group_column: str | None = None
 
     def __len__(self) -> int:
-        return len(self.signs)
+        return len(self.y)
+
+    @property
+    def signs(self) -> Array:
+        return 2.0 * self.y - 1
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -79,7 +77,7 @@ class Design:
     @property
     def labels(self) -> Array:
         """Each row's label, as the caller gave it."""
-        return self.classes[(self.signs > 0).astype(int)]
+        return self.classes[self.y]
 
     @cached_property
     def covariate_columns(self) -> Array:
@@ -93,6 +91,12 @@ class Design:
     def group_weights(self) -> Array | None:
         """For each row, one over the size of its group, so that each group counts once."""
         return None if self.groups is None else 1 / np.bincount(self.groups)[self.groups]
+
+    @property
+    def row_weights(self) -> Array:
+        """How much each row counts in a likelihood: its weight, over the size of its group."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return weights if (shares := self.group_weights) is None else weights * shares
 
     @cached_property
     def fingerprint(self) -> str:
@@ -114,7 +118,7 @@ class Design:
         return replace(
             self,
             table=self.table.take(rows),
-            signs=self.signs[rows],
+            y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
             taught=None,
@@ -160,7 +164,7 @@ class Design:
         allowed = SAME_DATA * np.maximum(sizes, SAME_DATA * sizes.max())
         if (dense(abs(ours - theirs).max(axis=0)) > allowed).any():
             return "X"
-        return None if np.array_equal(self.signs, other.signs) else "y"
+        return None if np.array_equal(self.y, other.y) else "y"
 
 
 def check_design(
@@ -182,7 +186,7 @@ def check_design(
     warn_if_reordered("groups", groups, X)
     features, groups, group_column = split_off_groups(X, groups)
     table = check_table(features)
-    signs, classes = check_labels(y, len(table), positive)
+    codes, classes = check_labels(y, len(table), positive)
     kept = []
     if covariates is not None:
         kept = check_covariates(covariates, column_names(X) or table.schema.names)
@@ -190,14 +194,14 @@ def check_design(
         raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
     design = Design(
         table,
-        signs,
+        codes,
         classes,
         groups=check_groups(groups, len(table)),
         standardize=bool(standardize) and not table.is_sparse,  # Centring would make it dense.
         covariates=tuple(kept),
         group_column=group_column,
     )
-    if kept and separate(design.X[:, design.covariate_columns], signs):
+    if kept and separate(design.X[:, design.covariate_columns], design.signs):
         raise InputError(
             f"the covariates {preview(kept)} separate the classes on their own, so their weights "
             "would be infinite and no feature can be judged beside them; if one of them records "
@@ -214,7 +218,7 @@ def check_numeric_design(
     matrix = check_matrix(X)
     rows, width = matrix.shape
     warn_if_reordered("y", y, X)
-    signs, classes = check_labels(y, rows)
+    codes, classes = check_labels(y, rows)
     weights = None
     if sample_weight is not None:
         warn_if_reordered("sample_weight", sample_weight, X)
@@ -222,7 +226,7 @@ def check_numeric_design(
     names = column_names(X) if feature_names is None else _check_names(feature_names, width)
     schema = Schema(width, names, names is not None)
     table = Table(schema, matrix, {})
-    return Design(table, signs, classes, weights, fixed=Encoder.identity(schema))
+    return Design(table, codes, classes, weights, fixed=Encoder.identity(schema))
 
 
 def _check_names(names: Sequence[str], width: int) -> tuple[str, ...] | None:

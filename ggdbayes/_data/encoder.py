@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._data.cells import MISSING, counted
 from ggdbayes._data.frames import as_pandas, column_names
-from ggdbayes._data.inputs import Array, Matrix, check_matrix
+from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema

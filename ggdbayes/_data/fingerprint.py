@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.hashing import mix
 from ggdbayes._base.text import text_key
-from ggdbayes._data.inputs import Array
 from ggdbayes._data.table import Table
 
 CHUNK_CELLS = 4_000_000  # Bounds the memory that hashing a dense matrix takes.

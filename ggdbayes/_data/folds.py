@@ -1,12 +1,16 @@
 """Which rows each fit of a cross-validation may learn from, and which it predicts."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
+from ggdbayes._base.progress import run_jobs
 from ggdbayes._data.design import Design
-from ggdbayes._data.inputs import Array
+
+Outcome = TypeVar("Outcome")
 
 
 class Fold(NamedTuple):
@@ -19,6 +23,32 @@ class Fold(NamedTuple):
     def without(cls, test: Array, count: int) -> "Fold":
         """The fold that trains on all the other rows."""
         return cls(np.setdiff1d(np.arange(count), test), test)
+
+
+def cross_validate(
+    design: Design,
+    folds: Sequence[Fold],
+    procedures: Sequence[Callable[[Design, Fold], Outcome]],
+    *,
+    relearn: bool = True,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    label: str = "Cross-validation",
+) -> list[list[Outcome]]:
+    """What each procedure gives on each fold, as [procedure][fold]. They run through joblib.
+
+    A procedure is given every row, and fits to the fold's training rows alone. With `relearn`, the
+    rows are encoded with the means, scales and levels of those training rows.
+    """
+    tasks = [(procedure, design, fold, relearn) for procedure in procedures for fold in folds]
+    outcomes = iter(run_jobs(label, _on_fold, tasks, n_jobs=n_jobs, show=progress))
+    return [[next(outcomes) for _ in folds] for _ in procedures]
+
+
+def _on_fold(
+    procedure: Callable[[Design, Fold], Outcome], design: Design, fold: Fold, relearn: bool
+) -> Outcome:
+    return procedure(design.learnt_on(fold.train) if relearn else design, fold)
 
 
 def deal(signs: Array, count: int, shuffled: Array, groups: Array | None = None) -> list[Fold]:

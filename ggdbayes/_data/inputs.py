@@ -1,21 +1,14 @@
 """Checks made once, at the public boundary. The code behind them takes clean arrays."""
 
-import math
-import numbers
-from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._data.frames import as_pandas, column_names, is_frame
-
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
-"""A finite float64 matrix: a NumPy array or a canonical ``scipy.sparse.csr_array``."""
 
 
 def default_names(count: int) -> tuple[str, ...]:
@@ -114,9 +107,9 @@ def _label_vector(y: Any, rows: int) -> Array:
 
 
 def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]:
-    """Two-class labels as ``(signs, classes)``.
+    """Two-class labels as ``(y, classes)``, where y is each label's place in `classes`.
 
-    ``classes[1]`` has sign +1. It is `positive`, or else the greater in sort order.
+    ``classes[1]`` is `positive`, or else the greater in sort order.
     """
     labels = _label_vector(y, rows)
     try:
@@ -134,8 +127,8 @@ def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]
         if np.ndim(positive) or positive not in classes.tolist():
             raise InputError(f"positive must be one of {preview(classes)}, not {positive!r}")
         classes = classes if positive == classes.tolist()[1] else classes[::-1]
-    signs = np.where(labels == classes[1], 1.0, -1.0)
-    return signs, np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
+    codes = (labels == classes[1]).astype(int)
+    return codes, np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
 
 
 def check_signs(y: Any, rows: int) -> Array:
@@ -169,75 +162,3 @@ def check_groups(groups: Any, count: int) -> Array | None:
             "every row is in the same group, so none can be held out; give two or more"
         )
     return np.asarray(codes)
-
-
-def check_weights(name: str, weights: Any, length: int, each: str) -> Array:
-    """Finite weights that are 0 or more, or ones in place of None."""
-    if weights is None:
-        return np.ones(length)
-    values = check_vector(name, weights)
-    if len(values) != length:
-        raise InputError(f"{name} has {len(values)} values; give {length}, one for each {each}")
-    if (values < 0).any():
-        raise InputError(f"{name} holds {values.min():g}; give values that are 0 or more")
-    return values
-
-
-def check_vector(name: str, values: Any) -> Array:
-    """A flat array of finite numbers."""
-    try:
-        vector = np.asarray(values)
-        if vector.ndim == 1 and not np.ma.is_masked(values) and vector.dtype.kind in "biufO":
-            vector = vector.astype(np.float64)
-            if np.isfinite(vector).all():
-                return vector
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"{name} must be a flat list of real numbers, without NaN or infinity")
-
-
-def check_number(
-    name: str,
-    value: Any,
-    low: float = -math.inf,
-    high: float = math.inf,
-    *,
-    ends: str = "()",
-) -> float:
-    """A real number in an interval, whose brackets `ends` gives as in "(]"."""
-    interval = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
-    scalar = np.asarray(value)
-    if scalar.ndim or scalar.dtype.kind not in "iuf":
-        raise InputError(f"{name} must be a number in {interval}, not {value!r}")
-    number = float(scalar)
-    above = number >= low if ends[0] == "[" else number > low
-    below = number <= high if ends[1] == "]" else number < high
-    if not (above and below):
-        raise InputError(f"{name} must be in {interval}, not {number:g}")
-    return number
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """A whole number that is at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
-
-
-def check_seed(seed: Any) -> int:
-    """A seed that both NumPy and JAX accept."""
-    if check_count("seed", seed, 0) >= 2**32:
-        raise InputError(f"seed must be below 2**32, not {seed}")
-    return int(seed)
-
-
-def check_delta(delta: Any) -> float:
-    """The probability with which a bound may fail."""
-    return check_number("delta", delta, 0, 1, ends="(]")
-
-
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
-    """One of a few named options."""
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value

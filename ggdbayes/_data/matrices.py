@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._base.arrays import Array, Matrix
 
 
 def with_ones(X: Matrix) -> Matrix:

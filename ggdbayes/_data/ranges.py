@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense
 
 PLAIN_NATS = 10.0  # Rows are plainly raw once they are e^10 times likelier raw than scaled.

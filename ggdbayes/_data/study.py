@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._data.frames import column_names, is_frame
-from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import dense, with_ones
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
-from ggdbayes._data.inputs import Array
 from ggdbayes._data.table import Table
 
 LEAST_SUBJECTS = 5  # A column with fewer values is a category, such as "patient" or "control".

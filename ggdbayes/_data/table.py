@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview, spelling, text_key
 from ggdbayes._data import dates
 from ggdbayes._data.cells import MISSING, quote
 from ggdbayes._data.counts import log_cpm, undo_logs
 from ggdbayes._data.frames import as_pandas, column_names, find_columns, is_frame, select_columns
-from ggdbayes._data.inputs import Array, Matrix, check_matrix
+from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema

@@ -10,11 +10,11 @@ from numbers import Real
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import clean, text_key
 from ggdbayes._data import dates
 from ggdbayes._data.cells import BOOLEANS, is_blank, number, proven_marks, quote
-from ggdbayes._data.inputs import Array
 from ggdbayes._data.schema import Schema
 
 # A spreadsheet's serial numbers for 1927 to 2119. A year, or a count of days since 1970 for any

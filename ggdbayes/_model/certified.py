@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._data.inputs import Array
 from ggdbayes._model.coordinates import Coordinates
 
 Label: TypeAlias = str | float

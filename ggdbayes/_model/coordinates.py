@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 
 if TYPE_CHECKING:
-    from ggdbayes._distribution.ggd import GGD
+    from ggdbayes._ggd.ggd import GGD
 
 
 class Coordinates(NamedTuple):
@@ -33,6 +33,6 @@ class Coordinates(NamedTuple):
 
     def distribution(self) -> "GGD":
         """The same product as a NumPyro distribution."""
-        from ggdbayes._distribution.ggd import GGD
+        from ggdbayes._ggd.ggd import GGD
 
         return GGD(self.loc, q=self.q, log_scale=self.log_scale)

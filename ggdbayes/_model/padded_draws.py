@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import check_fits
-from ggdbayes._data.inputs import Array
-from ggdbayes._distribution.formulas import log_sd
+from ggdbayes._ggd.formulas import log_sd
 
 MOST_FILLED = 2**25  # Up to 256 MB, a plain array costs little.
 

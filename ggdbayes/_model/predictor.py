@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.matrices import used_columns
-from ggdbayes._model.likelihood import class_probabilities
+from ggdbayes._model.families.binomial import class_probabilities
 from ggdbayes._model.padded_draws import PaddedDraws
 
 

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
+from ggdbayes._base.arguments import check_number
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import Array, check_number
+from ggdbayes._ggd.reparam import LEAST_Q, MOST_Q
 from ggdbayes._model import typical_norm
 from ggdbayes._model.typical_norm import TypicalNorm
 
-LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
 INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
 COVARIATE_SD = 5.0  # Of a covariate's normal prior. A weight of 5 is an odds ratio of 150.
 COVARIATE_LAM = 0.5 / COVARIATE_SD**2  # The same prior as a GGD, with q = 2.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

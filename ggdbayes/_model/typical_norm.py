@@ -13,7 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 
 # The typical norm is log-normal, with this median and sd of its logarithm. On standardised columns
 # it is about the sd of the scores, and its 95% range, 0.2 to 57, runs from no signal to separable.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean, spelling, text_key
 from ggdbayes._data import dates
@@ -23,7 +24,6 @@ from ggdbayes._data.cells import (
     proven_marks,
     quote,
 )
-from ggdbayes._data.inputs import Array
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.table import check_letter_case
 from ggdbayes._readers.table import Cells, Table

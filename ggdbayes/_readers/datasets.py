@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.counts import log_cpm
-from ggdbayes._data.inputs import Array, default_names
+from ggdbayes._data.inputs import default_names
 from ggdbayes._data.reading import Reading
 from ggdbayes._readers.columns import feature_frame, join_columns
 from ggdbayes._readers.identifiers import warn_of_suspects

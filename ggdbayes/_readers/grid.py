@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib import NumpyVersion
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import (
@@ -23,7 +24,6 @@ from ggdbayes._data.cells import (
     quote,
     spread,
 )
-from ggdbayes._data.inputs import Array
 from ggdbayes._readers import limits
 from ggdbayes._readers.names import suggests_identifier, suggests_label
 from ggdbayes._readers.options import Dialect

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import clean, spelling
 from ggdbayes._data.cells import (
     MISSING,
@@ -15,7 +16,6 @@ from ggdbayes._data.cells import (
     spread,
 )
 from ggdbayes._data.dates import is_date
-from ggdbayes._data.inputs import Array
 from ggdbayes._readers.names import names_identifier, suggests_identifier, suggests_subject
 from ggdbayes._readers.table import Table
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.inputs import Array
 from ggdbayes._readers.identifiers import counts_rows, find_empty, find_identifiers, row_names
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
 from ggdbayes._readers.names import Lookup, suggests_row_index

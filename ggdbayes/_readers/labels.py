@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean, text_key
 from ggdbayes._data.cells import (
@@ -18,7 +19,6 @@ from ggdbayes._data.cells import (
     is_blank,
     quote,
 )
-from ggdbayes._data.inputs import Array
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
 from ggdbayes._readers.names import names_label, suggests_label
 from ggdbayes._readers.table import Table

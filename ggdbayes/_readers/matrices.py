@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import quote
-from ggdbayes._data.inputs import Array, default_names
+from ggdbayes._data.inputs import default_names
 from ggdbayes._data.matrices import dense
 from ggdbayes._readers import limits
 from ggdbayes._readers.files import isolated, open_zip, parsing

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import spelling, text_key
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.values import NewColumn
 from ggdbayes._readers.columns import check_finite, join_columns

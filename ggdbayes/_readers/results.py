@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.results import Result, text_html, wrap
 from ggdbayes._base.text import printable
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._data.frames import is_frame
-from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._show.results import Result, text_html, wrap
 
 
 def sparse_frame(X: Matrix, names: Sequence[str]) -> pd.DataFrame:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.inputs import Array
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_repeated
 from ggdbayes._readers.joining import Match, borrow
 from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes

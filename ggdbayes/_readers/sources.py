@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from ggdbayes._base.arguments import check_choice, check_count
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import printable
-from ggdbayes._data.inputs import check_choice, check_count
 from ggdbayes._readers import (
     arff,
     delimited,

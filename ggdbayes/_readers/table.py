@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import LARGEST_WHOLE, from_number, number, quote
-from ggdbayes._data.inputs import Array, Matrix
 from ggdbayes._readers import limits
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect

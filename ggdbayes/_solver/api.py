@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arguments import check_count, check_number, check_vector, check_weights
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import check_numeric_design
 from ggdbayes._data.frames import in_column_order
-from ggdbayes._data.inputs import Array, check_count, check_number, check_vector, check_weights
 from ggdbayes._data.schema import Schema
 from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, N_LAMS, TOL, fit_along, fit_at
 from ggdbayes._solver.results import MapFit, MapPath

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
-from ggdbayes._data.inputs import Array
 from ggdbayes._data.matrices import dense, with_ones
 from ggdbayes._solver.objective import SignedMatrix
 from ggdbayes._solver.rescaling import Rescaled

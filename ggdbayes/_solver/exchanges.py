@@ -6,9 +6,9 @@ a move is taken when it lowers the true objective.
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 from ggdbayes._data.matrices import dense
-from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
+from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
 from ggdbayes._solver.objective import Objective, scale_cells
 

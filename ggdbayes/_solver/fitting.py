@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
+from ggdbayes._base.progress import track
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
-from ggdbayes._data.inputs import Array, check_matrix
-from ggdbayes._show.progress import track
+from ggdbayes._data.inputs import check_matrix
 from ggdbayes._solver.covariates import with_covariate_prior
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import Rescaled, rescale

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 from ggdbayes._data.matrices import dense
 from ggdbayes._solver.newton import Point, descend
 from ggdbayes._solver.objective import Objective

@@ -6,8 +6,8 @@ For q < 1 the penalty's slope is infinite at zero, so derivatives cannot see the
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
 from ggdbayes._solver.newton import Point
 from ggdbayes._solver.objective import Objective
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 from ggdbayes._solver.objective import Objective
 from ggdbayes._solver.systems import Factorised, Iterated, newton_system
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._data.inputs import Array, Matrix
-from ggdbayes._model.likelihood import log_loss, log_loss_derivatives
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
 
 # BLAS beats SciPy's sparse products on a working set once this share of its cells is filled,
 DENSE_SHARE = 0.1

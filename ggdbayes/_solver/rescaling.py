@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._data.inputs import Array, Matrix
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._solver.objective import Objective, SignedMatrix
 
 # Columns are copies when two random projections of them agree this closely, per √(rows).

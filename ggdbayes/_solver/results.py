@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.results import Result
 from ggdbayes._base.text import preview
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._data.inputs import Array
 from ggdbayes._model.predictor import Predictor
-from ggdbayes._show.results import Result
 
 if TYPE_CHECKING:
     import pandas as pd

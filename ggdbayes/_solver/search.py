@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 from ggdbayes._solver.exchanges import LARGEST_SUPPORT, exchange
 from ggdbayes._solver.jumps import jump
 from ggdbayes._solver.newton import Point, descend

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dposv, dpotrf
 
-from ggdbayes._data.inputs import Array
+from ggdbayes._base.arrays import Array
 from ggdbayes._solver.objective import Objective
 
 # Beyond this many weights, conjugate gradients cost less than a Hessian and its factors.

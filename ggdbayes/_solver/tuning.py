@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
+from ggdbayes._base.progress import run_jobs
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold, stratified_folds
-from ggdbayes._data.inputs import Array
-from ggdbayes._model.likelihood import log_loss
+from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._model.predictor import linear_scores
-from ggdbayes._show.progress import run_jobs
 from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along, row_counts
 from ggdbayes._solver.results import MapPath
 

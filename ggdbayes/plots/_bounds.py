@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ggdbayes._base.arguments import check_count
 from ggdbayes._base.errors import InputError
-from ggdbayes._certificates.certificate import Certificate
-from ggdbayes._certificates.surface import width_surface
-from ggdbayes._data.inputs import check_count
-from ggdbayes._show.results import percent_up
+from ggdbayes._base.results import percent_up
+from ggdbayes._study.certificates.certificate import Certificate
+from ggdbayes._study.certificates.surface import width_surface
 from ggdbayes.plots import _style as style
 
 Certificates = Certificate | Iterable[Certificate] | Mapping[str, Certificate]

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from ggdbayes._base.arguments import check_choice
 from ggdbayes._base.errors import InputError
-from ggdbayes._checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
-from ggdbayes._data.inputs import check_choice
+from ggdbayes._study.checks.result import FAILED, LEAST_TOLD, RANDOM_WEIGHTS, Checks
 from ggdbayes.plots import _style as style
 
 _TERMS = {

@@ -8,14 +8,14 @@ from ggdbayes._base.errors import InputError
 from ggdbayes.plots import _style as style
 
 if TYPE_CHECKING:
-    from ggdbayes._evaluation.result import Evaluation
+    from ggdbayes._study.evaluation.result import Evaluation
 
 LIMITS = (-0.02, 1.02)
 
 
 def _square(result: "Evaluation", ax: Axes | None, xlabel: str, ylabel: str, diagonal: str) -> Axes:
     """Axes from 0 to 1. The labels may name the classes, as {negative} and {positive}."""
-    from ggdbayes._evaluation.result import Evaluation
+    from ggdbayes._study.evaluation.result import Evaluation
 
     style.expect("result", result, Evaluation)
     negative, positive = style.class_names(result.classes)

@@ -7,16 +7,16 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from ggdbayes._base.arguments import check_count, check_number
 from ggdbayes._base.errors import InputError
-from ggdbayes._data.inputs import check_count, check_number
-from ggdbayes._distribution.formulas import log_normaliser
+from ggdbayes._ggd.formulas import log_normaliser
 from ggdbayes._model.padded_draws import mean_weights
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes.plots import _style as style
 
 if TYPE_CHECKING:
-    from ggdbayes._comparison.api import Comparison
-    from ggdbayes._posterior.result import Posterior
+    from ggdbayes._sampler.result import Posterior
+    from ggdbayes._study.comparison.api import Comparison
 
 QS = (0.25, 0.5, 1.0, 2.0)
 # Weights from −3 to 3, crowded near the cusp.
@@ -173,7 +173,7 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
     >>> sorted(name.get_text() for name in ax.get_yticklabels())
     ['x0', 'x1']
     """
-    from ggdbayes._posterior.result import Posterior
+    from ggdbayes._sampler.result import Posterior
 
     style.expect("fit", fit, MapFit)
     style.expect("posterior", posterior, Posterior)
@@ -224,7 +224,7 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
     >>> [name.get_text() for name in gb.plots.comparison(result).get_yticklabels()]
     ['weak', 'strong']
     """
-    from ggdbayes._comparison.api import Comparison
+    from ggdbayes._study.comparison.api import Comparison
 
     style.expect("result", result, Comparison)
     table = result.table

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from ggdbayes._data.inputs import check_count
+from ggdbayes._base.arguments import check_count
 from ggdbayes.plots import _style as style
 
 if TYPE_CHECKING:
-    from ggdbayes._selection.result import Selection
+    from ggdbayes._study.selection.result import Selection
 
 MOST_MEMBERS = 4  # Of a set, drawn beneath its own bar.
 Q_BINS, Q_TICKS = 30, (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2)
@@ -161,7 +161,7 @@ def signature(result: "Selection", *, size: int | None = None, ax: Axes | None =
 
 
 def _expect(result: Any) -> None:
-    from ggdbayes._selection.result import Selection
+    from ggdbayes._study.selection.result import Selection
 
     style.expect("result", result, Selection)
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse
 
 import ggdbayes as gb
-from ggdbayes._certificates.methods import method_named
-from ggdbayes._certificates.verification import certified_split
 from ggdbayes._model.certified import Model
+from ggdbayes._study.certificates.methods import method_named
+from ggdbayes._study.certificates.verification import certified_split
 
 
 @pytest.fixture(scope="module")

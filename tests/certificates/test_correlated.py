@@ -10,11 +10,11 @@ import pytest
 from scipy import optimize, sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._certificates.search import covariance
-from ggdbayes._certificates.search.objective import Sample, SupportObjective
+from ggdbayes._bounds.terms.correlated import joint_gibbs_error, joint_kl
 from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._terms.correlated import joint_gibbs_error, joint_kl
+from ggdbayes._study.certificates.search import covariance
+from ggdbayes._study.certificates.search.objective import Sample, SupportObjective
 
 DRAWS = 100_000
 TIGHT = {"method": "tight", "prior_q": (0.25, 2), "standardize": False}

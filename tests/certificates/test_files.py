@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 import ggdbayes as gb
-from ggdbayes._cli.main import main
-from ggdbayes._storage.certificates import FORMAT_VERSION
+from ggdbayes._app.cli.main import main
+from ggdbayes._model.storage.certificates import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize, stats
 
 import ggdbayes as gb
-from ggdbayes._certificates.integer_prior import model_nats
-from ggdbayes._certificates.methods import tight
-from ggdbayes._certificates.search.objective import Sample, SupportObjective
+from ggdbayes._study.certificates.integer_prior import model_nats
+from ggdbayes._study.certificates.methods import tight
+from ggdbayes._study.certificates.search.objective import Sample, SupportObjective
 
 
 @pytest.fixture(params=[0.05, 0.5, 2.0])

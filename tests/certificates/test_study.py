@@ -11,10 +11,10 @@ import pytest
 from scipy import sparse, stats
 
 import ggdbayes as gb
-from ggdbayes._certificates.certifier import Certifier
-from ggdbayes._certificates.integer_prior import model_nats
 from ggdbayes._data.design import check_design
 from ggdbayes._model.certified import Settings
+from ggdbayes._study.certificates.certifier import Certifier
+from ggdbayes._study.certificates.integer_prior import model_nats
 
 QUICK = {"occam": {}, "holdout": {}, "paper": {"prior_q": 0.25}, "tight": {"prior_q": 0.25}}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ggdbayes._cli.main import main
+from ggdbayes._app.cli.main import main
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import ggdbayes as gb
+from ggdbayes._app.cli.main import main
 from ggdbayes._base.errors import InputWarning
-from ggdbayes._cli.main import main
 from ggdbayes._data.design import check_design
 
 pa = pytest.importorskip("pyarrow")

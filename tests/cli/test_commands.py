@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._show.spreadsheets import csv_text
+from ggdbayes._base.spreadsheets import csv_text
 
 HOSTILE = ["=1+1", "<b>x</b>", "$a_{$"]
 

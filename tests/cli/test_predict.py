@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
+from ggdbayes._app.cli.main import main
 from ggdbayes._base.errors import InputWarning
-from ggdbayes._cli.main import main
 
 ROWS = np.arange(120)
 DAYS = pd.Timestamp("2021-01-01") + pd.to_timedelta(ROWS * 7 % 120, "D")

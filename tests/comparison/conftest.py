@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from ggdbayes._posterior.chains import Draws
+from ggdbayes._sampler.chains import Draws
 
 
 class GridModel:
@@ -52,7 +52,7 @@ def grid_model():
 @pytest.fixture
 def compare_candidates(monkeypatch):
     """`compare` on ready-made candidates and unscaled columns."""
-    from ggdbayes._comparison import api
+    from ggdbayes._study.comparison import api
 
     monkeypatch.setattr(api, "check_models", lambda models, *_: models)
     return lambda *data, **options: api.compare(*data, **{"standardize": False} | options)

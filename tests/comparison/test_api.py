@@ -8,12 +8,12 @@ from scipy import special, stats
 from sklearn.model_selection import GroupKFold, KFold
 
 import ggdbayes as gb
-from ggdbayes._comparison.candidates import check_models, matched_lam_prior, notes_on_priors
-from ggdbayes._comparison.folds import MaskedRows
 from ggdbayes._data.design import check_design
 from ggdbayes._model.prior import check_prior
-from ggdbayes._posterior import chains
-from ggdbayes._posterior.arviz_adapter import mcse_mean
+from ggdbayes._sampler import chains
+from ggdbayes._sampler.arviz_adapter import mcse_mean
+from ggdbayes._study.comparison.candidates import check_models, matched_lam_prior, notes_on_priors
+from ggdbayes._study.comparison.folds import MaskedRows
 
 pytestmark = pytest.mark.arviz
 AS_GIVEN = {"standardize": False, "fit_intercept": False, "progress": False}

@@ -9,7 +9,7 @@ from joblib import parallel_config
 from scipy import stats
 from sklearn.model_selection import GroupKFold, LeaveOneOut, RepeatedKFold, TimeSeriesSplit
 
-from ggdbayes._comparison.scoring import held_out, psis_loo, stakes
+from ggdbayes._study.comparison.scoring import held_out, psis_loo, stakes
 
 pytestmark = pytest.mark.arviz
 CALM = np.zeros((4, 1000), bool)

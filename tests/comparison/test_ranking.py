@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ggdbayes._comparison import ranking
-from ggdbayes._comparison.result import PARTS, Comparison
-from ggdbayes._evidence.bridge import LogEvidence
+from ggdbayes._sampler.evidence.bridge import LogEvidence
+from ggdbayes._study.comparison import ranking
+from ggdbayes._study.comparison.result import PARTS, Comparison
 
 ROWS = np.arange(100)
 

@@ -19,9 +19,9 @@ from scipy import special, stats
 from sklearn.model_selection import LeaveOneOut
 
 import ggdbayes as gb
-from ggdbayes._comparison.folds import MaskedRows
-from ggdbayes._comparison.user_model import MaskedModel, UserModel
-from ggdbayes._posterior import chains
+from ggdbayes._sampler import chains
+from ggdbayes._study.comparison.folds import MaskedRows
+from ggdbayes._study.comparison.user_model import MaskedModel, UserModel
 
 pytestmark = pytest.mark.arviz
 

@@ -33,8 +33,8 @@ def test_repeated_sparse_entries_are_summed_without_touching_the_input():
 
 @pytest.mark.parametrize("y", [[0, 1], [1, 2], [False, True], ["no", "yes"], pd.Series(["a", "b"])])
 def test_the_greater_label_is_positive(y):
-    signs, classes = check_labels(y[::-1], 2)
-    assert signs.tolist() == [1, -1]
+    codes, classes = check_labels(y[::-1], 2)
+    assert codes.tolist() == [1, 0]
     assert classes.tolist() == list(y)
 
 

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 import ggdbayes as gb
-from ggdbayes._evaluation import intervals
+from ggdbayes._study.evaluation import intervals
 
 RIDGE = LogisticRegression(tol=1e-10)
 FOLDS = folds.StratifiedKFold(4, shuffle=True, random_state=1)

@@ -8,10 +8,10 @@ import pytest
 from scipy import special, stats
 
 import ggdbayes as gb
-from ggdbayes._evidence.tempering import Rung, bridge, tempered_evidence
 from ggdbayes._model.prior import check_prior
-from ggdbayes._posterior.chains import Draws, Settings
-from ggdbayes._posterior.target import Target
+from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.evidence.tempering import Rung, bridge, tempered_evidence
+from ggdbayes._sampler.target import Target
 
 pytestmark = pytest.mark.arviz
 METHODS = ("bridge", "tempering")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ggdbayes._evidence.bridge import LogEvidence, optimal_bridge
-from ggdbayes._posterior.runs import Mixing
+from ggdbayes._sampler.evidence.bridge import LogEvidence, optimal_bridge
+from ggdbayes._sampler.runs import Mixing
 
 
 def bridge(gap, rng, counts=(400, 1200)):

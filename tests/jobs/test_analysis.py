@@ -100,7 +100,7 @@ def test_the_summary_fits_the_screen_s_width_and_its_json_is_strict(result):
 
 
 def test_every_stage_exports_its_tables_and_figures(result, data, tmp_path):
-    from ggdbayes._report.export import EVERY_FILE
+    from ggdbayes._app.report.export import EVERY_FILE
 
     names = {path.name for path in result.export(tmp_path, figures="svg")}
     expected = {name for name in EVERY_FILE if not name.endswith(("pdf", "png"))}
@@ -201,7 +201,7 @@ def test_plots_show_the_results_own_numbers(result, data):
 
 
 def test_the_bound_surface_passes_through_the_certificate(data):
-    from ggdbayes._certificates.surface import width_surface
+    from ggdbayes._study.certificates.surface import width_surface
 
     c = gb.certify(*data, method="paper", prior_q=0.5)
     surface = width_surface(c, *data, 3)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._checks.api import run_checks
 from ggdbayes._data.design import check_design
+from ggdbayes._study.checks.api import run_checks
 
 PRIOR = {"q": 0.5, "lam": 2.0}
 AS_GIVEN = {**PRIOR, "standardize": False, "fit_intercept": False}

@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._cli.main import main
-from ggdbayes._jobs import costs, pipeline
-from ggdbayes._show import board, progress
+from ggdbayes._app.analysis import costs, pipeline
+from ggdbayes._app.cli.main import main
+from ggdbayes._base import board, progress
 
 QUICK = ["checks", "evaluation", "certificates"]
 
@@ -137,7 +137,7 @@ def test_the_command_line_keeps_compiled_code_where_it_can(tmp_path, usable):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION")}
     environment["XDG_CACHE_HOME"] = str(tmp_path / ("home" if usable else "file"))
     program = (
-        "import os\nfrom ggdbayes._cli.main import main\n"
+        "import os\nfrom ggdbayes._app.cli.main import main\n"
         "assert main() == 2\nprint(os.environ.get('JAX_COMPILATION_CACHE_DIR'))"
     )
     found = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import ggdbayes as gb
+from ggdbayes._app.cli.main import main
 from ggdbayes._base.errors import InputWarning
-from ggdbayes._cli.main import main
 from ggdbayes._data.table import check_table, conform
 from ggdbayes._readers.new_rows import read_features
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ggdbayes as gb
-from ggdbayes._cli.main import main
+from ggdbayes._app.cli.main import main
 
 HERE = Path(__file__).parent
 DATA, SAVED, EXPECTED = HERE / "data", HERE / "saved", HERE / "expected"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import ggdbayes as gb
+from ggdbayes._base.latex import latex_text
 from ggdbayes._base.text import LONGEST_NAME, distinct
-from ggdbayes._show.latex import latex_text
 
 LONG = "Concentration of interleukin in plasma at {} by the reference laboratory, sample {}"
 

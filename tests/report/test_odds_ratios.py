@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._selection.odds import odds_ratios
+from ggdbayes._study.selection.odds import odds_ratios
 
 UNPENALISED = {"q": 1, "lam": 1e-7, "stages": ["map"]}
 

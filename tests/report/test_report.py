@@ -12,8 +12,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 
 import ggdbayes as gb
-from ggdbayes._certificates.choosing import bound_among
-from ggdbayes._report import figures
+from ggdbayes._app.report import figures
+from ggdbayes._study.certificates.choosing import bound_among
 
 HOSTILE = ["=1+1", "<script>$a_{$"]
 QUESTIONS = ["was read", "features matter", "well does it predict", "is guaranteed", "shortcuts"]

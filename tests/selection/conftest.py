@@ -7,8 +7,8 @@ import pytest
 from ggdbayes._data.design import check_design
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.typical_norm import log_typical_norm
-from ggdbayes._posterior.result import Posterior
-from ggdbayes._selection.api import summarize
+from ggdbayes._sampler.result import Posterior
+from ggdbayes._study.selection.api import summarize
 
 SHAPE = (4, 200)
 HOSTILE = "<b>$x_1$</b>"

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._posterior.arviz_adapter import load_arviz
-from ggdbayes._storage import selections as storage
+from ggdbayes._model.storage import selections as storage
+from ggdbayes._sampler.arviz_adapter import load_arviz
 
 pytestmark = pytest.mark.arviz
 SAVED = Path(__file__).parent / "saved"

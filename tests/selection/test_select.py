@@ -6,8 +6,8 @@ import pytest
 
 import ggdbayes as gb
 from ggdbayes._model import padded_draws
-from ggdbayes._posterior.arviz_adapter import mcse_mean
-from ggdbayes._selection import api
+from ggdbayes._sampler.arviz_adapter import mcse_mean
+from ggdbayes._study.selection import api
 
 # These runs are too short to pass the checks, but their findings are far from any threshold.
 pytestmark = pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")

@@ -10,8 +10,8 @@ import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.typical_norm import log_typical_norm
-from ggdbayes._posterior.reported import is_learnt
-from ggdbayes._selection.api import summarize
+from ggdbayes._sampler.reported import is_learnt
+from ggdbayes._study.selection.api import summarize
 from ggdbayes.plots import _selection as plots
 
 ALONE = "<b>$x_1$</b>"

@@ -123,7 +123,7 @@ def test_fitting_and_the_exact_terms_load_no_heavy_library():
     program = """
 import sys
 import ggdbayes as gb
-import ggdbayes._terms.divergence, ggdbayes._terms.risk
+import ggdbayes._bounds.terms.divergence, ggdbayes._bounds.terms.risk
 gb.fit_map([[1.0], [-1.0]], [1, 0], q=0.5, lam=1).predict([[2.0]])
 assert not {"pandas", "jax", "numpyro", "sklearn"} & set(sys.modules)
 """

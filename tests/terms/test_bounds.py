@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ggdbayes as gb
-from ggdbayes._terms.bounds import KINDS, binomial_inverse, confidence_nats, kl_inverse_estimate
+from ggdbayes._bounds.terms.bounds import (
+    KINDS,
+    binomial_inverse,
+    confidence_nats,
+    kl_inverse_estimate,
+)
 
 
 def coin_kl(p, u):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ggdbayes as gb
-from ggdbayes._distribution import formulas
+from ggdbayes._ggd import formulas
 
 
 def mpmath_kl(loc, log_scale, q, prior_log_scale, p):

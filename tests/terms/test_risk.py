@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._distribution import formulas
+from ggdbayes._ggd import formulas
 
 METHODS = ["exact", "clt", "sampled"]
 

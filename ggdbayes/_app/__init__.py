@@ -1,0 +1,1 @@
+"""A whole analysis, its report, and the command line."""

@@ -1,0 +1,106 @@
+"""The Gibbs error and the KL under `jax.grad`, `jit` and `vmap`, in JAX's precision.
+
+The formulas are those of the plain calls. What is left out is their care for rounding, so these
+values steer an optimiser and enter no certificate. Traced values cannot be refused, so bad ones
+give NaN.
+"""
+
+import dataclasses
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.scipy import linalg, special
+from scipy import sparse
+
+from ggdbayes._bounds.terms.margins import clt_errors
+from ggdbayes._bounds.terms.multivariate import Gaussian, kl_from_gaussian, marginals
+from ggdbayes._ggd import formulas, kernels
+from ggdbayes._ggd.kl_integral import centred_kl
+from ggdbayes._model.coordinates import Coordinates
+
+STATIC_FIELDS = ("method", "draws", "delta")
+MOST_LOG_RATIO = 30.0  # Φ is flat long before e^30, and its square is finite in float32.
+
+
+@cache
+def register(result: type) -> None:
+    """Let a class of `Estimate` be returned from `jit` and `vmap`."""
+    names = [field.name for field in dataclasses.fields(result)]
+    jax.tree_util.register_dataclass(
+        result, [name for name in names if name not in STATIC_FIELDS], list(STATIC_FIELDS)
+    )
+
+
+def _dense_norms(X: jax.Array, log_weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each row's Σ(x·weight)², in units of e^(2k), and k, which is −inf for a row of zeros."""
+    top = jax.lax.stop_gradient(jnp.max(jnp.log(jnp.abs(X)) + log_weights, axis=1))
+    shifts = jnp.where(X == 0, 0, log_weights - top[:, None])
+    return jnp.sum((X * jnp.exp(shifts)) ** 2, axis=1), top
+
+
+def _sparse_sums(X: Any, loc: jax.Array, log_weights: jax.Array) -> tuple[jax.Array, ...]:
+    """X·loc, and then `_dense_norms`, from the non-zeros alone."""
+    cells, count = sparse.coo_array(X, copy=True), X.shape[0]
+    cells.eliminate_zeros()
+    values = jnp.asarray(cells.data, loc.dtype)
+    logs = jnp.log(jnp.abs(values)) + log_weights[cells.col]
+    top = jax.ops.segment_max(jax.lax.stop_gradient(logs), cells.row, count)
+    squares = jax.ops.segment_sum(jnp.exp(2 * (logs - top[cells.row])), cells.row, count)
+    return jax.ops.segment_sum(values * loc[cells.col], cells.row, count), squares, top
+
+
+def row_errors(X: Any, signs: Any, Q: Coordinates | Gaussian) -> jax.Array:
+    """Eq. (3) for each row."""
+    if isinstance(Q, Gaussian):
+        X, loc, factor = kernels.floats(X.toarray() if sparse.issparse(X) else X, *Q)
+        scores, (squares, top) = X @ loc, _dense_norms(X @ factor, jnp.zeros_like(loc))
+    else:
+        loc, log_scale, q = kernels.floats(*Q)
+        log_sds: Any = formulas.log_sd(_positive(q), log_scale, jnp, special)
+        if sparse.issparse(X):
+            scores, squares, top = _sparse_sums(X, loc, log_sds)
+        else:
+            X = kernels.floats(X, loc)[0]
+            scores, (squares, top) = X @ loc, _dense_norms(X, log_sds)
+    silent = top == -jnp.inf
+    log_noise = jnp.where(silent, 0, top + jnp.log(jnp.where(silent, 1, squares)) / 2)
+    margins = signs * scores
+    # The noise is widened only where the margin is so many times larger that Φ cannot tell.
+    least = jax.lax.stop_gradient(jnp.log(jnp.abs(margins))) - MOST_LOG_RATIO
+    root = jnp.exp(-jnp.maximum(log_noise, least) / 2)
+    errors = clt_errors(margins * root * root, ~silent, jnp, special)
+    return jnp.where(jnp.isnan(margins), jnp.nan, errors)
+
+
+def signs_of(y: jax.Array) -> jax.Array:
+    """Labels coded −1/+1 or 0/1 as ±1."""
+    known = jnp.all(jnp.abs(y) == 1) | jnp.all((y == 0) | (y == 1))
+    return jnp.where(known, jnp.where(y == 1, 1.0, -1.0), jnp.nan)
+
+
+def kl_shares(Q: Coordinates | Gaussian, P: Coordinates | Gaussian, method: str) -> jax.Array:
+    """Each coordinate's share of KL(Q‖P), exactly or by eq. (4)."""
+    Q, P = type(Q)(*kernels.floats(*Q)), type(P)(*kernels.floats(*P))  # type: ignore[arg-type]
+    if isinstance(P, Gaussian):
+        return jnp.add(*kl_from_gaussian(Q, P, jnp, special, linalg))
+    Q, correlation = marginals(Q, jnp) if isinstance(Q, Gaussian) else (Q, 0.0)
+    loc, log_scale, q, centre, prior_log_scale, p = kernels.floats(*Q, *P)
+    if method == "exact":
+        return correlation + kernels.divergence(loc - centre, log_scale, q, prior_log_scale, p)
+    centred = centred_kl(jnp, special, q, p, log_scale - prior_log_scale)
+    shift = kernels.penalty(loc - centre, prior_log_scale, p)
+    return correlation + (centred + shift) * jnp.where(p <= 1, 1, jnp.nan)
+
+
+def shift_bound(loc: Any, q: Any, lam: Any) -> jax.Array:
+    """Eq. (5)."""
+    loc, q, lam = kernels.floats(loc, q, lam)
+    return formulas.lq_penalty(loc, _positive(q), _positive(lam), jnp) * jnp.where(
+        q <= 1, 1, jnp.nan
+    )
+
+
+def _positive(values: jax.Array) -> jax.Array:
+    return values * jnp.where(values > 0, 1, jnp.nan)

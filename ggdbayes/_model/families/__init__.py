@@ -1,0 +1,56 @@
+"""The likelihoods. The solver, the samplers and prediction know one only through `Family`."""
+
+from typing import Protocol, Self, TypeAlias, TypeVar
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._data.design import Design
+from ggdbayes._model.families.binomial import Binomial
+
+Scores = TypeVar("Scores")
+"""A NumPy or JAX array of linear scores X·w + b. The last axis runs over the rows."""
+
+Rows: TypeAlias = Array | slice
+
+
+class Family(Protocol):
+    """A likelihood of the scores, with the outcomes and the row weights that it needs.
+
+    It is a named tuple of arrays, so it passes into compiled code as a pytree, and it computes in
+    the library and the precision of the scores that it is given. A row of weight 0 is absent: that
+    is how a row is held out without a change of shape.
+    """
+
+    @property
+    def weights(self) -> Array:
+        """How much each row counts."""
+
+    @property
+    def width(self) -> int:
+        """The scores that a row has. With several, the last axis holds a block of rows for each."""
+
+    @property
+    def norm_scale(self) -> float:
+        """The scale of the half-normal prior on the weights' norm, for standardised columns."""
+
+    def log_likelihood(self, scores: Scores) -> Scores:
+        """The weighted total over the last axis. It need not be a sum over the rows."""
+
+    def derivatives(self, scores: Scores) -> tuple[Scores, Scores]:
+        """The gradient of `log_likelihood`, and the diagonal of minus its Hessian."""
+
+    def by_row(self, scores: Scores) -> Scores:
+        """Each row's own log-likelihood, unweighted. PSIS and passes over sparse rows need it."""
+
+    def predict(self, scores: Array) -> Array:
+        """What the scores say of the outcome: for classes, probabilities as (…, row, class)."""
+
+    def take(self, rows: Rows) -> Self:
+        """The likelihood of some rows. An index array may have any shape, for `by_row`."""
+
+    def weighted(self, weights: Array) -> Self:
+        """The same outcomes with other row weights."""
+
+
+def family_of(design: Design) -> Family:
+    """The likelihood of a design's outcomes, in which each group of rows counts once."""
+    return Binomial.of(design.y, design.row_weights)

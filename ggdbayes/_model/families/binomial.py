@@ -1,0 +1,81 @@
+"""Two classes, by the logistic link. A margin is a row's score times its label, ±1."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from ggdbayes._base.arrays import Array
+
+
+class Binomial(NamedTuple):
+    """The `Family` of eq. (1): ln P(y | score) = −ln(1 + exp(−y·score)), with y = ±1."""
+
+    signs: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, y: Array, weights: Array | None = None) -> Self:
+        """From labels that are 1 for the positive class and 0 for the other."""
+        return cls(2.0 * y - 1, np.ones(len(y)) if weights is None else weights)
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def norm_scale(self) -> float:
+        return 5.0  # Scores with this spread get about nine rows in ten right.
+
+    def log_likelihood(self, scores: Any) -> Any:
+        if isinstance(scores, np.ndarray):
+            return self.by_row(scores) @ self.weights
+        return (self.by_row(scores) * self.weights.astype(scores.dtype)).sum(axis=-1)
+
+    def derivatives(self, scores: Any) -> tuple[Any, Any]:
+        xp, signs, weights = scores.__array_namespace__(), *self._like(scores)
+        margins = signs * scores
+        odds = xp.exp(-abs(margins))  # Those of the less likely label, which cannot overflow.
+        likelier = 1 / (1 + odds)
+        misfit = xp.maximum(odds, margins <= 0) * likelier
+        return signs * weights * misfit, weights * odds * likelier * likelier
+
+    def by_row(self, scores: Any) -> Any:
+        margins = self._like(scores)[0] * scores
+        if isinstance(margins, np.ndarray):
+            return -log_loss(margins)
+        # XLA's log1p is several times slower, and a sum has no use for its relative accuracy.
+        xp = margins.__array_namespace__()
+        return xp.minimum(margins, 0) - xp.log(1 + xp.exp(-xp.maximum(margins, -margins)))
+
+    @staticmethod
+    def predict(scores: Array) -> Array:
+        """Each class's probability is computed on its own, so that both are accurate near zero."""
+        return np.stack([expit(-scores), expit(scores)], axis=-1)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.signs[rows], self.weights[rows])
+
+    def weighted(self, weights: Array) -> Self:
+        return self._replace(weights=weights)
+
+    def _like(self, scores: Any) -> tuple[Array, Array]:
+        dtype = scores.dtype
+        return self.signs.astype(dtype, copy=False), self.weights.astype(dtype, copy=False)
+
+
+def log_loss(margins: Array) -> Array:
+    """ln(1 + exp(−z)), several times faster than ``numpy.logaddexp``."""
+    losses = np.abs(margins)
+    np.exp(np.negative(losses, out=losses), out=losses)
+    np.log1p(losses, out=losses)
+    losses -= np.minimum(margins, 0)
+    return losses
+
+
+def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
+    """Minus the first derivative of `log_loss`, and the second."""
+    return Binomial(np.ones(1), np.ones(1)).derivatives(margins)
+
+
+class_probabilities = Binomial.predict

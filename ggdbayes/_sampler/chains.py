@@ -1,0 +1,309 @@
+"""Run a compiled transition on several chains: in threads on a CPU, vectorised elsewhere."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import joblib
+import numpy as np
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.memory import check_fits
+from ggdbayes._base.progress import track
+from ggdbayes._base.threads import one_blas_thread
+from ggdbayes._sampler.compiler_options import compiler_options, is_small
+
+
+class Info(NamedTuple):
+    """What a move reports.
+
+    Attributes
+    ----------
+    sites
+        The values to keep, by site name.
+    stats
+        The kernel's statistics, under ArviZ's names.
+    position, gradient
+        What warm-up learns from, where the kernel needs it. These are not kept.
+    """
+
+    sites: dict[str, Any]
+    stats: dict[str, Any]
+    position: Any = None
+    gradient: Any = None
+
+
+Transition: TypeAlias = Callable[..., tuple[Any, Info]]
+"""``(state, key, tuning, data) -> (state, info)``: one move of one chain.
+
+It is hashable, and equal transitions share compiled code.
+"""
+
+Move: TypeAlias = Callable[..., tuple[Any, dict[str, jax.Array]]]
+"""``(state, key, family, data, tuning) -> (state, stats)``: a step that keeps the posterior.
+
+It knows the likelihood only through `family`. `data` is fixed for a run, and `tuning` is what
+warm-up has learnt so far. It is hashable.
+"""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The `Transition` that makes each move in turn. Its data are ``(family, data)``.
+
+    ``record(state, data)`` gives the values to keep, by name.
+    """
+
+    moves: tuple[Move, ...]
+    record: Callable[..., dict[str, jax.Array]]
+
+    def __call__(self, state: Any, key: jax.Array, tuning: Any, inputs: Any) -> tuple[Any, Info]:
+        family, data = inputs
+        stats: dict[str, jax.Array] = {}
+        for move, own_key in zip(self.moves, jax.random.split(key, len(self.moves)), strict=True):
+            state, own_stats = move(state, own_key, family, data, tuning)
+            stats |= own_stats
+        return state, Info(self.record(state, data), stats)
+
+
+# A call into compiled code costs as much as a cheap move, so one call makes several draws: up to
+# this many, and few enough on large data that progress and Ctrl-C stay prompt.
+MOST_BLOCK, BLOCK_CELLS = 50, 2_000_000
+# How a statistic carries over the moves between two kept draws. Others take the last value.
+MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "acceptance_rate": lambda old, new, earlier: old + (new - old) / (earlier + 1),
+    "diverging": lambda old, new, _: old | new,
+    "n_steps": lambda old, new, _: old + new,
+    "tree_depth": lambda old, new, _: jnp.maximum(old, new),
+}
+FEWER_DRAWS = "ask for fewer draws or chains, and raise thin to keep the same precision"
+COMPILED_KEPT = 32  # Compiled transitions held for reuse; each takes some megabytes.
+# NumPyro's handler stack is global, so only one thread may trace a model at a time.
+TRACING = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How long to sample. Where a field is None, the kernel chooses.
+
+    A run is `judged` if the caller will lengthen it until it passes, so that it may start short.
+    """
+
+    chains: int = 4
+    draws: int = 1000
+    warmup: int = 300
+    thin: int | None = None
+    seed: int = 0
+    target_accept: float | None = None
+    vectorized: bool | None = None
+    progress: bool = False
+    judged: bool = False
+
+    @property
+    def together(self) -> bool:
+        """Whether the chains move in one vectorised call."""
+        return _probe().device.platform != "cpu" if self.vectorized is None else self.vectorized
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Values by site and the kernel's statistics, each with leading axes (chain, draw)."""
+
+    sites: dict[str, Array]
+    stats: dict[str, Array]
+    thin: int
+
+
+class Chains:
+    """The states of all chains. Each has its own random stream, so scheduling changes nothing."""
+
+    def __init__(
+        self,
+        transition: Transition,
+        states: list[Any],
+        data: Any,
+        settings: Settings,
+        pool: ThreadPoolExecutor,
+        advance: Callable[[int], None],
+    ) -> None:
+        self._transition, self._settings, self._pool = transition, settings, pool
+        self._advance, self._data = advance, jax.device_put(data)
+        self._place, self._vectorized = _probe().sharding, settings.together
+        # A group is what one call moves: a single chain, or all of them at once.
+        self._groups = [_stack(states)] if self._vectorized else states
+        self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
+        cells = sum(np.size(leaf) for leaf in jax.tree.leaves(data))
+        self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
+        self._small = is_small(data)
+        self._compiled: Any = None
+        self._growth = 0.4  # Of the first run, with its warm-up; each doubling costs twice this.
+
+    def run(
+        self,
+        tuning: Any,
+        draws: int,
+        thin: int = 1,
+        *,
+        warm_up: bool = False,
+        into: Info | None = None,
+    ) -> Info:
+        """The `Info` of every `thin`-th move, with leading axes (chain, draw), new or `into`."""
+        if self._compiled is None:
+            counts = np.array([draws, thin])
+            shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
+            form = (self._block, self._vectorized, self._place, self._small)
+            self._compiled = _compile(self._transition, *form, *shapes)
+        layout = self._compiled.out_info[1]
+        if not warm_up:
+            layout = Info(layout.sites, layout.stats)
+        leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
+        kept: Info = into or jax.tree.map(
+            lambda x: np.empty(leading + x.shape[skip:], x.dtype), layout
+        )
+        stop = threading.Event()
+
+        def fill(group: int) -> None:
+            chains = slice(None) if self._vectorized else slice(group, group + 1)
+            for start in range(0, draws, self._block):
+                if stop.is_set():
+                    return
+                count = min(self._block, draws - start)
+                info = self._call(group, np.array([count, thin]), tuning)
+                blocks = jax.tree.leaves(info if warm_up else Info(info.sites, info.stats))
+                for array, block in zip(jax.tree.leaves(kept), blocks, strict=True):
+                    block = np.asarray(block) if self._vectorized else np.asarray(block)[None]
+                    array[chains, start : start + count] = block[:, :count]
+                self._advance(count * (self._settings.chains if self._vectorized else 1))
+
+        try:
+            list(self._pool.map(fill, range(len(self._groups))))
+        finally:
+            stop.set()  # After Ctrl-C or an error, the other threads end within a block.
+        return kept
+
+    def collect(self, tuning: Any, thin: int) -> Draws:
+        """The draws that follow warm-up."""
+        info = self.run(tuning, self._settings.draws, thin)
+        return Draws(info.sites, info.stats, thin)
+
+    def doubled(self, tuning: Any, old: Draws) -> Draws:
+        """The later half of the `old` draws, and as many new ones at twice the thinning.
+
+        The earlier half goes, since a chain may then still have been on its way from its start.
+        To spare memory, the arrays of `old` are overwritten.
+        """
+        count = self._settings.draws - self._settings.draws // 2
+        total, show = count * self._settings.chains, self._settings.progress
+        self._growth *= 2
+        for array in jax.tree.leaves((old.sites, old.stats)):
+            for chain in array:
+                chain[: len(chain) - count] = chain[count:]
+        room = jax.tree.map(lambda array: array[:, -count:], Info(old.sites, old.stats))
+        with track("Sampling for longer", total, show=show, share=self._growth) as self._advance:
+            self.run(tuning, count, 2 * old.thin, into=room)
+        return replace(old, thin=2 * old.thin)
+
+    def lengthening(self, tuning: Any, thin: int) -> Iterator[Draws]:
+        """The draws that follow warm-up, and on each request those of a run twice as long."""
+        draws = self.collect(tuning, thin)
+        while True:
+            yield draws
+            draws = self.doubled(tuning, draws)
+
+    def _key(self, group: int) -> Array:
+        shape = (self._settings.chains, 2) if self._vectorized else (2,)
+        return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)
+
+    def _call(self, group: int, counts: Array, tuning: Any) -> Info:
+        with jax.enable_x64(True):
+            self._groups[group], info = self._compiled(
+                self._groups[group], self._key(group), counts, tuning, self._data
+            )
+        return info
+
+
+@contextmanager
+def running(
+    transition: Transition, states: list[Any], data: Any, settings: Settings
+) -> Iterator[Chains]:
+    """`Chains` with their threads and progress display, in float64."""
+    workers = 1 if settings.together else min(settings.chains, joblib.cpu_count())
+    total = settings.chains * (settings.warmup + settings.draws)
+    with (
+        jax.enable_x64(True),
+        track("Sampling", total, show=settings.progress, share=1.0) as advance,
+        one_blas_thread() if workers > 1 else nullcontext(),
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        yield Chains(transition, states, data, settings, pool, advance)
+
+
+def check_draws_fit(settings: Settings, size: int, cure: str = FEWER_DRAWS) -> None:
+    """Refuse, before any work, to keep more draws of `size` numbers than memory holds."""
+    check_fits(
+        f"{settings.chains} chains of {settings.draws} draws of {size} parameters",
+        settings.chains * settings.draws * size,
+        cure,
+    )
+
+
+def signature(arguments: Any) -> tuple[Hashable, tuple[jax.ShapeDtypeStruct, ...]]:
+    """The structure, shapes and types of a pytree: all that compiled code depends on."""
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, tuple(jax.ShapeDtypeStruct(np.shape(x), jax.typeof(x).dtype) for x in leaves)
+
+
+@lru_cache(maxsize=COMPILED_KEPT)
+def _compile(
+    transition: Transition,
+    block: int,
+    vectorized: bool,
+    place: Any,
+    small: bool,
+    structure: Any,
+    leaves: Any,
+) -> Any:
+    """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
+    move = jax.jit(transition)  # So that finding the shapes of its output does not trace it twice.
+
+    def make_draws(state: Any, seed: Any, counts: Any, tuning: Any, data: Any) -> Any:
+        draws, thin = counts
+        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+        def step(index: Any, carry: Any) -> Any:
+            state, kept = carry
+            row, earlier = jax.lax.div(index, thin), jax.lax.rem(index, thin)
+            state, info = move(state, jax.random.fold_in(key, index), tuning, data)
+            for name, new in info.stats.items():
+                if name in MERGES:
+                    info.stats[name] = MERGES[name](kept.stats[name][row], new, earlier)
+            return state, jax.tree.map(
+                lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, row, 0),
+                kept,
+                info,
+            )
+
+        _, shapes = jax.eval_shape(move, state, key, tuning, data)
+        empty = jax.tree.map(lambda x: jnp.zeros((block, *x.shape), x.dtype), shapes)
+        return jax.lax.fori_loop(0, draws * thin, step, (state, empty))
+
+    function = jax.vmap(make_draws, (0, 0, None, None, None)) if vectorized else make_draws
+    placed = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place) for leaf in leaves]
+    with TRACING:
+        lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
+    return lowered.compile(compiler_options(place, small))
+
+
+def _probe() -> Any:
+    """An array that lands where `jax.default_device` says."""
+    return jax.device_put(np.zeros(()))
+
+
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

@@ -1,0 +1,66 @@
+"""A posterior's draws as ArviZ groups."""
+
+from collections.abc import Mapping, Sequence
+
+import jax
+import numpy as np
+from numpyro.infer import Predictive
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.memory import blocks, check_fits
+from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._model.predictor import linear_scores
+from ggdbayes._sampler.chains import TRACING
+from ggdbayes._sampler.model import bare_model
+from ggdbayes._sampler.target import SITES, Target
+
+
+def log_likelihood(target: Target, sites: Mapping[str, Array]) -> Array:
+    """ln P(y_i | draw) as (chain, draw, row), with no prior term."""
+    result = _by_row(sites, target.X, "log-likelihood")
+    for rows in blocks(len(target.signs), result[..., 0].size):
+        result[..., rows] = -log_loss(target.margins(sites, rows))
+    return result
+
+
+def predictive_labels(sites: Mapping[str, Array], X: Matrix, rng: np.random.Generator) -> Array:
+    """A 0/1 label for each draw and row, as (chain, draw, row)."""
+    result = _by_row(sites, X, "predictive draws", np.int64)
+    for rows in blocks(X.shape[0], result[..., 0].size):
+        scores = linear_scores(X[rows], sites["coef"], sites.get("intercept", 0.0))
+        result[..., rows] = scores > rng.logistic(size=scores.shape)
+    return result
+
+
+def prior_draws(target: Target, count: int, seed: int) -> dict[str, Array]:
+    """Draws of the model's latent sites from the prior, as one chain."""
+    _, _, *priors, _, _ = target.model_arguments()
+    one_row = np.zeros((1, target.X.shape[1]))
+    with TRACING, jax.enable_x64(True):
+        draws = Predictive(bare_model, num_samples=count)(
+            jax.random.key(seed), one_row, None, *priors
+        )
+        return {name: np.array(draws[name])[None] for name in SITES if name in draws}
+
+
+def coordinate_labels(names: Sequence[str]) -> list[str]:
+    """Names that xarray can index and netCDF can hold: distinct, valid UTF-8, and without NUL."""
+    labels: dict[str, None] = {}
+    copies: dict[str, int] = {}
+    for name in names:
+        label = base = name.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+        while label in labels:
+            copies[base] = copies.get(base, 1) + 1
+            label = f"{base} ({copies[base]})"
+        labels[label] = None
+    return list(labels)
+
+
+def _by_row(sites: Mapping[str, Array], X: Matrix, what: str, dtype: type = float) -> Array:
+    chains, draws, _ = sites["coef"].shape
+    check_fits(
+        f"the {what} of {X.shape[0]} rows under {chains * draws} draws",
+        chains * draws * X.shape[0],
+        "leave that group out, or keep fewer draws",
+    )
+    return np.empty((chains, draws, X.shape[0]), dtype)

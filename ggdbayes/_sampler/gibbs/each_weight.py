@@ -1,0 +1,165 @@
+"""A pass that updates every weight in turn, for sparse data with many rows.
+
+An update touches only its column's non-zeros, and columns that share no row are updated together.
+Each picks among candidates and the present value by their importance weights, as in
+`large_weights`. The candidates are shifts or multiples of the present value, or are drawn afresh:
+some about as the prior would, and some at a "wide" size, at which the weight would matter.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import digamma
+from scipy import sparse
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._sampler.gibbs import noise, quantiles
+from ggdbayes._sampler.gibbs.columns import log_likelihood
+from ggdbayes._sampler.gibbs.hyperparameters import Point
+
+CANDIDATES = 6  # The first is the present value.
+SHIFT_SHARE, FRESH_SHARE = 0.45, 0.35  # Of the updates. The others multiply the present value.
+# The least spread of a shift, in wide sizes over the root of the column's length, and of a factor.
+LEAST_SHIFT, LEAST_LOG_FACTOR, SPREAD_RANGE = 0.4, 0.06, 12.0
+# Of the fresh candidates, this share has about this effect on a score, with this spread in ln.
+WIDE_SHARE, WIDE_EFFECT, WIDE_SPREAD = 0.6, 2.0, 0.7
+UPPER_LOGIT = 3.0  # Separable rows need larger ones, so the size at this prior quantile is added.
+TIER_RATIO = 4  # Columns are padded to a power of this length. Each length is compiled apart.
+BATCH_ENTRIES = 512  # A batch of this many entries outweighs the cost of starting it.
+OPEN_BATCHES = 64  # A column tries this many batches before it starts another.
+LEAST_FILL = 0.6  # If batches are emptier than this, they are made smaller.
+
+
+class Tier(NamedTuple):
+    """Batches of columns that share no row. `columns` is (batch, column), and the rest add entries.
+
+    Padding points one past the last column and one past the last row, and has weight 0.
+    """
+
+    columns: Array
+    rows: Array
+    values: Array
+    row_weights: Array
+
+
+class Batches(NamedTuple):
+    """Every feature's column, in tiers by length, and the ln|w| at which each would matter."""
+
+    tiers: tuple[Tier, ...]
+    lengths: Array
+    log_wide: Array
+
+    @classmethod
+    def of(cls, rows: Matrix, row_weights: Array) -> "Batches":
+        X = sparse.csc_array(rows)
+        lengths = np.diff(X.indptr)
+        levels = np.ceil(np.log(np.maximum(lengths, 2)) / np.log(TIER_RATIO))
+        tiers = (_tier(X, np.flatnonzero(levels == k), row_weights) for k in np.unique(levels))
+        squares = np.ravel((X**2).sum(axis=0))
+        sizes = np.sqrt(np.where(squares > 0, squares / np.maximum(lengths, 1), 1))
+        return cls(tuple(tiers), np.maximum(lengths, 1.0), np.log(WIDE_EFFECT / sizes))
+
+
+def _tier(X: sparse.csc_array, columns: Array, row_weights: Array) -> Tier:
+    count, features = X.shape
+    lengths = np.append(np.diff(X.indptr), 0)
+    length = max(int(lengths[columns].max()), 1)
+    rows = {j: set(X.indices[X.indptr[j] : X.indptr[j + 1]].tolist()) for j in columns.tolist()}
+    size = max(BATCH_ENTRIES // length, 1)
+    while len(columns) < LEAST_FILL * size * len(batches := _pack(rows, size)):
+        size //= 2
+    packed = np.array([batch + [features] * (size - len(batch)) for batch in batches])
+    inside = np.arange(length) < lengths[packed][..., None]
+    places = np.where(inside, X.indptr[packed][..., None] + np.arange(length), X.nnz)
+    at = np.append(X.indices, count)[places].astype(np.int32)
+    values, weights = (
+        np.append(X.data, 0.0)[places],
+        np.append(row_weights, 0.0)[at].astype(np.float32),
+    )
+    return Tier(packed.astype(np.int32), at, values, weights)
+
+
+def _pack(rows: dict[int, set[int]], size: int) -> list[list[int]]:
+    """First-fit batches of up to `size` columns, no two of which share a row."""
+    batches: list[list[int]] = []
+    unfilled: list[tuple[list[int], set[int]]] = []
+    for column, own in rows.items():
+        at = next((k for k, (_, taken) in enumerate(unfilled) if own.isdisjoint(taken)), -1)
+        if at < 0:
+            batches.append([])
+            unfilled = [*unfilled[1 - OPEN_BATCHES :], (batches[-1], set())]
+        batch, taken = unfilled[at]
+        batch.append(column)
+        taken |= own
+        if len(batch) == size:
+            del unfilled[at]
+    return batches
+
+
+def update(point: Point, batches: Batches, seed: jax.Array) -> tuple[Point, jax.Array]:
+    """One update of each of the GGD's weights. Returns the share that changed too."""
+    features = len(batches.log_wide)
+    candidates, log_weights = _candidates(point, batches, seed)
+    table = jnp.pad(jnp.stack([candidates, log_weights], axis=1), ((0, 1), (0, 0), (0, 0)))
+
+    def step(margins: jax.Array, inputs: Any) -> tuple[jax.Array, jax.Array]:
+        own, rows, values, row_weights = inputs
+        changes = own[:, 0] - own[:, 0, :1]
+        before = margins.at[rows].get(mode="promise_in_bounds")
+        after = before[:, None] + changes[..., None] * values[:, None]
+        scores = own[:, 1] + log_likelihood(after.astype(jnp.float32), row_weights[:, None])
+        choice = jnp.argmax(scores, axis=1, keepdims=True)
+        change = jnp.take_along_axis(changes, choice, axis=1, mode="promise_in_bounds")
+        return margins.at[rows].add(change * values, mode="promise_in_bounds"), choice[:, 0]
+
+    margins, choices = jnp.append(point.margins, 0.0), jnp.zeros(features + 1, int)
+    for tier in batches.tiers:
+        margins, chosen = jax.lax.scan(step, margins, (table[tier.columns], *tier[1:]))
+        choices = choices.at[tier.columns].set(chosen)
+    coef = jnp.take_along_axis(candidates, choices[:features, None], axis=1)[:, 0]
+    moved = point._replace(weights=point.weights.at[:features].set(coef), margins=margins[:-1])
+    return moved, (choices[:features] > 0).mean(dtype=float)
+
+
+def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Values as (feature, candidate), and their log weights but for the likelihood.
+
+    The log weights have Gumbel noise in them, so that the largest total is a draw.
+    """
+    q, log_scale, count = point.q, point.log_scale, len(batches.log_wide)
+    shape, coef = (count, CANDIDATES), point.weights[:count, None]
+    kinds, for_spreads, for_sizes, for_parts, for_choices = noise.uniforms(
+        seed, (count, 1), (count, 1), shape, shape, shape
+    )
+    shifted, fresh = kinds < SHIFT_SHARE, kinds > 1 - FRESH_SHARE
+    draws = jax.lax.optimization_barrier(noise.logistic(for_sizes))
+    offsets = (draws - draws[:, :1]) * jnp.exp(np.log(SPREAD_RANGE) * for_spreads)
+
+    # Under the prior ln|w| has this mean, about this variance, and a left tail of rate 1.
+    centre = log_scale + digamma(1 / q) / q
+    spread = jnp.maximum(jnp.sqrt(3 * (1 / q + 0.5)) / jnp.pi, 1)
+    upper = log_scale + quantiles.log_size_at(q, jnp.asarray(UPPER_LOGIT))
+    log_wide = jnp.logaddexp(batches.log_wide, upper)[:, None]
+    wide = abs(2 * for_parts - 1) < WIDE_SHARE
+    log_fresh = jnp.where(wide, log_wide + WIDE_SPREAD * draws, centre + spread * draws)
+    values = jnp.where(
+        shifted,
+        coef + LEAST_SHIFT * jnp.exp(log_wide) * jax.lax.rsqrt(batches.lengths[:, None]) * offsets,
+        jnp.where(fresh, jnp.sign(for_parts - 0.5), coef)
+        * jnp.exp(jnp.where(fresh, log_fresh, LEAST_LOG_FACTOR * offsets)),
+    )
+    values = jax.lax.optimization_barrier(jnp.where(jnp.arange(CANDIDATES) == 0, coef, values))
+    log_sizes = jnp.log(jnp.maximum(abs(values), jnp.finfo(float).tiny))
+    log_sizes = jax.lax.optimization_barrier(log_sizes)
+
+    def density(middle: Any, width: Any) -> jax.Array:
+        tail = jnp.exp(-abs(log_sizes - middle) / width)
+        return tail / (width * (1 + tail) ** 2)
+
+    proposal = WIDE_SHARE * density(log_wide, WIDE_SPREAD)
+    proposal += (1 - WIDE_SHARE) * density(centre, spread) + jnp.finfo(jnp.float32).tiny
+    log_weights = jnp.where(shifted, 0, log_sizes) - jnp.exp(q * (log_sizes - log_scale))
+    log_weights += noise.gumbel(for_choices) - jnp.where(fresh, noise.quick_log(proposal), 0)
+    return jax.lax.optimization_barrier((values, log_weights))

@@ -1,0 +1,1 @@
+"""The jobs: `select`, `evaluate`, `compare`, `certify`, the checks and the estimators."""

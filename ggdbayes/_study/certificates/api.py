@@ -1,0 +1,226 @@
+"""`certify`: from rows and labels to a classifier with a guarantee."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ggdbayes._base.arguments import (
+    check_choice,
+    check_count,
+    check_delta,
+    check_number,
+    check_seed,
+)
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._data.design import check_design
+from ggdbayes._model.certified import Label, Model, Settings, Steering
+from ggdbayes._solver.api import check_q
+from ggdbayes._study.certificates.certificate import WARNING, Certificate
+from ggdbayes._study.certificates.certifier import Certifier
+from ggdbayes._study.certificates.given import check_model
+from ggdbayes._study.certificates.method import LEAST_PRIOR_Q
+from ggdbayes._study.certificates.methods import NAMES, method_named
+
+
+def certify(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "occam",
+    delta: float = 0.05,
+    q: float | None = None,
+    lam: float | None = None,
+    prior_q: Any = None,
+    model: Any = None,
+    Q: Any = None,
+    max_features: int | None = None,
+    covariates: Any = None,
+    groups: Any = None,
+    positive: Any = None,
+    per_class: bool = False,
+    max_class_error: Mapping[Any, float] | None = None,
+    correlated: bool = False,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+) -> Certificate:
+    """Fit a sparse linear classifier and bound its risk on new rows, assumed i.i.d. with these.
+
+    Fix `method`, `delta`, `prior_q`, `covariates`, `groups`, `per_class`, `max_class_error`,
+    `standardize`, `fit_intercept` and `seed` before you see a bound: the best of K tries needs
+    ``delta / K`` for each. With `holdout`, that goes for `q`, `lam` and `max_features` too; the
+    other methods let you tune those freely.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        A pandas, polars or Arrow frame may hold text, dates and missing values. Give every
+        feature: choosing columns by their link to these labels voids the bound.
+    y : labels of shape (rows,)
+        Any two labels.
+    method : "occam", "tight", "paper" or "holdout"
+        "occam" certifies a small integer scorecard. "tight" and "paper" are PAC-Bayes bounds on
+        randomised weights, the second by the paper's recipe. "holdout" trains on half the rows
+        and tests on the rest.
+    delta : float
+        The probability, over the draw of the rows, that the bound fails.
+    q : float, optional
+        The exponent of the MAP fits that the search starts from: 0.5, or 1 for "holdout". With
+        `max_class_error` and no `lam` or `max_features`, "holdout" cross-validates 1 against 2.
+    lam : float, optional
+        Use this one MAP fit in place of a path.
+    prior_q : float or sequence of float, optional
+        The value or grid for the prior's q, paid for with ln(its length) nats. By default
+        (0.25, 0.5, 1) for "paper" and (0.05, 0.1, 0.25, 0.5, 1, 2) for "tight".
+    model : MapFit, classifier, pair or array of shape (features,), optional
+        Your own classifier, for "paper" or "tight": a `fit_map` result, a scikit-learn linear
+        classifier, a pair (weights, intercept), or weights, with any intercept last. Its weights
+        are over X as you give it, by name if they have names, and it supplies only Q's centre.
+    Q : GGD, Normal, Laplace or MultivariateNormal, optional
+        Your own distribution over the weights, for "tight", which then only fits the prior. Like
+        `Certificate.posterior`, it is over the columns of `Certificate.transform`: the features as
+        encoded and standardised, and then any intercept. For X as given, use ``standardize=False``.
+    max_features : int, optional
+        The most non-zero weights, not counting the intercept and the covariates.
+    covariates : list of names or positions, optional
+        Columns of X that every model may use. They pay for their values, but not for being chosen.
+    groups : name of a column of X, or array of shape (rows,), optional
+        Marks the rows of one subject. Groups are then taken as i.i.d. in place of rows, each
+        enters the bound as one row drawn by the seed, and the bound is for a random row of a new
+        group.
+    positive : label, optional
+        The class that a positive score predicts. By default the greater in sort order.
+    per_class : bool
+        Whether to bound each class's error too, in `class_bounds`, for "occam" or "holdout". All
+        the bounds hold together, and the search aims at the mean of the two classes' errors.
+    max_class_error : dict, optional
+        One label and the error allowed in that class, such as ``{"cancer": 0.1}`` for a
+        sensitivity of at least 90%. It sets the threshold, and implies `per_class`.
+        "holdout" needs the fewest rows for it, and usually leaves the higher specificity.
+    correlated : bool
+        Whether Q may have a full covariance on its support, for "tight". It is never looser.
+    standardize : bool
+        Whether to centre and scale dense columns, as learnt on a few random rows that are then
+        left out of the bound.
+    fit_intercept : bool
+        Whether the classifier has an intercept, which pays like any weight.
+    seed : int
+        Fixes which rows are set aside.
+    progress : bool
+        Whether to show progress on standard error when the work is long.
+
+    Returns
+    -------
+    Certificate
+        The classifier, which takes raw rows, and its `bound`.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(200, 10))
+    >>> certificate = gb.certify(X, X[:, 7] > 0, progress=False)
+    >>> certificate.features, certificate.bound < 0.1
+    (('x7',), True)
+    """
+    settings = check_settings(
+        method,
+        delta=delta,
+        q=q,
+        lam=lam,
+        prior_q=prior_q,
+        max_features=max_features,
+        seed=seed,
+        per_class=per_class,
+        max_class_error=max_class_error,
+        correlated=correlated,
+    )
+    design = check_design(
+        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+    )
+    # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
+    fit_intercept = bool(fit_intercept) or (model is not None and design.standardize)
+    settings = replace(settings, standardize=design.standardize, fit_intercept=fit_intercept)
+    certifier = Certifier(design, progress)
+    given: tuple[Array, float] | Model | None = None
+    if model is not None and Q is not None:
+        raise InputError("model and Q each give the weights; give one of them")
+    if model is not None:
+        given = check_model(model, certifier.split(settings).design, fit_intercept)
+    elif Q is not None:
+        from ggdbayes._study.certificates.given_q import check_own_q
+
+        given = check_own_q(Q, certifier.split(settings), settings)
+    certificate = certifier.certify(settings, given)
+    for note in certificate.notes:
+        if note.startswith(WARNING):
+            warn(note.removeprefix(WARNING))
+    return certificate
+
+
+def check_settings(
+    method: Any,
+    *,
+    delta: Any,
+    q: Any,
+    lam: Any,
+    prior_q: Any,
+    max_features: Any,
+    seed: Any,
+    per_class: Any = False,
+    max_class_error: Any = None,
+    correlated: Any = False,
+) -> Settings:
+    """The arguments of `certify` that can be checked without the data."""
+    name = check_choice("method", method, NAMES)
+    steering = Steering(
+        method_named(name).fit_q if q is None else check_q(q),
+        None if lam is None else check_number("lam", lam, 0),
+        None if max_features is None else check_count("max_features", max_features, 0),
+    )
+    grid = _check_prior_q(prior_q, name)
+    target = check_max_class_error(max_class_error)
+    if name == "holdout" and target and q is None and lam is None and max_features is None:
+        steering = replace(steering, ridge=True)  # Weak features decide the rows near a threshold.
+    per_class = bool(per_class) or target is not None
+    if per_class and not method_named(name).by_class:
+        raise InputError(
+            f"method {name!r} cannot bound each class's error; give per_class or max_class_error "
+            'with "occam" or "holdout"'
+        )
+    if correlated and not method_named(name).correlates:
+        raise InputError(f'method {name!r} has no correlated Q; give correlated with "tight"')
+    settings = Settings(name, check_delta(delta), check_seed(seed), True, True, grid, steering)
+    return replace(
+        settings, per_class=per_class, max_class_error=target, correlated=bool(correlated)
+    )
+
+
+def check_max_class_error(target: Any) -> dict[Label, float] | None:
+    """One label and a rate. The label is looked up later, among the design's classes."""
+    if target is None:
+        return None
+    if not isinstance(target, Mapping) or len(target) != 1:
+        raise InputError(
+            "max_class_error sets one threshold, so it takes one label and its error; give it as "
+            "in {'cancer': 0.1}"
+        )
+    ((label, error),) = target.items()
+    return {label: check_number("max_class_error", error, 0, 1, ends="()")}
+
+
+def _check_prior_q(prior_q: Any, name: str) -> tuple[float, ...]:
+    """The sorted grid that a method pays for; empty if it has no GGD prior."""
+    method = method_named(name)
+    if prior_q is None:
+        return method.prior_q
+    if not method.prior_q:
+        raise InputError(f'method {name!r} has no GGD prior; give prior_q with "tight" or "paper"')
+    values = list(prior_q) if np.iterable(prior_q) else [prior_q]
+    if not values:
+        raise InputError("prior_q is empty; give one value or more")
+    limits = LEAST_PRIOR_Q, method.greatest_prior_q
+    return tuple(sorted({check_number("prior_q", q, *limits, ends="[]") for q in values}))

@@ -1,0 +1,384 @@
+"""A classifier together with a bound on how often it is wrong."""
+
+import math
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.results import Result, confidence, percent_up
+from ggdbayes._base.text import preview
+from ggdbayes._data.matrices import with_ones
+from ggdbayes._model.certified import Certified, Label
+from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.storage import certificates as storage
+from ggdbayes._study.certificates.methods import NAMES, method_named
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpyro.distributions import Distribution
+
+    from ggdbayes._ggd.ggd import GGD
+
+SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
+THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
+WARNING = "Warning: "  # Starts a note that is shown right beside the bound.
+EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
+
+
+def percent_right(bound: float) -> str:
+    """One minus a bound on an error, as a percentage that is rounded down."""
+    # The decimal 0.1 is a little above a tenth as a float, which must not turn 90% into 89.9%.
+    return f"{math.floor(round(1000 * (1 - bound), 9)) / 10:g}%"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Certified, Result):
+    """A linear classifier, and a bound on its risk that holds with probability 1 − `delta`.
+
+    Made by `certify` or `Certificate.load`. It takes raw rows, and reads them as it read those
+    that it was made on.
+
+    Attributes
+    ----------
+    classes : array
+        The negative label, then the positive one.
+    n_rows : int
+        The number of rows that were given.
+    majority_error : float
+        The error of always guessing the larger class, on all of them.
+    data_hash : str
+        SHA-256 of the data, which `verify` compares.
+    notes : tuple of str
+        What the bound assumes.
+    covariates : tuple of str
+        The columns that were kept in the model, and did not pay for being chosen.
+    """
+
+    @property
+    def method(self) -> str:
+        """The kind of bound."""
+        return self.settings.method
+
+    @property
+    def delta(self) -> float:
+        """The probability, over the draw of the rows, that the certificate is false."""
+        return self.settings.delta
+
+    @property
+    def seed(self) -> int:
+        """What fixed the rows that were set aside."""
+        return self.settings.seed
+
+    @property
+    def standardize(self) -> bool:
+        """Whether columns were centred and scaled."""
+        return self.settings.standardize
+
+    @property
+    def fit_intercept(self) -> bool:
+        """Whether the last of `weights` is an intercept."""
+        return self.settings.fit_intercept
+
+    @property
+    def prior_q(self) -> tuple[float, ...] | None:
+        """The declared grid of the prior's q; None without a GGD prior."""
+        return self.settings.prior_q or None
+
+    @property
+    def groups(self) -> str | None:
+        """The name of the column that held the groups; None if they were an array, or absent."""
+        return self.grouping.column if self.grouping else None
+
+    @property
+    def n_groups(self) -> int | None:
+        """The number of groups that were given; None without groups."""
+        return self.grouping.count if self.grouping else None
+
+    @property
+    def max_class_error(self) -> dict[Label, float] | None:
+        """The label and the error for which the threshold was set, if it was."""
+        return self.settings.max_class_error
+
+    @property
+    def class_bounds(self) -> dict[Label, float]:
+        """For each label, a bound on the error among rows of that class; empty unless asked for.
+
+        They hold together with each other and with `bound`.
+        """
+        bounds = (claim.bound for claim in self.claims[1:])
+        return dict(zip(self.classes.tolist(), bounds, strict=False))
+
+    @property
+    def class_errors(self) -> dict[Label, float]:
+        """For each label, the share of its `rows` that `predict` gets wrong. These are no bounds.
+
+        A class with no such row is left out, and so are both if an older file did not save them.
+        """
+        return {label: errors / rows for label, errors, rows in self._class_counts() if rows}
+
+    @property
+    def bound(self) -> float:
+        """The bound on the risk of `predict`, whatever the method."""
+        return self.claims[0].bound
+
+    @property
+    def gibbs_bound(self) -> float | None:
+        """The bound on the risk of weights drawn from `posterior`; None without one."""
+        return self.claims[0].gibbs_bound
+
+    @property
+    def empirical_error(self) -> float:
+        """The error that enters the bound, its numerical error included."""
+        return self.claims[0].empirical_error
+
+    @property
+    def rows(self) -> Array:
+        """The indices of the rows on which that error was measured."""
+        return self.claims[0].rows
+
+    @property
+    def nats(self) -> dict[str, float]:
+        """The charges that the bound adds to that error, by name."""
+        return self.claims[0].nats
+
+    @property
+    def delta_shares(self) -> dict[str, float]:
+        """How the bound spends `delta`."""
+        return self.claims[0].delta_shares
+
+    @property
+    def weights(self) -> Array:
+        """The deterministic model, over the columns of `transform`."""
+        return self.model.weights
+
+    @property
+    def prior(self) -> "GGD | None":
+        """The prior P over those columns, for `paper` and `tight`."""
+        return self.model.prior.distribution() if self.model.prior else None
+
+    @property
+    def posterior(self) -> "Distribution | None":
+        """The PAC-Bayes posterior Q, centred on `weights`, for `paper` and `tight`.
+
+        It is a `GGD`, unless it is correlated. Then it is a `MultivariateNormal` if every weight
+        is, and otherwise has one as its `gaussian`, on its `indices`.
+        """
+        Q, correlation = self.model.posterior, self.model.correlation
+        if Q is None or correlation is None:
+            return Q.distribution() if Q else None
+        from ggdbayes._study.certificates.correlated_q import correlated_distribution
+
+        return correlated_distribution(Q, correlation)
+
+    @property
+    def correlated(self) -> bool:
+        """Whether Q has a full covariance on some weights."""
+        return self.model.correlation is not None
+
+    @property
+    def kl(self) -> float | None:
+        """The KL(Q‖P) that entered the bound: eq. (4) for `paper`, exact for `tight`."""
+        return self.nats.get("KL")
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """Every feature after encoding, without the intercept."""
+        return self.encoder.feature_names
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features whose weight is not zero."""
+        names = self.feature_names
+        return tuple(names[j] for j in np.flatnonzero(self.weights[: len(names)]))
+
+    @property
+    def beats_majority(self) -> bool:
+        """Whether the bound is below the error of always guessing the larger class.
+
+        A model with no features is such a guess, so it never is, however lucky its rows.
+        """
+        return bool(self.features) and self.bound < self.majority_error
+
+    @property
+    def statement(self) -> str:
+        """The guarantees, which hold together, in one sentence."""
+        draws, new = "rows", "new rows from that population"
+        if self.grouping:
+            draws, new = "groups", "new rows, each a random row of a new group from that population"
+        sentence = (
+            f"With {confidence(self.delta)} confidence, if the {draws} are independent draws "
+            f"from one population (i.i.d.), this {len(self.features)}-feature "
+            f"{method_named(self.method).noun} "
+        )
+        overall = f"is wrong on at most {percent_up(self.bound)} of {new}."
+        if not self.class_bounds:
+            return sentence + overall
+        (negative, missed_negative), (positive, missed_positive) = self.class_bounds.items()
+        return (
+            f"{sentence}has a sensitivity of at least {percent_right(missed_positive)} (on class "
+            f"{positive!r}) and a specificity of at least {percent_right(missed_negative)} (on "
+            f"class {negative!r}), and {overall}"
+        )
+
+    @property
+    def against_guessing(self) -> str:
+        """How the bounds compare with a guess that ignores the features, in one sentence."""
+        if self.class_bounds:
+            better = sum(self.class_bounds.values()) < 1
+            verdict = "Any guess" if better else "That is no better than guessing: any guess"
+            return f"{verdict} has a sensitivity and a specificity that add up to 100%."
+        verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
+        return (
+            f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
+        )
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The classifier, for the package's own use."""
+        coef, intercept = np.split(self.weights, [len(self.feature_names)])
+        return Predictor(self.encoder, coef, float(intercept.sum()), self.classes)
+
+    def transform(self, X: Any) -> Matrix:
+        """The matrix that `weights` multiply. With an intercept, its last column is ones."""
+        matrix = self.encoder.transform(X)
+        return with_ones(matrix) if self.fit_intercept else matrix.copy()
+
+    def decision_function(self, X: Any) -> Array:
+        """Each row's score; a positive one predicts ``classes[1]``."""
+        return self.predictor.decision_function(X)
+
+    def predict(self, X: Any) -> Array:
+        """Predictions in the caller's labels. A data frame's columns are matched by name."""
+        return self.predictor.predict(X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, atomically."""
+        storage.save(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Certificate":
+        """Read a saved certificate. This takes its numbers on trust; `verify` does not."""
+        parts = storage.load(path)
+        if (name := parts.settings.method) not in NAMES:
+            raise storage.damaged(path, "its method is unknown")
+        if bool(method_named(name).prior_q) != (parts.model.prior is not None):
+            raise storage.damaged(path, "its prior does not suit its method")
+        method, settings = method_named(name), parts.settings
+        if settings.per_class > method.by_class or settings.correlated > method.correlates:
+            raise storage.damaged(path, "its settings do not suit its method")
+        return cls(**vars(parts))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain JSON values. `save` writes the whole certificate."""
+        used = np.flatnonzero(self.weights[: len(self.feature_names)])
+        centre, scale = self.encoder.offsets_and_scales()
+        return {
+            "method": self.method,
+            "statement": self.statement,
+            "bound": self.bound,
+            "gibbs_bound": self.gibbs_bound,
+            "class_bounds": {str(label): bound for label, bound in self.class_bounds.items()},
+            "class_errors": {str(label): error for label, error in self.class_errors.items()},
+            "delta": self.delta,
+            "majority_error": self.majority_error,
+            "beats_majority": self.beats_majority,
+            "empirical_error": self.empirical_error,
+            "kl": self.kl,
+            "correlated": self.correlated,
+            "nats": dict(self.nats),
+            "n_rows": self.n_rows,
+            "n_bound_rows": len(self.rows),
+            "n_features": len(self.feature_names),
+            "classes": self.classes.tolist(),
+            "positive": self.classes.tolist()[1],
+            "covariates": list(self.covariates),
+            "groups": self.groups,
+            "n_groups": self.n_groups,
+            "features": list(self.features),
+            "weights": self.weights[used].tolist(),
+            "centres": centre[used].tolist(),
+            "scales": scale[used].tolist(),
+            "intercept": float(self.weights[-1]) if self.fit_intercept else None,
+            "units": self.encoder.units,
+            "notes": list(self.notes),
+        }
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The model: a row scores the sum of ``weight × (value − centre) / scale``.
+
+        A positive weight favours ``classes[1]``, which is also in ``attrs["positive"]``.
+        """
+        import pandas as pd
+
+        names, (centre, scale) = self.feature_names, self.encoder.offsets_and_scales()
+        used = np.flatnonzero(self.weights[: len(names)])
+        used = used[np.argsort(-np.abs(self.weights[used]), kind="stable")]
+        rows = [(names[j], self.weights[j], centre[j], scale[j]) for j in used]
+        if self.fit_intercept:
+            rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
+        frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
+        frame.attrs["positive"] = self.classes.tolist()[1]
+        whole = method_named(self.method).integer and not self.max_class_error
+        return frame.astype({"weight": int}) if whole else frame
+
+    def _shown(self) -> "pd.DataFrame":
+        """A scorecard is applied by hand, so it keeps every row, and the digits that matter."""
+        frame = self.to_frame()
+        extra = np.log10(np.maximum(np.abs(frame["centre"]) / frame["scale"], 1)).astype(int)
+        centres = [f"{c:.{SHOWN_DIGITS + e}g}" for c, e in zip(frame["centre"], extra, strict=True)]
+        frame = frame.assign(
+            centre=centres, scale=frame["scale"].map(f"{{:.{SHOWN_DIGITS}g}}".format)
+        )
+        if method_named(self.method).integer:
+            frame.attrs["most_rows"] = None
+            if self.max_class_error:
+                frame["weight"] = frame["weight"].map(f"{{:.{THRESHOLD_DIGITS}g}}".format)
+        return frame
+
+    def _class_counts(self) -> list[tuple[Label, int, int]]:
+        """Each label, with its errors and its rows."""
+        if (seen := self.observed) is None:
+            return []
+        return list(zip(self.classes.tolist(), seen.errors, seen.rows, strict=True))
+
+    def _headline(self) -> str:
+        charges = ", ".join(f"{name} {value:.3g}" for name, value in self.nats.items())
+        rows = f"{len(self.rows)} rows"
+        if self.grouping:
+            rows += ", one drawn from each group" + (f" in {self.groups!r}" if self.groups else "")
+        lines = [
+            f"Certificate ({self.method}). {self.statement}",
+            *(note for note in self.notes if note.startswith(WARNING)),
+            self.against_guessing,
+            f"{method_named(self.method).error_name} "
+            f"{self.empirical_error:.2%} on {rows}. Charges in nats: {charges}.",
+        ]
+        if counts := self._class_counts():
+            parts = (f"{errors} of {n} in class {label!r}" for label, errors, n in counts[::-1])
+            lines.append(f"On those rows it gets wrong {' and '.join(parts)}.")
+        for label, error in (self.max_class_error or {}).items():
+            line = f"The intercept was set for an error of at most {error:g} in class {label!r}."
+            if label != self.classes.tolist()[1]:
+                line += f" For that to be called the sensitivity, give positive={label!r}."
+            lines.append(line)
+        if self.covariates:
+            lines.append(
+                f"Covariates, which did not pay for being chosen: {preview(self.covariates)}."
+            )
+        if self.gibbs_bound is not None and self.model.prior:
+            lines.append(
+                "With weights drawn at random about these (the Gibbs classifier; prior q = "
+                f"{self.model.prior.q[0]:g}) the risk is at most {percent_up(self.gibbs_bound)}; "
+                "the bound above is twice that."
+            )
+        lines += [f"Note: {note}" for note in self.notes if not note.startswith(WARNING)]
+        positive = self.classes.tolist()[1]
+        lines.append(
+            f"A positive weight favours {positive!r}. Predict {positive!r} when the sum of "
+            "weight × (value − centre) / scale is above 0 (rounded here; the bound is for predict):"
+        )
+        return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""The steps that every certificate takes: split, search, account, and say what it assumes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview, text_key
+from ggdbayes._base.threads import one_blas_thread
+from ggdbayes._data.cells import counted
+from ggdbayes._data.design import Design
+from ggdbayes._data.fingerprint import unordered_hash
+from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._model.certified import Model, Settings
+from ggdbayes._study.certificates.accounting import observed_errors
+from ggdbayes._study.certificates.certificate import WARNING, Certificate
+from ggdbayes._study.certificates.groups import (
+    by_group,
+    first_in_group,
+    grouping_of,
+    levels_by_group,
+)
+from ggdbayes._study.certificates.methods import method_named
+from ggdbayes._study.certificates.search.fits import feature_count
+from ggdbayes._study.certificates.split import Split, majority_error, make_split
+
+
+class Certifier:
+    """Makes certificates on one design. Those that set the same rows aside share their split."""
+
+    def __init__(self, design: Design, progress: bool) -> None:
+        self._design, self._progress = by_group(design), progress
+        self._latest: tuple[tuple[int, int, bool], Split] | None = None
+
+    def split(self, settings: Settings) -> Split:
+        """The rows and the encoder that follow from the settings."""
+        count = method_named(settings.method).set_aside_count(self._design)
+        seed, fit_intercept = settings.seed, settings.fit_intercept
+        if self._latest is None or self._latest[0] != (count, seed, fit_intercept):
+            split = make_split(self._design, count, seed=seed, fit_intercept=fit_intercept)
+            self._latest = (count, seed, fit_intercept), split
+        return self._latest[1]
+
+    def certify(
+        self, settings: Settings, given: tuple[Array, float] | Model | None = None
+    ) -> Certificate:
+        """The method's best model, or the `given` one: weights and intercept in raw units, or a Q.
+
+        Options that the method lacks are ignored, so that one set can serve several methods.
+        """
+        design, method, split = self._design, method_named(settings.method), self.split(settings)
+        settings = _suited(settings, design)
+        if given is None:
+            with one_blas_thread():
+                models = method.search(split, settings, self._progress)
+        elif isinstance(given, Model):
+            from ggdbayes._study.certificates.given_q import with_priors
+
+            settings = replace(settings, correlated=given.correlation is not None)
+            models = with_priors(split, settings, given)
+        else:
+            models = method.around(split, settings, _centre(split, settings, *given))
+        claims, model = min(
+            ((method.account(split, model, settings), model) for model in models),
+            key=lambda pair: pair[0][0].gibbs_bound or pair[0][0].bound,
+        )
+        notes = [WARNING + note for note in repeated_subject_notes(design)]
+        notes += method.remarks(split, model, claims)
+        if isinstance(given, Model):
+            notes.append(f"Q is your own, with weights {split.design.encoder.units}.")
+        if settings.correlated and model.correlation is None:
+            notes.append("A full covariance was no tighter, so Q's weights are independent.")
+        if count := method.set_aside_count(design):
+            notes.append(method.split_note(count, "rows" if design.groups is None else "groups"))
+        return Certificate(
+            settings=settings,
+            encoder=split.design.encoder,
+            model=model,
+            claims=claims,
+            classes=design.classes,
+            n_rows=len(design),
+            majority_error=majority_error(design),
+            data_hash=design.fingerprint,
+            unordered_hash=unordered_hash(design.row_hashes, design.signs),
+            notes=(*notes, *_assumptions(design, len(split.set_aside))),
+            covariates=design.covariates,
+            grouping=grouping_of(design),
+            observed=observed_errors(split, model.weights),
+        )
+
+
+def _suited(settings: Settings, design: Design) -> Settings:
+    """The settings that the method takes, with any label spelt as the design's classes are."""
+    method, target = method_named(settings.method), None
+    if method.by_class and settings.max_class_error is not None:
+        ((label, error),) = settings.max_class_error.items()
+        labels = design.classes.tolist()
+        found = [ours for ours in labels if ours == label]
+        found = found or [ours for ours in labels if text_key(ours) == text_key(label)]
+        if len(found) != 1:
+            raise InputError(f"max_class_error names {label!r}; give one of {preview(labels)}")
+        if not settings.fit_intercept:
+            raise InputError("max_class_error sets the intercept; give it with fit_intercept=True")
+        target = {found[0]: error}
+    return replace(
+        settings,
+        per_class=method.by_class and (settings.per_class or target is not None),
+        max_class_error=target,
+        correlated=method.correlates and settings.correlated,
+    )
+
+
+def _centre(split: Split, settings: Settings, coef: Array, intercept: float) -> Array:
+    """The weights that give a model's own scores when they multiply the encoded rows."""
+    most = settings.steering.max_features if settings.steering else None
+    if most is not None and (size := feature_count(split.design, coef)) > most:
+        raise InputError(f"model has {size} features but max_features is {most}; raise it")
+    centre, scale = split.design.encoder.offsets_and_scales()
+    return np.append(coef * scale, [intercept + coef @ centre] if split.fit_intercept else [])
+
+
+def doubtful_levels(design: Design) -> list[str]:
+    """A sentence, if some declared levels look as if they were collected from these very rows."""
+    # Unused levels prove nothing: they are left behind when a frame is split after the conversion.
+    if not (doubtful := levels_by_group(design).looks_open_ended(design.table.schema.declared)):
+        return []
+    return [
+        f"The levels of {preview(doubtful)} are taken as declared in advance, but look open-ended. "
+        'If they were collected from these rows, as .astype("category") does, the bound may fail: '
+        "give plain text instead."
+    ]
+
+
+def _assumptions(design: Design, aside: int) -> list[str]:
+    table, schema, notes = design.table, design.table.schema, []
+    if table.has_missing_numbers:
+        count = np.isnan(table.numbers).sum()
+        notes.append(f"{count} missing numbers are filled in with means of the rows set aside.")
+    notes.append("It assumes that the schema (columns, types, levels, gaps) was fixed in advance.")
+    if open_ended := [name for name in table.texts if name in schema.open_ended]:
+        notes.append(
+            f"The levels of {preview(open_ended)} are open-ended, so only those in the "
+            f"{aside} rows set aside are used."
+        )
+    notes += doubtful_levels(design)
+    if merged := [name for name, column in table.texts.items() if column.merged]:
+        notes.append(f"Spellings that differ only in case count as one level in {preview(merged)}.")
+    if dropped := schema.reading.dropped:
+        notes.append(
+            f"It leaves out {counted(len(dropped), 'column')} of the file, as asked. If these "
+            "labels helped to choose which, the bound is void."
+        )
+    if schema.reading.short_years:
+        first = schema.reading.first_year
+        notes.append(f"Years of two digits are read as {first} to {first + 99}.")
+    distinct_within = np.count_nonzero(first_in_group(design, design.row_hashes))
+    if repeats := distinct_within - len(np.unique(design.row_hashes)):
+        other = "another's features" if design.groups is None else "features in another group"
+        notes.append(
+            f"{repeats} of the {len(design)} rows duplicate {other}. If they are "
+            "copies, or the same subject, the rows are not independent and the bound may fail."
+        )
+    return notes

@@ -1,0 +1,165 @@
+"""Claims on each class's error, and the threshold that guarantees one of them.
+
+Saved certificates are verified against these rules, so changing one needs a new format version.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.errors import InputError
+from ggdbayes._bounds.terms.bounds import binomial_inverse
+from ggdbayes._model.certified import CLASS_RISKS, Claim, Settings
+from ggdbayes._study.certificates.accounting import count_errors, counting_claim
+from ggdbayes._study.certificates.method import Check
+from ggdbayes._study.certificates.split import Split, observations
+
+# Of δ, for each class and for the error over all rows. The classes are what was asked for.
+CLASS_SHARE, OVERALL_SHARE = 0.4, 0.2
+# The threshold lies this far beyond the order statistic, relative to the size of a score's terms.
+# Rounding then cannot decide a row that ties with it, even by hand from the printed model.
+GAP = 1e-5
+GAP_TOLERANCE = 1e-5  # The share of that gap by which another machine's rounding may move it.
+ROUNDING = 1e-15  # Of the few products and sums that mix two bounds.
+
+
+def class_target(split: Split, settings: Settings) -> tuple[int, float] | None:
+    """The sign of the class in `max_class_error`, and the error that it is allowed."""
+    if settings.max_class_error is None:
+        return None
+    ((label, error),) = settings.max_class_error.items()
+    return 1 if label == split.design.classes.tolist()[1] else -1, error
+
+
+def class_nats(settings: Settings, charges: dict[str, float]) -> float:
+    """−ln of the probability with which one class's bound may fail, for one model."""
+    return sum(charges.values()) - math.log(CLASS_SHARE * settings.delta)
+
+
+def allowed_errors(n: int, target: float, nats: float) -> int:
+    """The most errors in n rows whose bound is within `target`; −1 if even none are too many."""
+    return bisect_right(range(n), target, key=lambda e: binomial_inverse(e, n, -nats)) - 1
+
+
+def rows_needed(target: float, nats: float) -> int:
+    """The fewest rows that can show an error within `target`, as they do if none is wrong."""
+    n = max(1, math.ceil(nats / -math.log1p(-target)))
+    return n + (binomial_inverse(0, n, -nats) > target)
+
+
+def require_class_rows(split: Split, settings: Settings, charges: dict[str, float]) -> None:
+    """Refuse a `max_class_error` that no threshold can guarantee, and say how many rows could."""
+    if not (target := class_target(split, settings)):
+        return
+    (sign, error), design = target, split.design
+    count = int(np.count_nonzero(split.bound_data[1] == sign))
+    needed, nats = rows_needed(error, class_nats(settings, charges)), class_nats(settings, charges)
+    if count >= needed:
+        return
+    label, unit = design.classes.tolist()[sign > 0], "rows" if design.groups is None else "groups"
+    in_all = math.ceil(needed * observations(design) / len(split.rows))
+    cures = ["give more"]
+    if (least := math.ceil(100 * binomial_inverse(0, count, -nats))) < 100:
+        cures.append(f"allow an error of {least / 100:g}")
+    if (held_out := 2 * rows_needed(error, class_nats(settings, {}))) < in_all and charges:
+        cures.append(f'use method "holdout", which needs about {held_out:,}')
+    raise InputError(
+        f"an error of at most {error:g} in class {label!r} needs at least {needed:,} {unit} of "
+        f"that class in the bound, so about {in_all:,} in all, and the bound has {count:,}; "
+        + ", or ".join(cures)
+    )
+
+
+def with_threshold(
+    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+) -> Array:
+    """The weights, with the intercept that `max_class_error` asks for if it was given."""
+    if settings.max_class_error is None:
+        return weights
+    return np.append(weights[:-1], _threshold(split, weights, settings, charges)[0])
+
+
+def threshold_conditions(
+    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+) -> Iterator[Check]:
+    """What `counting_claims` takes for granted under `max_class_error`."""
+    if target := class_target(split, settings):
+        count = int(np.count_nonzero(split.bound_data[1] == target[0]))
+        enough = count >= rows_needed(target[1], class_nats(settings, charges))
+        yield "the class has enough rows for its target", enough
+        intercept, gap = _threshold(split, weights, settings, charges)
+        yield (
+            "the threshold follows from the rows of its class alone",
+            abs(weights[-1] - intercept) <= GAP_TOLERANCE * gap,
+        )
+
+
+def counting_claims(
+    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+) -> tuple[Claim, ...]:
+    """The claims on a model of prior probability exp(−Σ charges). They share δ.
+
+    Under `max_class_error` the charges need not cover the intercept, which `with_threshold` set.
+    """
+    if not settings.per_class:
+        return (counting_claim(split, weights, settings.delta, charges),)
+    negative, positive = (_class_claim(split, weights, settings, charges, s) for s in (-1, 1))
+    delta = OVERALL_SHARE * settings.delta
+    if settings.max_class_error is None:
+        return counting_claim(split, weights, delta, charges), negative, positive
+    return _mixed_claim(split, weights, delta, negative, positive), negative, positive
+
+
+def _of_class(split: Split, sign: int) -> tuple[Matrix, Array]:
+    X, signs = split.bound_data
+    places = np.flatnonzero(signs == sign)
+    return X[places], split.rows[places]
+
+
+def _threshold(
+    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+) -> tuple[float, float]:
+    """The intercept that gives up the allowed number of one class's rows, and its gap."""
+    target = class_target(split, settings)
+    assert target is not None
+    sign, used = target[0], np.flatnonzero(weights[:-1])
+    columns, coef = _of_class(split, sign)[0][:, used], weights[used]
+    margins = np.sort(sign * (columns @ coef))
+    allowed = allowed_errors(len(margins), target[1], class_nats(settings, charges))
+    assert allowed >= 0
+    size = np.mean(abs(columns) @ np.abs(coef)) or np.abs(coef).min(initial=1.0)
+    return float(sign * (GAP * size - margins[allowed])), float(GAP * size)
+
+
+def _class_claim(
+    split: Split, weights: Array, settings: Settings, charges: dict[str, float], sign: int
+) -> Claim:
+    """Given the labels, the rows of one class are i.i.d., so their errors are binomial."""
+    X, rows = _of_class(split, sign)
+    errors, delta = count_errors(X, np.full(len(rows), sign), weights), CLASS_SHARE * settings.delta
+    bound = binomial_inverse(errors, len(rows), -class_nats(settings, charges))
+    if (target := class_target(split, settings)) and target[0] == sign:
+        # The threshold saw these rows, so a tie that spared some of them earns nothing.
+        bound = target[1] if bound <= target[1] else 1.0
+    nats = {**charges, "confidence": -math.log(delta)}
+    error = errors / max(len(rows), 1)
+    return Claim(CLASS_RISKS[sign > 0], rows, error, nats, {"binomial tail": delta}, bound)
+
+
+def _mixed_claim(
+    split: Split, weights: Array, delta: float, negative: Claim, positive: Claim
+) -> Claim:
+    """The error over all rows, as the worst mixture of the classes' bounds that the labels allow.
+
+    The threshold saw these rows, so a count of their errors would not be binomial.
+    """
+    n, log_tail = len(split.rows), math.log(delta / 2)
+    better, worse = sorted((negative, positive), key=lambda claim: claim.bound)
+    share = binomial_inverse(len(worse.rows), n, log_tail)
+    bound = min(share * worse.bound + (1 - share) * better.bound + ROUNDING, worse.bound)
+    error = count_errors(*split.bound_data, weights) / n
+    nats = positive.nats | {"confidence": -log_tail}
+    return Claim("error", split.rows, error, nats, {"share of each class": delta}, bound)

@@ -1,0 +1,115 @@
+"""The paper's recipe: Q centred on a MAP estimate, with one λ̃ and q̃ tuned through eq. (3)."""
+
+import numpy as np
+from scipy import sparse
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._bounds.terms.bounds import confidence_nats
+from ggdbayes._bounds.terms.tuning import WidthTuner, row_norms
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._study.certificates.accounting import count_errors, gibbs_claim
+from ggdbayes._study.certificates.covariates import widening
+from ggdbayes._study.certificates.method import GibbsMethod
+from ggdbayes._study.certificates.search.fits import starting_fits
+from ggdbayes._study.certificates.split import Split
+
+PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
+REFINED = 3  # Centres, of those best in a coarse scan, whose λ̃ and q̃ are tuned in full.
+COIN = 0.4  # From this Gibbs error up, `bound` is above 0.8 however many rows there are.
+SAME_NOISE = 0.01  # Nats a weight: the KL between Gaussians whose widths differ by 10%.
+ALTERNATIVES = 'The methods "occam" and "holdout" need fewer rows.'
+
+
+class Paper(GibbsMethod):
+    """Eq. (2), with the exact error and eq. (4) for the KL."""
+
+    noun = "MAP classifier"
+    prior_q = (0.25, 0.5, 1.0)
+    greatest_prior_q = 1.0  # Eq. (4) is false above it.
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+        return _tuned_models(split, settings, fits)
+
+    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
+        return _tuned_models(split, settings, [centre])
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        from ggdbayes._bounds.terms.divergence import kl_upper_bound
+
+        assert model.prior is not None and model.posterior is not None
+        divergence = kl_upper_bound(model.posterior, model.prior)
+        confidence = confidence_nats(len(split.rows), settings.delta)
+        return (gibbs_claim(split, model, divergence, confidence, settings),)
+
+    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
+        return _coin_notes(split, model, claims[0])
+
+
+def _coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
+    """Why the tuned Q says nothing, if its error is near a coin's or its bound is above a half."""
+    from ggdbayes._bounds.terms.divergence import exact_kl
+
+    Q, P, error, n = model.posterior, model.prior, claim.empirical_error, len(claim.rows)
+    assert Q is not None and P is not None and claim.gibbs_bound is not None
+    if error < COIN and claim.gibbs_bound < 0.5:
+        return []
+    count, used = len(Q.loc), np.count_nonzero(Q.loc[: split.n_features])
+    centre = count_errors(*split.bound_data, Q.loc) / n
+    if error < COIN:
+        return [
+            f"The bound cannot show that this Q is better than a coin. Its error is {error:.1%}, "
+            f"but its charges of {sum(claim.nats.values()):.3g} nats are too many for {n:,} rows. "
+            + ALTERNATIVES
+        ]
+    state = "is no better than a coin"
+    if exact_kl(Q._replace(loc=P.loc), P).value < SAME_NOISE * count:
+        state = f"has collapsed to the prior's width, and {state}"
+    if not used:
+        cause = "Its centre uses no feature, since none pays for itself on these rows."
+    elif centre >= COIN:
+        cause = f"Its centre is itself wrong on {centre:.1%} of the rows."
+    else:
+        cause = (
+            f"Its centre is wrong on {centre:.1%} of the rows, but all {count:,} weights share one "
+            f"width, so their noise drowns the {used:,} in use, and narrowing them would cost more "
+            f"KL than {n:,} rows can pay for. {ALTERNATIVES}"
+        )
+    return [f"This Q {state}: its error is {error:.1%}. {cause}"]
+
+
+def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> list[Model]:
+    """For each prior q, the centre and the Q that eqs. (2) to (4) like best.
+
+    A covariate's scale is wider by the same ratio in P and in Q, as if its column were larger.
+    """
+    X, signs = split.bound_data
+    norms, margins = row_norms(X), [signs * (X @ centre) for centre in centres]
+    delta = settings.delta / len(settings.prior_q)
+    models = []
+    for q in settings.prior_q:
+        wider = widening(split, q)
+        if wider.any():
+            norms = row_norms(X @ sparse.diags_array(np.exp(wider)))
+        tuners = [
+            WidthTuner(
+                margin, norms, centre / np.exp(wider), prior_q=q, prior_log_scale=None, delta=delta
+            )
+            for margin, centre in zip(margins, centres, strict=True)
+        ]
+        scans = [tuner.scan() for tuner in tuners]
+        leaders = np.argsort([scan.estimate for scan in scans], kind="stable")[:REFINED]
+        tuned, centre = min(
+            ((tuners[i].refine(scans[i]), centres[i]) for i in leaders),
+            key=lambda pair: pair[0].estimate,
+        )
+        prior = Coordinates(
+            np.zeros(len(centre)), tuned.prior_log_scale + wider, np.full(len(centre), q)
+        )
+        Q = Coordinates(centre, tuned.log_scale + wider, np.full(len(centre), tuned.q))
+        models.append(Model(centre, prior, Q))
+    return models
+
+
+METHOD = Paper()

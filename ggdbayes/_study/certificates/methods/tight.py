@@ -1,0 +1,257 @@
+"""Maurer's bound with the exact KL, and the search for its best prior, support and Q."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.progress import track
+from ggdbayes._bounds.terms.bounds import confidence_nats
+from ggdbayes._bounds.terms.estimate import Estimate
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._study.certificates.accounting import gibbs_claim
+from ggdbayes._study.certificates.covariates import widening
+from ggdbayes._study.certificates.method import SCALE_TOLERANCE, Check, GibbsMethod
+from ggdbayes._study.certificates.search.covariance import MOST_CORRELATED, CovarianceObjective
+from ggdbayes._study.certificates.search.fits import feature_count, feature_limit, starting_fits
+from ggdbayes._study.certificates.search.objective import Candidate, Sample, SupportObjective
+from ggdbayes._study.certificates.split import Split
+
+PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
+SEARCH_ROWS = 4000  # Beyond this the search runs on a weighted sample, and the polish on all.
+SIZE_RATIO = 1.4  # Between the supports taken from the path; the local search fills the gaps.
+PATIENCE = 2  # Larger supports tried after the bound has stopped falling.
+CONTENDER = 1.06  # A q whose best start is within this factor of the leader gets a local search.
+MOST_TRIALS = 40  # Supports that one local search may try.
+ROUGH, FINE = 2e-5, 1e-7  # Relative gains at which a descent stops.
+DENSE_FROM_Q = 1.0  # From this q up, a Gaussian weight at 0 is so cheap that all may be used.
+# With a full covariance, a column that others explain is nearly free. So the search tries all
+# features from this q up, and it stops after so many rounds, on the sample and then on all rows.
+CORRELATED_DENSE_FROM_Q, ROUNDS, POLISH_ROUNDS = 0.25, 12, 4
+CORRELATED_ROUGH, CORRELATED_FINE = 2e-3, 1e-4  # Relative gains in a round.
+
+
+class Tight(GibbsMethod):
+    """Q is Gaussian on a support, and has the prior's shape off it."""
+
+    prior_q = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
+    greatest_prior_q = 2.0  # The exact error is computed up to here.
+    correlates = True
+
+    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
+        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+        steps = (2 + settings.correlated) * len(settings.prior_q)
+        with track("Tightening the bound", steps, show=progress) as advance:
+            return TightSearch(split, settings).search(fits, settings.seed, advance)
+
+    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
+        return TightSearch(split, settings).around(centre, settings.seed)
+
+    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
+        from ggdbayes._bounds.terms.correlated import joint_kl
+        from ggdbayes._bounds.terms.divergence import exact_kl
+
+        assert model.prior is not None and model.posterior is not None
+        divergence: Estimate
+        if model.correlation is None:
+            divergence = exact_kl(model.posterior, model.prior)
+        else:
+            divergence = joint_kl(model.posterior, model.correlation, model.prior)
+        confidence = confidence_nats(len(split.rows), settings.delta, maurer=True)
+        return (gibbs_claim(split, model, divergence, confidence, settings),)
+
+    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
+        from ggdbayes._bounds.terms.correlated import with_marginals
+
+        yield from super().conditions(split, model, settings)
+        if model.correlation is not None and (Q := model.posterior) is not None:
+            found = with_marginals(Q, model.correlation)
+            same = np.abs(found.log_scale - Q.log_scale).max() <= SCALE_TOLERANCE
+            yield "Q's widths are those of its covariance", same and np.array_equal(found.q, Q.q)
+
+    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
+        if model.correlation is None:
+            return []
+        count, width = len(model.correlation.support), len(model.weights)
+        return [f"Q has a full covariance on {count:,} of its {width:,} weights."]
+
+
+class TightSearch:
+    """Starts from MAP supports under each prior q, then adds, drops and swaps features.
+
+    The covariates are in every support.
+    """
+
+    def __init__(self, split: Split, settings: Settings) -> None:
+        self._split, self._prior_q = split, settings.prior_q
+        self._correlated = settings.correlated
+        self._max_features = feature_limit(split.design, settings)
+        self._may_use_all = self._max_features >= split.n_features - len(split.covariates)
+        X, signs = split.bound_data
+        n, self._width = X.shape
+        self._nats = confidence_nats(n, settings.delta, maurer=True) + math.log(len(self._prior_q))
+        self._all = self._sample = Sample(X, signs, np.full(n, 1 / n), n, self._nats)
+        self._wider = {q: widening(split, q) for q in self._prior_q}
+
+    def around(self, weights: Array, seed: int) -> list[Model]:
+        """For each prior q, the best Q whose centre is exactly `weights`."""
+        found = []
+        for q in self._prior_q:
+            supports = [self._support(weights)]
+            if q >= DENSE_FROM_Q and len(supports[0]) < self._width:
+                supports.append(np.arange(self._width))
+            for support in supports:
+                objective = self._objective(self._all, q, support)
+                start = objective.start(weights[support])
+                found.append(objective.minimise(start, fixed_centre=True, tol=FINE))
+        best = _contenders(found)
+        if self._correlated:
+            self._thin_rows(weights, seed)
+            best += self._correlate(found, fixed_centre=True, advance=lambda _: None)
+        return [c.model(self._wider[c.q], rescale=False) for c in best]
+
+    def search(self, fits: list[Array], seed: int, advance: Callable[[int], None]) -> list[Model]:
+        """The best few models, for the exact bound to choose from. Advances twice for each q."""
+        ladder = self._ladder(fits)
+        self._thin_rows(ladder[-1], seed)
+        leaders = []
+        for q in self._prior_q:
+            leaders.append(self._climb(q, ladder))
+            if q >= DENSE_FROM_Q and self._may_use_all:
+                leaders.append(self._fit(q, ladder[-1], np.arange(self._width)))
+            advance(1)
+        improved = [self._improve(c) for c in _contenders(leaders)]
+        polished = [
+            self._objective(self._all, c.q, c.support).minimise(c, fixed_centre=False, tol=FINE)
+            for c in _contenders(improved)
+        ]
+        advance(len(self._prior_q))
+        best = _contenders(polished)
+        if self._correlated:  # The uncorrelated candidates stay, so the bound is never looser.
+            starts = [*best, *leaders]
+            if self._may_use_all and self._width <= MOST_CORRELATED:
+                shapes = [q for q in self._prior_q if CORRELATED_DENSE_FROM_Q <= q < DENSE_FROM_Q]
+                starts += [self._fit(q, ladder[-1], np.arange(self._width)) for q in shapes]
+            best += self._correlate(starts, fixed_centre=False, advance=advance)
+        return [c.model(self._wider[c.q], rescale=True) for c in best]
+
+    def _correlate(
+        self, starts: list[Candidate], *, fixed_centre: bool, advance: Callable[[int], None]
+    ) -> list[Candidate]:
+        """The best Q with a full covariance that these starts lead to. Advances once for each q."""
+
+        def descend(sample: Sample, c: Candidate, tol: float, rounds: int) -> Candidate:
+            objective = CovarianceObjective(sample, c, self._wider[c.q][c.support])
+            return objective.descend(fixed_centre=fixed_centre, tol=tol, rounds=rounds)
+
+        found, starts = [], [c for c in starts if len(c.support) > 1]
+        for q in self._prior_q:
+            distinct = {c.support.tobytes(): c for c in starts[::-1] if c.q == q}
+            found += [descend(self._sample, c, CORRELATED_ROUGH, ROUNDS) for c in distinct.values()]
+            advance(1)
+        rounds = ROUNDS if self._sample is self._all else POLISH_ROUNDS
+        return [descend(self._all, c, CORRELATED_FINE, rounds) for c in _contenders(found)[:2]]
+
+    def _objective(self, sample: Sample, q: float, support: Array) -> SupportObjective:
+        return SupportObjective(sample, q, support, self._wider[q][support])
+
+    def _support(self, weights: Array) -> Array:
+        return np.union1d(np.flatnonzero(weights), self._split.covariates)
+
+    def _ladder(self, fits: list[Array]) -> list[Array]:
+        """Fits of growing size; the last of each size, which is the least shrunk."""
+        by_size = {feature_count(self._split.design, fit): fit for fit in fits}
+        sizes: list[int] = []
+        for size in sorted(by_size):
+            if not sizes or size >= SIZE_RATIO * sizes[-1] or size == max(by_size):
+                sizes.append(size)
+        return [by_size[size] for size in sizes]
+
+    def _thin_rows(self, weights: Array, seed: int) -> None:
+        """Sample rows for the search, favouring those that `weights` finds hard."""
+        X, signs = self._split.bound_data
+        if (n := len(signs)) > 1.5 * SEARCH_ROWS:
+            chance = np.sqrt(special.expit(-signs * (X @ weights))) + 0.05
+            chance = np.minimum(1, SEARCH_ROWS * chance / chance.sum())
+            kept = np.flatnonzero(np.random.default_rng(seed).random(n) < chance)
+            share = 1 / chance[kept]
+            self._sample = Sample(X[kept], signs[kept], share / share.sum(), n, self._nats)
+
+    def _fit(self, q: float, weights: Array, support: Array) -> Candidate:
+        objective = self._objective(self._sample, q, support)
+        return objective.minimise(objective.start(weights[support]), fixed_centre=False, tol=ROUGH)
+
+    def _climb(self, q: float, ladder: list[Array]) -> Candidate:
+        found: list[Candidate] = []
+        for weights in ladder:
+            found.append(self._fit(q, weights, self._support(weights)))
+            # The first rung may be the constant classifier, which says nothing of the others.
+            rest = [c.estimate for c in found[1:]]
+            if rest and len(rest) - 1 - int(np.argmin(rest)) >= PATIENCE:
+                break
+        return min(found, key=lambda c: c.estimate)
+
+    def _improve(self, best: Candidate) -> Candidate:
+        if len(best.support) == self._width and best.q == 2:
+            return best
+        tried = {best.support.tobytes()}
+        moves = self._moves(best)
+        while len(tried) <= MOST_TRIALS and (start := next(moves, None)) is not None:
+            size = np.count_nonzero(start.support < self._split.n_features) - len(
+                self._split.covariates
+            )
+            if start.support.tobytes() in tried or size > self._max_features:
+                continue
+            tried.add(start.support.tobytes())
+            objective = self._objective(self._sample, start.q, start.support)
+            trial = objective.minimise(start, fixed_centre=False, tol=ROUGH)
+            if trial.estimate < best.estimate * (1 - 10 * ROUGH):
+                best, moves = trial, self._moves(trial)
+        return best
+
+    def _moves(self, c: Candidate) -> Iterator[Candidate]:
+        """Starts on nearby supports, the boldest first."""
+        k = len(c.support)
+        weakest = np.argsort(np.abs(c.centre) * np.exp(-c.log_sd), kind="stable")
+        weakest = weakest[~np.isin(c.support[weakest], self._split.covariates)]
+        for count in sorted({k // 4, k // 12, 1} - {0}, reverse=True):
+            if count < k:
+                yield _without(c, weakest[:count])
+            yield from self._additions(c, count, 1 if count > 1 else 2)
+        for place in weakest[:3] if k > 1 else []:
+            rest = _without(c, np.array([place]))
+            yield rest
+            yield from self._additions(rest, 1, 3 if k <= 4 else 2)
+
+    def _additions(self, c: Candidate, count: int, choices: int) -> Iterator[Candidate]:
+        """`choices` starts, each with `count` of the most promising features added."""
+        slope, curvature = self._objective(self._sample, c.q, c.support).row_derivatives(c)
+        columns = self._sample.columns
+        added, steps = columns.promising(c.support, slope, curvature, count * choices)
+        log_sd = -np.log(self._sample.n * (columns.squares[:, added].T @ curvature) + 1e-200) / 2
+        for first in range(0, len(added), count):
+            new = slice(first, first + count)
+            support = np.append(c.support, added[new])
+            order = np.argsort(support)
+            yield replace(
+                c,
+                support=support[order],
+                centre=np.append(c.centre, steps[new] / math.sqrt(count))[order],
+                log_sd=np.append(c.log_sd, log_sd[new])[order],
+            )
+
+
+def _without(c: Candidate, places: Array) -> Candidate:
+    support, centre, log_sd = (np.delete(v, places) for v in (c.support, c.centre, c.log_sd))
+    return replace(c, support=support, centre=centre, log_sd=log_sd)
+
+
+def _contenders(candidates: list[Candidate]) -> list[Candidate]:
+    ranked = sorted(candidates, key=lambda c: c.estimate)
+    return [c for c in ranked[:3] if c.estimate <= CONTENDER * ranked[0].estimate]
+
+
+METHOD = Tight()

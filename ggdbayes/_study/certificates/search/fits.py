@@ -1,0 +1,89 @@
+"""The MAP fits that a search starts from, as weights with any intercept last."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
+from ggdbayes._data.design import Design
+from ggdbayes._model.certified import Settings
+from ggdbayes._solver.fitting import fit_along, fit_at, row_counts
+
+N_LAMS, LAM_RATIO = 24, 2e-3  # Coarser than a plotted path: the searches fill the gaps.
+
+
+def feature_count(design: Design, weights: Array) -> int:
+    """The non-zero weights that were chosen: neither the intercept nor a covariate's."""
+    return int(np.count_nonzero(np.delete(weights[: design.X.shape[1]], design.covariate_columns)))
+
+
+def balanced(design: Design, settings: Settings) -> Design:
+    """The design, weighted under `per_class` so that the two classes count alike."""
+    if not settings.per_class or np.ptp(design.signs) == 0:
+        return design
+    positive = (design.signs > 0).astype(int)
+    totals = np.bincount(positive, row_counts(replace(design, weights=None)))
+    return replace(design, weights=totals.mean() / totals[positive], fixed=design.encoder)
+
+
+def map_fits(
+    design: Design,
+    settings: Settings,
+    q: float,
+    lams: Array | None,
+    max_features: int | None,
+    progress: bool = False,
+) -> tuple[Array, list[Array]]:
+    """A path's lams and weights, up to `max_features`. Rows of one class give a constant model."""
+    fit_intercept = settings.fit_intercept
+    if np.ptp(design.signs) == 0:
+        return np.ones(1), [np.append(np.zeros(design.X.shape[1]), design.signs[:fit_intercept])]
+    design, kept = balanced(design, settings), len(design.covariate_columns)
+    if lams is not None and len(lams) == 1:
+        fits = [fit_at(design, q, lams[0], fit_intercept=fit_intercept)]
+    else:
+        path = fit_along(
+            design,
+            q,
+            lams,
+            fit_intercept=fit_intercept,
+            n_lams=N_LAMS,
+            lam_ratio=LAM_RATIO,
+            max_features=None if max_features is None else max_features + kept,
+            progress=progress,
+            reach_small_columns=not settings.standardize,
+        )
+        fits = list(path)
+    fits = [
+        f for f in fits if max_features is None or feature_count(design, f.coef) <= max_features
+    ]
+    weights = [np.append(fit.coef, [fit.intercept] if fit_intercept else []) for fit in fits]
+    return np.array([fit.lam for fit in fits]), weights
+
+
+def starting_fits(
+    design: Design, settings: Settings, path_features: int | None, progress: bool
+) -> list[Array]:
+    """The one fit that the settings' lam names, or a path that stops at `path_features`."""
+    assert settings.steering is not None
+    q, lam, most = settings.steering.q, settings.steering.lam, settings.steering.max_features
+    if lam is None and q <= 1:
+        limits = [limit for limit in (most, path_features) if limit is not None]
+        fits = map_fits(design, settings, q, None, min(limits, default=None), progress)[1]
+        return fits or [np.zeros(design.X.shape[1] + settings.fit_intercept)]
+    fits = map_fits(design, settings, q, None if lam is None else np.array([lam]), most, progress)[
+        1
+    ]
+    if not fits:
+        raise InputError(
+            f"the fit has more than max_features = {most} features; "
+            "raise it, or use q ≤ 1 and a greater lam or none"
+        )
+    return fits
+
+
+def feature_limit(design: Design, settings: Settings) -> int:
+    """The most features that a search may use."""
+    most = settings.steering.max_features if settings.steering else None
+    return int(design.X.shape[1]) if most is None else most

@@ -1,0 +1,419 @@
+"""`check_approximations`: the paper's eqs. (3) and (4) beside sampled and exact values."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.arguments import (
+    check_choice,
+    check_count,
+    check_delta,
+    check_number,
+    check_seed,
+)
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
+from ggdbayes._bounds.terms.coordinates import check_columns, check_ggd
+from ggdbayes._bounds.terms.tuning import tune_width
+from ggdbayes._data import fingerprint
+from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.matrices import with_ones
+from ggdbayes._ggd.ggd import GGD
+from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._solver.fitting import fit_at
+from ggdbayes._solver.results import MapFit
+from ggdbayes._study.certificates.certificate import Certificate
+from ggdbayes._study.checks.draws import fitted_product, gaussian_kl, reference_record, score_draws
+from ggdbayes._study.checks.result import (
+    COLUMNS,
+    ESTIMATE_COLUMNS,
+    FAILED,
+    ROW_COLUMNS,
+    SWEEP_COLUMNS,
+    WIDTH_COLUMNS,
+    WORST_COLUMNS,
+    Checks,
+)
+from ggdbayes._study.checks.tables import (
+    Record,
+    Sampling,
+    Subject,
+    SweepPoint,
+    compare,
+    estimate_record,
+    judged,
+    sweep_records,
+    worst_rows,
+)
+from ggdbayes._study.checks.widths import coin_note, width_records
+
+if TYPE_CHECKING:
+    from ggdbayes._sampler.evidence.api import Evidence
+    from ggdbayes._sampler.result import Posterior
+
+__all__ = ["Checks", "check_approximations", "run_checks"]
+
+CHECK_DRAWS = 4000  # As many as a default posterior holds.
+FROM_DRAWS = ("fitted", "correlated", "draws")
+AXES = ("q", "lam", "features")
+
+
+def check_approximations(
+    X: Any,
+    y: Any,
+    *,
+    q: float,
+    lam: float,
+    Q: Any = None,
+    posterior: "Posterior | None" = None,
+    fit: MapFit | None = None,
+    sharp: Certificate | None = None,
+    evidence: "Evidence | None" = None,
+    sweep: Mapping[str, Any] | None = None,
+    covariates: Any = None,
+    groups: Any = None,
+    positive: Any = None,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    draws: int = CHECK_DRAWS,
+    delta: float = 0.05,
+    seed: int = 0,
+    progress: bool = True,
+) -> Checks:
+    """Set the paper's eqs. (3) and (4) beside sampled and exact values, on your data.
+
+    Eq. (3) approximates the Gibbs error of a distribution Q over the weights, and eq. (4) bounds
+    its KL from the prior. This measures them; it certifies nothing. For a bound, use `certify`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        Raw rows, as in `analyze`.
+    y : labels of shape (rows,)
+        Any two labels.
+    q, lam : float
+        The prior, for every weight and here for the intercept and covariates too. Eq. (4) needs
+        q ≤ 1.
+    Q : GGD, Normal or Laplace, optional
+        The distribution to check, over the standardised columns if `standardize` is set. It has
+        one coordinate for each, and then one for the intercept if it has one. By default Q is
+        centred on the MAP estimate, with the λ̃ and q̃ of `tune_pac_posterior`.
+    posterior : Posterior, optional
+        A result of `sample_posterior` on these rows. It adds a GGD fitted to the draws by maximum
+        likelihood, with q at most 2; a Gaussian with their mean and full covariance; and the
+        Gibbs error of the draws themselves. If it was sampled on X as given, nothing is
+        standardised.
+    fit : MapFit, optional
+        The MAP estimate, if you have it, in the same units as Q. It saves a refit.
+    sharp : Certificate, optional
+        A result of ``certify(X, y, method="tight")``. Its Q usually classifies well, and is
+        checked under the certificate's own prior, scaling and rows.
+    evidence : Evidence, optional
+        The `log_evidence` of `posterior`'s model. It adds the posterior's own KL, and an estimate
+        of eq. (2) for it.
+    sweep : dict, optional
+        Lists of values under any of the keys "q", "lam" and "features". The tuned or given Q is
+        checked again at every combination, in the result's `sweep`. "q" and "lam" are Q's own q̃
+        and λ̃; without "lam", each coordinate keeps its standard deviation. "features" keeps that
+        many columns, those with the largest effect under Q's centre first, without a refit.
+    covariates, groups, positive
+        As in `certify`. The MAP leaves covariates unpenalised, and eq. (2) counts a group once.
+    standardize : bool
+        Whether to centre and scale the dense numeric columns, on all rows.
+    fit_intercept : bool
+        Whether the MAP estimate has an intercept, and whether Q may have one.
+    draws, delta, seed
+        The sampled values use `draws` weight vectors, and intervals of level 1 − `delta`. The
+        KL of over 1000 weights takes fewer, since it is a sum of that many independent terms.
+    progress : bool
+        Whether long work reports to standard error.
+
+    Returns
+    -------
+    Checks
+        With `table`, `verdict`, `worst_rows`, `widths`, `bound_estimates` and `sweep`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> checks = check_approximations(X, X[:, 0] > 0, q=0.5, lam=1)
+    >>> list(checks.table["term"])
+    ['error', 'KL']
+    """
+    q, lam = check_number("q", q, 0, 1, ends="(]"), check_number("lam", lam, 0)
+    delta, draws, seed = check_delta(delta), check_count("draws", draws, 2), check_seed(seed)
+    if Q is not None and fit is not None:
+        raise InputError("give Q or fit, not both: fit only supplies the centre of a tuned Q")
+    design = check_design(
+        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+    )
+    if posterior is not None:
+        design = _as_sampled(design, posterior)
+    if sharp is not None:
+        _check_sharp(sharp, design)
+    if evidence is not None:
+        _check_evidence(evidence, posterior)
+    features = design.X.shape[1]
+    grid = _check_sweep(sweep, features)
+    if fit is not None and (not isinstance(fit, MapFit) or len(fit.coef) != features):
+        raise InputError(f"fit must be a result of fit_map on these {features} features")
+    return run_checks(
+        design,
+        q=q,
+        lam=lam,
+        Q=None if Q is None else _check_given(Q, features, fit_intercept),
+        fit=fit,
+        posterior=posterior,
+        sharp=sharp,
+        evidence=evidence,
+        sweep=grid,
+        fit_intercept=bool(fit_intercept),
+        draws=draws,
+        delta=delta,
+        seed=seed,
+        progress=progress,
+    )
+
+
+def _as_sampled(design: Design, posterior: Any) -> Design:
+    """The design in the units of the posterior's draws: as asked for, or else as given."""
+    from ggdbayes._sampler.result import Posterior
+
+    if not isinstance(posterior, Posterior):
+        raise InputError(
+            f"posterior must be a result of sample_posterior, not {type(posterior).__name__}; "
+            "give a GGD as Q"
+        )
+    if design.difference(posterior.design) is None:
+        return design
+    as_given = replace(design, standardize=False)
+    if as_given.difference(posterior.design) is None:
+        return as_given
+    raise InputError("posterior was sampled on other data; give the X and y that it was given")
+
+
+def _signs_for(certificate: Certificate, design: Design) -> Array:
+    """The labels as ±1 by the certificate's choice of the positive class."""
+    return np.where(design.labels == certificate.classes[1], 1.0, -1.0)
+
+
+def _check_sharp(sharp: Any, design: Design) -> None:
+    if not isinstance(sharp, Certificate) or not _has_product(sharp):
+        raise InputError(
+            'sharp must be a result of certify(X, y, method="tight"), without correlated=True: '
+            "eqs. (3) and (4) are about a Q with independent weights"
+        )
+    if sharp.data_hash != fingerprint.data_hash(design.table, _signs_for(sharp, design)):
+        raise InputError(
+            "sharp was certified on other data; give the X, y and groups that it was given, with "
+            "the rows in the same order"
+        )
+
+
+def _has_product(certificate: Certificate) -> bool:
+    """Whether it has a Q with independent weights."""
+    return isinstance(certificate.posterior, GGD)
+
+
+def _check_evidence(evidence: Any, posterior: "Posterior | None") -> None:
+    from ggdbayes._sampler.evidence.api import Evidence
+
+    if not isinstance(evidence, Evidence):
+        raise InputError(
+            f"evidence must be a result of log_evidence, not {type(evidence).__name__}"
+        )
+    if posterior is None:
+        raise InputError("evidence needs the draws too; give posterior=sample_posterior(...)")
+    if part := posterior.design.difference(evidence.design) or posterior.prior.difference(
+        evidence.prior
+    ):
+        raise InputError(
+            f"evidence and posterior differ in {part}; give log_evidence the same data and prior"
+        )
+
+
+def _check_given(Q: Any, features: int, fit_intercept: bool) -> Coordinates:
+    """One coordinate for each feature, and then one for the intercept if Q has one."""
+    if fit_intercept and check_ggd("Q", Q).q.shape != (features,):
+        return check_columns("Q", Q, features + 1)
+    return check_columns("Q", Q, features)
+
+
+def _check_sweep(sweep: Any, features: int) -> list[SweepPoint]:
+    """Every combination (q̃, λ̃, features), with None for an axis that is not swept."""
+    if sweep is None:
+        return []
+    if not isinstance(sweep, Mapping) or not sweep:
+        raise InputError('sweep must be a dict with values to try, such as {"q": [0.5, 1, 2]}')
+    axes: dict[str, list[Any]] = {axis: [None] for axis in AXES}
+    for axis, values in sweep.items():
+        name = f"sweep[{check_choice('a key of sweep', axis, AXES)!r}]"
+        values = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+        if not values:
+            raise InputError(f"{name} is empty; give one or more values")
+        if axis == "features":
+            counts = [check_count(name, value) for value in values]
+            check_number(name, max(counts), 1, features, ends="[]")
+            axes[axis] = counts
+        else:
+            axes[axis] = [check_number(name, value, 0) for value in values]
+    return list(itertools.product(axes["q"], axes["lam"], axes["features"]))
+
+
+def run_checks(
+    design: Design,
+    *,
+    q: float,
+    lam: float,
+    fit_intercept: bool,
+    delta: float,
+    seed: int,
+    progress: bool,
+    fit: MapFit | None = None,
+    posterior: "Posterior | None" = None,
+    sharp: Certificate | None = None,
+    evidence: "Evidence | None" = None,
+    Q: Coordinates | None = None,
+    sweep: Sequence[SweepPoint] = (),
+    draws: int = CHECK_DRAWS,
+    correlated: bool = True,
+) -> Checks:
+    """The core of `check_approximations`.
+
+    `fit`, `posterior` and Q are over ``design.X``. `sharp` was certified on ``design.table``, and
+    `evidence` is that of `posterior`. `correlated` adds the correlated fit's rows to the table.
+    """
+    prior, sampling = GGD(q=q, lam=lam), Sampling(draws, delta, seed, progress)
+    if Q is not None:
+        subjects = [_subject("given", design, Q.distribution(), prior)]
+    else:
+        if fit is None:
+            fit = fit_at(design, q, lam, fit_intercept=fit_intercept)
+        subjects = [_tuned(design, fit, fit_intercept, prior, delta)]
+    if sharp is not None and _has_product(sharp):
+        subjects.append(_certified(design, sharp))
+    if posterior is not None and (fitted := fitted_product(posterior)) is not None:
+        subjects.append(_subject("fitted", design, fitted.distribution(), prior))
+
+    rows: list[Record] = []
+    worst: list[Record] = []
+    widths: list[Record] = []
+    estimates, per_row, notes = [], [], {}
+    for subject in subjects:
+        name, found = subject.name, compare(subject, sampling)
+        rows += [found.error, found.kl]
+        worst += worst_rows(subject, found.per_row)
+        columns = {"Q": name, "row": subject.rows, **found.per_row}
+        per_row.append(pd.DataFrame(columns, columns=ROW_COLUMNS))
+        errors, mcse = found.per_row["exact"], 0.0
+        if not subject.has_exact_error:
+            errors, mcse = found.per_row["sampled"], found.error["mcse"]
+        terms = float(np.average(errors, weights=subject.row_weights)), found.kl["exact"]
+        estimates.append(estimate_record(name, terms, (mcse, 0), subject.observations, delta))
+        if name != "fitted":
+            scan = list(width_records(subject))
+            widths += scan
+            notes[name] = coin_note(subject, float(errors.mean()), scan)
+    if posterior is not None:
+        more_rows, more_estimates = _of_draws(design, posterior, evidence, prior, delta)
+        if not correlated:
+            more_rows = [record for record in more_rows if record["Q"] != "correlated"]
+        rows, estimates = rows + more_rows, estimates + more_estimates
+        if not posterior.diagnostics.ok:
+            _mark_failed(rows, worst, estimates)
+
+    swept = list(sweep_records(subjects[0], sweep, sampling))
+    return Checks(
+        table=pd.DataFrame(rows, columns=COLUMNS),
+        per_row=pd.concat(per_row, ignore_index=True),
+        worst_rows=pd.DataFrame(worst, columns=WORST_COLUMNS),
+        sweep=pd.DataFrame(swept, columns=SWEEP_COLUMNS),
+        distributions={subject.name: subject.Q for subject in subjects},
+        prior=prior,
+        units=design.encoder.units,
+        delta=delta,
+        widths=pd.DataFrame(widths, columns=WIDTH_COLUMNS),
+        bound_estimates=pd.DataFrame(estimates, columns=ESTIMATE_COLUMNS),
+        notes={name: note for name, note in notes.items() if note},
+    )
+
+
+def _subject(name: str, design: Design, Q: GGD, prior: GGD) -> Subject:
+    """Q over every row. A coordinate beyond the columns is an intercept."""
+    has_intercept = Q.batch_shape[0] > design.X.shape[1]
+    X = with_ones(design.X) if has_intercept else design.X
+    P, rows = check_columns("the prior", prior, X.shape[1]), np.arange(len(design))
+    covariates = tuple(design.covariate_columns)
+    return Subject(
+        name, X, design.signs, rows, design.group_weights, Q, P, has_intercept, covariates
+    )
+
+
+def _tuned(design: Design, fit: MapFit, fit_intercept: bool, prior: GGD, delta: float) -> Subject:
+    loc = np.append(fit.coef, fit.intercept) if fit_intercept or fit.intercept != 0 else fit.coef
+    subject = _subject("tuned", design, GGD(loc, q=prior.q, log_scale=prior.log_scale), prior)
+    best = tune_width(
+        subject.X,
+        design.signs,
+        loc,
+        float(prior.q),
+        float(prior.log_scale),
+        delta,
+        design.group_weights,
+    )
+    return subject._replace(Q=GGD(loc, q=best.q, log_scale=best.log_scale))
+
+
+def _certified(design: Design, certificate: Certificate) -> Subject:
+    """A certificate's Q and prior, on the rows of its bound as its own encoder reads them."""
+    model, rows = certificate.model, certificate.rows
+    assert model.prior is not None and model.posterior is not None
+    part = design.take(rows)
+    X, intercept = certificate.encoder.encode(part.table), certificate.fit_intercept
+    X, signs, Q = with_ones(X) if intercept else X, _signs_for(certificate, part), model.posterior
+    return Subject(
+        "sharp", X, signs, rows, part.group_weights, Q.distribution(), model.prior, intercept
+    )
+
+
+def _of_draws(
+    design: Design, posterior: "Posterior", evidence: "Evidence | None", prior: GGD, delta: float
+) -> tuple[list[Record], list[Record]]:
+    """Rows of the table and estimates of eq. (2): the correlated Gaussian's, then the draws'."""
+    from ggdbayes._sampler.arviz_adapter import error_of_mean, mcse_mean  # Slow to import.
+
+    scored, weights = score_draws(design, posterior), design.group_weights
+    n = len(design) if weights is None else round(weights.sum())
+    rows = [{"Q": "correlated"} | judged("error", np.nan, float(scored.gaussian.mean()))]
+    estimates = []
+    width = design.X.shape[1] + (posterior.intercept is not None)
+    if (kl := gaussian_kl(posterior, check_columns("the prior", prior, width))) is not None:
+        rows.append({"Q": "correlated"} | judged("KL", np.nan, kl))
+        terms = float(np.average(scored.gaussian, weights=weights)), kl
+        estimates.append(estimate_record("correlated", terms, (0, 0), n, delta))
+    rows.append(
+        reference_record("error", float(scored.rates.mean()), mcse_mean(scored.rates), delta)
+    )
+    if evidence is not None:
+        rows.append(reference_record("KL", evidence.kl, evidence.kl_error, delta))
+        terms = float(scored.group_rates.mean()), evidence.kl if evidence.reliable else np.nan
+        errors = error_of_mean(scored.group_rates), evidence.kl_error
+        estimates.append(estimate_record("draws", terms, errors, n, delta))
+        if not evidence.reliable:
+            rows[-1]["verdict"] += FAILED
+    return rows, estimates
+
+
+def _mark_failed(rows: list[Record], worst: list[Record], estimates: list[Record]) -> None:
+    """Flag whatever rests on a posterior that failed its diagnostics."""
+    for records, column in ((rows, "verdict"), (worst, "reason")):
+        for record in records:
+            if record["Q"] in FROM_DRAWS:
+                record[column] = record[column].removesuffix(FAILED) + FAILED
+    for record in estimates:
+        if record["Q"] in FROM_DRAWS:
+            record |= {"estimate": np.nan, "mcse": np.nan}

@@ -1,0 +1,272 @@
+"""The public entry to model comparison."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.arguments import check_count, check_seed
+from ggdbayes._base.errors import InputError, warn
+from ggdbayes._base.text import preview
+from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.folds import Fold
+from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._sampler import arviz_adapter, export
+from ggdbayes._sampler.chains import Settings
+from ggdbayes._sampler.runs import LEAST_DRAWS, short_run
+from ggdbayes._study.comparison import ranking
+from ggdbayes._study.comparison.candidates import BuiltIn, Candidate, check_models, notes_on_priors
+from ggdbayes._study.comparison.elpd import Elpd, Fitter, estimate_elpd
+from ggdbayes._study.comparison.folds import MaskedRows, check_folds
+from ggdbayes._study.comparison.result import Comparison
+from ggdbayes._study.comparison.scoring import FullFit
+
+__all__ = ["Comparison", "compare"]
+
+
+def compare(
+    X: Any,
+    y: Any,
+    models: Mapping[str, Any] | None = None,
+    *,
+    cv: Any = None,
+    covariates: Any = None,
+    groups: Any = None,
+    positive: Any = None,
+    evidence: bool = False,
+    keep_fits: bool = False,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    chains: int = 4,
+    draws: int = 500,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Rank Bayesian classifiers by how well they predict rows that they have not seen.
+
+    The score is the elpd: the sum over rows of ln p(y_i | the training rows), in nats. Without
+    `cv` or `groups` it starts as PSIS-LOO. Rows that fail the Pareto check, and are not predicted
+    almost surely, are refitted one by one. If a model has more than 15 of them, as when features
+    outnumber rows, all the models move to the same 10 folds.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+        A data frame may hold text columns and missing values.
+    y : labels of shape (rows,)
+        Any two labels.
+    models : dict by name, optional
+        By default "bridge", "lasso" and "ridge", with q = 0.5, 1 and 2. Each is one of:
+
+        - a dict with "q", and optionally "lam", "fit_intercept" and "intercept_prior", as in
+          `sample_posterior`. Without "lam", lam gets a prior that gives the scores the same typical
+          size under every q, so that the comparison is one of shapes;
+        - "learnt", or a dict with neither "q" nor "lam": the prior of `select`, which learns both;
+        - a NumPyro function ``model(X, y=None)`` that observes y, coded 0/1, at one Bernoulli
+          site. It receives X dense, encoded and scaled, with the held-out rows still in it.
+    cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
+        Folds to use in place of PSIS-LOO. A number gives shuffled folds, balanced by class.
+    covariates : list of column names or positions, optional
+        Columns that the built-in models give a Normal(0, 5) prior in place of the sparse one.
+    groups : array of shape (rows,), or the name of a column of X, optional
+        Rows of one group, such as a patient, are held out together and count as one unit in the
+        standard errors. PSIS-LOO is then not used. The built-in posteriors count a group once;
+        a function of your own sees every row at full weight, and may model the groups itself.
+    positive : label, optional
+        The class that is coded 1. By default the greater in sort order.
+    evidence : bool
+        Whether to add each model's log evidence and Bayes factor; see `log_evidence`.
+    keep_fits : bool
+        Whether the result's `fits` holds each model's draws on every row, for ArviZ.
+    standardize : bool
+        Whether to centre and scale the columns, on each fit's own training rows. A lam then
+        applies to weights per standard deviation. Sparse X and 0/1 columns are left as they are.
+    fit_intercept : bool
+        Whether the built-in models have an intercept, unless their own dict says.
+    chains, draws : int
+        The number of chains, and the draws in each refit; a fit on all rows takes twice the
+        draws. A fit that fails its checks is repeated with 4 and then 16 times the work.
+    seed : int
+        The same seed gives the same table on the same machine, whatever `n_jobs` is.
+    n_jobs : int, optional
+        The number of joblib processes over which fits are spread; −1 is one a core. One fit
+        already runs a chain on each core, so this pays where cores outnumber chains.
+    progress : bool
+        Whether a long run shows progress on standard error.
+
+    Returns
+    -------
+    Comparison
+        Its `verdict` says which model predicts best, or that the data cannot tell.
+
+    Raises
+    ------
+    InputError
+        For bad input, before any sampling.
+
+    Notes
+    -----
+    A row fails the Pareto check if its k is above 0.7, or above 1 − 1/log₁₀(draws) where that is
+    less. It keeps its value if at most 0.1 nats are at stake, and 1 nat for all such rows together.
+    PSIS scales the columns with the features of all rows, but never with their labels.
+
+    A fit is judged on the predictive densities of its 30 worst-predicted rows. It passes if their
+    split R-hat is below 1.05, their effective sample size is at least 100, at most 1% of draws
+    diverged, and each held-out density has an effective sample size of at least 4. A model whose
+    repeats all fail is marked unreliable, and is not ranked.
+
+    A function of your own is sampled by NUTS, with any GGD site reparameterised. Its latent sites
+    must be continuous, and its Bernoulli site may not be scaled, masked or subsampled. It compiles
+    again for each fit if it calls NumPy on X or y, so use ``jax.numpy``. It may close over NumPy
+    arrays, but an index array inside a ``jax.jit`` helper or a class attribute must be
+    ``np.int32``. Its evidence is by bridge sampling only, and is refused if it has a
+    ``numpyro.factor`` or an improper prior.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> models = {"lasso": {"q": 1, "lam": 1}}  # Leave them out for bridge, lasso and ridge.
+    >>> result = gb.compare(X, X[:, 0] > X[:, 1], models, cv=2, progress=False)
+    >>> list(result.table["method"])
+    ['2-fold']
+    """
+    design = check_design(
+        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+    )
+    settings = short_run(
+        check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
+    )
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
+    folds = check_folds(cv, design, seed)
+    candidates = check_models(models, MaskedRows.of(design), fit_intercept)
+    for note in repeated_subject_notes(design):
+        warn(note)
+    return compare_candidates(
+        design,
+        candidates,
+        folds,
+        settings,
+        leave_one_out=cv is None and groups is None,
+        evidence=evidence,
+        keep_fits=keep_fits,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+
+
+def compare_candidates(
+    design: Design,
+    candidates: Mapping[str, Candidate],
+    folds: Sequence[Fold],
+    settings: Settings,
+    *,
+    leave_one_out: bool,
+    evidence: bool = False,
+    keep_fits: bool = False,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """`compare` on checked arguments. With `leave_one_out`, `folds` serve only if PSIS fails."""
+    fitter = Fitter(candidates, design, settings, n_jobs, progress)
+    fits = fitter.full_fits(evidence, keep_fits) if leave_one_out or evidence or keep_fits else {}
+    if leave_one_out:
+        elpds, how = estimate_elpd(fitter, fits, folds)
+    else:
+        elpds = fitter.cross_validate(folds)
+        whole = "" if design.groups is None else ", which keep each group whole"
+        how = f"Every model was refitted on the same {len(folds)} folds{whole}."
+    result = _report(candidates, elpds, fits, design, how)
+    if not keep_fits:
+        return result
+    notes = [
+        f"The kept fit of {name!r} is unreliable, because {fit.scores.fault}; raise draws."
+        for name, fit in fits.items()
+        if fit.scores.fault
+    ]
+    kept = {name: _to_arviz(candidates[name], fit, design) for name, fit in fits.items()}
+    return replace(result, fits=kept, notes=(*result.notes, *notes))
+
+
+def _to_arviz(model: Candidate, fit: FullFit, design: Design) -> Any:
+    """A fit that was kept, in ArviZ's container."""
+    assert fit.draws is not None and fit.log_likelihood is not None
+    groups = {
+        "posterior": fit.draws.sites,
+        "sample_stats": fit.draws.stats,
+        "observed_data": {"y": (design.signs > 0).astype(np.int64)},
+    }
+    if design.groups is None:
+        groups["log_likelihood"] = {"y": fit.log_likelihood}
+    coords, dims = {}, {} if "y" in fit.draws.sites else {"y": ["row"]}
+    if isinstance(model, BuiltIn):
+        coords["feature"] = export.coordinate_labels(design.encoder.feature_names)
+        dims["coef"] = ["feature"]
+    fault = fit.scores.fault
+    verdict = f"Unreliable, because {fault}." if fault else "The rows' predictions have mixed."
+    attrs = {"inference_library": "ggdbayes", "verdict": verdict}
+    return arviz_adapter.container(groups, coords, dims, attrs)
+
+
+def _report(
+    candidates: Mapping[str, Candidate],
+    elpds: Mapping[str, Elpd],
+    fits: Mapping[str, FullFit],
+    design: Design,
+    how: str,
+) -> Comparison:
+    groups = np.arange(len(design)) if design.groups is None else design.groups
+    every_row = pd.DataFrame({name: elpd.pointwise for name, elpd in elpds.items()})
+    pointwise = every_row.dropna(how="all").rename_axis("row")
+    faults = {name: elpd.fault for name, elpd in elpds.items() if elpd.fault}
+    reliable = [name for name in elpds if name not in faults]
+    table = ranking.rank(pointwise, reliable, groups[pointwise.index])
+    details = {
+        name: {
+            "method": elpd.method,
+            "reliable": not elpd.fault,
+            "prior": candidates[name].prior_text,
+            "high_k": fits[name].high_k if fits else np.nan,
+            "refits": elpd.refits,
+            "mcse": elpd.mcse,
+            "r_hat": elpd.mixing.r_hat,
+            "ess": np.floor(elpd.mixing.ess),
+            "divergences": elpd.mixing.divergences,
+        }
+        for name, elpd in elpds.items()
+    }
+    table = table.join(pd.DataFrame.from_dict(details, orient="index"))
+    notes = [how, *notes_on_priors(candidates), *repeated_subject_notes(design)]
+    own = [name for name, model in candidates.items() if not isinstance(model, BuiltIn)]
+    unlike = design.groups is not None and 0 < len(own) < len(candidates)
+    if len(pointwise) < len(groups):
+        notes.append(f"The folds test only {len(pointwise)} of the {len(groups)} rows.")
+    notes += [
+        f"The elpd of {name!r} is unreliable, because {fault}; raise draws."
+        for name, fault in faults.items()
+    ]
+    if estimates := {name: fit.evidence for name, fit in fits.items() if fit.evidence}:
+        table = table.join(ranking.bayes_factors(estimates, own if unlike else []))
+        if unlike:
+            notes.append(
+                f"There is no Bayes factor for {preview(own)}: the built-in models count each "
+                "group once and your own count every row, so their evidence is of different data."
+            )
+        notes += [
+            f"The evidence of {name!r} cannot be trusted, because {estimate.fault}."
+            for name, estimate in estimates.items()
+            if estimate.fault
+        ]
+    pareto_k = pd.DataFrame({name: fit.pareto_k for name, fit in fits.items()}).rename_axis("row")
+    return Comparison(
+        table=table.rename_axis("model"),
+        verdict=ranking.verdict(table, faults),
+        notes=tuple(notes),
+        pointwise=pointwise,
+        pareto_k=pareto_k if fits else None,
+    )

@@ -1,0 +1,166 @@
+"""The models to compare: the built-in ones, and the interface that users' own share with them."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import numpyro.distributions as dist
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import preview
+from ggdbayes._model import typical_norm
+from ggdbayes._model.prior import Prior, check_prior
+from ggdbayes._model.typical_norm import NORM_MEDIAN, NORM_SPREAD, TypicalNorm
+from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.evidence.api import estimate_evidence
+from ggdbayes._sampler.evidence.bridge import LogEvidence
+from ggdbayes._sampler.target import Target, check_magnitude
+from ggdbayes._study.comparison.folds import MaskedRows
+from ggdbayes._study.comparison.user_model import UserModel
+
+DEFAULT_MODELS = {"bridge": {"q": 0.5}, "lasso": {"q": 1.0}, "ridge": {"q": 2.0}}
+KEYS = ("q", "lam", "fit_intercept", "intercept_prior")
+LEARNT = "learnt"
+
+
+class Candidate(Protocol):
+    """What a comparison asks of a model."""
+
+    @property
+    def prior_text(self) -> str:
+        """The prior in a few words, for the table."""
+
+    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
+        """Draws from the posterior given the training rows."""
+
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        """The log odds of the true label of the rows `at`, as (chain, draw, row)."""
+
+    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
+        """The draws under the names that a user knows."""
+
+    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
+        """The log evidence, given draws from the posterior on every row."""
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltIn:
+    """`logistic_model`. `options` are `check_prior`'s, and `prior` is theirs on every row.
+
+    Each fit makes its own prior, since its training rows decide the columns and their size.
+    """
+
+    options: Mapping[str, Any]
+    prior: Prior
+
+    @property
+    def matched(self) -> bool:
+        """Whether q was given and lam was not."""
+        return self.options["q"] is not None and self.options["lam"] is None
+
+    @property
+    def prior_text(self) -> str:
+        if self.options["q"] is None:
+            return "q and lam learnt"
+        lam = "lam ~ matched prior" if self.matched else _describe("lam", self.prior.lam)
+        return f"{_describe('q', self.prior.q)}, {lam}"
+
+    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
+        return self.target(rows).sample(settings)
+
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        return Target(rows.X, rows.signs, self.prior, rows.training).margins(draws.sites, at)
+
+    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
+        return draws.sites
+
+    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
+        return estimate_evidence(self.target(rows), draws, settings)
+
+    def target(self, rows: MaskedRows) -> Target:
+        """The posterior given the training rows."""
+        prior = _prior_for(rows, self.options)
+        if self.matched:
+            prior = replace(prior, lam=matched_lam_prior(prior.q, rows))
+        return Target(rows.X, rows.signs, prior, rows.training, rows.row_weights)
+
+
+def _prior_for(rows: MaskedRows, options: Mapping[str, Any]) -> Prior:
+    return check_prior(**options, columns=rows.X.shape[1], covariates=rows.covariates)
+
+
+def matched_lam_prior(q: Any, rows: MaskedRows) -> dist.LogNormal | TypicalNorm:
+    """The prior on lam under which the scores have the same prior on their size, whatever q is.
+
+    That size is the weights' typical norm times the root mean square of the features' entries.
+    """
+    squares = np.delete((rows.X[np.flatnonzero(rows.training)] ** 2).mean(axis=0), rows.covariates)
+    features, log_size = len(squares), float(np.log(squares.mean() or 1.0)) / 2
+    if isinstance(q, float):
+        return typical_norm.lam_prior(
+            q, float(typical_norm.log_typical_norm(q, features)) + log_size
+        )
+    return TypicalNorm(TypicalNorm.of(features).table + np.exp(typical_norm.LOG_QS) * log_size)
+
+
+def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
+    """Each model, checked against the data, by name."""
+    models = DEFAULT_MODELS if models is None else models
+    if not isinstance(models, Mapping) or not models or not all(isinstance(k, str) for k in models):
+        raise InputError(
+            'models must map names to models, as in {"bridge": {"q": 0.5}, "lasso": {"q": 1}}'
+        )
+    checked: dict[str, Candidate] = {}
+    for name, model in models.items():
+        try:
+            if callable(model):
+                checked[name] = UserModel.checked(model, rows)
+            else:
+                checked[name] = _built_in(model, rows, fit_intercept)
+        except InputError as error:
+            raise InputError(f"model {name!r}: {error}") from error.__cause__
+    return checked
+
+
+def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
+    """Sentences on how lam was set, which decides whether a comparison of q is fair."""
+    built_in = {name: model for name, model in models.items() if isinstance(model, BuiltIn)}
+    notes = []
+    if matched := [name for name, model in built_in.items() if model.matched]:
+        notes.append(
+            f"No lam was given for {preview(matched)}, so lam has a prior, matched across q: the "
+            f"size of a row's score under typical weights is "
+            f"LogNormal(ln {NORM_MEDIAN:g}, {NORM_SPREAD:g})."
+        )
+    pairs = [(model.prior.q, model.prior.lam) for model in built_in.values()]
+    fixed = {pair for pair in pairs if all(isinstance(x, numbers.Real) for x in pair)}
+    if len({lam for _, lam in fixed}) < len(fixed):
+        notes.append(
+            "Equal lam is not equal prior width across q, so this compares widths as well as "
+            "shapes; leave lam out to compare shapes alone."
+        )
+    return notes
+
+
+def _built_in(spec: Any, rows: MaskedRows, fit_intercept: bool) -> BuiltIn:
+    spec = {} if isinstance(spec, str) and spec == LEARNT else spec
+    if not isinstance(spec, Mapping) or (spec.get("q") is None and spec.get("lam") is not None):
+        raise InputError(
+            f'give a dict with "q", such as {{"q": 0.5}}; "{LEARNT}"; '
+            "or a function model(X, y=None)"
+        )
+    if unknown := [key for key in spec if key not in KEYS]:
+        raise InputError(f"{preview(unknown)} is not a setting; use {preview(KEYS)}")
+    options = {"q": None, "lam": None, "fit_intercept": fit_intercept, **spec}
+    prior = _prior_for(rows, options)
+    check_magnitude(rows.X)
+    return BuiltIn(options, prior)
+
+
+def _describe(name: str, value: Any) -> str:
+    if isinstance(value, dist.Distribution):
+        return f"{name} ~ {type(value).__name__}"
+    return f"{name} = {value:g}"

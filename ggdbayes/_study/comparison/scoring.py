@@ -1,0 +1,158 @@
+"""One fit of one model, reduced to the log predictive density of each row that it scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.memory import check_fits
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import Fold
+from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._sampler.arviz_adapter import error_of_mean, loo_weights, pareto_limit
+from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.evidence.bridge import LogEvidence
+from ggdbayes._sampler.runs import Mixing, attempts
+from ggdbayes._study.comparison.candidates import Candidate
+from ggdbayes._study.comparison.folds import MaskedRows
+
+# Leaving single rows out is the better estimate, and is used while it costs a model no more than
+# this many fits: half as many again as 10 folds would.
+MOST_REFITS = 15
+# Mixing is judged on the densities that carry the elpd: the lowest few, unless they are nearly 1.
+WATCHED_ROWS, NEARLY_SURE = 30, 0.99
+# A density is a mean over draws. If fewer than this carry it, its logarithm may be far too low.
+LEAST_CARRYING = 4
+# Rows that fail the Pareto check keep their PSIS value if, in nats, little is at stake in each
+# and in all together. Differences under 4 are never called, so 1 cannot decide a verdict.
+ROW_STAKE, TOTAL_STAKE = 0.1, 1.0
+ONE_SD_BELOW = 0.16  # The quantile that lies one sd below a normal's centre.
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The elpd of each of `rows`, the Monte Carlo error of their sum, and the run's health."""
+
+    rows: Array
+    elpd: Array
+    mcse: float
+    mixing: Mixing
+    fault: str
+
+
+@dataclass(frozen=True, eq=False)
+class FullFit:
+    """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter.
+
+    `draws` and their `log_likelihood`, as (chain, draw, row), are there if the fit was kept.
+    """
+
+    scores: Scores
+    refit: Array
+    pareto_k: Array
+    high_k: int
+    evidence: LogEvidence | None = None
+    draws: Draws | None = None
+    log_likelihood: Array | None = None
+
+
+def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) -> Scores:
+    """Fit on the fold's training rows and predict its test rows, for longer if need be."""
+    rows = MaskedRows.of(design, fold.train)
+    for settings in attempts(first):
+        draws = model.sample(rows, settings)
+        scores = held_out(
+            model.margins(rows, draws, fold.test), draws.stats["diverging"], fold.test
+        )
+        if not scores.fault:
+            break
+    return scores
+
+
+def fit_all_rows(
+    model: Candidate, design: Design, first: Settings, evidence: bool, keep: bool
+) -> FullFit:
+    """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
+    rows, every = MaskedRows.of(design), np.arange(len(design))
+    for settings in attempts(first):
+        size = 2 * settings.chains * settings.draws * len(every)
+        check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
+        draws = model.sample(rows, settings)
+        margins = model.margins(rows, draws, every)
+        fit = psis_loo(margins, draws.stats["diverging"])
+        if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep)):
+            break
+    if keep:
+        named = Draws(dict(model.sites(rows, draws)), draws.stats, draws.thin)
+        fit = replace(fit, draws=named, log_likelihood=-log_loss(margins))
+    return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
+
+
+def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
+    """elpd_i = ln mean σ(margin_i), over draws that never saw row i."""
+    log_p = -log_loss(margins)
+    totals = special.logsumexp(log_p, axis=(0, 1))
+    shares, elpd = np.exp(log_p - totals), totals - np.log(diverging.size)
+    mixing = _mixing(margins, diverging)
+    fault, carrying = mixing.fault, 1 / np.square(shares).sum(axis=(0, 1))
+    if not fault and not carrying.min() >= LEAST_CARRYING:
+        fault = f"row {rows[carrying.argmin()]} is so unlikely that too few draws predict it"
+    return Scores(rows, elpd, _error_of_sum(shares.sum(axis=2)), mixing, fault)
+
+
+def psis_loo(margins: Array, diverging: Array) -> FullFit:
+    """elpd_i = ln Σ_s weight_is·σ(margin_is), with weights ∝ 1/σ(margin_is), Pareto-smoothed."""
+    count = diverging.size
+    flat = margins.reshape(count, -1)
+    mixing = _mixing(margins, diverging)
+    efficiency = min(mixing.ess / count, 1.0) if mixing.ess > 0 else 1.0
+    weights = np.empty(flat.shape[::-1])
+    elpd, pareto_k = np.empty((2, len(weights)))
+    for row, margin in enumerate(flat.T):
+        log_p = -log_loss(margin)
+        log_weights, pareto_k[row] = loo_weights(log_p, efficiency)
+        elpd[row], weights[row] = np.logaddexp.reduce(log_weights + log_p), np.exp(log_weights)
+    high = np.flatnonzero(pareto_k > pareto_limit(count))
+    refit = high[_matter(stakes(flat[:, high], elpd[high]))]
+    kept = ~np.isin(np.arange(len(elpd)), refit)
+    error = _error_of_sum((kept @ weights).reshape(diverging.shape))
+    scores = Scores(np.flatnonzero(kept), np.minimum(elpd[kept], 0), error, mixing, mixing.fault)
+    return FullFit(scores, refit, pareto_k, len(high))
+
+
+def stakes(margins: Array, elpd: Array) -> Array:
+    """Roughly how far each row's true elpd may lie from PSIS's, given (draw, row) margins.
+
+    Leaving a row out frees the mass that its likelihood kept from the wrong side of zero. A
+    likelihood of 1 in every draw does not show that there is none: under a wide prior the margins
+    are huge, yet press against zero like a wall. So the stake is the loss that PSIS sees, plus the
+    share of draws within half a spread of the wall. For a truncated normal that share is more than
+    the mass cut off, wherever either is below 0.1. A row whose margin is fixed has no stake.
+    """
+    low, middle = np.quantile(margins, [ONE_SD_BELOW, 0.5], axis=0)
+    near_wall = np.mean(margins < (middle - low) / 2, axis=0)
+    return np.where(np.ptp(margins, axis=0) == 0, 0, near_wall - elpd)
+
+
+def _matter(stake: Array) -> Array:
+    order = np.argsort(stake)
+    slight = (stake[order] <= ROW_STAKE) & (np.cumsum(stake[order]) <= TOTAL_STAKE)
+    return np.sort(order[~slight])
+
+
+def _mixing(margins: Array, diverging: Array) -> Mixing:
+    """The model may fix a row's score, as for a row of zeros, so only rows that move are judged."""
+    means = np.mean([special.expit(chain).mean(axis=0) for chain in margins], axis=0)
+    moving = np.ptp(margins, axis=(0, 1)) != 0
+    lowest = np.lexsort((means, ~moving))[:WATCHED_ROWS]
+    watched = lowest[moving[lowest] & ~(means[lowest] > NEARLY_SURE)]
+    if not watched.size:  # The chains must still have moved, which certainty alone cannot show.
+        return Mixing.of(np.arcsinh(margins[..., lowest[:1]]), diverging)
+    log_p = -log_loss(margins[..., watched])
+    return Mixing.of(np.exp(log_p - log_p.max(axis=(0, 1))), diverging)
+
+
+def _error_of_sum(shares: Array) -> float:
+    """The Monte Carlo error of a sum of log means, from each draw's total share in those means."""
+    return error_of_mean(shares * shares.size)

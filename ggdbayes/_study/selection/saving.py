@@ -1,0 +1,77 @@
+"""A selection's parts to and from the content of its file, which has no rows."""
+
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.text import printable
+from ggdbayes._data.design import Design
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.table import Table
+from ggdbayes._model.prior import check_prior
+from ggdbayes._model.selected import Findings
+from ggdbayes._model.storage import selections as storage
+from ggdbayes._sampler.export import coordinate_labels
+from ggdbayes._sampler.reported import ReportedDiagnostics
+from ggdbayes._sampler.result import Posterior
+
+
+def save(posterior: Posterior, findings: Findings, path: str | PathLike[str]) -> None:
+    """Write a posterior under the learnt prior, with what was found from it."""
+    q_prior: Any = posterior.prior.q
+    diagnostics = posterior.diagnostics
+    saved = storage.Saved(
+        encoder=posterior.design.encoder,
+        classes=posterior.classes,
+        sites=posterior.sites,
+        stats=posterior.sample_stats,
+        covariates=posterior.prior.covariates,
+        q_range=(float(q_prior.low), float(q_prior.high)),
+        kernel=posterior.kernel,
+        thin=posterior.thin,
+        seed=posterior.seed,
+        findings=findings,
+        diagnostics={f.name: getattr(diagnostics, f.name) for f in fields(diagnostics)},
+    )
+    labels = coordinate_labels(posterior.feature_names)
+    storage.save(saved, labels, printable(diagnostics.verdict), path)
+
+
+def load(path: str | PathLike[str]) -> tuple[Posterior, Findings]:
+    """The inverse of `save`."""
+    saved = storage.load(path)
+    with jax.enable_x64(True):
+        q_prior = dist.LogUniform(*saved.q_range)
+    prior = check_prior(
+        q=q_prior,
+        lam=None,
+        fit_intercept="intercept" in saved.sites,
+        columns=len(saved.encoder.feature_names),
+        covariates=saved.covariates,
+    )
+    posterior = Posterior(
+        coef=saved.sites["coef"],
+        intercept=saved.sites.get("intercept"),
+        q=saved.sites["q"],
+        lam=saved.sites["lam"],
+        feature_names=saved.encoder.feature_names,
+        classes=saved.classes,
+        kernel=saved.kernel,
+        thin=saved.thin,
+        seed=saved.seed,
+        sample_stats=saved.stats,
+        design=_without_rows(saved.encoder, saved.classes),
+        prior=prior,
+        saved_diagnostics=ReportedDiagnostics(**saved.diagnostics),
+    )
+    return posterior, saved.findings
+
+
+def _without_rows(encoder: Encoder, classes: Array) -> Design:
+    table = Table(encoder.schema, np.zeros((0, len(encoder.centre))), {})
+    return Design(table, np.zeros(0, int), classes, fixed=encoder)
