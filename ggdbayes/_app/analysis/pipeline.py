@@ -13,7 +13,6 @@ from ggdbayes._data.design import Design
 from ggdbayes._model.certified import Settings, Steering
 from ggdbayes._model.prior import check_prior
 from ggdbayes._sampler import chains as sampler
-from ggdbayes._sampler.arviz_adapter import is_installed
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.sampling import draw_posterior
 from ggdbayes._solver.fitting import fit_at
@@ -88,7 +87,7 @@ def run_stages(schedule: Schedule, request: Request) -> None:
     )
 
     def sample() -> Posterior:
-        judged = run.chains > 1 and run.chains * run.draws >= JUDGED_DRAWS and is_installed()
+        judged = run.chains > 1 and run.chains * run.draws >= JUDGED_DRAWS
         return draw_posterior(encoded, prior, run, request.kernel, DOUBLINGS if judged else 0)
 
     def evaluate() -> Any:

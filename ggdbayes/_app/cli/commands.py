@@ -157,7 +157,9 @@ def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | No
     unit, units = ("rows", other.n_rows) if other.n_groups is None else ("groups", other.n_groups)
     trained, claims = units - len(other.rows), percent_up(other.bound)
     if other.class_bounds:
-        specificity, sensitivity = map(percent_right, other.class_bounds.values())
+        specificity, sensitivity = (
+            percent_right(other.class_bounds[label]) for label in other.predictor.classes.tolist()
+        )
         claims += f", with sensitivity {sensitivity} and specificity {specificity},"
     content = {
         "bound": other.bound,
@@ -229,7 +231,7 @@ def verify(args: Namespace) -> bool:
         given = {k: v for k, v in roles.items() if v and k not in schema.reading.options} | given
     data = _read(args.data, given, schema.reading)
     # A certificate made in Python has the labels as `read_data` coded them.
-    coded = certificate.classes.tolist() == data.classes.tolist()
+    coded = set(certificate.classes.tolist()) == set(data.classes.tolist())
     y = data.y if coded else data.own_labels()[0]
     result = gb.verify(certificate, data.X, y, groups=data.groups)
     note(data.summary())

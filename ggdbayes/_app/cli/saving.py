@@ -48,10 +48,11 @@ def save_selection(result: "Selection", folder: Path) -> None:
 
     result.save(folder / "selection.nc")
     (folder / "selection.json").write_text(json_text(result.to_dict()))
-    table = result.to_frame().reset_index().assign(positive_favours=result.classes.tolist()[1])
+    positive = result.predictor.classes.tolist()[1]
+    table = result.to_frame().reset_index().assign(positive_favours=positive)
     table["set"] = table["set"].astype("string").fillna("")
     write_csv(table, folder / "selection.csv")
-    odds = result.odds_ratios().reset_index().assign(odds_of=result.classes.tolist()[1])
+    odds = result.odds_ratios().reset_index().assign(odds_of=positive)
     write_csv(odds, folder / "odds-ratios.csv")
     figures.save_sheet(figures.selection(result), folder / "selection.png")
 
@@ -62,7 +63,7 @@ def save_evaluation(result: "Evaluation", folder: Path) -> None:
 
     (folder / "evaluation.json").write_text(json_text(result.to_dict()))
     write_csv(result.to_frame(), folder / "evaluation.csv")
-    predictions = result.predictions.assign(probability_of=result.classes.tolist()[1])
+    predictions = result.predictions.assign(probability_of=result.confusion.index[0])
     predictions[["row", "fold"]] += 1
     write_csv(predictions, folder / "out-of-fold.csv")
     write_csv(result.confusion_rows(), folder / "confusion.csv")

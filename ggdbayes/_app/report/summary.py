@@ -200,7 +200,9 @@ def guarantee(result: Contents) -> tuple[str, bool]:
         f"This is the least of {count} bounds, each taken at delta/{count} to pay for the choice."
     )
     if best.class_bounds:
-        specificity, sensitivity = map(percent_right, best.class_bounds.values())
+        specificity, sensitivity = (
+            percent_right(best.class_bounds[label]) for label in best.predictor.classes.tolist()
+        )
         claim = (
             f"has a sensitivity of at least {sensitivity} (on {result.classes.tolist()[1]!r}) and "
             f"a specificity of at least {specificity}, and {claim}"
@@ -231,7 +233,7 @@ def _guarantee(result: Contents) -> Section:
 
 
 def _certificate_notes(certificates: dict[str, Certificate]) -> list[str]:
-    negative, positive = next(iter(certificates.values())).classes.tolist()
+    negative, positive = next(iter(certificates.values())).predictor.classes.tolist()
     missed = [
         f"{name} {c.class_errors[positive]:.0%} and {c.class_errors[negative]:.0%}"
         for name, c in certificates.items()

@@ -191,7 +191,7 @@ def _certificates(result: Contents, certificates: dict[str, Certificate]) -> Tab
 
 
 def _classes(certificates: list[Certificate]) -> Table:
-    negative, positive = certificates[0].classes.tolist()
+    negative, positive = certificates[0].predictor.classes.tolist()
     rows = [
         {
             "method": c.method,
@@ -262,7 +262,7 @@ def paper_weights(result: Contents) -> Table:
             "lower": lower,
             "upper": upper,
             "reliable": ok,
-            "positive_favours": fit.classes.tolist()[1],
+            "positive_favours": result.classes.tolist()[1],
         }
     )
     mark = "" if ok else FAILED
@@ -273,7 +273,7 @@ def paper_weights(result: Contents) -> Table:
     shown = pd.DataFrame(rows, columns=["feature", "MAP", "posterior mean", "90% interval"])
     caption = (
         f"The MAP fit's largest weights, {result.context.encoder.units}, where a positive one "
-        f"favours {fit.classes.tolist()[1]!r}, beside the paper's posterior."
+        f"favours {result.classes.tolist()[1]!r}, beside the paper's posterior."
     )
     if posterior.caveat:
         caption += " That has barely moved from a dense prior, so its intervals say little."
