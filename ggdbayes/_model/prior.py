@@ -1,10 +1,16 @@
-"""The Bayesian model's prior: a GGD on each weight, and a distribution for the intercept."""
+"""The Bayesian model's prior: a GGD on each weight, and a distribution for the intercept.
+
+Any prior on lam changes only the law of the weights' norm, and never that of their direction. So
+where lam is left out, the GGD gives the direction, and the norm gets a light-tailed prior of its
+own. The GGD's heavy tail then says which features matter, without inflating their effects.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
@@ -13,8 +19,8 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._ggd.reparam import LEAST_Q, MOST_Q
 from ggdbayes._model import typical_norm
-from ggdbayes._model.typical_norm import TypicalNorm
 
+NORM_SCALE = 5.0  # For two classes. Each family has its own `norm_scale`.
 INTERCEPT_SD = 10.0  # Weak on the logit scale, and proper, so that the evidence exists.
 COVARIATE_SD = 5.0  # Of a covariate's normal prior. A weight of 5 is an odds ratio of 150.
 COVARIATE_LAM = 0.5 / COVARIATE_SD**2  # The same prior as a GGD, with q = 2.
@@ -26,6 +32,24 @@ Hyperparameter: TypeAlias = float | dist.Distribution
 """A fixed value, or a prior under which the value is inferred."""
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class NormPrior:
+    """The default prior on lam, under which the weights' Euclidean norm is HalfNormal(`scale`).
+
+    The GGD's own scale, lam^(−1/q), is flat in its logarithm, and the joint density is multiplied
+    by that of ln(norm). The result is proper, and q keeps its prior. It is the law of
+    norm·u/‖u‖, where the entries of u are independent draws from a GGD with that q.
+    """
+
+    scale: float
+
+    def log_density(self, squares: jax.Array) -> jax.Array:
+        """That of ln(norm), up to a constant, given the sum of the squared weights."""
+        return (jnp.log(squares) - squares / self.scale**2) / 2
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Prior:
     """Each weight has density ∝ exp(−lam·|w|^q).
@@ -35,9 +59,22 @@ class Prior:
     """
 
     q: Hyperparameter
-    lam: Hyperparameter | TypicalNorm
+    lam: Hyperparameter | NormPrior
     intercept: dist.Distribution | None
-    covariates: tuple[int, ...] = ()
+    covariates: tuple[int, ...] = field(default=(), metadata={"static": True})
+
+    @property
+    def learns_q(self) -> bool:
+        return isinstance(self.q, dist.Distribution)
+
+    @property
+    def learns_lam(self) -> bool:
+        return isinstance(self.lam, dist.Distribution | NormPrior)
+
+    def in_float64(self) -> "Prior":
+        """The same prior with float64 arrays for leaves, however it was written."""
+        prior: Prior = jax.tree.map(lambda leaf: np.asarray(leaf, dtype=np.float64), self)
+        return prior
 
     def on_columns(self, columns: Array) -> "Prior":
         """The prior of some weights, whose sorted `columns` include the covariates."""
@@ -60,20 +97,24 @@ def check_prior(
     columns: int = 1,
     covariates: Iterable[int] = (),
     expected_features: Any = None,
+    norm_scale: float = NORM_SCALE,
 ) -> Prior:
     """The prior that a public function's arguments describe, for X with this many `columns`.
 
     A q of None is log-uniform on `LEARNT_QS`, or on the part that suits `expected_features`. A lam
-    of None follows from the prior on the typical norm.
+    of None is the `NormPrior` with `norm_scale`. If every column is a covariate, q and lam have
+    nothing to govern, and are fixed at the values that describe the covariates' normal prior.
     """
     kept = tuple(int(j) for j in covariates)
-    if (features := columns - len(kept)) < 1:
-        raise InputError("every column is a covariate, so there is no feature to judge; add some")
-    q = learnt_q(features, expected_features) if q is None else check_hyperparameter("q", q)
-    if not isinstance(q, dist.Distribution | jax.core.Tracer):
-        check_number("q", q, LEAST_Q, MOST_Q, ends="[]")
-    lam = learnt_lam(q, features) if lam is None else check_hyperparameter("lam", lam)
-    return Prior(q, lam, check_intercept_prior(fit_intercept, intercept_prior), kept)
+    intercept = check_intercept_prior(fit_intercept, intercept_prior)
+    if q is not None:
+        q = check_hyperparameter("q", q)
+        if not isinstance(q, dist.Distribution | jax.core.Tracer):
+            check_number("q", q, LEAST_Q, MOST_Q, ends="[]")
+    lam = NormPrior(norm_scale) if lam is None else check_hyperparameter("lam", lam)
+    if (features := columns - len(kept)) == 0:
+        return Prior(2.0, COVARIATE_LAM, intercept, kept)
+    return Prior(learnt_q(features, expected_features) if q is None else q, lam, intercept, kept)
 
 
 def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
@@ -92,11 +133,16 @@ def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
         return dist.LogUniform(float(low), float(high))
 
 
-def learnt_lam(q: Any, features: int) -> dist.Distribution | TypicalNorm:
-    """The default prior on lam, under which the typical norm has the same prior at every q."""
-    if isinstance(q, float):
-        return typical_norm.lam_prior(q, float(typical_norm.log_typical_norm(q, features)))
-    return TypicalNorm.of(features)
+def learnt_lam(q: Any, features: int) -> NormPrior:
+    return NormPrior(NORM_SCALE)
+
+
+def value_range(parameter: Hyperparameter) -> tuple[float, float]:
+    """The least and the greatest value that q or lam may take."""
+    if not isinstance(parameter, dist.Distribution):
+        return parameter, parameter
+    support = parameter.support
+    return getattr(support, "lower_bound", 0.0), getattr(support, "upper_bound", np.inf)
 
 
 def check_hyperparameter(name: str, value: Any) -> Any:

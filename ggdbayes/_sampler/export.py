@@ -8,18 +8,18 @@ from numpyro.infer import Predictive
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import blocks, check_fits
-from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._model.predictor import linear_scores
-from ggdbayes._sampler.chains import TRACING
-from ggdbayes._sampler.model import bare_model
+from ggdbayes._sampler.chains import TRACING, Draws
+from ggdbayes._sampler.model import prior_model
 from ggdbayes._sampler.target import SITES, Target
 
 
 def log_likelihood(target: Target, sites: Mapping[str, Array]) -> Array:
     """ln P(y_i | draw) as (chain, draw, row), with no prior term."""
     result = _by_row(sites, target.X, "log-likelihood")
-    for rows in blocks(len(target.signs), result[..., 0].size):
-        result[..., rows] = -log_loss(target.margins(sites, rows))
+    draws = Draws(dict(sites), {}, 1)
+    for rows in blocks(target.X.shape[0], result[..., 0].size):
+        result[..., rows] = target.family.take(rows).by_row(target.scores(draws, rows))
     return result
 
 
@@ -34,11 +34,9 @@ def predictive_labels(sites: Mapping[str, Array], X: Matrix, rng: np.random.Gene
 
 def prior_draws(target: Target, count: int, seed: int) -> dict[str, Array]:
     """Draws of the model's latent sites from the prior, as one chain."""
-    _, _, *priors, _, _ = target.model_arguments()
-    one_row = np.zeros((1, target.X.shape[1]))
     with TRACING, jax.enable_x64(True):
-        draws = Predictive(bare_model, num_samples=count)(
-            jax.random.key(seed), one_row, None, *priors
+        draws = Predictive(prior_model, num_samples=count)(
+            jax.random.key(seed), target.X.shape[1], target.prior.in_float64()
         )
         return {name: np.array(draws[name])[None] for name in SITES if name in draws}
 

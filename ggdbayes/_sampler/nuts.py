@@ -1,7 +1,7 @@
 """NUTS on any NumPyro model whose data are arguments, so that refits reuse compiled code."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -106,7 +106,7 @@ def run_nuts(
     keep: tuple[str, ...] | None = None,
     dense_size: int = DENSE_SIZE,
     start_widths: Mapping[str, Any] | None = None,
-) -> Draws:
+) -> Generator[Draws, None, None]:
     """Sample ``model(*arguments)``, where `arguments` is a pytree of arrays.
 
     `keep` names the sites to return; by default, every latent and deterministic site. The metric
@@ -123,7 +123,7 @@ def run_nuts(
     starts = list(widths * rng.uniform(-1, 1, (settings.chains, len(widths))))
     root = np.diag(widths) if len(widths) <= dense_size else widths
     with running(NutsTransition(model, shapes, keep), starts, arguments, settings) as chains:
-        return chains.collect(_warm_up(chains, root, settings), settings.thin or 1)
+        yield from chains.lengthening(_warm_up(chains, root, settings), settings.thin or 1)
 
 
 def _warm_up(chains: Chains, root: Array, settings: Settings) -> Tuning:

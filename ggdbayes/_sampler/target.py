@@ -1,7 +1,7 @@
 """The density that a sampler targets, and the choice of kernel for it."""
 
 import math
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,13 +16,14 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._ggd.reparam import normal_from_weights
+from ggdbayes._model.families import Family, Rows, family_of
 from ggdbayes._model.predictor import linear_scores
-from ggdbayes._model.prior import Prior
+from ggdbayes._model.prior import NormPrior, Prior
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.gibbs import quantiles
 from ggdbayes._sampler.gibbs.jumping_run import needs_jumps, run_jumping, value_range
 from ggdbayes._sampler.gibbs.sampler import SweepArguments, run_gibbs, start_sizes
-from ggdbayes._sampler.matrices import device_matrix
+from ggdbayes._sampler.matrices import DeviceMatrix, device_matrix
 from ggdbayes._sampler.model import normal_model
 from ggdbayes._sampler.nuts import DENSE_SIZE, run_nuts
 
@@ -37,35 +38,32 @@ MOST_DENSE_SIZE = 1000  # Warm-up has too few draws to learn a larger dense metr
 class Target:
     """The posterior of encoded rows under a prior.
 
-    Each row's score is multiplied by its entry in `strengths`, and at 0 the row does not count.
-    `row_weights` multiply the rows' log-likelihoods, so that a group counts once. Other strengths,
-    or other values of X, q or lam, reuse the same compiled code.
+    A row is held out by a weight of 0 in `family`. Other row weights, or other values of X, q or
+    lam, reuse the same compiled code.
     """
 
     X: Matrix
-    signs: Array
+    family: Family
     prior: Prior
-    strengths: Array
-    row_weights: Array | None = None
 
     @classmethod
     def of(cls, design: Design, prior: Prior) -> "Target":
         """The posterior in which every row counts."""
         check_magnitude(design.X)
-        return cls(design.X, design.signs, prior, np.ones(len(design)), design.group_weights)
+        return cls(design.X, family_of(design), prior)
 
-    def margins(self, sites: Mapping[str, Array], rows: Array | slice = slice(None)) -> Array:
-        """y·(x·coef + intercept) as (chain, draw, row), whatever the rows' strengths."""
-        scores = linear_scores(self.X[rows], sites["coef"], sites.get("intercept", 0.0))
-        return np.asarray(self.signs[rows] * scores)
+    @property
+    def signs(self) -> Array:
+        return self.family.signs
 
-    def model_arguments(self, *, single: bool = False) -> tuple[Any, ...]:
-        """The arguments of `bare_model` and `normal_model`, as a pytree of arrays."""
-        priors = _in_float64((self.prior.q, self.prior.lam, self.prior.intercept))
-        labels = (self.signs > 0).astype(float)
-        mask = np.isin(np.arange(self.X.shape[1]), self.prior.covariates)
-        rest = mask if mask.any() else None, self.strengths.astype(float), self.row_weights
-        return device_matrix(self.X, single=single), labels, *priors, *rest
+    def scores(self, draws: Draws, rows: Rows = slice(None)) -> Array:
+        """x·coef + intercept as (chain, draw, row), whatever the rows' weights."""
+        sites = draws.sites
+        return np.asarray(linear_scores(self.X[rows], sites["coef"], sites.get("intercept", 0.0)))
+
+    def model_arguments(self, *, single: bool = False) -> tuple[DeviceMatrix, Family, Prior]:
+        """The arguments of `normal_model`, as a pytree of arrays."""
+        return device_matrix(self.X, single=single), self.family, self.prior.in_float64()
 
     def choose_kernel(self, kernel: str = "auto") -> str:
         """The kernel to run: Gibbs wherever it applies, unless the caller names one.
@@ -84,9 +82,21 @@ class Target:
 
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
         """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
-        if self.choose_kernel(kernel) == "gibbs":
-            with closing(self.lengthening(settings)) as runs:
-                return next(runs)
+        with closing(self.lengthening(settings, kernel)) as runs:
+            return next(runs)
+
+    def lengthening(self, settings: Settings, kernel: str = "auto") -> Generator[Draws, None, None]:
+        """The draws of `sample`, and on each request as many from a run twice as long."""
+        if self.choose_kernel(kernel) == "nuts":
+            yield from self._nuts(settings)
+        elif self._jumps:
+            yield from run_jumping(self._signed_rows(), self.family.weights, self.prior, settings)
+        else:
+            intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
+            priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
+            yield from run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
+
+    def _nuts(self, settings: Settings) -> Generator[Draws, None, None]:
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
         q, lam = (x if isinstance(x, float) else 1.0 for x in (self.prior.q, self.prior.lam))
         widths = normal_from_weights(start_sizes(self.X), q, -np.log(lam) / q)
@@ -101,27 +111,17 @@ class Target:
             start_widths={"coef_base": np.minimum(widths, 1)},
         )
 
-    def lengthening(self, settings: Settings) -> Generator[Draws, None, None]:
-        """Draws by Gibbs sampling, and on each request as many from a run twice as long."""
-        if self._jumps:
-            weights = np.ones(len(self.signs)) if self.row_weights is None else self.row_weights
-            yield from run_jumping(self._signed_rows(), weights, self.prior, settings)
-        else:
-            intercept_sd = None if self.prior.intercept is None else self.prior.intercept.scale
-            priors = _in_float64((self.prior.q, self.prior.lam, intercept_sd))
-            yield from run_gibbs(SweepArguments(self._signed_rows(), *priors), settings)
-
     @property
     def _jumps(self) -> bool:
         """Whether Gibbs needs its jumping sweep, which alone takes covariates and row weights."""
-        prior, weighted = self.prior, self.row_weights is not None
-        inferred = isinstance(prior.q, dist.Distribution)
+        prior, weighted = self.prior, not np.isin(self.family.weights, (0, 1)).all()
+        inferred = prior.learns_q or isinstance(prior.lam, NormPrior)
         return inferred or bool(prior.covariates) or weighted or needs_jumps(self.X, prior)
 
     def _signed_rows(self) -> Matrix:
         """The matrix whose product with (coef, intercept) is the margins times `strengths`."""
         X = self.X if self.prior.intercept is None else with_ones(self.X)
-        factors = self.signs * self.strengths
+        factors = self.signs * (self.family.weights > 0)
         if not sparse.issparse(X):
             return X * factors[:, None]
         # Zeros stay stored, so that the compiled code sees the same shapes.
@@ -129,6 +129,8 @@ class Target:
         return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
     def _gibbs_obstacle(self) -> str:
+        if len(self.prior.covariates) == self.X.shape[1]:
+            return "a feature"
         least, most = value_range(self.prior.q)
         if least < quantiles.LEAST_Q or most > quantiles.MOST_Q:
             return f"a q of at least {quantiles.LEAST_Q:g} and at most {quantiles.MOST_Q:g}"

@@ -12,8 +12,7 @@ from ggdbayes._base.memory import blocks
 from ggdbayes._base.results import Result
 from ggdbayes._data.design import Design, check_numeric_design
 from ggdbayes._ggd.reparam import normal_from_weights
-from ggdbayes._model.families.binomial import log_loss
-from ggdbayes._model.prior import Prior, check_prior
+from ggdbayes._model.prior import COVARIATE_SD, NormPrior, Prior, check_prior
 from ggdbayes._sampler.arviz_adapter import error_of_mean
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.bridge import LogEvidence, bridge_evidence, too_many_parameters
@@ -218,16 +217,21 @@ def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     sites, diverging = dict(posterior.sites), posterior.stats["diverging"]
     if refusal := too_many_parameters(sites, diverging.size):
         return refusal
-    q, lam = (np.asarray(sites.get(k, getattr(target.prior, k)))[..., None] for k in ("q", "lam"))
-    sites["coef_base"] = normal_from_weights(sites.pop("coef"), q, -np.log(lam) / q)
+    prior, coef = target.prior, sites.pop("coef")
+    q, lam = (np.asarray(sites.get(k, getattr(prior, k)))[..., None] for k in ("q", "lam"))
+    normals = normal_from_weights(coef, q, -np.log(lam) / q)
+    normals[..., prior.covariates] = coef[..., prior.covariates] / COVARIATE_SD
+    sites["coef_base"] = normals
+    if isinstance(prior.lam, NormPrior):
+        sites["coef_norm"] = np.linalg.norm(np.delete(coef, prior.covariates, axis=-1), axis=-1)
+        del sites["lam"]
     return bridge_evidence(normal_model, target.model_arguments(), sites, diverging, seed)
 
 
 def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Draws) -> Evidence:
-    weights = np.ones(len(design)) if target.row_weights is None else target.row_weights
     fit = sum(
-        -log_loss(target.margins(posterior.sites, rows)) @ weights[rows]
-        for rows in blocks(len(target.signs), posterior.stats["diverging"].size)
+        target.family.take(rows).log_likelihood(target.scores(posterior, rows))
+        for rows in blocks(len(design), posterior.stats["diverging"].size)
     )
     value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
     half_width = float(special.ndtri((1 + LEVEL) / 2)) * error

@@ -20,7 +20,7 @@ from scipy import optimize, special
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.progress import track
-from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._model.families.binomial import Binomial, log_loss
 from ggdbayes._sampler.arviz_adapter import error_of_mean
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.evidence.bridge import BridgeEstimate, LogEvidence, optimal_bridge
@@ -52,9 +52,9 @@ class Rung:
     def sample(cls, target: Target, strengths: Array, settings: Settings) -> "Rung":
         size = WORK_ARRAYS * settings.chains * settings.draws * len(strengths)
         check_fits("the margins of every row and draw", size, "ask for fewer draws")
-        draws = replace(target, strengths=strengths).sample(settings)
-        weights = np.ones(len(strengths)) if target.row_weights is None else target.row_weights
-        return cls(strengths, target.margins(draws.sites), draws.stats["diverging"], weights)
+        signs, weights = target.family
+        draws = replace(target, family=Binomial(signs * strengths, weights)).sample(settings)
+        return cls(strengths, signs * target.scores(draws), draws.stats["diverging"], weights)
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""

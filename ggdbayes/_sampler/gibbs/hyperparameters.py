@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
 
+from ggdbayes._model.prior import NormPrior
 from ggdbayes._model.typical_norm import TypicalNorm
 from ggdbayes._sampler.gibbs import noise, quantiles
 from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
@@ -42,15 +43,17 @@ class Hyperprior(NamedTuple):
 
     @property
     def learns_lam(self) -> bool:
-        return isinstance(self.lam, dist.Distribution | TypicalNorm)
+        return isinstance(self.lam, dist.Distribution | NormPrior)
+
+    def of_norm(self, squares: jax.Array) -> jax.Array:
+        return self.lam.log_density(squares) if isinstance(self.lam, NormPrior) else 0 * squares
 
     def log_density(self, q: jax.Array, log_scale: jax.Array) -> jax.Array:
         """The density of those of ln q and ln scale that are inferred, up to a constant."""
         total = jnp.zeros(())
         if self.learns_q:
             total += _log_prob(self.q, q) + jnp.log(q)
-        if self.learns_lam:
-            prior = self.lam.given(q) if isinstance(self.lam, TypicalNorm) else self.lam
+        if isinstance(prior := self.lam, dist.Distribution):
             total += _log_prob(prior, jnp.exp(-q * log_scale)) - q * log_scale + jnp.log(q)
         return total
 
@@ -118,6 +121,7 @@ def transport(
     weights = point.weights.at[:features].set(moved)
     proposal = Point(weights, columns @ weights, q, log_scale)
     log_ratio += prior.log_density(q, log_scale) - prior.log_density(point.q, point.log_scale)
+    log_ratio += prior.of_norm(moved @ moved) - prior.of_norm(coef @ coef)
     log_ratio += jnp.log(q / point.q) / 2  # From a density in ln q to one in 1/√q.
     log_ratio += log_likelihood(proposal.margins, row_weights)
     log_ratio -= log_likelihood(point.margins, row_weights)

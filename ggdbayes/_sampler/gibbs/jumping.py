@@ -131,7 +131,7 @@ class JumpingSweep:
             if data.batches is not None:
                 return state, 0.0, cuts[1]
             point, share = small_weights.refresh(
-                state.point, features, columns, row_weights, cuts[0], noise.child(seed, 0)
+                state.point, features, columns, row_weights, cuts[0], noise.child(seed, 0), prior
             )
             return state._replace(point=point), share, cuts[1]
 
@@ -143,7 +143,15 @@ class JumpingSweep:
         if self.smooth:
             point, stats = self._leapfrog(point, features, data, seeds[1], tuning)
         point = large_weights.move(
-            point, columns, row_weights, cut, data.ranking, seeds[2], plan.jumps, self.plan.jumps
+            point,
+            columns,
+            row_weights,
+            cut,
+            data.ranking,
+            seeds[2],
+            plan.jumps,
+            self.plan.jumps,
+            prior,
         )
         point = lines.move(point, columns, row_weights, data.free, prior, seeds[3])
 
@@ -190,6 +198,8 @@ class JumpingSweep:
         proposal, log_acceptance, stats = leapfrog.propose(
             *inputs, tuning, self.together, data.row_weights
         )
+        log_acceptance += data.prior.of_norm(jnp.sum(proposal[:features] ** 2))
+        log_acceptance -= data.prior.of_norm(jnp.sum(point.weights[:features] ** 2))
         acceptance = noise.metropolis_chance(log_acceptance)
         weights = jnp.where(for_accept < acceptance, proposal, point.weights)
         moved = point._replace(weights=weights, margins=data.columns @ weights)

@@ -10,7 +10,7 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense
-from ggdbayes._model.prior import COVARIATE_SD, Prior
+from ggdbayes._model.prior import COVARIATE_SD, NormPrior, Prior
 from ggdbayes._model.typical_norm import NORM_SPREAD, TypicalNorm, log_typical_norm
 from ggdbayes._sampler.chains import Chains, Draws, Settings, check_draws_fit, running
 from ggdbayes._sampler.gibbs import leapfrog, quantiles
@@ -78,7 +78,7 @@ def run_jumping(
     hyperprior = Hyperprior(prior.q, prior.lam, TypicalNorm.of(features))
     columns = as_columns(rows, int(np.clip(count, LEAST_BLOCKS, MOST_BLOCKS)))
     smooth = count > max(FEW_ROWS, min(size, WIDE_ROWS))
-    in_turn = smooth and isinstance(columns, SparseColumns)
+    in_turn = smooth and isinstance(columns, SparseColumns) and not isinstance(prior.lam, NormPrior)
     data = JumpArguments(
         columns=columns,
         row_weights=row_weights,
@@ -138,7 +138,7 @@ def _starts(
     qs = np.clip(qs, quantiles.LEAST_Q, quantiles.MOST_Q)
     log_norms = log_typical_norm(qs, features) + np.log(unit)
     log_lams = qs * log_norms
-    if not isinstance(prior.lam, TypicalNorm):
+    if not isinstance(prior.lam, NormPrior):
         with np.errstate(divide="ignore"):
             least, most = np.log(np.array(value_range(prior.lam), dtype=float))
         margin = min(0.01, (most - least) / 2)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ggdbayes._sampler.gibbs import noise
 from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Point
+from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point
 
 SLOTS = 32  # If more weights are large, a random choice of them moves.
 PLACES, SIZES = 32, 8  # Candidates in a step that moves a weight, and in one that resizes it.
@@ -56,6 +56,7 @@ class Slots(NamedTuple):
     signed: Any
     log_sizes: Any
     margins: Any
+    squares: Any
 
 
 def move(
@@ -67,6 +68,7 @@ def move(
     seed: jax.Array,
     steps: Any,
     most_steps: int,
+    prior: Hyperprior,
 ) -> Point:
     """`steps` times, offer a large weight to other features, and then resize one or two.
 
@@ -89,7 +91,7 @@ def move(
     hidden = noise.prior_weights(point.q, point.log_scale, for_hidden)
     used, large = (keys > 0) & (abs(hidden) < cut), coef[features]
     small = coef.at[features].set(jnp.where(used, hidden, large))
-    mover = _Mover(point, small, columns, row_weights, cut, ranking)
+    mover = _Mover(point, small, columns, row_weights, cut, ranking, prior)
 
     gumbels = jnp.split(noise.gumbel(for_gumbels), np.cumsum([slots, 2 * slots, places]), axis=1)
     paired = kinds[:, 0] < 0.5
@@ -104,7 +106,9 @@ def move(
         return mover.resize(mover.place(state, *placing), *resizing)
 
     signed = features + count * (large < 0).astype(jnp.int32)
-    start = Slots(signed, jnp.where(used, jnp.log(abs(large)), -jnp.inf), point.margins)
+    start = Slots(
+        signed, jnp.where(used, jnp.log(abs(large)), -jnp.inf), point.margins, coef @ coef
+    )
     end = jax.lax.fori_loop(0, steps, step, start)
     at = jnp.where(used, end.signed % count, count)
     coef = small.at[at].set(mover.values(end.signed, end.log_sizes), mode="drop")
@@ -120,6 +124,7 @@ class _Mover(NamedTuple):
     row_weights: jax.Array
     cut: jax.Array
     ranking: Ranking
+    prior: Hyperprior
 
     def values(self, signed: jax.Array, log_sizes: jax.Array) -> jax.Array:
         return jnp.where(signed < len(self.small), 1, -1) * jnp.exp(log_sizes)
@@ -158,12 +163,16 @@ class _Mover(NamedTuple):
             self._log_density(log_sizes) - jnp.log(total) - self.ranking.log_chances[signed]
         )
         log_weights += log_likelihood(margins, self.row_weights)
+        growths = jnp.where(filled, jnp.exp(2 * log_sizes) - small**2, 0)
+        squares = slots.squares + growths - growths[0]
+        log_weights += self.prior.of_norm(squares)
         free = ~taken & (abs(small) < self.cut)
         choice = noise.choose(jnp.where(free, log_weights, -jnp.inf), gumbels)
         return Slots(
             slots.signed.at[slot].set(signed[choice]),
             slots.log_sizes.at[slot].set(log_sizes[choice]),
             without + changes[choice] * columns[choice],
+            squares[choice],
         )
 
     def resize(
@@ -191,10 +200,12 @@ class _Mover(NamedTuple):
             - 2 * jnp.log(focus + jnp.exp(FOCUS * new).sum(axis=1))
             + log_likelihood(margins.astype(columns.dtype), self.row_weights)
         )
+        squares = slots.squares + (jnp.exp(2 * new) - jnp.exp(2 * old)).sum(axis=1)
+        log_weights += self.prior.of_norm(squares)
         choice, at = noise.choose(log_weights, gumbels), jnp.arange(len(slots.signed))
         log_sizes = jnp.where(at == pair[1], new[choice, 1], slots.log_sizes)
         log_sizes = jnp.where(at == pair[0], new[choice, 0], log_sizes)
-        return Slots(slots.signed, log_sizes, margins[choice])
+        return Slots(slots.signed, log_sizes, margins[choice], squares[choice])
 
     def _log_density(self, log_sizes: jax.Array) -> jax.Array:
         """The prior density of ln(size) above the cut, times the size to the power `FOCUS`."""

@@ -48,6 +48,7 @@ def move(
     """
     count = len(free.sds)
     features, stretches = len(point.weights) - count, 2 if prior.learns_lam else 0
+    squares = jnp.sum(point.weights[:features] ** 2)
     steps = stretches + count
     spreads, for_offsets, for_choices = noise.uniforms(seed, (steps, 1), *[(steps, POINTS)] * 2)
     lengths = RANGE**spreads * noise.offsets(for_offsets)
@@ -62,6 +63,7 @@ def move(
         moved = jnp.exp(of_ggd)[:, None] * (margins - weights @ free.columns) + new @ free.columns
         log_weights = log_likelihood(moved, row_weights) + count * of_free
         log_weights += prior.log_density(point.q, point.log_scale + log_factor + of_ggd)
+        log_weights += prior.of_norm(squares * jnp.exp(2 * (log_factor + of_ggd)))
         choice = noise.choose(log_weights - jnp.sum((new / free.sds) ** 2, axis=1) / 2, gumbels)
         return (new[choice], log_factor + of_ggd[choice], moved[choice]), None
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from ggdbayes._sampler.gibbs import noise
 from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Point, select
+from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point, select
 
 
 def refresh(
@@ -15,6 +15,7 @@ def refresh(
     row_weights: jax.Array,
     cut: jax.Array,
     seed: jax.Array,
+    prior: Hyperprior,
 ) -> tuple[Point, jax.Array]:
     """One Metropolis step for each block. Returns the share that were accepted too.
 
@@ -33,15 +34,24 @@ def refresh(
     def step(
         old: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]
     ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
-        change, log_uniform = inputs
-        new = old[0] + change, fit(old[0] + change)
+        change, growth, log_uniform = inputs
+        new = (
+            old[0] + change,
+            fit(old[0] + change) + prior.of_norm(old[2] + growth),
+            old[2] + growth,
+        )
         accept = log_uniform < new[1] - old[1]
         return select(accept, new, old), accept
 
     draws = jax.lax.optimization_barrier(draws)
     changes = columns.by_block(draws - coef)
-    start = point.margins, fit(point.margins)
-    (margins, _), accepted = jax.lax.scan(step, start, (changes, jnp.log(block_uniforms)))
+    growths = (
+        jnp.pad(draws**2 - coef**2, (0, blocks * columns.block_size - features))
+        .reshape(blocks, -1)
+        .sum(axis=1)
+    )
+    start = point.margins, fit(point.margins) + prior.of_norm(coef @ coef), coef @ coef
+    (margins, *_), accepted = jax.lax.scan(step, start, (changes, growths, jnp.log(block_uniforms)))
     coef = jnp.where(jnp.repeat(accepted, columns.block_size)[:features], draws, coef)
     weights = point.weights.at[:features].set(coef)
     return point._replace(weights=weights, margins=margins), accepted.mean(dtype=float)

@@ -11,9 +11,8 @@ import numpyro.distributions as dist
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._model import typical_norm
-from ggdbayes._model.prior import Prior, check_prior
-from ggdbayes._model.typical_norm import NORM_MEDIAN, NORM_SPREAD, TypicalNorm
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.prior import NORM_SCALE, NormPrior, Prior, check_prior
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.api import estimate_evidence
 from ggdbayes._sampler.evidence.bridge import LogEvidence
@@ -72,7 +71,7 @@ class BuiltIn:
         return self.target(rows).sample(settings)
 
     def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        return Target(rows.X, rows.signs, self.prior, rows.training).margins(draws.sites, at)
+        return rows.signs[at] * self.target(rows).scores(draws, at)
 
     def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
         return draws.sites
@@ -83,27 +82,23 @@ class BuiltIn:
     def target(self, rows: MaskedRows) -> Target:
         """The posterior given the training rows."""
         prior = _prior_for(rows, self.options)
-        if self.matched:
-            prior = replace(prior, lam=matched_lam_prior(prior.q, rows))
-        return Target(rows.X, rows.signs, prior, rows.training, rows.row_weights)
+        if self.matched and prior.learns_lam:
+            prior = replace(prior, lam=matched_lam_prior(rows))
+        weights = rows.training * (1.0 if rows.row_weights is None else rows.row_weights)
+        return Target(rows.X, Binomial(rows.signs, weights), prior)
 
 
 def _prior_for(rows: MaskedRows, options: Mapping[str, Any]) -> Prior:
     return check_prior(**options, columns=rows.X.shape[1], covariates=rows.covariates)
 
 
-def matched_lam_prior(q: Any, rows: MaskedRows) -> dist.LogNormal | TypicalNorm:
+def matched_lam_prior(rows: MaskedRows) -> NormPrior:
     """The prior on lam under which the scores have the same prior on their size, whatever q is.
 
-    That size is the weights' typical norm times the root mean square of the features' entries.
+    That size is the weights' norm times the root mean square of the features' entries.
     """
     squares = np.delete((rows.X[np.flatnonzero(rows.training)] ** 2).mean(axis=0), rows.covariates)
-    features, log_size = len(squares), float(np.log(squares.mean() or 1.0)) / 2
-    if isinstance(q, float):
-        return typical_norm.lam_prior(
-            q, float(typical_norm.log_typical_norm(q, features)) + log_size
-        )
-    return TypicalNorm(TypicalNorm.of(features).table + np.exp(typical_norm.LOG_QS) * log_size)
+    return NormPrior(NORM_SCALE / float(np.sqrt(squares.mean() or 1.0)))
 
 
 def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
@@ -132,8 +127,7 @@ def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
     if matched := [name for name, model in built_in.items() if model.matched]:
         notes.append(
             f"No lam was given for {preview(matched)}, so lam has a prior, matched across q: the "
-            f"size of a row's score under typical weights is "
-            f"LogNormal(ln {NORM_MEDIAN:g}, {NORM_SPREAD:g})."
+            f"typical size of a row's score is HalfNormal({NORM_SCALE:g})."
         )
     pairs = [(model.prior.q, model.prior.lam) for model in built_in.values()]
     fixed = {pair for pair in pairs if all(isinstance(x, numbers.Real) for x in pair)}

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -110,7 +111,8 @@ class UserModel:
             raise InputError(f"model(X, y) failed ({cause}); {cure}") from error
 
     def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
-        return run_nuts(*self._bound(rows), settings, keep=self.latent)
+        with closing(run_nuts(*self._bound(rows), settings, keep=self.latent)) as runs:
+            return next(runs)
 
     def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
         model, arguments = self._bound(rows)
