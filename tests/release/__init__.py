@@ -1,6 +1,5 @@
-"""What release 0.1.0 (commit 03e481b) did, as tests that use only the public interface.
+"""Files saved by each release, which must open whole, predict the same and verify.
 
-Later code may add to all of this, but a failure here means that a user's program, script or saved
-certificate would break. Mend the code, and leave `data/`, `saved/` and `expected/` as they are.
-The data are synthetic. `record.py` made the other two folders by running that release.
+`saved/` holds those of 0.1.0, and `saved/0.2.0/` those of 0.2.0. `expected/` holds what each
+release made of its own files, on the synthetic rows in `data/`. Never edit or regenerate them.
 """

@@ -1,4 +1,4 @@
-"""The data and the runs that the tests share with `record.py`."""
+"""The data behind the saved files, and a way to run the command line."""
 
 import contextlib
 import io
