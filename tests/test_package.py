@@ -1,7 +1,8 @@
 import ast
 import re
 from graphlib import TopologicalSorter
-from importlib import resources
+from importlib import import_module, resources
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,11 @@ def test_every_export_loads_and_is_documented():
     assert resources.files("ggdbayes").joinpath("py.typed").is_file()
     with pytest.raises(AttributeError):
         _ = gb.fit
+
+
+def test_the_package_s_docstring_leads_to_each_of_the_paper_s_equations():
+    rows = re.findall(r"^\((\d)\) +(\w+)\S* +(\S+)\.py, (\S+)$", gb.__doc__, re.MULTILINE)
+    assert [row[0] for row in rows] == list("12345")
+    for _, public, path, name in rows:
+        assert public in gb.__all__
+        assert callable(attrgetter(name)(import_module(f"ggdbayes.{path.replace('/', '.')}")))

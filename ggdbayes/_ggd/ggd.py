@@ -1,17 +1,18 @@
 """The generalised Gaussian distribution, for NumPyro."""
 
+from types import ModuleType
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln
+from jax.scipy import special
 from numpyro.distributions import Distribution, Laplace, Normal, constraints, kl_divergence
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._ggd import kernels
-from ggdbayes._ggd.formulas import NORMAL_LOG_SCALE
+from ggdbayes._ggd.formulas import NORMAL_LOG_SCALE, Numeric, log_sd
 
 
 class GGD(Distribution):
@@ -29,9 +30,9 @@ class GGD(Distribution):
         The centre. The parameters broadcast together to the batch shape.
     q : float or array
         The shape, above 0. Smaller values give a sharper peak and heavier tails.
-    lam, scale, log_scale : float or array
-        The width; give exactly one. It is stored as `log_scale`, because `scale` underflows or
-        overflows at small q.
+    lam, scale, log_scale, sd : float or array
+        The width; give exactly one. `sd` is the standard deviation, scale·√(Γ(3/q)/Γ(1/q)). The
+        width is stored as `log_scale`, because `scale` underflows or overflows at small q.
     validate_args : bool, optional
         NumPyro's switch for checking the values given to `log_prob`. Parameters are checked
         whatever it says, unless JAX is tracing them.
@@ -72,13 +73,15 @@ class GGD(Distribution):
         lam: Any = None,
         scale: Any = None,
         log_scale: Any = None,
+        sd: Any = None,
         validate_args: bool | None = None,
     ) -> None:
-        widths = {"lam": lam, "scale": scale, "log_scale": log_scale}
+        widths = {"lam": lam, "scale": scale, "log_scale": log_scale, "sd": sd}
         given = [name for name, value in widths.items() if value is not None]
         if len(given) != 1:
             raise InputError(
-                f"give exactly one of lam, scale and log_scale, not {' and '.join(given) or 'none'}"
+                "give exactly one of lam, scale, log_scale and sd, "
+                f"not {' and '.join(given) or 'none'}"
             )
         loc, q = _checked("loc", loc), _checked("q", q, positive=True)
         width = _checked(given[0], widths[given[0]], positive=log_scale is None)
@@ -93,6 +96,8 @@ class GGD(Distribution):
             width = _library(width).log(width)
         if lam is not None:
             width = -width / q
+        if sd is not None:
+            width = width - _log_unit_sd(q)
         self.loc, self.log_scale, self.q = promote_shapes(loc, width, q)
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)
 
@@ -161,7 +166,7 @@ class GGD(Distribution):
     def variance(self) -> jax.Array:
         """scale²·Γ(3/q)/Γ(1/q)."""
         log_scale, q = kernels.floats(self.log_scale, self.q)
-        log_variance = 2 * log_scale + gammaln(3 / q) - gammaln(1 / q)
+        log_variance = 2 * (log_scale + _log_unit_sd(q))
         return jnp.broadcast_to(jnp.exp(log_variance), self.batch_shape)
 
     def entropy(self) -> jax.Array:
@@ -174,9 +179,14 @@ class GGD(Distribution):
             return f"GGD(loc={self.loc}, q={self.q}, log_scale={self.log_scale})"
 
 
-def _library(*values: Any) -> Any:
+def _library(*values: Numeric) -> ModuleType:
     """NumPy, unless some value is already in JAX."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
+
+
+def _log_unit_sd(q: Numeric) -> Numeric:
+    """ln of the standard deviation at scale 1, in JAX only if q is."""
+    return log_sd(q, 0.0, jnp, special) if isinstance(q, jax.Array) else log_sd(q, 0.0)
 
 
 def _checked(name: str, value: Any, *, positive: bool = False) -> Any:
@@ -199,7 +209,7 @@ def _checked(name: str, value: Any, *, positive: bool = False) -> Any:
     return value if isinstance(value, jax.Array) else array[()]
 
 
-def parameters(distribution: Any, xp: Any = jnp) -> tuple[Any, Any, Any]:
+def parameters(distribution: Any, xp: ModuleType = jnp) -> tuple[Numeric, Numeric, Numeric]:
     """The loc, log scale and q of a GGD, or of the GGD that equals a Normal or Laplace."""
     if isinstance(distribution, GGD):
         return distribution.loc, distribution.log_scale, distribution.q

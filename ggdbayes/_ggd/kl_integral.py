@@ -11,24 +11,27 @@ Both are non-negative, so nothing cancels between them.
 `xp` is ``numpy`` or ``jax.numpy``, and `special` the matching module of special functions.
 """
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._ggd.formulas import Numeric
 
 TAIL_NATS = 42.0  # The integral leaves out e^(−42) = 6e-19 of the mass at each end.
 REACH = 3.2  # The tanh-sinh nodes stop at 2e-17 of an interval's length from its ends.
 LEAST_GAP = 1e-30  # Keeps a node off the kink itself, where a derivative is infinite.
 
 
-def log_penalty_ratio(xp: Any, special: Any, q: Any, p: Any, r: Any) -> Any:
+def log_penalty_ratio(
+    xp: ModuleType, special: ModuleType, q: Numeric, p: Numeric, r: Numeric
+) -> Numeric:
     """u = ln(p·e^(p·r)·E|ε|^p): ln of Q's mean penalty under P, over P's own."""
     moment = special.gammaln(p / q + 1 / q) - special.gammaln(1 + 1 / q) + xp.log(p / q)
     return p * r + moment
 
 
-def centred_kl(xp: Any, special: Any, q: Any, p: Any, r: Any) -> Any:
+def centred_kl(xp: ModuleType, special: ModuleType, q: Numeric, p: Numeric, r: Numeric) -> Numeric:
     """The KL when the centres agree; exact. It is eq. (4) without its last term."""
     u = log_penalty_ratio(xp, special, q, p, r)
     normalisers = special.gammaln(1 + 1 / p) - special.gammaln(1 + 1 / q)
@@ -43,8 +46,13 @@ def tanh_sinh(steps: int) -> tuple[Array, Array]:
 
 
 def scaled_shift_cost(
-    xp: Any, special: Any, q: Any, p: Any, log_d: Any, rule: tuple[Any, Any]
-) -> tuple[Any, Any]:
+    xp: ModuleType,
+    special: ModuleType,
+    q: Numeric,
+    p: Numeric,
+    log_d: Numeric,
+    rule: tuple[Numeric, Numeric],
+) -> tuple[Numeric, Numeric]:
     """E|d + ε|^p − E|ε|^p as (c, k), where the value is c·e^k and e^k = max(d^p, E|ε|^p).
 
     With x = |ε|, it is the mean of ((x + d)^p + |x − d|^p)/2 − x^p. That is integrated over

@@ -56,6 +56,8 @@ class GGDReparam(Reparam):
     def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, jax.Array]:
         if obs is not None:
             raise InputError(f"site {name!r} is observed; use GGDReparam on latent sites only")
+        if hasattr(fn, "from_normals"):  # The default prior of logistic_model is built from a GGD.
+            return None, fn.from_normals(name)
         shape, event_dim = fn.shape(), fn.event_dim
         while isinstance(fn, dist.Independent | dist.ExpandedDistribution):
             fn = fn.base_dist

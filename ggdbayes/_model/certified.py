@@ -114,14 +114,16 @@ class Observed:
 class Certified:
     """Everything in a certificate. The first claim is always on the error over all rows.
 
-    `unordered_hash` is empty, and `observed` is None, where an older file did not save it.
+    `labels` are the negative label and then the positive one. `made_by` is the release that
+    fitted the model. It and `unordered_hash` are empty, and `observed` is None, where an older
+    file did not save them.
     """
 
     settings: Settings
     encoder: Encoder
     model: Model
     claims: tuple[Claim, ...]
-    classes: Array
+    labels: Array
     n_rows: int
     majority_error: float
     data_hash: str
@@ -130,3 +132,4 @@ class Certified:
     covariates: tuple[str, ...] = ()
     grouping: Grouping | None = None
     observed: Observed | None = None
+    made_by: str = ""

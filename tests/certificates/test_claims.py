@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 import ggdbayes as gb
+from ggdbayes._bounds.methods import METHODS
 from ggdbayes._model.certified import Model
-from ggdbayes._study.certificates.methods import method_named
 from ggdbayes._study.certificates.verification import certified_split
 
 
@@ -22,7 +22,7 @@ def forged():
     fit = gb.fit_map(honest.transform(X)[:, :-1], y, q=2, lam=0.1)
     model = Model(np.append(fit.coef, fit.intercept))
     split = certified_split(honest, X, y)
-    claims = method_named("holdout").account(split, model, honest.settings)
+    claims = METHODS["holdout"].account(split, model, honest.settings)
     assert gb.verify(honest, X, y) and claims[0].bound < 0.1
     return replace(honest, model=model, claims=claims, observed=None), X, y
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import ggdbayes as gb
-from ggdbayes._study.certificates.integer_prior import model_nats
+from ggdbayes._bounds.integer_prior import model_nats
 
 TARGET = {"max_class_error": {"cancer": 0.2}}
 

@@ -126,7 +126,7 @@ def test_damage_to_any_field_is_one_clear_error(certificate, tmp_path):
     content = json.loads(text)
     damaged = ["", "[]", "\x00\x01", text[: len(text) // 2]]
     for key in content.keys() - {"written_by"}:
-        if key != "observed":  # Older files lack it.
+        if key not in ("observed", "made_by"):  # Older files lack them.
             damaged.append(json.dumps({k: v for k, v in content.items() if k != key}))
         damaged += [json.dumps(content | {key: bad}) for bad in (None, [[]], float("nan"))]
     for damage in damaged:

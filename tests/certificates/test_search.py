@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize, stats
 
 import ggdbayes as gb
-from ggdbayes._study.certificates.integer_prior import model_nats
-from ggdbayes._study.certificates.methods import tight
+from ggdbayes._bounds.integer_prior import model_nats
+from ggdbayes._study.certificates.search import tight
 from ggdbayes._study.certificates.search.objective import Sample, SupportObjective
 
 

@@ -11,10 +11,10 @@ import pytest
 from scipy import sparse, stats
 
 import ggdbayes as gb
+from ggdbayes._bounds.integer_prior import model_nats
+from ggdbayes._bounds.methods import METHODS
 from ggdbayes._data.design import check_design
 from ggdbayes._model.certified import Settings
-from ggdbayes._study.certificates.certifier import Certifier
-from ggdbayes._study.certificates.integer_prior import model_nats
 
 QUICK = {"occam": {}, "holdout": {}, "paper": {"prior_q": 0.25}, "tight": {"prior_q": 0.25}}
 
@@ -97,7 +97,7 @@ def test_each_row_of_a_group_is_equally_likely_to_stand_for_it():
     groups = np.arange(3000) // 3
     design = check_design(np.ones((3000, 1)), groups % 2, standardize=False, groups=groups)
     settings = Settings("holdout", 0.05, 0, False, True, (), None)
-    places = Certifier(design, False).split(settings).rows % 3
+    places = METHODS["holdout"].split(design, settings).rows % 3
     assert stats.chisquare(np.bincount(places)).pvalue > 1e-3
 
 

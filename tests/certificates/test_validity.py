@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._study.certificates.accounting import count_errors
-from ggdbayes._study.certificates.integer_prior import model_nats
+from ggdbayes._bounds.accounting import count_errors
+from ggdbayes._bounds.integer_prior import model_nats
 
 
 def test_bounds_cover_pure_noise_and_the_invalid_control_is_caught():

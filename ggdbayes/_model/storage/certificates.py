@@ -48,7 +48,7 @@ OPTIONS = ("covariates", "groups", "per_class", "max_class_error", "correlated")
 
 def save(certified: Certified, path: str | os.PathLike[str]) -> None:
     """Write the certificate, leaving any earlier file whole if that fails."""
-    if not all(isinstance(label, str | int | float) for label in certified.classes.tolist()):
+    if not all(isinstance(label, str | int | float) for label in certified.labels.tolist()):
         raise InputError("only labels that are text or numbers can be saved; recode y and certify")
     lines = [
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
@@ -121,6 +121,7 @@ def _document(c: Certified) -> Document:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": f"ggdbayes {__version__}",
+        **({"made_by": c.made_by} if c.made_by else {}),
         "method": settings.method,
         "delta": settings.delta,
         "seed": settings.seed,
@@ -131,7 +132,7 @@ def _document(c: Certified) -> Document:
         **first,
         "majority_error": c.majority_error,
         **({"observed": asdict(c.observed)} if c.observed else {}),
-        "classes": c.classes.tolist(),
+        "classes": c.labels.tolist(),
         "notes": c.notes,
         "n_rows": c.n_rows,
         "data_hash": c.data_hash,
@@ -203,7 +204,7 @@ def _read(content: Document) -> Certified:
         encoder=encoder,
         model=model,
         claims=tuple(_read_claim(claim, gibbs) for claim in claims),
-        classes=classes,
+        labels=classes,
         n_rows=content["n_rows"],
         majority_error=probability(content, "majority_error"),
         data_hash=typed(content, "data_hash", str),
@@ -212,6 +213,7 @@ def _read(content: Document) -> Certified:
         covariates=tuple(covariates),
         grouping=_read_grouping(options) if "groups" in options else None,
         observed=_read_observed(content) if "observed" in content else None,
+        made_by=typed(content, "made_by", str) if "made_by" in content else "",
     )
 
 

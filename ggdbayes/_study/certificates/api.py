@@ -15,14 +15,17 @@ from ggdbayes._base.arguments import (
 )
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
+from ggdbayes._bounds.groups import by_group
+from ggdbayes._bounds.methods import LEAST_PRIOR_Q, METHODS
 from ggdbayes._data.design import check_design
 from ggdbayes._model.certified import Label, Model, Settings, Steering
 from ggdbayes._solver.api import check_q
 from ggdbayes._study.certificates.certificate import WARNING, Certificate
-from ggdbayes._study.certificates.certifier import Certifier
-from ggdbayes._study.certificates.given import check_model
-from ggdbayes._study.certificates.method import LEAST_PRIOR_Q
-from ggdbayes._study.certificates.methods import NAMES, method_named
+from ggdbayes._study.certificates.certifier import certify_design
+from ggdbayes._study.certificates.given import check_model, check_own_q
+
+# The default exponents of the MAP fits: sparse starts for the searches, and a lasso to hold out.
+START_Q, HOLDOUT_Q = 0.5, 1.0
 
 
 def certify(
@@ -143,18 +146,17 @@ def certify(
     )
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
     fit_intercept = bool(fit_intercept) or (model is not None and design.standardize)
-    settings = replace(settings, standardize=design.standardize, fit_intercept=fit_intercept)
-    certifier = Certifier(design, progress)
+    settings = replace(settings, fit_intercept=fit_intercept)
     given: tuple[Array, float] | Model | None = None
     if model is not None and Q is not None:
         raise InputError("model and Q each give the weights; give one of them")
-    if model is not None:
-        given = check_model(model, certifier.split(settings).design, fit_intercept)
-    elif Q is not None:
-        from ggdbayes._study.certificates.given_q import check_own_q
-
-        given = check_own_q(Q, certifier.split(settings), settings)
-    certificate = certifier.certify(settings, given)
+    if model is not None or Q is not None:
+        split = METHODS[settings.method].split(by_group(design), settings)
+        if Q is None:
+            given = check_model(model, split.design, fit_intercept)
+        else:
+            given = check_own_q(Q, split, settings)
+    certificate = certify_design(design, settings, given, progress)
     for note in certificate.notes:
         if note.startswith(WARNING):
             warn(note.removeprefix(WARNING))
@@ -164,20 +166,21 @@ def certify(
 def check_settings(
     method: Any,
     *,
-    delta: Any,
-    q: Any,
-    lam: Any,
-    prior_q: Any,
-    max_features: Any,
-    seed: Any,
+    delta: Any = 0.05,
+    q: Any = None,
+    lam: Any = None,
+    prior_q: Any = None,
+    max_features: Any = None,
+    seed: Any = 0,
+    fit_intercept: Any = True,
     per_class: Any = False,
     max_class_error: Any = None,
     correlated: Any = False,
 ) -> Settings:
     """The arguments of `certify` that can be checked without the data."""
-    name = check_choice("method", method, NAMES)
+    name = check_choice("method", method, METHODS)
     steering = Steering(
-        method_named(name).fit_q if q is None else check_q(q),
+        (HOLDOUT_Q if name == "holdout" else START_Q) if q is None else check_q(q),
         None if lam is None else check_number("lam", lam, 0),
         None if max_features is None else check_count("max_features", max_features, 0),
     )
@@ -186,16 +189,24 @@ def check_settings(
     if name == "holdout" and target and q is None and lam is None and max_features is None:
         steering = replace(steering, ridge=True)  # Weak features decide the rows near a threshold.
     per_class = bool(per_class) or target is not None
-    if per_class and not method_named(name).by_class:
+    if per_class and not METHODS[name].by_class:
         raise InputError(
             f"method {name!r} cannot bound each class's error; give per_class or max_class_error "
             'with "occam" or "holdout"'
         )
-    if correlated and not method_named(name).correlates:
+    if correlated and not METHODS[name].correlates:
         raise InputError(f'method {name!r} has no correlated Q; give correlated with "tight"')
-    settings = Settings(name, check_delta(delta), check_seed(seed), True, True, grid, steering)
-    return replace(
-        settings, per_class=per_class, max_class_error=target, correlated=bool(correlated)
+    return Settings(
+        method=name,
+        delta=check_delta(delta),
+        seed=check_seed(seed),
+        standardize=True,  # The design has the last word on this.
+        fit_intercept=bool(fit_intercept),
+        prior_q=grid,
+        steering=steering,
+        per_class=per_class,
+        max_class_error=target,
+        correlated=bool(correlated),
     )
 
 
@@ -214,7 +225,7 @@ def check_max_class_error(target: Any) -> dict[Label, float] | None:
 
 def _check_prior_q(prior_q: Any, name: str) -> tuple[float, ...]:
     """The sorted grid that a method pays for; empty if it has no GGD prior."""
-    method = method_named(name)
+    method = METHODS[name]
     if prior_q is None:
         return method.prior_q
     if not method.prior_q:

@@ -11,11 +11,12 @@ import numpy as np
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.results import Result, confidence, percent_up
 from ggdbayes._base.text import preview
+from ggdbayes._bounds.methods import METHODS
+from ggdbayes._bounds.recomputation import fault_in_parts
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.certified import Certified, Label
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.storage import certificates as storage
-from ggdbayes._study.certificates.methods import NAMES, method_named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
 THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
+EQUATION_DIGITS = 4  # Rounding then moves a score by about a thousandth of its largest term.
 WARNING = "Warning: "  # Starts a note that is shown right beside the bound.
 EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
 
@@ -44,8 +46,6 @@ class Certificate(Certified, Result):
 
     Attributes
     ----------
-    classes : array
-        The negative label, then the positive one.
     n_rows : int
         The number of rows that were given.
     majority_error : float
@@ -57,6 +57,23 @@ class Certificate(Certified, Result):
     covariates : tuple of str
         The columns that were kept in the model, and did not pay for being chosen.
     """
+
+    @property
+    def classes(self) -> Array:
+        """The two labels, in sort order."""
+        return np.sort(self.labels)
+
+    @property
+    def positive(self) -> Label:
+        """The label that a positive score predicts."""
+        label: Label = self.labels.tolist()[1]
+        return label
+
+    @property
+    def negative(self) -> Label:
+        """The other label."""
+        label: Label = self.labels.tolist()[0]
+        return label
 
     @property
     def method(self) -> str:
@@ -110,7 +127,17 @@ class Certificate(Certified, Result):
         They hold together with each other and with `bound`.
         """
         bounds = (claim.bound for claim in self.claims[1:])
-        return dict(zip(self.classes.tolist(), bounds, strict=False))
+        return dict(zip(self.labels.tolist(), bounds, strict=False))
+
+    @property
+    def sensitivity(self) -> float | None:
+        """The share of class `positive` that is guaranteed to be right; None unless asked for."""
+        return 1 - self.class_bounds[self.positive] if self.class_bounds else None
+
+    @property
+    def specificity(self) -> float | None:
+        """The same for class `negative`."""
+        return 1 - self.class_bounds[self.negative] if self.class_bounds else None
 
     @property
     def class_errors(self) -> dict[Label, float]:
@@ -204,6 +231,14 @@ class Certificate(Certified, Result):
         return bool(self.features) and self.bound < self.majority_error
 
     @property
+    def beats_guessing(self) -> bool:
+        """Whether the guarantee is better than any guess that ignores the features.
+
+        It is judged by the sensitivity and specificity if there are any, and else by the error.
+        """
+        return sum(self.class_bounds.values()) < 1 if self.class_bounds else self.beats_majority
+
+    @property
     def statement(self) -> str:
         """The guarantees, which hold together, in one sentence."""
         draws, new = "rows", "new rows from that population"
@@ -212,7 +247,7 @@ class Certificate(Certified, Result):
         sentence = (
             f"With {confidence(self.delta)} confidence, if the {draws} are independent draws "
             f"from one population (i.i.d.), this {len(self.features)}-feature "
-            f"{method_named(self.method).noun} "
+            f"{METHODS[self.method].noun} "
         )
         overall = f"is wrong on at most {percent_up(self.bound)} of {new}."
         if not self.class_bounds:
@@ -228,7 +263,7 @@ class Certificate(Certified, Result):
     def against_guessing(self) -> str:
         """How the bounds compare with a guess that ignores the features, in one sentence."""
         if self.class_bounds:
-            better = sum(self.class_bounds.values()) < 1
+            better = self.beats_guessing
             verdict = "Any guess" if better else "That is no better than guessing: any guess"
             return f"{verdict} has a sensitivity and a specificity that add up to 100%."
         verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
@@ -236,11 +271,49 @@ class Certificate(Certified, Result):
             f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
         )
 
+    @property
+    def equation(self) -> str:
+        """The classifier in the data's own units, rounded for reading.
+
+        The bound is for `predict`, which also fills gaps. A level of a text column counts as 1
+        where it is present and 0 elsewhere.
+        """
+        *terms, (_, constant) = self.scorecard().itertuples(index=False)
+        if not terms:
+            return f"Always predict {self.positive if constant > 0 else self.negative!r}."
+        # Where a column's centre is many scales from 0, leading digits cancel in the sum.
+        table = self.to_frame()
+        lost = int(np.log10(max(1, (table["centre"].abs() / table["scale"]).max())))
+        digits = lost + (THRESHOLD_DIGITS if self.max_class_error else EQUATION_DIGITS)
+        if len(terms) == 1:
+            ((name, points),) = terms
+            rule = f"{name} {'>' if points > 0 else '<'} {0 - constant / points:.{digits}g}"
+        else:
+            rule = f"{constant:.{digits}g}".replace("-", "−", constant < 0)
+            for name, points in terms:
+                rule += f" {'+' if points > 0 else '−'} {abs(points):.{digits}g} × {name}"
+            rule += " > 0"
+        return f"Predict {self.positive!r} if {rule}, and otherwise {self.negative!r}."
+
+    def scorecard(self) -> "pd.DataFrame":
+        """The points that one unit of each feature adds, in the data's own units.
+
+        The last row is the constant. A total above 0 predicts `positive`.
+        """
+        import pandas as pd
+
+        table = self.to_frame()
+        points = table["weight"] / table["scale"]
+        count = len(self.features)
+        constant = float(points[count:].sum() - points @ table["centre"])
+        names = [*table["feature"][:count], "(constant)"]
+        return pd.DataFrame({"feature": names, "points": [*points[:count], constant]})
+
     @cached_property
     def predictor(self) -> Predictor:
         """The classifier, for the package's own use."""
         coef, intercept = np.split(self.weights, [len(self.feature_names)])
-        return Predictor(self.encoder, coef, float(intercept.sum()), self.classes)
+        return Predictor(self.encoder, coef, float(intercept.sum()), self.labels)
 
     def transform(self, X: Any) -> Matrix:
         """The matrix that `weights` multiply. With an intercept, its last column is ones."""
@@ -248,7 +321,7 @@ class Certificate(Certified, Result):
         return with_ones(matrix) if self.fit_intercept else matrix.copy()
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's score; a positive one predicts ``classes[1]``."""
+        """Each row's score; a positive one predicts `positive`."""
         return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
@@ -261,16 +334,14 @@ class Certificate(Certified, Result):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Certificate":
-        """Read a saved certificate. This takes its numbers on trust; `verify` does not."""
-        parts = storage.load(path)
-        if (name := parts.settings.method) not in NAMES:
-            raise storage.damaged(path, "its method is unknown")
-        if bool(method_named(name).prior_q) != (parts.model.prior is not None):
-            raise storage.damaged(path, "its prior does not suit its method")
-        method, settings = method_named(name), parts.settings
-        if settings.per_class > method.by_class or settings.correlated > method.correlates:
-            raise storage.damaged(path, "its settings do not suit its method")
-        return cls(**vars(parts))
+        """Read a saved certificate, unless its own parts do not give its claims.
+
+        The errors that it measured are taken on trust. `verify` counts them again.
+        """
+        certificate = read_unchecked(path)
+        if fault := fault_in_parts(certificate):
+            raise storage.damaged(path, f"it is not true that {fault}, so it may have been edited")
+        return certificate
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole certificate."""
@@ -294,7 +365,7 @@ class Certificate(Certified, Result):
             "n_bound_rows": len(self.rows),
             "n_features": len(self.feature_names),
             "classes": self.classes.tolist(),
-            "positive": self.classes.tolist()[1],
+            "positive": self.positive,
             "covariates": list(self.covariates),
             "groups": self.groups,
             "n_groups": self.n_groups,
@@ -310,7 +381,7 @@ class Certificate(Certified, Result):
     def to_frame(self) -> "pd.DataFrame":
         """The model: a row scores the sum of ``weight × (value − centre) / scale``.
 
-        A positive weight favours ``classes[1]``, which is also in ``attrs["positive"]``.
+        A positive weight favours `positive`, which is also in ``attrs["positive"]``.
         """
         import pandas as pd
 
@@ -321,8 +392,8 @@ class Certificate(Certified, Result):
         if self.fit_intercept:
             rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
         frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
-        frame.attrs["positive"] = self.classes.tolist()[1]
-        whole = method_named(self.method).integer and not self.max_class_error
+        frame.attrs["positive"] = self.positive
+        whole = METHODS[self.method].integer and not self.max_class_error
         return frame.astype({"weight": int}) if whole else frame
 
     def _shown(self) -> "pd.DataFrame":
@@ -333,7 +404,7 @@ class Certificate(Certified, Result):
         frame = frame.assign(
             centre=centres, scale=frame["scale"].map(f"{{:.{SHOWN_DIGITS}g}}".format)
         )
-        if method_named(self.method).integer:
+        if METHODS[self.method].integer:
             frame.attrs["most_rows"] = None
             if self.max_class_error:
                 frame["weight"] = frame["weight"].map(f"{{:.{THRESHOLD_DIGITS}g}}".format)
@@ -343,7 +414,7 @@ class Certificate(Certified, Result):
         """Each label, with its errors and its rows."""
         if (seen := self.observed) is None:
             return []
-        return list(zip(self.classes.tolist(), seen.errors, seen.rows, strict=True))
+        return list(zip(self.labels.tolist(), seen.errors, seen.rows, strict=True))
 
     def _headline(self) -> str:
         charges = ", ".join(f"{name} {value:.3g}" for name, value in self.nats.items())
@@ -354,7 +425,7 @@ class Certificate(Certified, Result):
             f"Certificate ({self.method}). {self.statement}",
             *(note for note in self.notes if note.startswith(WARNING)),
             self.against_guessing,
-            f"{method_named(self.method).error_name} "
+            f"{METHODS[self.method].error_name} "
             f"{self.empirical_error:.2%} on {rows}. Charges in nats: {charges}.",
         ]
         if counts := self._class_counts():
@@ -362,7 +433,7 @@ class Certificate(Certified, Result):
             lines.append(f"On those rows it gets wrong {' and '.join(parts)}.")
         for label, error in (self.max_class_error or {}).items():
             line = f"The intercept was set for an error of at most {error:g} in class {label!r}."
-            if label != self.classes.tolist()[1]:
+            if label != self.positive:
                 line += f" For that to be called the sensitivity, give positive={label!r}."
             lines.append(line)
         if self.covariates:
@@ -376,9 +447,22 @@ class Certificate(Certified, Result):
                 "the bound above is twice that."
             )
         lines += [f"Note: {note}" for note in self.notes if not note.startswith(WARNING)]
-        positive = self.classes.tolist()[1]
+        positive = self.positive
         lines.append(
             f"A positive weight favours {positive!r}. Predict {positive!r} when the sum of "
             "weight × (value − centre) / scale is above 0 (rounded here; the bound is for predict):"
         )
         return "\n".join(lines)
+
+
+def read_unchecked(path: str | os.PathLike[str]) -> Certificate:
+    """A saved certificate of sound form, whose numbers may be false. `verify` starts from this."""
+    parts = storage.load(path)
+    if (method := METHODS.get(parts.settings.method)) is None:
+        raise storage.damaged(path, "its method is unknown")
+    if bool(method.prior_q) != (parts.model.prior is not None):
+        raise storage.damaged(path, "its prior does not suit its method")
+    settings = parts.settings
+    if settings.per_class > method.by_class or settings.correlated > method.correlates:
+        raise storage.damaged(path, "its settings do not suit its method")
+    return Certificate(**vars(parts))

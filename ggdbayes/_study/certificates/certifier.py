@@ -4,95 +4,101 @@ from dataclasses import replace
 
 import numpy as np
 
+from ggdbayes import __version__
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._base.threads import one_blas_thread
-from ggdbayes._data.cells import counted
-from ggdbayes._data.design import Design
-from ggdbayes._data.fingerprint import unordered_hash
-from ggdbayes._data.subjects import repeated_subject_notes
-from ggdbayes._model.certified import Model, Settings
-from ggdbayes._study.certificates.accounting import observed_errors
-from ggdbayes._study.certificates.certificate import WARNING, Certificate
-from ggdbayes._study.certificates.groups import (
+from ggdbayes._bounds.accounting import observed_errors
+from ggdbayes._bounds.groups import (
     by_group,
     first_in_group,
     grouping_of,
     levels_by_group,
 )
-from ggdbayes._study.certificates.methods import method_named
+from ggdbayes._bounds.methods import METHODS
+from ggdbayes._bounds.split import Split, majority_error
+from ggdbayes._data.cells import counted
+from ggdbayes._data.design import Design
+from ggdbayes._data.fingerprint import unordered_hash
+from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._model.certified import Claim, Model, Settings
+from ggdbayes._study.certificates.certificate import WARNING, Certificate
+from ggdbayes._study.certificates.given import with_priors
+from ggdbayes._study.certificates.search import holdout, occam, paper, tight
 from ggdbayes._study.certificates.search.fits import feature_count
-from ggdbayes._study.certificates.split import Split, majority_error, make_split
+
+# Each search gives candidates, of which the one with the least bound is certified. So it may give
+# several only if the bound holds for all of them at once.
+SEARCHES = {
+    "occam": occam.search,
+    "tight": tight.search,
+    "paper": paper.search,
+    "holdout": holdout.search,
+}
+SEARCHES_AROUND = {"tight": tight.around, "paper": paper.around}  # For the user's own weights.
+
+
+def certify_design(
+    design: Design,
+    settings: Settings,
+    given: tuple[Array, float] | Model | None = None,
+    progress: bool = False,
+) -> Certificate:
+    """The method's best model, or the `given` one: weights and intercept in raw units, or a Q.
+
+    Options that the method lacks are ignored, so that one set can serve several methods.
+    """
+    design, name = by_group(design), settings.method
+    settings, method = _suited(settings, design), METHODS[name]
+    split = method.split(design, settings)
+    if given is None:
+        with one_blas_thread():
+            models = SEARCHES[name](split, settings, progress)
+    elif isinstance(given, Model):
+        settings = replace(settings, correlated=given.correlation is not None)
+        models = with_priors(split, settings, given)
+    elif name in SEARCHES_AROUND:
+        models = SEARCHES_AROUND[name](split, settings, _centre(split, settings, *given))
+    else:
+        raise InputError(f'method {name!r} builds its own model; certify yours with "tight"')
+    claims, model = min(
+        ((method.account(split, model, settings), model) for model in models),
+        key=lambda pair: pair[0][0].gibbs_bound or pair[0][0].bound,
+    )
+    notes = [WARNING + note for note in repeated_subject_notes(design)]
+    if isinstance(given, Model):
+        notes.append(f"Q is your own, with weights {split.design.encoder.units}.")
+    notes += _remarks(split, settings, model, claims[0])
+    return Certificate(
+        settings=settings,
+        encoder=split.design.encoder,
+        model=model,
+        claims=claims,
+        labels=design.classes,
+        n_rows=len(design),
+        majority_error=majority_error(design),
+        data_hash=design.fingerprint,
+        unordered_hash=unordered_hash(design.row_hashes, design.y),
+        notes=(*notes, *_assumptions(design, len(split.set_aside))),
+        covariates=design.covariates,
+        grouping=grouping_of(design),
+        observed=observed_errors(split, model.weights),
+        made_by=__version__,
+    )
 
 
 class Certifier:
-    """Makes certificates on one design. Those that set the same rows aside share their split."""
-
     def __init__(self, design: Design, progress: bool) -> None:
-        self._design, self._progress = by_group(design), progress
-        self._latest: tuple[tuple[int, int, bool], Split] | None = None
+        self._design, self._progress = design, progress
 
-    def split(self, settings: Settings) -> Split:
-        """The rows and the encoder that follow from the settings."""
-        count = method_named(settings.method).set_aside_count(self._design)
-        seed, fit_intercept = settings.seed, settings.fit_intercept
-        if self._latest is None or self._latest[0] != (count, seed, fit_intercept):
-            split = make_split(self._design, count, seed=seed, fit_intercept=fit_intercept)
-            self._latest = (count, seed, fit_intercept), split
-        return self._latest[1]
-
-    def certify(
-        self, settings: Settings, given: tuple[Array, float] | Model | None = None
-    ) -> Certificate:
-        """The method's best model, or the `given` one: weights and intercept in raw units, or a Q.
-
-        Options that the method lacks are ignored, so that one set can serve several methods.
-        """
-        design, method, split = self._design, method_named(settings.method), self.split(settings)
-        settings = _suited(settings, design)
-        if given is None:
-            with one_blas_thread():
-                models = method.search(split, settings, self._progress)
-        elif isinstance(given, Model):
-            from ggdbayes._study.certificates.given_q import with_priors
-
-            settings = replace(settings, correlated=given.correlation is not None)
-            models = with_priors(split, settings, given)
-        else:
-            models = method.around(split, settings, _centre(split, settings, *given))
-        claims, model = min(
-            ((method.account(split, model, settings), model) for model in models),
-            key=lambda pair: pair[0][0].gibbs_bound or pair[0][0].bound,
-        )
-        notes = [WARNING + note for note in repeated_subject_notes(design)]
-        notes += method.remarks(split, model, claims)
-        if isinstance(given, Model):
-            notes.append(f"Q is your own, with weights {split.design.encoder.units}.")
-        if settings.correlated and model.correlation is None:
-            notes.append("A full covariance was no tighter, so Q's weights are independent.")
-        if count := method.set_aside_count(design):
-            notes.append(method.split_note(count, "rows" if design.groups is None else "groups"))
-        return Certificate(
-            settings=settings,
-            encoder=split.design.encoder,
-            model=model,
-            claims=claims,
-            classes=design.classes,
-            n_rows=len(design),
-            majority_error=majority_error(design),
-            data_hash=design.fingerprint,
-            unordered_hash=unordered_hash(design.row_hashes, design.signs),
-            notes=(*notes, *_assumptions(design, len(split.set_aside))),
-            covariates=design.covariates,
-            grouping=grouping_of(design),
-            observed=observed_errors(split, model.weights),
-        )
+    def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
+        return certify_design(self._design, settings, given, self._progress)
 
 
 def _suited(settings: Settings, design: Design) -> Settings:
     """The settings that the method takes, with any label spelt as the design's classes are."""
-    method, target = method_named(settings.method), None
+    method, target = METHODS[settings.method], None
     if method.by_class and settings.max_class_error is not None:
         ((label, error),) = settings.max_class_error.items()
         labels = design.classes.tolist()
@@ -105,6 +111,7 @@ def _suited(settings: Settings, design: Design) -> Settings:
         target = {found[0]: error}
     return replace(
         settings,
+        standardize=design.standardize,
         per_class=method.by_class and (settings.per_class or target is not None),
         max_class_error=target,
         correlated=method.correlates and settings.correlated,
@@ -118,6 +125,25 @@ def _centre(split: Split, settings: Settings, coef: Array, intercept: float) -> 
         raise InputError(f"model has {size} features but max_features is {most}; raise it")
     centre, scale = split.design.encoder.offsets_and_scales()
     return np.append(coef * scale, [intercept + coef @ centre] if split.fit_intercept else [])
+
+
+def _remarks(split: Split, settings: Settings, model: Model, claim: Claim) -> list[str]:
+    """Sentences on what the search found, and on the rows that were set aside."""
+    notes = paper.coin_notes(split, model, claim) if settings.method == "paper" else []
+    if model.correlation is not None:
+        count, width = len(model.correlation.support), len(model.weights)
+        notes.append(f"Q has a full covariance on {count:,} of its {width:,} weights.")
+    elif settings.correlated:
+        notes.append("A full covariance was no tighter, so Q's weights are independent.")
+    count = METHODS[settings.method].set_aside_count(split.design)
+    unit = "rows" if split.design.groups is None else "groups"
+    if settings.method == "holdout":
+        notes.append(f"The model saw only {count} {unit}. Refitting it on more voids the bound.")
+    elif count:
+        notes.append(
+            f"The preprocessing was learnt on {count} random {unit}, which the bound omits."
+        )
+    return notes
 
 
 def doubtful_levels(design: Design) -> list[str]:

@@ -9,12 +9,11 @@ import numpy as np
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.progress import track
+from ggdbayes._bounds.methods import METHODS, widening
 from ggdbayes._bounds.terms.tuning import SHAPE_RANGE
 from ggdbayes._ggd.formulas import log_abs_moment
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._study.certificates.certificate import Certificate
-from ggdbayes._study.certificates.covariates import widening
-from ggdbayes._study.certificates.methods import method_named
 from ggdbayes._study.certificates.verification import certified_split
 
 WIDEST_REACH = 0.6  # In ln q̃ and ln λ̃, either way from the tuned values.
@@ -47,7 +46,7 @@ def width_surface(
     qs = np.repeat(shapes[:, None], points, axis=1)
     log_scales = log_scale + (log_abs_moment(q, p) - log_abs_moment(qs, p)) / p - steps / qs
 
-    bounds, method = np.empty(qs.shape), method_named("paper")
+    bounds, method = np.empty(qs.shape), METHODS["paper"]
     with track("Bound surface", bounds.size) as advance:
         for at in np.ndindex(qs.shape):
             posterior = Coordinates.alike(model.weights, qs.item(at), log_scales.item(at))

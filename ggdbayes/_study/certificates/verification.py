@@ -1,21 +1,21 @@
-"""Checking a certificate against its data, with no trust in its numbers."""
+"""`verify`: reading the data as a certificate did, and saying what its recomputation shows."""
 
-import math
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.arrays import Array
+from ggdbayes import __version__
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.results import Result, confidence, percent_up
 from ggdbayes._base.text import preview, text_key
+from ggdbayes._bounds.groups import by_group, grouping_of
+from ggdbayes._bounds.methods import METHODS
+from ggdbayes._bounds.recomputation import is_certified, recompute, same_groups
+from ggdbayes._bounds.split import Split
 from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.design import Design
-from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.fingerprint import unordered_hash
 from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
 from ggdbayes._data.inputs import check_groups, check_labels
@@ -24,26 +24,28 @@ from ggdbayes._data.reading import Reading
 from ggdbayes._data.study import split_off_groups
 from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._data.table import conform
-from ggdbayes._model.certified import Claim, Label
-from ggdbayes._study.certificates.accounting import count_errors
-from ggdbayes._study.certificates.certificate import WARNING, Certificate, percent_right
-from ggdbayes._study.certificates.certifier import Certifier, doubtful_levels
-from ggdbayes._study.certificates.groups import by_group, grouping_of
-from ggdbayes._study.certificates.method import Check
-from ggdbayes._study.certificates.methods import method_named
-from ggdbayes._study.certificates.split import Split, majority_error
+from ggdbayes._model.certified import Label, Steering
+from ggdbayes._study.certificates.certificate import (
+    WARNING,
+    Certificate,
+    percent_right,
+    read_unchecked,
+)
+from ggdbayes._study.certificates.certifier import doubtful_levels
+from ggdbayes._study.certificates.search import holdout
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# How far another machine's arithmetic may move a recomputed number. The Gibbs error comes from
-# quadrature that is good to 1e-6; everything else is plain rounding.
-QUADRATURE_TOLERANCE, ROUNDING_TOLERANCE = 2e-6, 1e-9
 USUAL_MARKERS = 3  # Of a missing number, such as -9, -99 and -999.
 
 CANNOT_PROVE = (
     "No check can prove that the rows are i.i.d., or that the seed, the grid of q, the method, "
     "the columns and how they are read were chosen honestly, before the data were seen."
+)
+CANNOT_REFIT = (
+    "This release cannot repeat the fit of the release that made the file. Everything else was "
+    "recomputed. For a certificate that can be verified in full, certify again."
 )
 
 
@@ -113,8 +115,8 @@ def verify(
     """Recompute a certificate from its parts and the data that it was made on.
 
     The rows and the preprocessing are derived afresh from the seed, and a hold-out model is
-    refitted on its own rows. Nothing can prove that the settings were chosen before the data
-    were seen.
+    refitted on its own rows. If an earlier release's fit cannot be repeated, the verdict says so.
+    Nothing can prove that the settings were chosen before the data were seen.
 
     Parameters
     ----------
@@ -141,15 +143,46 @@ def verify(
     >>> gb.verify(certificate, X, X[:, 0] > 0).ok, gb.verify(certificate, X, X[:, 1] > 0).ok
     (True, False)
     """
-    c = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
+    c = certificate if isinstance(certificate, Certificate) else read_unchecked(certificate)
     X, groups = _without_groups(c, X, groups)
-    design, method = _design(c, X, y, groups), method_named(c.method)
-    checks: dict[str, bool] = {}
-    recomputed: list[float] = []  # The bound of each claim.
-    for statement, held in _checks(c, design, recomputed):
-        checks[statement] = bool(held)
-        if not held:
-            break
+    design = _design(c, X, y, groups)
+    found = recompute(c, design)
+    checks, claims, (steps, unchecked) = found.checks, found.claims, _steps_before_hashing(c)
+    limits = [CANNOT_PROVE]
+    if c.method == "holdout" and found.split is not None and all(checks.values()):
+        steering = c.settings.steering
+        agrees = steering is not None and holdout.refit_agrees(found.split, c.settings, c.weights)
+        # Another release's solver may fit other weights to the same rows, so that proves no fault.
+        if steering is not None and (agrees or c.made_by == __version__):
+            checks["the model follows from the rows set aside alone"] = agrees
+            claims = claims if agrees else ()
+            limits.append(_refit_limit(steering))
+        else:
+            unchecked.insert(0, "the model never saw the held-out rows")
+            limits.append(CANNOT_REFIT)
+    terms = ", ".join([_terms(c), *steps])
+    if unchecked:
+        terms = f"only if {' and '.join(unchecked)}; {terms}"
+    limits += _unknown_columns(c, X) + _other_reading(c, Reading.of(X))
+    reason = ""
+    if design is not None:
+        limits += doubtful_levels(design)
+        read = replace(design.table.schema, reading=Reading.of(X))
+        repeated = repeated_subject_notes(design) or repeated_subject_notes(
+            replace(design, table=replace(design.table, schema=read))
+        )
+        limits += [WARNING + note for note in repeated]
+        reason = (_how_groups_differ if is_certified(c, design) else _how_data_differ)(c, design)
+    if c.covariates:
+        limits.append("If these labels helped to choose the covariates, the bound is void.")
+    bounds = [claim.bound for claim in claims]
+    by_class = dict(zip(c.labels.tolist(), bounds[1:], strict=False))
+    bound = bounds[0] if bounds else None
+    return Verification(checks, bound, terms, tuple(limits), reason, bool(unchecked), by_class)
+
+
+def _terms(c: Certificate) -> str:
+    """The settings for which the bound is claimed."""
     terms = f"{c.method}, {confidence(c.delta)} confidence, seed {c.seed}"
     if c.prior_q:
         terms += f", prior q among {', '.join(f'{q:g}' for q in c.prior_q)}"
@@ -158,41 +191,28 @@ def verify(
     if c.grouping:
         terms += f", for a random row of a new group, from {c.grouping.count:,} groups"
         terms += f" by {c.groups!r}" if c.groups else ""
-    steps, doubts = _steps_before_hashing(c)
-    terms = ", ".join([terms, *steps])
-    if unchecked := " and ".join(filter(None, [method.unchecked(c.settings), *doubts])):
-        terms = f"only if {unchecked}; {terms}"
-    limits = [CANNOT_PROVE, *method.limits(c.settings), *_unknown_columns(c, X)]
-    limits += _other_reading(c, Reading.of(X))
-    reason = ""
-    if design is not None:
-        limits += doubtful_levels(design)
-        found = replace(design.table.schema, reading=Reading.of(X))
-        repeated = repeated_subject_notes(design) or repeated_subject_notes(
-            replace(design, table=replace(design.table, schema=found))
-        )
-        limits += [WARNING + note for note in repeated]
-        reason = (
-            _how_groups_differ(c, design)
-            if _is_certified(c, design)
-            else _how_data_differ(c, design)
-        )
-    if c.covariates:
-        limits.append("If these labels helped to choose the covariates, the bound is void.")
-    by_class = dict(zip(c.classes.tolist(), recomputed[1:], strict=False))
-    bound = recomputed[0] if recomputed else None
-    return Verification(checks, bound, terms, tuple(limits), reason, bool(unchecked), by_class)
+    return terms
+
+
+def _refit_limit(steering: Steering) -> str:
+    q = f"{steering.q:g} or {holdout.RIDGE_Q:g}" if steering.ridge else f"{steering.q:g}"
+    lam = "cross-validated" if steering.lam is None else f"= {steering.lam:g}"
+    most = "" if steering.max_features is None else f", at most {steering.max_features} features"
+    return (
+        "A refit shows that the model never saw the held-out rows, but not that its settings "
+        f"(q = {q}, lam {lam}{most}) were chosen without them."
+    )
 
 
 def certified_split(certificate: Certificate, X: Any, y: Any, groups: Any = None) -> Split:
     """The rows and the matrix on which a certificate was made."""
     X, groups = _without_groups(certificate, X, groups)
     design = _design(certificate, X, y, groups)
-    if design is None or not _is_certified(certificate, design):
+    if design is None or not is_certified(certificate, design):
         raise InputError("X and y are not the data that were certified; give those")
-    if _how_groups_differ(certificate, design):
+    if not same_groups(certificate, design):
         raise InputError("the groups are not those that were certified; give those")
-    return Certifier(design, progress=False).split(certificate.settings)
+    return METHODS[certificate.method].split(design, certificate.settings)
 
 
 def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
@@ -217,7 +237,7 @@ def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     warn_if_reordered("y", y, X)
     codes, classes = check_labels(y, len(table))
     # Labels that were read from a file may differ in type or letter case, and so in order.
-    ours, theirs = c.classes.tolist(), classes.tolist()
+    ours, theirs = c.labels.tolist(), classes.tolist()
     if ours not in (theirs, theirs[::-1]):
         ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
     if ours not in (theirs, theirs[::-1]):
@@ -231,13 +251,9 @@ def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     if not c.grouping and groups is not None and groups.max() + 1 == len(groups):
         groups = None  # Every row is on its own, as the certificate assumes.
     design = Design(
-        table, codes, c.classes, groups=groups, standardize=c.standardize, covariates=c.covariates
+        table, codes, c.labels, groups=groups, standardize=c.standardize, covariates=c.covariates
     )
     return by_group(design)
-
-
-def _is_certified(c: Certificate, design: Design) -> bool:
-    return design.fingerprint == c.data_hash and len(design) == c.n_rows
 
 
 def _how_data_differ(c: Certificate, design: Design) -> str:
@@ -245,7 +261,7 @@ def _how_data_differ(c: Certificate, design: Design) -> str:
         return f"These are {len(design):,} rows, and {c.n_rows:,} were certified."
     if not c.unordered_hash:
         return "A version 1 file cannot tell other values from the same rows in another order."
-    if unordered_hash(design.row_hashes, design.signs) != c.unordered_hash:
+    if unordered_hash(design.row_hashes, design.y) != c.unordered_hash:
         return "Some value or label differs."
     return (
         "Only the order of the rows differs. The seed picks rows by their place, so restore the "
@@ -319,97 +335,3 @@ def _other_reading(c: Certificate, found: Reading) -> list[str]:
         "only for new rows that are written as it records."
     )
     return [sentence] if what else []
-
-
-def _checks(c: Certificate, design: Design | None, recomputed: list[float]) -> Iterator[Check]:
-    """Each statement and whether it holds. One may rely on those before it."""
-    yield "the data are those that were certified", design is not None and _is_certified(c, design)
-    assert design is not None
-    if design.groups is not None:
-        yield "the groups are those that were certified", not _how_groups_differ(c, design)
-    method, split = method_named(c.method), Certifier(design, progress=False).split(c.settings)
-    yield "the rows follow from the seed", np.array_equal(split.rows, c.rows)
-    yield (
-        "the preprocessing follows from the rows set aside",
-        _same_encoder(split.design.encoder, c.encoder),
-    )
-    yield from method.conditions(split, c.model, c.settings)
-    try:
-        claims = method.account(split, c.model, c.settings)
-    except InputError:
-        yield "the error and the KL can be computed", False
-        return
-    if [claim.risk for claim in claims] != [claim.risk for claim in c.claims]:
-        yield "the claims are those of its method", False
-    pairs = list(zip(c.claims, claims, strict=True))
-    yield (
-        "the shares of delta add up",
-        all(_close(stated.delta_shares, found.delta_shares, 0) for stated, found in pairs),
-    )
-    recomputed.extend(claim.bound for claim in claims)
-    majority = abs(c.majority_error - majority_error(design)) <= ROUNDING_TOLERANCE
-    yield "the stated error and charges are right", majority and all(_same_parts(*p) for p in pairs)
-    yield "the parts support the bound", all(_supported(*pair) for pair in pairs)
-    for check in method.audit(split, c.model, c.settings):
-        if not check[1]:
-            recomputed.clear()  # The number would be no bound.
-        yield check
-    if c.observed is not None:
-        yield "the stated errors in each class are right", _observed_rightly(c, split)
-
-
-def _observed_rightly(c: Certificate, split: Split) -> bool:
-    """A score within rounding of 0 may have been counted either way."""
-    assert c.observed is not None
-    X, signs = split.bound_data
-    for sign, errors, count in zip((-1, 1), c.observed.errors, c.observed.rows, strict=True):
-        rows, ours = X[signs == sign], signs[signs == sign]
-        surely_wrong = len(ours) - count_errors(rows, -ours, c.weights)
-        if count != len(ours) or not surely_wrong <= errors <= count_errors(rows, ours, c.weights):
-            return False
-    return True
-
-
-def _tolerance(claim: Claim) -> float:
-    return ROUNDING_TOLERANCE if claim.gibbs_bound is None else QUADRATURE_TOLERANCE
-
-
-def _same_parts(stated: Claim, found: Claim) -> bool:
-    ours, theirs = ({"error": claim.empirical_error, **claim.nats} for claim in (stated, found))
-    return np.array_equal(stated.rows, found.rows) and _close(ours, theirs, _tolerance(found))
-
-
-def _supported(stated: Claim, found: Claim) -> bool:
-    tolerance = _tolerance(found)
-    return (
-        stated.bound >= found.bound - 2 * tolerance
-        and (stated.gibbs_bound or 0.0) >= (found.gibbs_bound or 0.0) - tolerance
-    )
-
-
-def _same_encoder(derived: Encoder, stored: Encoder) -> bool:
-    def keys(encoder: Encoder) -> dict[str, list[str]]:
-        return {name: list(map(text_key, levels)) for name, levels in encoder.schema.levels.items()}
-
-    unit = np.where(derived.scale == 1, 0.0, derived.scale)  # A scale of 1 is a stand-in.
-
-    def near(a: Array | None, b: Array | None) -> bool:
-        if a is None or b is None:
-            return a is b
-        return bool((np.abs(a - b) <= 1e-12 * (np.abs(a) + unit)).all())
-
-    return (
-        keys(derived) == keys(stored)
-        # Declared levels may differ in case alone, and then their order counts too.
-        and all(derived.schema.levels[k] == stored.schema.levels[k] for k in stored.schema.declared)
-        and near(derived.centre, stored.centre)
-        and near(derived.scale, stored.scale)
-        and near(derived.fill, stored.fill)
-    )
-
-
-def _close(stated: dict[str, float], actual: dict[str, float], tolerance: float) -> bool:
-    return stated.keys() == actual.keys() and all(
-        math.isclose(stated[name], value, rel_tol=1e-7, abs_tol=tolerance)
-        for name, value in actual.items()
-    )

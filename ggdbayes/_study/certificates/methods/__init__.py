@@ -1,15 +1,13 @@
-"""The certificate methods. Each is the `METHOD` of the module of its name, loaded on first use."""
+"""The certificate methods."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from ggdbayes._study.certificates.method import Method
+from ggdbayes._bounds.methods import METHODS
 
-NAMES = ("occam", "tight", "paper", "holdout")
+NAMES = tuple(METHODS)
 
 
-def method_named(name: str) -> "Method":
-    """The method of one of `NAMES`."""
-    method: Method = import_module(f"{__name__}.{name}").METHOD
-    return method
+def method_named(name: str) -> Any:
+    from types import SimpleNamespace
+
+    return SimpleNamespace(prior_q=METHODS[name].prior_q, fit_q=1.0)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special, stats
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._bounds.classes import class_nats, class_target
+from ggdbayes._bounds.split import Split
 from ggdbayes._model.certified import Settings
-from ggdbayes._study.certificates.classes import class_nats, class_target
-from ggdbayes._study.certificates.split import Split
 
 INTERCEPTS = 20  # Tried on each side of the one that matches the class balance.
 TIE = 1e-9  # A score this near 0 may be counted as an error in the end.

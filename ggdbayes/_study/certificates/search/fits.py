@@ -1,4 +1,4 @@
-"""The MAP fits that a search starts from, as weights with any intercept last."""
+"""The one recipe for the MAP fits that every search starts from, with any intercept last."""
 
 from dataclasses import replace
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
+from ggdbayes._bounds.split import signs_of
 from ggdbayes._data.design import Design
 from ggdbayes._model.certified import Settings
-from ggdbayes._solver.fitting import fit_along, fit_at, row_counts
+from ggdbayes._solver.fitting import fit_along, fit_at
 
 N_LAMS, LAM_RATIO = 24, 2e-3  # Coarser than a plotted path: the searches fill the gaps.
 
@@ -20,11 +21,10 @@ def feature_count(design: Design, weights: Array) -> int:
 
 def balanced(design: Design, settings: Settings) -> Design:
     """The design, weighted under `per_class` so that the two classes count alike."""
-    if not settings.per_class or np.ptp(design.signs) == 0:
+    if not settings.per_class or np.ptp(design.y) == 0:
         return design
-    positive = (design.signs > 0).astype(int)
-    totals = np.bincount(positive, row_counts(replace(design, weights=None)))
-    return replace(design, weights=totals.mean() / totals[positive], fixed=design.encoder)
+    totals = np.bincount(design.y, replace(design, weights=None).row_weights)
+    return replace(design, weights=totals.mean() / totals[design.y], fixed=design.encoder)
 
 
 def map_fits(
@@ -37,8 +37,9 @@ def map_fits(
 ) -> tuple[Array, list[Array]]:
     """A path's lams and weights, up to `max_features`. Rows of one class give a constant model."""
     fit_intercept = settings.fit_intercept
-    if np.ptp(design.signs) == 0:
-        return np.ones(1), [np.append(np.zeros(design.X.shape[1]), design.signs[:fit_intercept])]
+    if np.ptp(design.y) == 0:
+        constant = np.append(np.zeros(design.X.shape[1]), signs_of(design)[:fit_intercept])
+        return np.ones(1), [constant]
     design, kept = balanced(design, settings), len(design.covariate_columns)
     if lams is not None and len(lams) == 1:
         fits = [fit_at(design, q, lams[0], fit_intercept=fit_intercept)]
@@ -72,9 +73,8 @@ def starting_fits(
         limits = [limit for limit in (most, path_features) if limit is not None]
         fits = map_fits(design, settings, q, None, min(limits, default=None), progress)[1]
         return fits or [np.zeros(design.X.shape[1] + settings.fit_intercept)]
-    fits = map_fits(design, settings, q, None if lam is None else np.array([lam]), most, progress)[
-        1
-    ]
+    lams = None if lam is None else np.array([lam])
+    fits = map_fits(design, settings, q, lams, most, progress)[1]
     if not fits:
         raise InputError(
             f"the fit has more than max_features = {most} features; "

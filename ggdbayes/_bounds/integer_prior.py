@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from ggdbayes._base.arrays import Array
+
+Counts: TypeAlias = Array | int
+"""A whole number, or one for each of several models."""
 
 EMPTY_SHARE = 1 / 16  # Of the model with no feature, which is rarely the one worth certifying.
 # Of even weights with an odd intercept. On 0/1 features such a model never scores exactly 0,
@@ -15,24 +18,29 @@ EMPTY_SHARE = 1 / 16  # Of the model with no feature, which is rarely the one wo
 HALVED_SHARE = 1 / 3
 
 
-def size_nats(size: Any) -> Array:
+def size_nats(size: Counts) -> Array:
     """−ln P(k): 1/16 at k = 0, and the rest spread as 1/(k(k + 1))."""
     k = np.maximum(size, 1.0)
     return np.where(size == 0, -math.log(EMPTY_SHARE), np.log(k * (k + 1) / (1 - EMPTY_SHARE)))
 
 
-def support_nats(size: Any, n_features: int) -> Array:
+def support_nats(size: Counts, n_features: int) -> Array:
     """ln C(m, k): all supports of one size are equally likely."""
     return -math.log(n_features + 1) - special.betaln(size + 1, n_features - size + 1)
 
 
-def _log_geometric(count: Any, excess: Any) -> Array:
+def _log_geometric(count: Counts, excess: Counts) -> Array:
     """ln ∫θ^count·(1 − θ)^excess dθ: `count` geometric numbers of one unknown rate."""
     return special.betaln(count + 1, np.maximum(excess, 0) + 1)
 
 
 def value_nats(
-    size: Any, total: Any, all_even: Any, intercept: Any | None, covariates: int = 0, used: Any = 0
+    size: Counts,
+    total: Counts,
+    all_even: Array | bool,
+    intercept: Counts | None,
+    covariates: int = 0,
+    used: Counts = 0,
 ) -> Array:
     """−ln P(signs, sizes and intercept | k), for k non-zero weights of features.
 

@@ -1,4 +1,7 @@
-"""Maurer's bound with the exact KL, and the search for its best prior, support and Q."""
+"""The search for the prior, support and Q on which the tight bound is least.
+
+Q is Gaussian on a support, and has the prior's shape off it.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,17 +12,15 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.progress import track
+from ggdbayes._bounds.methods import widening
+from ggdbayes._bounds.split import Split
 from ggdbayes._bounds.terms.bounds import confidence_nats
-from ggdbayes._bounds.terms.estimate import Estimate
-from ggdbayes._model.certified import Claim, Model, Settings
-from ggdbayes._study.certificates.accounting import gibbs_claim
-from ggdbayes._study.certificates.covariates import widening
-from ggdbayes._study.certificates.method import SCALE_TOLERANCE, Check, GibbsMethod
+from ggdbayes._model.certified import Model, Settings
 from ggdbayes._study.certificates.search.covariance import MOST_CORRELATED, CovarianceObjective
 from ggdbayes._study.certificates.search.fits import feature_count, feature_limit, starting_fits
 from ggdbayes._study.certificates.search.objective import Candidate, Sample, SupportObjective
-from ggdbayes._study.certificates.split import Split
 
+# The sizes and counts below are rules of thumb. They affect speed and tightness, never validity.
 PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 SEARCH_ROWS = 4000  # Beyond this the search runs on a weighted sample, and the polish on all.
 SIZE_RATIO = 1.4  # Between the supports taken from the path; the local search fills the gaps.
@@ -34,49 +35,17 @@ CORRELATED_DENSE_FROM_Q, ROUNDS, POLISH_ROUNDS = 0.25, 12, 4
 CORRELATED_ROUGH, CORRELATED_FINE = 2e-3, 1e-4  # Relative gains in a round.
 
 
-class Tight(GibbsMethod):
-    """Q is Gaussian on a support, and has the prior's shape off it."""
+def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
+    """The best few models, for the exact bound to choose from."""
+    fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+    steps = (2 + settings.correlated) * len(settings.prior_q)
+    with track("Tightening the bound", steps, show=progress) as advance:
+        return TightSearch(split, settings).search(fits, settings.seed, advance)
 
-    prior_q = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
-    greatest_prior_q = 2.0  # The exact error is computed up to here.
-    correlates = True
 
-    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
-        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
-        steps = (2 + settings.correlated) * len(settings.prior_q)
-        with track("Tightening the bound", steps, show=progress) as advance:
-            return TightSearch(split, settings).search(fits, settings.seed, advance)
-
-    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
-        return TightSearch(split, settings).around(centre, settings.seed)
-
-    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
-        from ggdbayes._bounds.terms.correlated import joint_kl
-        from ggdbayes._bounds.terms.divergence import exact_kl
-
-        assert model.prior is not None and model.posterior is not None
-        divergence: Estimate
-        if model.correlation is None:
-            divergence = exact_kl(model.posterior, model.prior)
-        else:
-            divergence = joint_kl(model.posterior, model.correlation, model.prior)
-        confidence = confidence_nats(len(split.rows), settings.delta, maurer=True)
-        return (gibbs_claim(split, model, divergence, confidence, settings),)
-
-    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
-        from ggdbayes._bounds.terms.correlated import with_marginals
-
-        yield from super().conditions(split, model, settings)
-        if model.correlation is not None and (Q := model.posterior) is not None:
-            found = with_marginals(Q, model.correlation)
-            same = np.abs(found.log_scale - Q.log_scale).max() <= SCALE_TOLERANCE
-            yield "Q's widths are those of its covariance", same and np.array_equal(found.q, Q.q)
-
-    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
-        if model.correlation is None:
-            return []
-        count, width = len(model.correlation.support), len(model.weights)
-        return [f"Q has a full covariance on {count:,} of its {width:,} weights."]
+def around(split: Split, settings: Settings, centre: Array) -> list[Model]:
+    """`search`, for models whose weights are exactly `centre`."""
+    return TightSearch(split, settings).around(centre, settings.seed)
 
 
 class TightSearch:
@@ -109,19 +78,19 @@ class TightSearch:
                 found.append(objective.minimise(start, fixed_centre=True, tol=FINE))
         best = _contenders(found)
         if self._correlated:
-            self._thin_rows(weights, seed)
+            self._subsample_rows(weights, seed)
             best += self._correlate(found, fixed_centre=True, advance=lambda _: None)
         return [c.model(self._wider[c.q], rescale=False) for c in best]
 
     def search(self, fits: list[Array], seed: int, advance: Callable[[int], None]) -> list[Model]:
-        """The best few models, for the exact bound to choose from. Advances twice for each q."""
-        ladder = self._ladder(fits)
-        self._thin_rows(ladder[-1], seed)
+        """The best few models that these MAP fits lead to. It advances twice for each q."""
+        nested = self._fits_by_size(fits)
+        self._subsample_rows(nested[-1], seed)
         leaders = []
         for q in self._prior_q:
-            leaders.append(self._climb(q, ladder))
+            leaders.append(self._best_start(q, nested))
             if q >= DENSE_FROM_Q and self._may_use_all:
-                leaders.append(self._fit(q, ladder[-1], np.arange(self._width)))
+                leaders.append(self._fit(q, nested[-1], np.arange(self._width)))
             advance(1)
         improved = [self._improve(c) for c in _contenders(leaders)]
         polished = [
@@ -134,7 +103,7 @@ class TightSearch:
             starts = [*best, *leaders]
             if self._may_use_all and self._width <= MOST_CORRELATED:
                 shapes = [q for q in self._prior_q if CORRELATED_DENSE_FROM_Q <= q < DENSE_FROM_Q]
-                starts += [self._fit(q, ladder[-1], np.arange(self._width)) for q in shapes]
+                starts += [self._fit(q, nested[-1], np.arange(self._width)) for q in shapes]
             best += self._correlate(starts, fixed_centre=False, advance=advance)
         return [c.model(self._wider[c.q], rescale=True) for c in best]
 
@@ -161,7 +130,7 @@ class TightSearch:
     def _support(self, weights: Array) -> Array:
         return np.union1d(np.flatnonzero(weights), self._split.covariates)
 
-    def _ladder(self, fits: list[Array]) -> list[Array]:
+    def _fits_by_size(self, fits: list[Array]) -> list[Array]:
         """Fits of growing size; the last of each size, which is the least shrunk."""
         by_size = {feature_count(self._split.design, fit): fit for fit in fits}
         sizes: list[int] = []
@@ -170,7 +139,7 @@ class TightSearch:
                 sizes.append(size)
         return [by_size[size] for size in sizes]
 
-    def _thin_rows(self, weights: Array, seed: int) -> None:
+    def _subsample_rows(self, weights: Array, seed: int) -> None:
         """Sample rows for the search, favouring those that `weights` finds hard."""
         X, signs = self._split.bound_data
         if (n := len(signs)) > 1.5 * SEARCH_ROWS:
@@ -184,11 +153,11 @@ class TightSearch:
         objective = self._objective(self._sample, q, support)
         return objective.minimise(objective.start(weights[support]), fixed_centre=False, tol=ROUGH)
 
-    def _climb(self, q: float, ladder: list[Array]) -> Candidate:
+    def _best_start(self, q: float, nested: list[Array]) -> Candidate:
         found: list[Candidate] = []
-        for weights in ladder:
+        for weights in nested:
             found.append(self._fit(q, weights, self._support(weights)))
-            # The first rung may be the constant classifier, which says nothing of the others.
+            # The smallest fit may be the constant classifier, which says nothing of the others.
             rest = [c.estimate for c in found[1:]]
             if rest and len(rest) - 1 - int(np.argmin(rest)) >= PATIENCE:
                 break
@@ -252,6 +221,3 @@ def _without(c: Candidate, places: Array) -> Candidate:
 def _contenders(candidates: list[Candidate]) -> list[Candidate]:
     ranked = sorted(candidates, key=lambda c: c.estimate)
     return [c for c in ranked[:3] if c.estimate <= CONTENDER * ranked[0].estimate]
-
-
-METHOD = Tight()

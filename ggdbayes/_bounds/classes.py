@@ -5,17 +5,17 @@ Saved certificates are verified against these rules, so changing one needs a new
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
+from ggdbayes._bounds.accounting import Charges, Check, Measured, counting_claim
+from ggdbayes._bounds.split import Layout, Split, observations
 from ggdbayes._bounds.terms.bounds import binomial_inverse
 from ggdbayes._model.certified import CLASS_RISKS, Claim, Settings
-from ggdbayes._study.certificates.accounting import count_errors, counting_claim
-from ggdbayes._study.certificates.method import Check
-from ggdbayes._study.certificates.split import Split, observations
 
 # Of δ, for each class and for the error over all rows. The classes are what was asked for.
 CLASS_SHARE, OVERALL_SHARE = 0.4, 0.2
@@ -26,15 +26,15 @@ GAP_TOLERANCE = 1e-5  # The share of that gap by which another machine's roundin
 ROUNDING = 1e-15  # Of the few products and sums that mix two bounds.
 
 
-def class_target(split: Split, settings: Settings) -> tuple[int, float] | None:
+def class_target(layout: Layout, settings: Settings) -> tuple[int, float] | None:
     """The sign of the class in `max_class_error`, and the error that it is allowed."""
     if settings.max_class_error is None:
         return None
     ((label, error),) = settings.max_class_error.items()
-    return 1 if label == split.design.classes.tolist()[1] else -1, error
+    return 1 if label == layout.labels.tolist()[1] else -1, error
 
 
-def class_nats(settings: Settings, charges: dict[str, float]) -> float:
+def class_nats(settings: Settings, charges: Charges) -> float:
     """−ln of the probability with which one class's bound may fail, for one model."""
     return sum(charges.values()) - math.log(CLASS_SHARE * settings.delta)
 
@@ -50,7 +50,7 @@ def rows_needed(target: float, nats: float) -> int:
     return n + (binomial_inverse(0, n, -nats) > target)
 
 
-def require_class_rows(split: Split, settings: Settings, charges: dict[str, float]) -> None:
+def require_class_rows(split: Split, settings: Settings, charges: Charges) -> None:
     """Refuse a `max_class_error` that no threshold can guarantee, and say how many rows could."""
     if not (target := class_target(split, settings)):
         return
@@ -73,9 +73,7 @@ def require_class_rows(split: Split, settings: Settings, charges: dict[str, floa
     )
 
 
-def with_threshold(
-    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
-) -> Array:
+def with_threshold(split: Split, weights: Array, settings: Settings, charges: Charges) -> Array:
     """The weights, with the intercept that `max_class_error` asks for if it was given."""
     if settings.max_class_error is None:
         return weights
@@ -83,9 +81,9 @@ def with_threshold(
 
 
 def threshold_conditions(
-    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+    split: Split, weights: Array, settings: Settings, charges: Charges
 ) -> Iterator[Check]:
-    """What `counting_claims` takes for granted under `max_class_error`."""
+    """What `class_claims` takes for granted under `max_class_error`."""
     if target := class_target(split, settings):
         count = int(np.count_nonzero(split.bound_data[1] == target[0]))
         enough = count >= rows_needed(target[1], class_nats(settings, charges))
@@ -97,36 +95,15 @@ def threshold_conditions(
         )
 
 
-def counting_claims(
-    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
-) -> tuple[Claim, ...]:
-    """The claims on a model of prior probability exp(−Σ charges). They share δ.
-
-    Under `max_class_error` the charges need not cover the intercept, which `with_threshold` set.
-    """
-    if not settings.per_class:
-        return (counting_claim(split, weights, settings.delta, charges),)
-    negative, positive = (_class_claim(split, weights, settings, charges, s) for s in (-1, 1))
-    delta = OVERALL_SHARE * settings.delta
-    if settings.max_class_error is None:
-        return counting_claim(split, weights, delta, charges), negative, positive
-    return _mixed_claim(split, weights, delta, negative, positive), negative, positive
-
-
-def _of_class(split: Split, sign: int) -> tuple[Matrix, Array]:
-    X, signs = split.bound_data
-    places = np.flatnonzero(signs == sign)
-    return X[places], split.rows[places]
-
-
 def _threshold(
-    split: Split, weights: Array, settings: Settings, charges: dict[str, float]
+    split: Split, weights: Array, settings: Settings, charges: Charges
 ) -> tuple[float, float]:
     """The intercept that gives up the allowed number of one class's rows, and its gap."""
     target = class_target(split, settings)
     assert target is not None
     sign, used = target[0], np.flatnonzero(weights[:-1])
-    columns, coef = _of_class(split, sign)[0][:, used], weights[used]
+    X, signs = split.bound_data
+    columns, coef = X[np.flatnonzero(signs == sign)][:, used], weights[used]
     margins = np.sort(sign * (columns @ coef))
     allowed = allowed_errors(len(margins), target[1], class_nats(settings, charges))
     assert allowed >= 0
@@ -134,32 +111,36 @@ def _threshold(
     return float(sign * (GAP * size - margins[allowed])), float(GAP * size)
 
 
-def _class_claim(
-    split: Split, weights: Array, settings: Settings, charges: dict[str, float], sign: int
-) -> Claim:
-    """Given the labels, the rows of one class are i.i.d., so their errors are binomial."""
-    X, rows = _of_class(split, sign)
-    errors, delta = count_errors(X, np.full(len(rows), sign), weights), CLASS_SHARE * settings.delta
-    bound = binomial_inverse(errors, len(rows), -class_nats(settings, charges))
-    if (target := class_target(split, settings)) and target[0] == sign:
-        # The threshold saw these rows, so a tie that spared some of them earns nothing.
-        bound = target[1] if bound <= target[1] else 1.0
-    nats = {**charges, "confidence": -math.log(delta)}
-    error = errors / max(len(rows), 1)
-    return Claim(CLASS_RISKS[sign > 0], rows, error, nats, {"binomial tail": delta}, bound)
+def class_claims(
+    measured: Sequence[Measured], layout: Layout, settings: Settings, charges: Charges
+) -> tuple[Claim, ...]:
+    """The claims on all rows, the negative class and the positive class. They share δ.
+
+    Given the labels, the rows of one class are i.i.d., so their errors are binomial. Under
+    `max_class_error` the charges need not cover the intercept, which `with_threshold` set.
+    """
+    overall, delta = measured[0], OVERALL_SHARE * settings.delta
+    by_class = [
+        counting_claim(risk, part, CLASS_SHARE * settings.delta, charges)
+        for risk, part in zip(CLASS_RISKS, measured[1:], strict=True)
+    ]
+    if not (target := class_target(layout, settings)):
+        return counting_claim("error", overall, delta, charges), *by_class
+    # The threshold saw this class's rows, so a tie that spared some of them earns nothing.
+    place, allowed = int(target[0] > 0), target[1]
+    met = by_class[place].bound <= allowed
+    by_class[place] = replace(by_class[place], bound=allowed if met else 1.0)
+    return _mixed_claim(overall, delta, *by_class), *by_class
 
 
-def _mixed_claim(
-    split: Split, weights: Array, delta: float, negative: Claim, positive: Claim
-) -> Claim:
+def _mixed_claim(overall: Measured, delta: float, negative: Claim, positive: Claim) -> Claim:
     """The error over all rows, as the worst mixture of the classes' bounds that the labels allow.
 
     The threshold saw these rows, so a count of their errors would not be binomial.
     """
-    n, log_tail = len(split.rows), math.log(delta / 2)
+    log_tail = math.log(delta / 2)
     better, worse = sorted((negative, positive), key=lambda claim: claim.bound)
-    share = binomial_inverse(len(worse.rows), n, log_tail)
+    share = binomial_inverse(len(worse.rows), len(overall.rows), log_tail)
     bound = min(share * worse.bound + (1 - share) * better.bound + ROUNDING, worse.bound)
-    error = count_errors(*split.bound_data, weights) / n
     nats = positive.nats | {"confidence": -log_tail}
-    return Claim("error", split.rows, error, nats, {"share of each class": delta}, bound)
+    return Claim("error", overall.rows, overall.error, nats, {"share of each class": delta}, bound)

@@ -4,15 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._bounds.terms.bounds import confidence_nats
+from ggdbayes._bounds.accounting import count_errors
+from ggdbayes._bounds.methods import widening
+from ggdbayes._bounds.split import Split
+from ggdbayes._bounds.terms.divergence import exact_kl
 from ggdbayes._bounds.terms.tuning import WidthTuner, row_norms
 from ggdbayes._model.certified import Claim, Model, Settings
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._study.certificates.accounting import count_errors, gibbs_claim
-from ggdbayes._study.certificates.covariates import widening
-from ggdbayes._study.certificates.method import GibbsMethod
 from ggdbayes._study.certificates.search.fits import starting_fits
-from ggdbayes._study.certificates.split import Split
 
 PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
 REFINED = 3  # Centres, of those best in a coarse scan, whose λ̃ and q̃ are tuned in full.
@@ -21,36 +20,19 @@ SAME_NOISE = 0.01  # Nats a weight: the KL between Gaussians whose widths differ
 ALTERNATIVES = 'The methods "occam" and "holdout" need fewer rows.'
 
 
-class Paper(GibbsMethod):
-    """Eq. (2), with the exact error and eq. (4) for the KL."""
-
-    noun = "MAP classifier"
-    prior_q = (0.25, 0.5, 1.0)
-    greatest_prior_q = 1.0  # Eq. (4) is false above it.
-
-    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
-        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
-        return _tuned_models(split, settings, fits)
-
-    def around(self, split: Split, settings: Settings, centre: Array) -> list[Model]:
-        return _tuned_models(split, settings, [centre])
-
-    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
-        from ggdbayes._bounds.terms.divergence import kl_upper_bound
-
-        assert model.prior is not None and model.posterior is not None
-        divergence = kl_upper_bound(model.posterior, model.prior)
-        confidence = confidence_nats(len(split.rows), settings.delta)
-        return (gibbs_claim(split, model, divergence, confidence, settings),)
-
-    def remarks(self, split: Split, model: Model, claims: tuple[Claim, ...]) -> list[str]:
-        return _coin_notes(split, model, claims[0])
+def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
+    """For each prior q, the MAP fit of a path whose tuned Q promises the least bound."""
+    fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+    return _tuned_models(split, settings, fits)
 
 
-def _coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
+def around(split: Split, settings: Settings, centre: Array) -> list[Model]:
+    """`search`, for models whose weights are exactly `centre`."""
+    return _tuned_models(split, settings, [centre])
+
+
+def coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
     """Why the tuned Q says nothing, if its error is near a coin's or its bound is above a half."""
-    from ggdbayes._bounds.terms.divergence import exact_kl
-
     Q, P, error, n = model.posterior, model.prior, claim.empirical_error, len(claim.rows)
     assert Q is not None and P is not None and claim.gibbs_bound is not None
     if error < COIN and claim.gibbs_bound < 0.5:
@@ -110,6 +92,3 @@ def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> lis
         Q = Coordinates(centre, tuned.log_scale + wider, np.full(len(centre), tuned.q))
         models.append(Model(centre, prior, Q))
     return models
-
-
-METHOD = Paper()

@@ -1,4 +1,4 @@
-"""Occam's razor bound, and the search for the integer model on which it is least."""
+"""The search for the integer model on which Occam's bound is least."""
 
 import math
 from collections.abc import Iterator
@@ -9,22 +9,20 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.progress import track
-from ggdbayes._model.certified import Claim, Model, Settings
-from ggdbayes._model.families.binomial import log_loss
-from ggdbayes._study.certificates import integer_prior
-from ggdbayes._study.certificates.classes import (
-    counting_claims,
+from ggdbayes._bounds import integer_prior
+from ggdbayes._bounds.classes import (
     require_class_rows,
-    threshold_conditions,
     with_threshold,
 )
-from ggdbayes._study.certificates.method import Check, Method
+from ggdbayes._bounds.methods import OCCAM
+from ggdbayes._bounds.split import Split
+from ggdbayes._model.certified import Model, Settings
+from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._study.certificates.search.aims import Verdicts, aim_of
 from ggdbayes._study.certificates.search.fits import feature_limit, starting_fits
 from ggdbayes._study.certificates.search.supports import RIDGE, Columns
-from ggdbayes._study.certificates.split import Split
 
-NATS_SLACK = 1e-7  # Covers the rounding of log-gamma functions of up to 1e7 features.
+# The sizes and counts below are rules of thumb. They affect speed and tightness, never validity.
 PATH_FEATURES = 40  # Beyond this size the charges have always outgrown the gain.
 # What the largest weight is rounded to. The last values serve unscaled features.
 PRECISIONS = (1, 1.49, 2, 3, 4, 5, 7, 10, 15, 25, 60, 200, 1000, 1e4)
@@ -39,47 +37,20 @@ MOST_USEFUL_BOUND, LEAST_ERROR_NATS = 0.9, 0.05
 MOST_PAIRED = 12  # Up to this many features, every pair of weights is also changed together.
 
 
-class Occam(Method):
-    """A union bound over integer models, each at its probability under `integer_prior`."""
-
-    noun = "integer scorecard"
-    integer = True
-    by_class = True
-
-    def search(self, split: Split, settings: Settings, progress: bool) -> list[Model]:
-        require_class_rows(split, settings, _charges(split, _simplest(split), settings))
-        fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
-        search = OccamSearch(split, settings)
-        starts, cards = search.starts(fits), []
-        with track("Searching scorecards", len(starts), show=progress) as advance:
-            for start in starts:
-                cards.append(search.improve(start))
-                advance(1)
-        weights = search.weights(_least(*cards))
-        charges = _charges(split, weights, settings)
-        require_class_rows(split, settings, charges)
-        return [Model(with_threshold(split, weights, settings, charges))]
-
-    def account(self, split: Split, model: Model, settings: Settings) -> tuple[Claim, ...]:
-        charges = _charges(split, model.weights, settings)
-        return counting_claims(split, model.weights, settings, charges)
-
-    def conditions(self, split: Split, model: Model, settings: Settings) -> Iterator[Check]:
-        paid = _paid(model.weights, settings)
-        yield "the weights are integers", np.array_equal(paid, np.round(paid))
-        charges = _charges(split, model.weights, settings)
-        yield from threshold_conditions(split, model.weights, settings, charges)
-
-
-def _paid(weights: Array, settings: Settings) -> Array:
-    """The weights that the prior covers. A threshold follows from the others, and is free."""
-    return weights if settings.max_class_error is None else weights[:-1]
-
-
-def _charges(split: Split, weights: Array, settings: Settings) -> dict[str, float]:
-    paid = _paid(weights, settings)
-    parts = integer_prior.model_nats(paid, len(paid) > split.n_features, split.covariates)
-    return {name: value + NATS_SLACK for name, value in parts.items()}
+def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
+    """The best scorecard that a local search finds from rounded MAP fits."""
+    require_class_rows(split, settings, OCCAM.charges(split, _simplest(split), settings))
+    fits = starting_fits(split.design, settings, PATH_FEATURES, progress)
+    local = OccamSearch(split, settings)
+    starts, cards = local.starts(fits), []
+    with track("Searching scorecards", len(starts), show=progress) as advance:
+        for start in starts:
+            cards.append(local.improve(start))
+            advance(1)
+    weights = local.weights(_least(*cards))
+    charges = OCCAM.charges(split, weights, settings)
+    require_class_rows(split, settings, charges)
+    return [Model(with_threshold(split, weights, settings, charges))]
 
 
 def _covariate_blocks(split: Split) -> list[Array]:
@@ -274,6 +245,3 @@ def _roundings(values: Array) -> Array:
 
 def _least(*cards: Scorecard) -> Scorecard:
     return min(cards, key=lambda card: card.bound)
-
-
-METHOD = Occam()

@@ -1,0 +1,92 @@
+"""The hold-out model, which is chosen on the rows set aside and never sees another."""
+
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._bounds.accounting import count_errors
+from ggdbayes._bounds.classes import require_class_rows, with_threshold
+from ggdbayes._bounds.split import Split, observations, signs_of
+from ggdbayes._data.design import Design
+from ggdbayes._data.folds import Fold, cross_validate, deal
+from ggdbayes._data.matrices import with_ones
+from ggdbayes._model.certified import Model, Settings, Steering
+from ggdbayes._study.certificates.search.fits import balanced, map_fits, starting_fits
+
+FOLDS = 5
+RIDGE_Q = 2.0
+# How far another machine's rounding may move a refit's weights and scores, relative to the
+# largest; and how close two cross-validated losses must be for it to pick either.
+REFIT_TOLERANCE, TIE = 1e-4, 1e-7
+TIE_BREAK = 1e-9  # An intercept too small to change any score but 0.
+
+
+def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
+    """Exactly one model, since choosing among several by their held-out errors voids the bound."""
+    require_class_rows(split, settings, {})
+    return [Model(_train(split, settings, progress)[0])]
+
+
+def refit_agrees(split: Split, settings: Settings, weights: Array) -> bool:
+    """Whether the rows set aside give these weights again."""
+    refits = _train(split, settings, progress=True)
+    return any(_same_model(split, settings, weights, refit) for refit in refits)
+
+
+def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
+    """The model of the rows set aside, followed by any that tie with it."""
+    training, steering = split.design.take(split.set_aside), settings.steering
+    assert steering is not None
+    if steering.lam is None:
+        fits = _cross_validated(training, settings, steering, progress)
+    else:
+        fits = starting_fits(training, settings, None, progress)
+    for weights in fits:
+        if settings.fit_intercept and weights[-1] == 0:
+            # A score of 0 predicts the negative class, but the bound would count it as an error.
+            weights[-1] = -TIE_BREAK * np.abs(weights).max() if weights.any() else -1.0
+    return [with_threshold(split, weights, settings, {}) for weights in fits]
+
+
+def _cross_validated(
+    training: Design, settings: Settings, steering: Steering, progress: bool
+) -> list[Array]:
+    """The MAP fits whose q and lam have the least cross-validated Brier score."""
+    shapes = [steering.q, RIDGE_Q] if steering.ridge else [steering.q]
+    paths = {q: map_fits(training, settings, q, None, steering.max_features) for q in shapes}
+    fits = [fit for _, path in paths.values() for fit in path]
+    if len(fits) < 2 or observations(training) < 2:
+        return fits or [np.zeros(training.X.shape[1] + settings.fit_intercept)]
+    shuffled = np.random.default_rng(settings.seed).permutation(observations(training))
+    folds = deal(training.y, FOLDS, shuffled, training.groups)
+    scorers = [partial(_brier, settings, q, lams) for q, (lams, path) in paths.items() if path]
+    by_fold = cross_validate(training, folds, scorers, relearn=False, progress=progress)
+    losses = np.concatenate([np.sum(path_losses, axis=0) for path_losses in by_fold])
+    order = np.argsort(losses, kind="stable")
+    return [fits[i] for i in order if losses[i] <= losses[order[0]] * (1 + TIE)]
+
+
+def _brier(settings: Settings, q: float, lams: Array, design: Design, fold: Fold) -> Array:
+    """Each lam's summed squared error on a fold's test rows, where a group counts once."""
+    part = design.take(fold.train)
+    weights = map_fits(part, settings, q, lams * observations(part) / observations(design), None)[1]
+    X = with_ones(design.X[fold.test]) if settings.fit_intercept else design.X[fold.test]
+    margins = signs_of(design)[fold.test, None] * (X @ np.transpose(weights))
+    counts = balanced(design, settings).row_weights[fold.test]
+    return np.broadcast_to(counts @ special.expit(-margins) ** 2, len(lams))
+
+
+def _same_model(split: Split, settings: Settings, stated: Array, refit: Array) -> bool:
+    """Whether weights differ from a refit by rounding alone, which has spared them no error."""
+    X, signs = split.bound_data
+    parts = [signs < 0, signs > 0] if settings.per_class else [slice(None)]
+    spared = (
+        count_errors(X[at], signs[at], stated) < count_errors(X[at], signs[at], refit)
+        for at in parts
+    )
+    return not any(spared) and all(
+        np.abs(ours - theirs).max() <= REFIT_TOLERANCE * np.abs(theirs).max()
+        for ours, theirs in ((stated, refit), (X @ stated, X @ refit))
+    )
