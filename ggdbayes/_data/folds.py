@@ -51,45 +51,44 @@ def _on_fold(
     return procedure(design.learnt_on(fold.train) if relearn else design, fold)
 
 
-def deal(signs: Array, count: int, shuffled: Array, groups: Array | None = None) -> list[Fold]:
-    """Stratified folds: rows, or whole groups, are dealt round in order of their class.
+def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
+    """Shuffled folds of the rows that have weight, balanced by class. Groups stay whole.
+
+    With at most `smaller_class` folds, both parts of each hold both classes. There are never more
+    folds than groups, and none if there would be only one. A saved hold-out certificate is verified
+    on these folds, so those of a seed must not change.
+    """
+    rows, units = _weighted_units(design)
+    shuffled = np.random.default_rng(seed).permutation(units.max() + 1)
+    if (count := min(count, len(shuffled))) < 2:
+        return []
+    return [Fold(rows[a], rows[b]) for a, b in deal(design.y[rows], count, shuffled, units)]
+
+
+def deal(y: Array, count: int, shuffled: Array, groups: Array | None = None) -> list[Fold]:
+    """Rows, or whole groups, are dealt to the folds in turn, in the order of their mean outcome.
 
     `shuffled` is a random order of the rows or of the groups. Unlike scikit-learn's splitters,
-    this serves a class with fewer rows than there are folds.
+    this serves a class with fewer rows than there are folds, and outcomes that are not classes.
     """
-    groups = np.arange(len(signs)) if groups is None else groups
-    share = np.bincount(groups, signs) / np.bincount(groups)
-    order = shuffled[np.argsort(share[shuffled], kind="stable")]
+    groups = np.arange(len(y)) if groups is None else groups
+    means = np.bincount(groups, y) / np.bincount(groups)
+    order = shuffled[np.argsort(means[shuffled], kind="stable")]
     place = (np.argsort(order) % count)[groups]
-    return [Fold.without(np.flatnonzero(place == k), len(signs)) for k in range(count)]
+    return [Fold.without(np.flatnonzero(place == k), len(y)) for k in range(count)]
 
 
-def smaller_class(signs: Array, groups: Array | None) -> int:
-    """The number of rows in the smaller class, or the fewest groups in which a class occurs."""
-    groups = np.arange(len(signs)) if groups is None else groups
-    return min(len(np.unique(groups[signs == sign])) for sign in (-1, 1))
+def smaller_class(design: Design) -> int:
+    """The fewest rows, or groups, in which a class occurs. Rows without weight do not count."""
+    rows, units = _weighted_units(design)
+    return min(len(np.unique(units[design.y[rows] == k])) for k in range(len(design.classes)))
 
 
-def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
-    """Shuffled, stratified folds of the rows that have weight. Groups stay whole.
-
-    There are no more folds than the `smaller_class`, and none if that is 1. So both parts of
-    every fold hold both classes.
-    """
-    from sklearn.model_selection import StratifiedKFold
-
+def _weighted_units(design: Design) -> tuple[Array, Array]:
+    """The rows that have weight, and a number from 0 that those of one group share."""
     rows = np.arange(len(design)) if design.weights is None else design.weights.nonzero()[0]
-    signs, groups = design.signs[rows], design.groups
-    if groups is not None:
-        groups = np.unique(groups[rows], return_inverse=True)[1]
-    count, positive = min(count, smaller_class(signs, groups)), signs > 0
-    if count < 2:
-        return []
-    if groups is not None:
-        shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
-        return [Fold(rows[a], rows[b]) for a, b in deal(signs, count, shuffled, groups)]
-    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
-    return [Fold(rows[train], rows[test]) for train, test in splitter.split(rows, positive)]
+    units = rows if design.groups is None else design.groups[rows]
+    return rows, np.unique(units, return_inverse=True)[1]
 
 
 def given_folds(cv: Any, design: Design, *, strict: bool = True) -> list[Fold]:

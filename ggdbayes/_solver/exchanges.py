@@ -1,16 +1,14 @@
 """Moves that add, drop or swap a feature while the other weights adjust.
 
 A quadratic model of the loss ranks every such move in closed form. The model only proposes:
-a move is taken when it lowers the true objective.
+a move is taken when it lowers the true objective. The limits on a round's work are rules of thumb.
 """
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.matrices import dense
-from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
-from ggdbayes._solver.newton import Point
-from ggdbayes._solver.objective import Objective, scale_cells
+from ggdbayes._solver.objective import Curvature, Expansion, Objective
 
 # The model needs the inverse Hessian on the support, whose cost grows as the cube of this.
 LARGEST_SUPPORT = 400
@@ -26,37 +24,34 @@ REFITTED_CELLS = 40_000
 REFIT_STEPS = 3  # Enough for Newton's method to tell a better support from a worse.
 REFIT_BACKTRACK = 3  # With so few steps, one that fails is cut by more than half.
 RIDGE = 1e-9  # A share of the Hessian's diagonal, which keeps collinear supports invertible.
-LEAST_CURVATURE = 1e-30  # For a weight all of whose observations are fitted to rounding.
-# A swap is proposed only if the leaver raises the newcomer's curvature by this share.
+LEAST_CURVATURE = 1e-30  # For a weight all of whose rows are fitted to rounding.
+# A swap is proposed only if dropping the old feature raises the new one's curvature by this share.
 RELATED = 0.01
 SIZE_ITERATIONS = 4  # The size of an entering weight need only be roughly right.
 
 
-def exchange(objective: Objective, point: Point, least_gain: float) -> Array | None:
-    """Weights that are better by more than `least_gain`, if a promising move finds some."""
-    used = objective.in_use(point.w)
+def exchange(objective: Objective, at: Expansion, goal: float) -> Array | None:
+    """Weights whose objective is below `goal`, if a promising move finds some."""
+    used = objective.in_use(at.w)
     if len(used) > LARGEST_SUPPORT:
         return None
-    margins = objective.margins(point.w)
-    gradient, curvature = objective.derivatives(margins)
-    diagonal = objective.matrix.squares @ curvature + LEAST_CURVATURE
+    gradient, diagonal, length = at.gradient, at.diagonal + LEAST_CURVATURE, len(at.scores)
     index = np.concatenate([used, _candidates(objective, used, gradient, diagonal)])
     if not objective.penalty_weights[index].any():
         return None
-    block, w = objective.restrict(index), point.w[index]
-    count = min(PROPOSALS + len(used) // 2, max(FEWEST_PROPOSALS, SCORED_CELLS // len(margins)))
-    trials = _propose(block, w, len(used), gradient[index], curvature, diagonal[index], count)
+    block, w = objective.restrict(index), at.w[index]
+    count = min(PROPOSALS + len(used) // 2, max(FEWEST_PROPOSALS, SCORED_CELLS // length))
+    trials = _propose(block, w, len(used), gradient[index], at.curvature, diagonal[index], count)
 
-    goal = point.objective - least_gain
-    values = _objectives(block, trials @ block.A, trials, block.penalty_weights)
+    values = _objectives(block, trials @ block.matrix.A, trials, slice(None))
     if not (values < goal).any():
-        count = REFITTED_CELLS // (len(margins) * (len(used) + 1))
+        count = REFITTED_CELLS // (length * (len(used) + 1))
         if not count:
             return None
         trials, values = _refit(block, trials[:count], len(used) + 1)
         if not (values < goal).any():
             return None
-    result = np.zeros(len(point.w))
+    result = np.zeros(len(at.w))
     result[index] = _combine(block, w, trials[values.argsort()[: np.count_nonzero(values < goal)]])
     return result
 
@@ -66,12 +61,13 @@ def _candidates(objective: Objective, used: Array, gradient: Array, diagonal: Ar
     outside = np.ones(len(gradient), dtype=bool)
     outside[used] = False
     index, q = outside.nonzero()[0], objective.q
-    count = min(CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // len(objective.counts)))
+    rows = len(objective.family.weights)
+    count = min(CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // rows))
     if len(index) <= count:
         return index
     slopes = np.abs(gradient[index])
-    promise = slopes * (slopes / diagonal[index]) ** (1 - q) / objective.penalty_weights[index]
-    return np.sort(index[(-promise).argpartition(count)[:count]])
+    entry_lams = slopes * (slopes / diagonal[index]) ** (1 - q) / objective.penalty_weights[index]
+    return np.sort(index[(-entry_lams).argpartition(count)[:count]])
 
 
 def _propose(
@@ -79,7 +75,7 @@ def _propose(
     w: Array,
     used: int,
     gradient: Array,
-    curvature: Array,
+    curvature: Curvature,
     diagonal: Array,
     count: int,
 ) -> Array:
@@ -91,9 +87,11 @@ def _propose(
     tables have a row for each i and a column for each j, and a last one of each for "none".
     """
     q, penalty_weights = block.q, block.penalty_weights
-    cross = dense(scale_cells(block.A[:used], curvature) @ block.matrix.transpose)
-    ridge = np.diag(RIDGE * diagonal[:used] + LEAST_CURVATURE)
-    inverse = np.linalg.inv(cross[:, :used] + ridge)
+    cross = dense(curvature.times(block.matrix.A[:used]) @ block.matrix.transpose)
+    ridge = RIDGE * diagonal[:used] + LEAST_CURVATURE
+    if block.precisions is not None:
+        ridge += block.precisions[:used]
+    inverse = np.linalg.inv(cross[:, :used] + np.diag(ridge))
     shifts = inverse @ cross[:, used:]
     schur = diagonal[used:] - (shifts * cross[:, used:]).sum(axis=0)
     schur = np.maximum(schur, RIDGE * diagonal[used:])
@@ -113,7 +111,7 @@ def _propose(
         q,
     )
     changes += (stiffness * leaving**2 / 2 - penalty_savings)[:, None]
-    # A swap whose newcomer has nothing to do with the leaver only repeats a drop and an entry.
+    # A swap of two unrelated features only repeats a drop and an entry.
     related = stiffness[:, None] * coupling**2 > RELATED * schur
     changes[:-1, :-1][~related[:-1]] = np.inf
     changes[-1, -1] = np.inf
@@ -149,10 +147,12 @@ def _best_entry(
     return -np.sign(gradient) * sizes, values
 
 
-def _objectives(block: Objective, margins: Array, weights: Array, penalty_weights: Array) -> Array:
-    return log_loss(margins) @ block.counts + (penalty_weights * np.abs(weights) ** block.q).sum(
-        axis=1
-    )
+def _objectives(block: Objective, scores: Array, trials: Array, index: Array | slice) -> Array:
+    """The objective of each trial, whose weights are those of the block at `index`."""
+    penalties = block.penalty_weights[index] * np.abs(trials) ** block.q
+    if block.precisions is not None:
+        penalties += block.precisions[index] * trials**2 / 2
+    return penalties.sum(axis=1) - block.family.log_likelihood(scores)
 
 
 def _refit(block: Objective, trials: Array, width: int) -> tuple[Array, Array]:
@@ -160,28 +160,30 @@ def _refit(block: Objective, trials: Array, width: int) -> tuple[Array, Array]:
     q = block.q
     index = ((trials == 0) & (block.penalty_weights > 0)).argsort(axis=1, kind="stable")[:, :width]
     w, penalty_weights = np.take_along_axis(trials, index, axis=1), block.penalty_weights[index]
-    A = dense(block.A[index.ravel()]).reshape(*index.shape, -1)
-    margins = (w[:, None] @ A)[:, 0]
-    values = _objectives(block, margins, w, penalty_weights)
+    A = dense(block.matrix.A[index.ravel()]).reshape(*index.shape, -1)
+    scores = (w[:, None] @ A)[:, 0]
+    values = _objectives(block, scores, w, index)
+    precisions = np.zeros(w.shape) if block.precisions is None else block.precisions[index]
     lengths, diagonal = np.ones(len(w)), np.arange(index.shape[1])
     for _ in range(REFIT_STEPS):
-        misfit, curvature = log_loss_derivatives(margins)
+        slopes, curvatures = block.family.derivatives(scores)
         free = (w != 0) | (penalty_weights == 0)
         penalty_slopes = (
             q * penalty_weights * np.sign(w) * np.where(w == 0, 1, np.abs(w)) ** (q - 1)
         )
-        gradient = penalty_slopes - (A @ (block.counts * misfit)[:, :, None])[:, :, 0]
-        hessians = (A * (block.counts * curvature)[:, None]) @ A.transpose(0, 2, 1)
+        gradient = penalty_slopes + precisions * w - (A @ slopes[:, :, None])[:, :, 0]
+        curvature = Curvature(block.family, scores[:, None], curvatures[:, None])
+        hessians = curvature.times(A) @ A.transpose(0, 2, 1)
         hessians *= free[:, None] & free[:, :, None]
         hessians[:, diagonal, diagonal] *= 1 + RIDGE
-        hessians[:, diagonal, diagonal] += LEAST_CURVATURE
+        hessians[:, diagonal, diagonal] += precisions + LEAST_CURVATURE
         steps = np.linalg.solve(hessians, (-gradient * free)[:, :, None])[:, :, 0]
         moved = w + lengths[:, None] * steps
         moved[(moved * w < 0) & (penalty_weights > 0)] = 0
-        moved_margins = (moved[:, None] @ A)[:, 0]
-        moved_values = _objectives(block, moved_margins, moved, penalty_weights)
+        moved_scores = (moved[:, None] @ A)[:, 0]
+        moved_values = _objectives(block, moved_scores, moved, index)
         fell = moved_values < values
-        w[fell], margins[fell], values[fell] = moved[fell], moved_margins[fell], moved_values[fell]
+        w[fell], scores[fell], values[fell] = moved[fell], moved_scores[fell], moved_values[fell]
         lengths = np.where(fell, 1.0, lengths / REFIT_BACKTRACK)
     result = np.zeros(trials.shape)
     np.put_along_axis(result, index, w, axis=1)

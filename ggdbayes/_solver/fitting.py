@@ -8,7 +8,7 @@ from ggdbayes._base.progress import track
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import check_matrix
-from ggdbayes._solver.covariates import with_covariate_prior
+from ggdbayes._model.families import family_of
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import Rescaled, rescale
 from ggdbayes._solver.results import MapFit, MapPath
@@ -41,8 +41,8 @@ def fit_at(
     coef, intercept = rescaled.to_caller(point.w)
     return MapFit(
         coef=coef,
-        intercept=intercept,
-        objective=point.objective - rescaled.constant,
+        intercept=intercept.tolist() if coef.ndim == 1 else intercept,
+        objective=point.objective,
         converged=point.converged,
         n_iter=point.steps,
         q=q,
@@ -77,7 +77,9 @@ def fit_along(
     else:
         grid = np.sort(np.asarray(lams, dtype=np.float64))[::-1].copy()
 
-    coef, intercept = np.zeros((len(grid), len(rescaled.scales))), np.zeros(len(grid))
+    blocks = () if rescaled.family.width == 1 else (rescaled.family.width,)
+    intercept = np.zeros((len(grid), *blocks))
+    coef = np.zeros((*intercept.shape, len(rescaled.scales)))
     objective, converged, n_iter = (np.zeros(len(grid), kind) for kind in (float, bool, int))
     done = 0
     with track(f"Path at q = {q:g}", len(grid), show=progress) as advance:
@@ -95,7 +97,7 @@ def fit_along(
         lams=grid[:done],
         coef=coef[:done],
         intercept=intercept[:done],
-        objective=objective[:done] - rescaled.constant,
+        objective=objective[:done],
         converged=converged[:done],
         n_iter=n_iter[:done],
         q=q,
@@ -127,35 +129,30 @@ def default_lams(
 
 def row_counts(design: Design) -> Array:
     """How much each row's loss counts: its weight, over the size of its group."""
-    counts = np.ones(len(design)) if design.weights is None else design.weights
-    shares = design.group_weights
-    return counts if shares is None else counts * shares
+    return design.row_weights
 
 
 def _rescaled(
     design: Design, q: float, fit_intercept: bool, penalty_weights: Array | None
 ) -> Rescaled:
-    X, signs = design.X, design.signs
-    if (signs == signs[0]).all():  # Some of a design's rows may lack a class.
+    if (design.y == design.y[0]).all():  # Some of a design's rows may lack a class.
         raise InputError(
             f"y has only one class ({preview(design.labels[:1])}); give rows of two classes"
         )
-    if design.encoder.rescales:
-        check_matrix(X)  # Scaling can overflow.
-    counts = row_counts(design)
-    if not (counts[signs > 0].any() and counts[signs < 0].any()):
+    if design.weights is not None and len(set(design.y[design.weights > 0].tolist())) < 2:
         raise InputError("sample_weight is zero for a whole class; give weight to both classes")
-    factors = np.ones(X.shape[1]) if penalty_weights is None else penalty_weights.copy()
-    factors[design.covariate_columns] = 0.0
-    rescaled = rescale(X, signs, counts, factors, q=q, fit_intercept=bool(fit_intercept))
-    return with_covariate_prior(rescaled, design)
+    if design.encoder.rescales:
+        check_matrix(design.X)  # Scaling can overflow.
+    factors = np.ones(design.X.shape[1]) if penalty_weights is None else penalty_weights
+    family, covariates = family_of(design), design.covariate_columns
+    return rescale(design.X, family, factors, covariates, q=q, fit_intercept=bool(fit_intercept))
 
 
 def _in_solver_units(start: MapFit | Array, rescaled: Rescaled) -> Array:
     """Bare weights get the intercept that centres their scores."""
     if isinstance(start, MapFit):
         return rescaled.to_solver(start.coef, start.intercept)
-    return rescaled.to_solver(start, -float(start @ rescaled.centres))
+    return rescaled.to_solver(start, -(start @ rescaled.centres))
 
 
 def _warn_unconverged(lams: list[float], q: float, max_iter: int) -> None:

@@ -4,16 +4,15 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._data.matrices import dense
 from ggdbayes._solver.newton import Point, descend
-from ggdbayes._solver.objective import Objective
+from ggdbayes._solver.objective import Expansion, Objective
 from ggdbayes._solver.rescaling import Rescaled
 from ggdbayes._solver.search import LocalSearch
 
 # A path starts this far above the first entry, so that rounding cannot admit the feature.
 ENTRY_MARGIN = 1 + 1e-6
 MOST_ENTRY_ROUNDS = 40  # The search for that lam converges superlinearly, in about five.
-# For q > 1 nothing enters, so a path starts where no feature moves a margin by more than this.
+# For q > 1 nothing enters, so a path starts where no feature moves a score by more than this.
 SMALL_EFFECT = 0.01
 # A gradient below this share of the rows' total weight is rounding, not signal.
 LEAST_GRADIENT = 1e-12
@@ -42,16 +41,16 @@ def default_grid(
     """
     unit = rescaled.objective(q, 1.0)
     null = _null_fit(unit, max_iter, tol)
-    gradient, curvature = unit.derivatives(unit.margins(null.w))
-    able = (unit.penalty_weights > 0) & (np.abs(gradient) > LEAST_GRADIENT * unit.counts.sum())
+    at, least_gradient = Expansion.of(unit, null.w), LEAST_GRADIENT * unit.family.weights.sum()
+    able = (unit.penalty_weights > 0) & (np.abs(at.gradient) > least_gradient)
     first, last_share = 1.0, lam_ratio ** max(q, 1)
     if able.any():
-        entries = _entry_lams(unit, gradient, curvature, able)
+        entries = _entry_lams(unit, at, able)
         first = float(entries.max())
         if q < 1:
             first = _exact_entry_lam(rescaled, unit, null, first, max_iter)
         if reach_small_columns:
-            overlooked = _small_and_informative(rescaled, unit, gradient, curvature, entries)
+            overlooked = _small_and_informative(rescaled, q, at, entries)
             share = entries[overlooked].min(initial=np.inf) / first
             if share * ADMITTED ** max(q, 1) < last_share:
                 # Go as far below that column's entry as the grid would if it had entered first.
@@ -67,18 +66,18 @@ def _null_fit(unit: Objective, max_iter: int, tol: float) -> Point:
     return point._replace(w=w)
 
 
-def _entry_lams(unit: Objective, gradient: Array, curvature: Array, able: Array) -> Array:
+def _entry_lams(unit: Objective, at: Expansion, able: Array) -> Array:
     """The lam below which each weight would enter the null fit alone, or 0 if it is not `able`.
 
     At q = 1 this is its gradient over its penalty weight. For q < 1 it is an estimate, from a
     quadratic model of the loss. For q > 1 it is where the weight reaches `SMALL_EFFECT`.
     """
-    q, slopes, lams = unit.q, np.abs(gradient[able]), np.zeros(len(able))
+    q, slopes, lams = unit.q, np.abs(at.gradient[able]), np.zeros(len(able))
     ratios = slopes / unit.penalty_weights[able]
     if q >= 1:
         lams[able] = ratios * ENTRY_MARGIN / (q * SMALL_EFFECT ** (q - 1))
     else:
-        sizes = 2 * (1 - q) / (2 - q) * slopes / (unit.matrix.squares @ curvature)[able]
+        sizes = 2 * (1 - q) / (2 - q) * slopes / at.diagonal[able]
         lams[able] = ratios * sizes ** (1 - q) / (2 - q)
     return lams
 
@@ -93,8 +92,9 @@ def _exact_entry_lam(
     bracketed = False
     for _ in range(MOST_ENTRY_ROUNDS):
         w = LocalSearch(rescaled.objective(unit.q, lam), max_iter).improve(null.w).w
-        if penalty := unit.penalty(w):
-            ratio = (null.objective - unit.loss(unit.margins(w))) / penalty
+        if penalty := unit.sparse_penalty(w):
+            rest = unit.loss(unit.scores(w)) + (unit.penalty(w) - penalty)
+            ratio = (null.objective - rest) / penalty
             lam, bracketed = max(lam, ratio) * ENTRY_MARGIN, True
         elif bracketed:
             break
@@ -103,26 +103,25 @@ def _exact_entry_lam(
     return lam
 
 
-def _small_and_informative(
-    rescaled: Rescaled, unit: Objective, gradient: Array, curvature: Array, entries: Array
-) -> Array:
+def _small_and_informative(rescaled: Rescaled, q: float, at: Expansion, entries: Array) -> Array:
     """The weights whose columns are on a small scale, yet pass Rao's score test.
 
     A column's scale is the root mean square of its non-zero cells, so a rare word is not small.
     The test does not depend on units, and has Bonferroni's correction.
     """
-    width, A, counts = len(rescaled.columns), unit.A, unit.counts
-    mean_squares = (unit.matrix.squares @ counts)[:width] / ((A != 0) @ counts)[:width]
-    log_sizes = rescaled.log_scales + np.log(mean_squares) / 2
-    log_handicaps = min(unit.q, 1) * (log_sizes[entries.argmax()] - log_sizes)
-    small = np.flatnonzero((log_handicaps >= np.log(SMALL_SCALE)) & (entries[:width] > 0))
+    matrix, weights, width = rescaled.matrix, rescaled.family.weights, len(rescaled.columns)
+    log_sizes = np.log((matrix.squares @ weights) / ((matrix.A != 0) @ weights)) / 2
+    log_sizes[:width] += rescaled.log_scales
+    log_sizes = np.tile(log_sizes, matrix.blocks)
+    log_handicaps = min(q, 1) * (log_sizes[entries.argmax()] - log_sizes)
+    small = np.flatnonzero((log_handicaps >= np.log(SMALL_SCALE)) & (entries > 0))
     if not len(small):
         return small
-    information = unit.matrix.squares @ curvature
+    information, curvature = at.diagonal, at.curvature.diagonal
     if rescaled.fit_intercept:  # Leave out what a column shares with the intercept.
-        information -= (A @ (curvature * dense(A[-1:])[0])) ** 2 / curvature.sum()
+        totals = curvature.reshape(matrix.blocks, -1).sum(axis=1).repeat(width + 1)
+        information = information - matrix.adjoint(curvature) ** 2 / totals
     # Row weights below 1 on average are shares, not counts, and must not weaken the evidence.
-    variances = information[small] * min(counts.mean(), 1.0)
-    return small[
-        gradient[small] ** 2 > special.ndtri(FALSE_ALARM / (2 * len(small))) ** 2 * variances
-    ]
+    variances = information[small] * min(weights.mean(), 1.0)
+    critical = special.ndtri(FALSE_ALARM / (2 * len(small))) ** 2
+    return small[at.gradient[small] ** 2 > critical * variances]

@@ -6,16 +6,15 @@ For q < 1 the penalty's slope is infinite at zero, so derivatives cannot see the
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
-from ggdbayes._solver.newton import Point
-from ggdbayes._solver.objective import Objective
+from ggdbayes._base.arrays import Array
+from ggdbayes._data.matrices import dense
+from ggdbayes._solver.objective import Expansion, Objective, is_separable
 
 # Cells handled at once: enough to hide NumPy's fixed costs, few enough to stay in cache.
 CHUNK_CELLS = 60_000
 # The search along a weight moves on by at least this factor, which is its resolution.
 LEAST_GROWTH = 1.02
-# A smaller weight moves no margin by more than this, so its gain is lost in rounding.
+# A smaller weight moves no score by more than this, so its gain is lost in rounding.
 LEAST_WEIGHT = 1e-8
 # Once a weight is known to pay, its size is refined until this share of its gain is left.
 GAIN_ACCURACY = 0.05
@@ -31,43 +30,57 @@ SCREENING_ROUNDS, CROSSING_ITERATIONS = 4, 6
 MOST_LOG_SIZE = 600.0  # A larger weight would overflow.
 
 
-def jump(objective: Objective, point: Point, least_gain: float) -> Array | None:
+def jump(objective: Objective, at: Expansion, least_gain: float) -> Array | None:
     """Weights that are better by more than `least_gain`, if a jump of one weight gains that."""
-    w = point.w
-    margins = objective.margins(w)
-    gradient, curvature = objective.derivatives(margins)
-    diagonal = objective.matrix.squares @ curvature  # Of the Hessian.
-    leaving, leaving_gains = _exits(objective, w, margins, gradient, diagonal)
-    entering, sizes, entering_gains = _entries(objective, w, margins, gradient, diagonal)
+    if not is_separable(objective.family):  # `_most_fall` may then rely on concavity alone.
+        at = at._replace(diagonal=np.zeros(len(at.w)))
+    leaving, leaving_gains = _exits(objective, at)
+    entering, sizes, entering_gains = _entries(objective, at)
 
     index = np.concatenate([leaving, entering])
     values = np.concatenate([np.zeros(len(leaving)), sizes])
     gains = np.concatenate([leaving_gains, entering_gains])
     chosen = (-gains).argsort(kind="stable")[: np.count_nonzero(gains > least_gain)]
-    moved = _take_in_turn(objective, w, margins, index[chosen], values[chosen], least_gain)
-    return None if np.array_equal(moved, w) else moved
+    if not len(chosen):
+        return None
+    moved = _take_in_turn(objective, at, index[chosen], values[chosen], least_gain)
+    return None if np.array_equal(moved, at.w) else moved
+
+
+def _is_local(objective: Objective) -> bool:
+    """Whether a weight changes the loss only in the few rows where its column has entries."""
+    return sparse.issparse(objective.matrix.A) and is_separable(objective.family)
 
 
 def _take_in_turn(
-    objective: Objective, w: Array, margins: Array, index: Array, values: Array, least_gain: float
+    objective: Objective, at: Expansion, index: Array, values: Array, least_gain: float
 ) -> Array:
     """Make each jump that still pays after those before it."""
-    A, q, is_sparse = objective.A, objective.q, sparse.issparse(objective.A)
-    w, margins, losses = w.copy(), margins.copy(), log_loss(margins)
+    A, family, q = objective.matrix.A, objective.family, objective.q
+    w, scores, is_local = at.w.copy(), at.scores.copy(), _is_local(objective)
     penalty_changes = objective.penalty_weights[index] * (
         np.abs(values) ** q - np.abs(w[index]) ** q
     )
+    # The log-likelihood so far: of each row if jumps are local, and otherwise in total.
+    current = family.by_row(scores) if is_local else family.log_likelihood(scores)
     refusals = 0
     for j, value, penalty_change in zip(index, values, penalty_changes, strict=True):
-        if is_sparse:
+        if is_local:
             stored = slice(A.indptr[j], A.indptr[j + 1])
-            rows, cells = A.indices[stored].astype(np.intp), A.data[stored]
+            rows = A.indices[stored].astype(np.intp)
+            moved, part = scores[rows] + (value - w[j]) * A.data[stored], family.take(rows)
+            after = part.by_row(moved)
+            fall = part.weights @ (after - current[rows])
         else:
-            rows, cells = slice(None), A[j]
-        moved = margins[rows] + (value - w[j]) * cells
-        moved_losses = log_loss(moved)
-        if objective.counts[rows] @ (losses[rows] - moved_losses) - penalty_change > least_gain:
-            w[j], margins[rows], losses[rows], refusals = value, moved, moved_losses, 0
+            moved = scores + (value - w[j]) * dense(objective.matrix.rows(j[None]))[0]
+            after = family.log_likelihood(moved)
+            fall = after - current
+        if fall - penalty_change > least_gain:
+            w[j], refusals = value, 0
+            if is_local:
+                scores[rows], current[rows] = moved, after
+            else:
+                scores, current = moved, after
         elif (refusals := refusals + 1) > MOST_REFUSALS:
             break
     return w
@@ -77,15 +90,15 @@ def _most_fall(slope: Array, curvature: Array, size: Array) -> Array:
     """An upper bound on the fall in loss when one weight moves by `size`.
 
     `slope` and `curvature` are the fall's slope and the loss's curvature at the start. As |A| ≤ 1,
-    curvature decays no faster than exp(−size) (the logistic loss is self-concordant).
+    curvature decays no faster than exp(−size). That holds for a separable family whose third
+    derivative is no larger than its second, as the logistic's and the Gaussian's are.
     """
     return slope * size - curvature * (np.expm1(-size) + size)
 
 
-def _exits(
-    objective: Objective, w: Array, margins: Array, gradient: Array, diagonal: Array
-) -> tuple[Array, Array]:
+def _exits(objective: Objective, at: Expansion) -> tuple[Array, Array]:
     """The non-zero weights that might be better at zero, and the gain from each."""
+    w, gradient, diagonal = at.w, at.gradient, at.diagonal
     index = ((w != 0) & (objective.penalty_weights > 0)).nonzero()[0]
     sizes = np.abs(w[index])
     penalty_savings = objective.penalty_weights[index] * sizes**objective.q
@@ -94,17 +107,15 @@ def _exits(
         > 0
     )
     index = index[hopeful]
-    return index, penalty_savings[hopeful] + _probe(objective, margins, index, -w[index])[0]
+    return index, penalty_savings[hopeful] + _probe(objective, at.scores, index, -w[index])[0]
 
 
-def _hopeful_entries(
-    objective: Objective, w: Array, gradient: Array, diagonal: Array, ceilings: Array
-) -> tuple[Array, Array]:
+def _screen_entries(objective: Objective, at: Expansion, ceilings: Array) -> tuple[Array, Array]:
     """The zero weights that bounds alone cannot rule out, and the least size that could pay.
 
     The mean rate of fall only drops as a weight grows, and the penalty's must be below it.
     """
-    q = objective.q
+    q, w, gradient, diagonal = objective.q, at.w, at.gradient, at.diagonal
     index = (
         (w == 0) & (objective.penalty_weights > 0) & (ceilings > 0) & (gradient != 0)
     ).nonzero()[0]
@@ -121,23 +132,21 @@ def _hopeful_entries(
     return index, sizes
 
 
-def _entries(
-    objective: Objective, w: Array, margins: Array, gradient: Array, diagonal: Array
-) -> tuple[Array, Array, Array]:
+def _entries(objective: Objective, at: Expansion) -> tuple[Array, Array, Array]:
     """The zero weights that might pay, with the best value found for each and its gain.
 
     Along one weight the fall in loss is concave, so it lies below each of its tangents. No size
     pays before the tangent overtakes the penalty, and the search skips to that point.
     """
-    q, ceilings = objective.q, objective.reachable_loss(margins)
-    index, sizes = _hopeful_entries(objective, w, gradient, diagonal, ceilings)
-    sides, penalty_weights = -np.sign(gradient[index]), objective.penalty_weights[index]
+    q, ceilings = objective.q, _reachable_loss(objective, at.scores)
+    index, sizes = _screen_entries(objective, at, ceilings)
+    sides, penalty_weights = -np.sign(at.gradient[index]), objective.penalty_weights[index]
     best_sizes, best_gains = np.zeros((2, len(index)))
     live = np.arange(len(index))
     for _ in range(MOST_PROBES):
         if not len(live):
             break
-        fall, slope, curvature = _probe(objective, margins, index[live], sides[live] * sizes)
+        fall, slope, curvature = _probe(objective, at.scores, index[live], sides[live] * sizes)
         slope, penalty_weight = slope * sides[live], penalty_weights[live]
         gain = fall - penalty_weight * sizes**q
         better = gain > best_gains[live]
@@ -160,31 +169,40 @@ def _entries(
     return index, sides * best_sizes, best_gains
 
 
-def _probe(objective: Objective, margins: Array, index: Array, steps: Array) -> Array:
+def _reachable_loss(objective: Objective, scores: Array) -> Array:
+    """For each weight, an upper bound on the loss that it alone could remove."""
+    if _is_local(objective):
+        family = objective.family
+        return -(objective.matrix.pattern @ (family.weights * family.by_row(scores)))
+    return np.full(len(objective.penalty_weights), objective.loss(scores))
+
+
+def _probe(objective: Objective, scores: Array, index: Array, steps: Array) -> Array:
     """For each weight moved alone: the fall in loss, that fall's slope, and minus its curvature."""
-    A, losses = objective.A, log_loss(margins)
     result = np.empty((3, len(index)))
-    cells = A.indptr[index + 1] - A.indptr[index] if sparse.issparse(A) else A.shape[1]
-    chunk = max(1, int(CHUNK_CELLS * len(index) / max(1, np.broadcast_to(cells, len(index)).sum())))
+    if not len(index):
+        return result
+    A, family = objective.matrix.A, objective.family
+    if is_local := _is_local(objective):
+        cells, before = (A.indptr[index + 1] - A.indptr[index]).mean(), family.by_row(scores)
+    else:
+        cells, before = len(scores), family.log_likelihood(scores)
+    chunk = max(1, int(CHUNK_CELLS / max(1, cells)))
     for start in range(0, len(index), chunk):
         part = slice(start, start + chunk)
-        result[:, part] = _probe_block(
-            A[index[part]], objective.counts, margins, losses, steps[part]
-        )
+        block = objective.matrix.rows(index[part])
+        if is_local:
+            rows, values = block.indices.astype(np.intp), block.data
+            moved = scores[rows] + values * np.repeat(steps[part], np.diff(block.indptr))
+            touched = family.take(rows)
+            slopes, curvatures = touched.derivatives(moved)
+            falls = touched.weights * (touched.by_row(moved) - before[rows])
+            terms = falls, slopes * values, curvatures * values**2
+            result[:, part] = [np.add.reduceat(term, block.indptr[:-1]) for term in terms]
+        else:
+            values = dense(block)
+            moved = scores + values * steps[part, None]
+            slopes, curvatures = family.derivatives(moved)
+            falls = family.log_likelihood(moved) - before
+            result[:, part] = falls, np.vecdot(slopes, values), np.vecdot(curvatures, values**2)
     return result
-
-
-def _probe_block(
-    block: Matrix, counts: Array, margins: Array, losses: Array, steps: Array
-) -> list[Array]:
-    if sparse.issparse(block):
-        cells, rows = block.data, block.indices
-        moved = margins[rows] + cells * np.repeat(steps, np.diff(block.indptr))
-        losses, counts = losses[rows], counts[rows]
-    else:
-        cells, moved = block, margins + block * steps[:, None]
-    misfit, curvature = log_loss_derivatives(moved)
-    terms = [losses - log_loss(moved), misfit * cells, curvature * cells**2]
-    if sparse.issparse(block):
-        return [np.add.reduceat(term * counts, block.indptr[:-1]) for term in terms]
-    return [term @ counts for term in terms]

@@ -1,4 +1,8 @@
-"""Damped Newton steps that keep each weight on its side of zero, or set it to exactly zero."""
+"""Damped Newton steps that keep each weight on its side of zero, or set it to exactly zero.
+
+The step counts and factors below are rules of thumb. They affect the speed, and not the minimum's
+accuracy, which `tol` sets.
+"""
 
 import math
 from typing import NamedTuple, TypeAlias
@@ -11,14 +15,15 @@ from ggdbayes._solver.systems import Factorised, Iterated, newton_system
 
 # At q = 1 a step admits this many new weights, or as many as are in use if that is more.
 LEAST_ENTRANTS = 10
-# Long data carry larger supports, and admit one weight for so many rows, up to this many.
+# Data with many rows carry larger supports. There a step may admit one weight for every
+# ROWS_PER_ENTRANT rows, up to LONG_ENTRANTS.
 ROWS_PER_ENTRANT, LONG_ENTRANTS = 20, 100
 # Levenberg-Marquardt damping, as a share of the Hessian's diagonal. The floor keeps
 # collinear columns factorisable.
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-12, 1e12
 # Damping falls after a full step, rises after a shortened one, and rises most when none helps.
 FULL_STEP_DIVISOR, SHORT_STEP_FACTOR, FAILED_STEP_FACTOR = 10, 4, 100
-# Re-solves within one step, each pinning at zero the weights that the last sent across it.
+# A step is solved at most this often. Each time, the weights that crossed zero are pinned there.
 MOST_PINNING_ROUNDS = 4
 # An iterated solve cuts its residual to this share, and further near the minimum, which makes
 # convergence superlinear.
@@ -33,7 +38,7 @@ SMOOTH_Q = 1.5
 MOST_CURVATURE = 1e250
 
 Moved: TypeAlias = tuple[Array, Array, float, float]
-"""New weights, margins and objective, and the share of the step that was taken."""
+"""New weights, scores and objective, and the share of the step that was taken."""
 
 
 class Point(NamedTuple):
@@ -55,12 +60,12 @@ def descend(objective: Objective, w: Array, max_iter: int, tol: float) -> Point:
     w = w.copy()
     index = objective.in_use(w) if objective.q < 1 else np.arange(len(w))
     block = objective.restrict(index) if objective.q < 1 else objective
-    margins = block.margins(w[index])
-    value = block.loss(margins) + block.penalty(w[index])
+    scores = block.scores(w[index])
+    value = block.loss(scores) + block.penalty(w[index])
     damping = FIRST_DAMPING
     for steps in range(1, max_iter + 1):
         if objective.q == 1:
-            gradient, curvature = objective.derivatives(margins)
+            gradient, curvature = objective.derivatives(scores)
             previous, index = index, _working_set(objective, w, gradient)
             if not np.array_equal(previous, index):
                 block = objective.restrict(index)
@@ -68,23 +73,23 @@ def descend(objective: Objective, w: Array, max_iter: int, tol: float) -> Point:
         else:
             if objective.q < 1 and len(kept := block.in_use(w[index])) < len(index):
                 block, index = block.restrict(kept), index[kept]
-            gradient, curvature = block.derivatives(margins)
+            gradient, curvature = block.derivatives(scores)
         if not len(index):
             return Point(w, value, True, steps)
         model = _QuadraticModel(block, w[index], gradient, newton_system(block, curvature))
         residual = model.residual(value)
         if residual <= tol:
-            if not (moved := model.leave_saddle(margins, value)):
+            if not (moved := model.leave_saddle(scores, value)):
                 return Point(w, value, True, steps)
-            w[index], margins, value, _ = moved
+            w[index], scores, value, _ = moved
             continue
         if steps == 1:
             damping = max(min(damping, residual), LEAST_DAMPING)
-        while not (moved := model.advance(margins, value, damping, residual, tol)):
+        while not (moved := model.advance(scores, value, damping, residual, tol)):
             damping *= FAILED_STEP_FACTOR
             if damping > MOST_DAMPING:
                 return Point(w, value, False, steps)
-        w[index], margins, value, length = moved
+        w[index], scores, value, length = moved
         if length == 1:
             damping = max(damping / FULL_STEP_DIVISOR, LEAST_DAMPING)
         else:
@@ -98,9 +103,8 @@ def _working_set(objective: Objective, w: Array, gradient: Array) -> Array:
     wanted = np.abs(gradient) > objective.penalty_weights
     wanted[used] = False
     entrants = wanted.nonzero()[0]
-    room = max(
-        LEAST_ENTRANTS, len(used), min(len(objective.counts) // ROWS_PER_ENTRANT, LONG_ENTRANTS)
-    )
+    rows = len(objective.family.weights)
+    room = max(LEAST_ENTRANTS, len(used), min(rows // ROWS_PER_ENTRANT, LONG_ENTRANTS))
     if len(entrants) > room:
         ratio = objective.penalty_weights[entrants] / np.abs(gradient[entrants])
         entrants = entrants[ratio.argpartition(room)[:room]]
@@ -127,6 +131,9 @@ class _QuadraticModel:
             self.penalty_curvature = _secant_curvature(block, w, gradient, self.slope)
         if q >= SMOOTH_Q:
             self.sides = np.zeros(len(w))
+        if block.precisions is not None:
+            self.slope += block.precisions * w
+            self.penalty_curvature += block.precisions
 
     def residual(self, value: float) -> float:
         """The residual that `descend` defines."""
@@ -134,22 +141,23 @@ class _QuadraticModel:
         return float((np.abs(self.slope) / np.sqrt(curvature)).max()) / math.sqrt(value or 1.0)
 
     def advance(
-        self, margins: Array, value: float, damping: float, residual: float, tol: float
+        self, scores: Array, value: float, damping: float, residual: float, tol: float
     ) -> Moved | None:
         """One Newton step, or None if none helps at this damping."""
         # Where saturated rows leave no curvature, the slope's term keeps the step finite.
         shift = damping * (self.system.diagonal + np.abs(self.slope) / (1 + np.abs(self.w)))
-        shift += self.system.extra_damping(residual) * self.system.diagonal
+        if extra := self.system.extra_damping(residual):
+            shift += extra * self.system.diagonal
         accuracy = min(LOOSEST_SOLVE, max(residual**0.25, LOOSEST_SOLVE * tol / residual))
         step = self._step(shift + self.penalty_curvature, accuracy)
         if step is None and self.block.q < 1:
             # Without the concave term this is a step of reweighted L1, whose model is convex.
-            step = self._step(shift, accuracy)
+            step = self._step(shift + np.maximum(self.penalty_curvature, 0), accuracy)
         if step is None or not (fall := -float(self.slope @ step)) > 0:
             return None
-        return self._line_search(margins, step, value * (1 + ROUNDING), fall)
+        return self._line_search(scores, step, value * (1 + ROUNDING), fall)
 
-    def leave_saddle(self, margins: Array, value: float) -> Moved | None:
+    def leave_saddle(self, scores: Array, value: float) -> Moved | None:
         """A step along negative curvature, if there is any. Symmetric data lead to saddles."""
         direction = (
             self.system.concave_direction(self.penalty_curvature) if self.block.q < 1 else None
@@ -158,28 +166,28 @@ class _QuadraticModel:
             return None
         penalised = self.sides != 0
         step = direction / np.abs(direction[penalised] / self.w[penalised]).max() / 2
-        return self._line_search(margins, step, value * (1 - ROUNDING), 0.0)
+        return self._line_search(scores, step, value * (1 - ROUNDING), 0.0)
 
-    def _line_search(
-        self, margins: Array, step: Array, ceiling: float, fall: float
-    ) -> Moved | None:
-        change = self.block.matrix.transpose @ step
+    def _line_search(self, scores: Array, step: Array, ceiling: float, fall: float) -> Moved | None:
+        change = self.block.matrix.scores(step)
         for halvings in range(MOST_HALVINGS):
             length = 0.5**halvings
-            w, moved = self.w + length * step, margins + length * change
+            w, moved = self.w + step, scores + change
             trial = self.block.loss(moved) + self.block.penalty(w)
             if trial <= ceiling - SUFFICIENT_FALL * length * fall:
                 return w, moved, trial, length
+            step, change = step / 2, change / 2
         return None
 
     def _step(self, shift: Array, accuracy: float) -> Array | None:
-        step, free = np.zeros(len(self.w)), np.ones(len(self.w), dtype=bool)
+        step = np.zeros(len(self.w))
+        free = step == 0
         for _ in range(MOST_PINNING_ROUNDS):
             solved = self.system.solve(shift, self.slope, step, free, accuracy)
             if solved is None:
                 return None
             crossed = self.sides * (self.w + solved) < 0
-            if not crossed.any():
+            if not np.count_nonzero(crossed):
                 return solved
             step = np.where(crossed, -self.w, solved)
             free &= ~crossed

@@ -1,25 +1,31 @@
-"""The objective of eq. (1), on clean and well-scaled arrays."""
+"""The objective of eq. (1) for any `Family`, on clean and well-scaled arrays.
+
+The solver needs a log-likelihood that is concave in the scores and never above 0.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._model.families.binomial import log_loss, log_loss_derivatives
+from ggdbayes._data.matrices import dense
+from ggdbayes._model.families import Family
 
-# BLAS beats SciPy's sparse products on a working set once this share of its cells is filled,
-DENSE_SHARE = 0.1
-# and on any with this few cells, where SciPy's fixed costs outweigh the arithmetic.
-DENSE_CELLS = 30_000
+# The next three are rules of thumb, which affect only the speed. A sparse working set is made dense
+# once this share of its cells is filled, or if it has so few that SciPy's fixed costs dominate.
+DENSE_SHARE, DENSE_CELLS = 0.1, 30_000
 # With a smaller share of the weights in use, gathering their rows beats the full product.
 GATHER_SHARE = 0.25
+# The cube root of the rounding error, which is the best step for a central difference.
+DIFFERENCE_STEP = 6e-6
 
 
-def scale_cells(A: Matrix, factors: Array) -> Matrix:
-    """``A * factors``, one factor for each column of A, keeping CSR as CSR."""
-    return _refill(A, A.data * factors[A.indices]) if sparse.issparse(A) else A * factors
+def is_separable(family: Family) -> bool:
+    """Whether the log-likelihood has one term for each score, so that its Hessian is diagonal."""
+    return family.width == 1 and family.by_row is not None
 
 
 def _refill(A: Matrix, values: Array) -> Matrix:
@@ -27,10 +33,15 @@ def _refill(A: Matrix, values: Array) -> Matrix:
 
 
 @dataclass(frozen=True, eq=False)
-class SignedMatrix:
-    """Label times feature, and the forms of it that objectives with different penalties share."""
+class LinearMap:
+    """The map from weights to scores. A is X transposed, with no entry beyond ±1.
+
+    With several `blocks`, as for several classes, each block of weights gives its own block of
+    scores through the one A.
+    """
 
     A: Matrix
+    blocks: int = 1
 
     @cached_property
     def transpose(self) -> Matrix:
@@ -47,73 +58,144 @@ class SignedMatrix:
         """For sparse A, a matrix of ones where A has entries."""
         return _refill(self.A, np.ones(self.A.nnz))
 
+    def scores(self, w: Array) -> Array:
+        """X·w."""
+        return self._product(self.transpose, w)
+
+    def adjoint(self, vector: Array) -> Array:
+        """Xᵀ·vector, which turns a gradient in the scores into one in the weights."""
+        return self._product(self.A, vector)
+
+    def squared_adjoint(self, vector: Array) -> Array:
+        """`adjoint` with each entry of X squared."""
+        return self._product(self.squares, vector)
+
+    def rows(self, index: Array) -> Matrix:
+        """The change in every score for a unit of each of these weights, as (weight, score)."""
+        if self.blocks == 1:
+            return self.A[index]
+        (width, length), block = self.A.shape, index // self.A.shape[0]
+        part = sparse.csr_array(self.A[index % width])
+        places = part.indices + np.repeat(block * length, np.diff(part.indptr))
+        return sparse.csr_array(
+            (part.data, places, part.indptr), (len(index), self.blocks * length)
+        )
+
+    def _product(self, matrix: Matrix, vector: Array) -> Array:
+        if self.blocks == 1:
+            return matrix @ vector
+        return (matrix @ vector.reshape(self.blocks, -1).T).T.ravel()
+
+
+class Curvature(NamedTuple):
+    """The Hessian of the loss in the scores, at these `scores`."""
+
+    family: Family
+    scores: Array
+    diagonal: Array
+
+    def times(self, vectors: Matrix) -> Matrix:
+        """Its product with a vector, or with each row of a matrix.
+
+        Where the diagonal is not the whole of it, this is a central difference of the gradient.
+        """
+        if not is_separable(self.family):
+            vectors = dense(vectors)
+            sizes = np.abs(vectors).max(axis=-1, keepdims=True)
+            steps = DIFFERENCE_STEP / np.where(sizes > 0, sizes, 1.0)
+            below = self.family.derivatives(self.scores - steps * vectors)[0]
+            above = self.family.derivatives(self.scores + steps * vectors)[0]
+            return (below - above) / (2 * steps)
+        if isinstance(vectors, np.ndarray):
+            return vectors * self.diagonal
+        return _refill(vectors, vectors.data * self.diagonal[vectors.indices])
+
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Σ_i counts_i·ln(1 + exp(−(w @ A)_i)) + Σ_j penalty_weights_j·|w_j|^q, as a function of w.
+    """−ln P(y | X·w) + Σ_j penalty_weights_j·|w_j|^q + Σ_j precisions_j·w_j²/2, as a function of w.
 
-    A has one row for each weight and one column for each observation, holds label times
-    feature, and has no entry beyond ±1. The penalty weights include lam, and an intercept's
-    is 0.
+    The first term is the loss. The penalty weights include lam, and are 0 for an intercept and for
+    the covariates. `precisions` are those of the covariates' normal prior, and None without any.
     """
 
-    matrix: SignedMatrix
-    counts: Array
+    matrix: LinearMap
+    family: Family
     penalty_weights: Array
     q: float
+    precisions: Array | None = None
 
-    @property
-    def A(self) -> Matrix:
-        """The matrix itself."""
-        return self.matrix.A
+    def scores(self, w: Array) -> Array:
+        """X·w, by the rows of A that are in use if they are few."""
+        A = self.matrix.A
+        if isinstance(A, np.ndarray) and self.matrix.blocks == 1:
+            support = w.nonzero()[0]
+            if len(support) < GATHER_SHARE * len(w):
+                return w[support] @ A[support]
+        return self.matrix.scores(w)
 
-    def margins(self, w: Array) -> Array:
-        """Label times score, for each observation."""
-        support = w.nonzero()[0]
-        if isinstance(self.A, np.ndarray) and len(support) < GATHER_SHARE * len(w):
-            return w[support] @ self.A[support]
-        return self.matrix.transpose @ w
+    def loss(self, scores: Array) -> float:
+        """Minus the log-likelihood."""
+        return -float(self.family.log_likelihood(scores))
 
-    def loss(self, margins: Array) -> float:
-        """The weighted sum of log losses."""
-        return float(self.counts @ log_loss(margins))
-
-    def reachable_loss(self, margins: Array) -> Array:
-        """For each weight, an upper bound on the loss that it alone could remove."""
-        if sparse.issparse(self.A):
-            return self.matrix.pattern @ (self.counts * log_loss(margins))
-        return np.full(len(self.penalty_weights), self.loss(margins))
+    def sparse_penalty(self, w: Array) -> float:
+        """Σ_j penalty_weights_j·|w_j|^q."""
+        return float(self.penalty_weights @ np.abs(w) ** self.q)
 
     def penalty(self, w: Array) -> float:
-        """Σ_j penalty_weights_j·|w_j|^q."""
-        support = w.nonzero()[0]
-        return float(self.penalty_weights[support] @ np.abs(w[support]) ** self.q)
+        """All of the objective but the loss."""
+        if self.precisions is None:
+            return self.sparse_penalty(w)
+        return self.sparse_penalty(w) + float(self.precisions @ w**2) / 2
 
     def value(self, w: Array) -> float:
         """Loss plus penalty."""
-        return self.loss(self.margins(w)) + self.penalty(w)
+        return self.loss(self.scores(w)) + self.penalty(w)
 
-    def derivatives(self, margins: Array) -> tuple[Array, Array]:
-        """The loss's gradient in w, and its curvature in each margin."""
-        misfit, curvature = log_loss_derivatives(margins)
-        return -(self.A @ (self.counts * misfit)), self.counts * curvature
+    def derivatives(self, scores: Array) -> tuple[Array, Curvature]:
+        """The loss's gradient in w, and its curvature in the scores."""
+        slopes, diagonal = self.family.derivatives(scores)
+        return -self.matrix.adjoint(slopes), Curvature(self.family, scores, diagonal)
 
-    def hessian(self, curvature: Array) -> Array:
-        """The loss's Hessian in w, dense, so only for few weights."""
-        if sparse.issparse(self.A):
-            return (scale_cells(self.A, curvature) @ self.matrix.transpose).toarray()
-        root = self.A * np.sqrt(curvature)
-        return root @ root.T
+    def hessian(self, curvature: Curvature) -> Array:
+        """The loss's Hessian in w. It is dense, so only for few weights."""
+        matrix = self.matrix
+        if matrix.blocks > 1:
+            matrix = LinearMap(matrix.rows(np.arange(len(self.penalty_weights))))
+        if isinstance(matrix.A, np.ndarray) and is_separable(self.family):
+            root = matrix.A * np.sqrt(curvature.diagonal)
+            return root @ root.T  # BLAS does a symmetric product in half the time.
+        return dense(curvature.times(matrix.A) @ matrix.transpose)
 
     def in_use(self, w: Array) -> Array:
-        """The indices of the weights that are non-zero or unpenalised."""
+        """The indices of the weights that are non-zero or free of the sparse penalty."""
         return ((w != 0) | (self.penalty_weights == 0)).nonzero()[0]
 
     def restrict(self, index: Array) -> "Objective":
-        """The objective with every weight outside `index` held at zero."""
-        block = self.A[index]
-        if sparse.issparse(block):
+        """The objective with every weight outside `index` held at zero. Its map has one block."""
+        block = self.matrix.rows(index)
+        if not isinstance(block, np.ndarray):
             cells = block.shape[0] * block.shape[1]
             if cells <= DENSE_CELLS or block.nnz >= DENSE_SHARE * cells:
                 block = block.toarray()
-        return Objective(SignedMatrix(block), self.counts, self.penalty_weights[index], self.q)
+        precisions = None if self.precisions is None else self.precisions[index]
+        penalty_weights = self.penalty_weights[index]
+        return Objective(LinearMap(block), self.family, penalty_weights, self.q, precisions)
+
+
+class Expansion(NamedTuple):
+    """The loss to second order around w. `gradient` and `diagonal` are in the weights."""
+
+    w: Array
+    scores: Array
+    gradient: Array
+    diagonal: Array
+    curvature: Curvature
+
+    @classmethod
+    def of(cls, objective: Objective, w: Array) -> "Expansion":
+        """`diagonal` is the Hessian's for a separable family, and otherwise an estimate of it."""
+        scores = objective.scores(w)
+        gradient, curvature = objective.derivatives(scores)
+        diagonal = objective.matrix.squared_adjoint(curvature.diagonal)
+        return cls(w, scores, gradient, diagonal, curvature)

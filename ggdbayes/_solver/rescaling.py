@@ -11,8 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._solver.objective import Objective, SignedMatrix
+from ggdbayes._data.matrices import dense
+from ggdbayes._model.families import Family
+from ggdbayes._solver.objective import LinearMap, Objective
 
+COVARIATE_SD = 5.0  # Of a covariate's normal prior, as in the posterior.
 # Columns are copies when two random projections of them agree this closely, per √(rows).
 COPY_TOLERANCE = 1e-13
 # Penalty weights are capped at exp(this), far beyond any gain in loss, so that sums stay finite.
@@ -21,76 +24,106 @@ HIGHEST_LOG_PENALTY = 400.0
 
 @dataclass(frozen=True, eq=False)
 class Rescaled:
-    """A caller's data in the solver's units. The solver's last weight is the intercept, if any."""
+    """A caller's data in the solver's units. Each block of weights ends with its intercept, if any.
 
-    matrix: SignedMatrix
-    counts: Array
+    Attributes
+    ----------
+    columns
+        For each of a block's other weights, its column in X.
+    log_factors, log_scales
+        For `columns`, the logarithms of the caller's factors on the penalty, and of the scales.
+    precisions
+        As in `Objective`.
+    """
+
+    matrix: LinearMap
+    family: Family
     columns: Array
-    """For each of the solver's other weights, its column in X."""
     centres: Array
     scales: Array
     log_factors: Array
-    """The logarithms of the caller's factors on the penalties of `columns`."""
     log_scales: Array
-    """The logarithms of the scales of `columns`."""
+    precisions: Array | None
     fit_intercept: bool
-    constant: float = 0.0
-    """What the solver's objective holds beyond the caller's."""
 
     def objective(self, q: float, lam: float) -> Objective:
         """The objective at one (q, lam)."""
-        penalty_weights = np.zeros(self.matrix.A.shape[0])
+        penalty_weights = np.zeros((self.matrix.blocks, self.matrix.A.shape[0]))
         log_penalty_weights = math.log(lam) + self.log_factors - q * self.log_scales
-        penalty_weights[: len(log_penalty_weights)] = np.exp(
+        penalty_weights[:, : len(self.columns)] = np.exp(
             np.minimum(log_penalty_weights, HIGHEST_LOG_PENALTY)
         )
-        return Objective(self.matrix, self.counts, penalty_weights, q)
+        return Objective(self.matrix, self.family, penalty_weights.ravel(), q, self.precisions)
 
-    def to_caller(self, w: Array) -> tuple[Array, float]:
-        """The solver's weights as ``(coef, intercept)``."""
-        coef = np.zeros(len(self.scales))
-        coef[self.columns] = w[: len(self.columns)] / self.scales[self.columns]
-        return coef, float(w[-1] - coef @ self.centres) if self.fit_intercept else 0.0
+    def to_caller(self, w: Array) -> tuple[Array, Array]:
+        """The solver's weights as ``(coef, intercept)``, with a first axis if there are blocks."""
+        w = w.reshape(self.matrix.blocks, -1) if self.matrix.blocks > 1 else w
+        coef = np.zeros((*w.shape[:-1], len(self.scales)))
+        coef[..., self.columns] = w[..., : len(self.columns)] / self.scales[self.columns]
+        if not self.fit_intercept:
+            return coef, np.zeros(w.shape[:-1])[()]
+        return coef, w[..., -1] - coef @ self.centres
 
-    def to_solver(self, coef: Array, intercept: float) -> Array:
+    def to_solver(self, coef: Array, intercept: Array | float) -> Array:
         """The inverse of `to_caller`. Weight on a column that was left out is lost."""
-        w = (coef * self.scales)[self.columns]
-        return np.append(w, intercept + coef @ self.centres) if self.fit_intercept else w
+        w = (coef * self.scales)[..., self.columns]
+        if self.fit_intercept:
+            w = np.append(w, np.asarray(intercept + coef @ self.centres)[..., None], axis=-1)
+        return w.ravel()
 
 
 def rescale(
-    X: Matrix, signs: Array, counts: Array, factors: Array, *, q: float, fit_intercept: bool
+    X: Matrix, family: Family, factors: Array, covariates: Array, *, q: float, fit_intercept: bool
 ) -> Rescaled:
-    """Prepare checked inputs for any number of fits at this q."""
-    if not counts.all():
-        rows = counts.nonzero()[0]
-        X, signs, counts = X[rows], signs[rows], counts[rows]
+    """Prepare checked inputs for any number of fits at this q.
+
+    The columns `covariates` get a normal prior in place of their `factors` on the penalty.
+    """
+    if not family.weights.all():
+        rows = family.weights.nonzero()[0]
+        X, family = X[rows], family.take(rows)
     normalise = _normalise_sparse if sparse.issparse(X) else _normalise_dense
-    A, centres, scales = normalise(X, signs, counts / counts.sum(), fit_intercept)
+    A, centres, scales = normalise(X, family.weights / family.weights.sum(), fit_intercept)
     useful = scales > 0
     scales[~useful] = 1.0
     with np.errstate(divide="ignore"):
         log_factors, log_scales = np.log(factors), np.log(scales)
+    log_factors[covariates] = -np.inf
     if q <= 1:
-        useful &= _cheapest_copies(A, log_factors - q * log_scales)
+        kept = _cheapest_copies(A, log_factors - q * log_scales)
+        kept[covariates] = True  # A normal prior shares a weight among copies.
+        useful &= kept
     columns = useful.nonzero()[0]
-    if not useful.all():
-        A = A[np.append(columns, len(scales)) if fit_intercept else columns]
+    rows = np.append(columns, len(scales)) if fit_intercept else columns
+    precisions = None
+    if len(covariates):
+        precisions = np.zeros(A.shape[0])
+        precisions[covariates] = _covariate_precisions(dense(X[:, covariates]), scales[covariates])
+        precisions = np.tile(precisions[rows], family.width)
     return Rescaled(
-        SignedMatrix(A),
-        counts,
+        LinearMap(A if useful.all() else A[rows], family.width),
+        family,
         columns,
         centres,
         scales,
         log_factors[columns],
         log_scales[columns],
+        precisions,
         fit_intercept,
     )
 
 
-def _normalise_dense(
-    X: Array, signs: Array, shares: Array, fit_intercept: bool
-) -> tuple[Matrix, Array, Array]:
+def _covariate_precisions(values: Array, scales: Array) -> Array:
+    """The prior is on the effect of one standard deviation, or of one step in a 0/1 column.
+
+    Without it a weight would be infinite whenever one level holds a single class, as it often does
+    within a fold.
+    """
+    is_indicator = np.isin(values, (0, 1)).all(axis=0)
+    return (np.where(is_indicator, 1 / scales, (values / scales).std(axis=0)) / COVARIATE_SD) ** 2
+
+
+def _normalise_dense(X: Array, shares: Array, fit_intercept: bool) -> tuple[Matrix, Array, Array]:
     rows, width = X.shape
     A = np.empty((width + fit_intercept, rows))
     low, high = X.min(axis=0), X.max(axis=0)
@@ -102,13 +135,10 @@ def _normalise_dense(
     scales = np.maximum(high - centres, centres - low)
     np.subtract(X.T, centres[:, None], out=A[:width])
     A[:width] /= np.where(scales > 0, scales, 1.0)[:, None]
-    A *= signs
     return A, centres, scales
 
 
-def _normalise_sparse(
-    X: Matrix, signs: Array, shares: Array, fit_intercept: bool
-) -> tuple[Matrix, Array, Array]:
+def _normalise_sparse(X: Matrix, shares: Array, fit_intercept: bool) -> tuple[Matrix, Array, Array]:
     rows, width = X.shape
     A = X.T.tocsr(copy=True)
     A.eliminate_zeros()
@@ -124,7 +154,6 @@ def _normalise_sparse(
     A.data /= np.repeat(np.where(scales > 0, scales, 1.0), sizes)
     if fit_intercept:
         A = sparse.vstack([A, sparse.csr_array(np.ones((1, rows)))], format="csr")
-    A.data *= signs[A.indices]
     return A, centres, scales
 
 

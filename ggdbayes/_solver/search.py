@@ -6,7 +6,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._solver.exchanges import LARGEST_SUPPORT, exchange
 from ggdbayes._solver.jumps import jump
 from ggdbayes._solver.newton import Point, descend
-from ggdbayes._solver.objective import Objective
+from ggdbayes._solver.objective import Expansion, Objective
 from ggdbayes._solver.rescaling import Rescaled
 
 # A move must lower the objective by this share of it, which is far above rounding.
@@ -16,19 +16,19 @@ SEED_TOL, SEARCH_TOL = 3e-2, 1e-4
 # A final descent that gains a larger share of the objective has left the point at which moves
 # were judged. This is a hundred times the gain that SEARCH_TOL leaves to be had.
 POLISH_GAIN = 1e-6
-# A route fits the lasso at a multiple of lam, then lowers q in stages, given as shares of the
-# way from 1. A weaker lasso keeps features that pay only in company.
-ROUTES = ((1.0, (0.5,)), (1 / 3, (0.5,)))
-# Later routes are tried while the best support is no larger than this. On larger ones the
-# routes' luck averages out, and a second gains a fraction of a percent for twice the time.
+# Each start is the lasso at one of these multiples of lam, refitted at a q halfway to the target.
+# The weaker lasso keeps features that are useful only together.
+START_MULTIPLES = (1.0, 1 / 3)
+# The second start is skipped if the first ends with more weights than this. On large supports it
+# gains a fraction of a percent for twice the time.
 LARGEST_RESTARTED = 50
 # From more than this multiple of the objective at zero, Newton steps only crawl.
 ABSURD_START = 10.0
 START_SHRINKAGE = 10  # Such a start is divided by this until it is within reach.
-# A starting weight below this moves no margin, and its penalty's curvature could overflow.
+# A starting weight below this moves no score, and its penalty's curvature could overflow.
 NEGLIGIBLE_START = 1e-16
 # On a support too large for exchanges, jumps get their turn after this many Newton steps.
-HURRIED_STEPS = 4
+STEPS_BETWEEN_JUMPS = 4
 
 
 def solve(
@@ -42,12 +42,9 @@ def solve(
     search = LocalSearch(objective, max_iter)
     if start is None:
         lasso, found = zero, [search.descend(objective, zero, SEARCH_TOL)]
-        for multiple, stages in ROUTES:
-            w = lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, SEED_TOL).w
-            for share in stages:
-                w = search.descend(
-                    rescaled.objective(1 - share * (1 - q), multiple * lam), w, SEED_TOL
-                ).w
+        for multiple in START_MULTIPLES:
+            lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, SEED_TOL).w
+            w = search.descend(rescaled.objective((1 + q) / 2, multiple * lam), lasso, SEED_TOL).w
             found.append(search.improve(w, with_jumps=False))
             if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
                 break
@@ -80,21 +77,25 @@ class LocalSearch:
 
     def improve(self, w: Array, *, with_jumps: bool = True) -> Point:
         """Alternate descents and moves until no move pays."""
+        objective = self.objective
         for _ in range(self.max_iter):
             if np.count_nonzero(w) > LARGEST_SUPPORT and with_jumps:
-                point = self.descend(self.objective, w, SEARCH_TOL, HURRIED_STEPS)
-                moved = jump(self.objective, point, LEAST_GAIN * point.objective)
+                point = self.descend(objective, w, SEARCH_TOL, STEPS_BETWEEN_JUMPS)
+                at = Expansion.of(objective, point.w)
+                moved = jump(objective, at, LEAST_GAIN * point.objective)
                 w = point.w if moved is None else moved
                 if moved is not None:
                     continue
-            point = self.descend(self.objective, w, SEARCH_TOL)
+            point = self.descend(objective, w, SEARCH_TOL)
             least_gain, support = LEAST_GAIN * point.objective, point.w.nonzero()[0].tobytes()
-            moved = (
-                None if support in self.dead_ends else exchange(self.objective, point, least_gain)
-            )
+            if support in self.dead_ends and not with_jumps:
+                return point
+            at, moved = Expansion.of(objective, point.w), None
+            if support not in self.dead_ends:
+                moved = exchange(objective, at, point.objective - least_gain)
             if moved is None:
                 self.dead_ends.add(support)
-                moved = jump(self.objective, point, least_gain) if with_jumps else None
+                moved = jump(objective, at, least_gain) if with_jumps else None
             if moved is None:
                 return point
             w = moved

@@ -1,13 +1,12 @@
 """Newton's linear system on a working set: factorised when small, iterated when large."""
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.lapack import dposv, dpotrf
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._solver.objective import Objective
+from ggdbayes._solver.objective import Curvature, Objective
 
-# Beyond this many weights, conjugate gradients cost less than a Hessian and its factors.
+# As a rule of thumb, beyond this many weights conjugate gradients cost less than a factorisation.
 MOST_FACTORISED_DENSE = 400
 MOST_FACTORISED_SPARSE = 120
 # A truncated solve still gives a descent direction, so the cap costs only outer steps.
@@ -15,16 +14,16 @@ MOST_CG_STEPS = 250
 # On word counts, this much damping cuts the products with the data to a quarter.
 DAMPING_PER_RESIDUAL, MOST_EXTRA_DAMPING = 1.5, 0.15
 FLAT = 1e-9  # Curvature nearer zero than this share of the diagonal is rounding.
-# The diagonal's floor, for a weight all of whose observations are fitted to rounding.
+# The diagonal's floor, for a weight all of whose rows are fitted to rounding.
 LEAST_CURVATURE = 1e-280
 
 
 class Factorised:
     """The loss's Hessian H, held as a matrix."""
 
-    def __init__(self, block: Objective, curvature: Array) -> None:
+    def __init__(self, block: Objective, curvature: Curvature) -> None:
         self.matrix = block.hessian(curvature)
-        self.diagonal = self.matrix.diagonal() + LEAST_CURVATURE
+        self.diagonal = np.abs(self.matrix.diagonal()) + LEAST_CURVATURE
 
     def extra_damping(self, residual: float) -> float:
         """None: a factorisation costs the same however ill-conditioned H is."""
@@ -34,7 +33,7 @@ class Factorised:
         """The direction of most negative curvature of H + diag(shift), if it has any."""
         if not dpotrf(self.matrix + np.diag(shift))[1]:
             return None
-        units = 1 / np.sqrt(self.diagonal - shift)
+        units = 1 / np.sqrt(self.diagonal + np.abs(shift))
         values, vectors = np.linalg.eigh((self.matrix + np.diag(shift)) * np.outer(units, units))
         return units * vectors[:, 0] if values[0] < -FLAT else None
 
@@ -46,24 +45,31 @@ class Factorised:
         None if the model is not convex there.
         """
         index = free.nonzero()[0]
+        if len(index) == len(free):
+            return _solve_shifted(self.matrix.copy(), shift, -slope)
         step = np.where(free, 0.0, step)
         if len(index):
             rows = self.matrix.take(index, axis=0)
-            system = rows.take(index, axis=1)
-            system.flat[:: len(index) + 1] += shift[index]
             target = -slope[index] - rows @ step
-            _, step[index], failed = dposv(system.T, target, lower=True, overwrite_a=True)
-            if failed:
+            if (solved := _solve_shifted(rows.take(index, axis=1), shift[index], target)) is None:
                 return None
+            step[index] = solved
         return step
+
+
+def _solve_shifted(matrix: Array, shift: Array, target: Array) -> Array | None:
+    """Solve with matrix + diag(shift), or give None unless that is positive definite."""
+    matrix.ravel()[:: len(shift) + 1] += shift
+    _, solved, failed = dposv(matrix.T, target, lower=True, overwrite_a=True)
+    return None if failed else solved
 
 
 class Iterated:
     """The loss's Hessian H, known only through products with the data."""
 
-    def __init__(self, block: Objective, curvature: Array) -> None:
+    def __init__(self, block: Objective, curvature: Curvature) -> None:
         self.block, self.curvature = block, curvature
-        self.diagonal = block.matrix.squares @ curvature + LEAST_CURVATURE
+        self.diagonal = block.matrix.squared_adjoint(curvature.diagonal) + LEAST_CURVATURE
 
     def extra_damping(self, residual: float) -> float:
         """Damping that spares the iteration H's flat directions, and vanishes at the minimum."""
@@ -80,10 +86,10 @@ class Iterated:
 
         SciPy's routine does not report negative curvature, which a concave penalty can cause.
         """
-        A, transpose = self.block.A, self.block.matrix.transpose
+        matrix = self.block.matrix
 
         def times(vector: Array) -> Array:
-            return A @ (self.curvature * (transpose @ vector)) + shift * vector
+            return matrix.adjoint(self.curvature.times(matrix.scores(vector))) + shift * vector
 
         preconditioner = free / (self.diagonal + np.maximum(shift, 0))
         goal = accuracy**2 * (preconditioner @ slope**2)
@@ -105,7 +111,8 @@ class Iterated:
         return step
 
 
-def newton_system(block: Objective, curvature: Array) -> Factorised | Iterated:
+def newton_system(block: Objective, curvature: Curvature) -> Factorised | Iterated:
     """The cheaper form of the loss's Hessian on this working set."""
-    most = MOST_FACTORISED_SPARSE if sparse.issparse(block.A) else MOST_FACTORISED_DENSE
+    is_dense = isinstance(block.matrix.A, np.ndarray)
+    most = MOST_FACTORISED_DENSE if is_dense else MOST_FACTORISED_SPARSE
     return (Factorised if len(block.penalty_weights) <= most else Iterated)(block, curvature)

@@ -9,12 +9,11 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
-from ggdbayes._base.progress import run_jobs
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import Fold, stratified_folds
-from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._data.folds import Fold, cross_validate, smaller_class, stratified_folds
+from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import linear_scores
-from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along, row_counts
+from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along
 from ggdbayes._solver.results import MapPath
 
 N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.
@@ -42,9 +41,9 @@ class Tuning:
 
 
 def mean_log_likelihood(path: MapPath, test: Design) -> Array:
-    """Minus the weighted mean log loss, which is defined even for rows of one class."""
-    margins = test.signs[:, None] * linear_scores(test.X, path.coef, path.intercept).T
-    return np.asarray(-np.average(log_loss(margins), axis=0, weights=row_counts(test)))
+    """The log-likelihood of the test rows, over their total weight."""
+    family, scores = family_of(test), linear_scores(test.X, path.coef, path.intercept)
+    return family.log_likelihood(scores.reshape(len(path), -1)) / family.weights.sum()
 
 
 def tune(
@@ -78,7 +77,7 @@ def tune(
     grid_at = partial(default_lams, n_lams=n_lams, lam_ratio=lam_ratio, reach_small_columns=True)
     grids = np.array([grid_at(design, q, **solver) if lams is None else lams for q in qs])
     if isinstance(folds, int):
-        folds = stratified_folds(design, folds, seed)
+        folds = stratified_folds(design, min(folds, smaller_class(design)), seed)
     if not folds:
         unit = "row" if design.groups is None else "group"
         warn(
@@ -88,13 +87,14 @@ def tune(
         )
         return Tuning(float(qs[0]), float(grids[0, 0]), np.nan, grids, np.empty((*grids.shape, 0)))
 
-    tasks = [
-        (design, fold, partial(fit_along, q=q, lams=grid, **solver), scorer)
+    procedures = [
+        partial(_score_fold, partial(fit_along, q=q, lams=grid, **solver), scorer)
         for q, grid in zip(qs, grids, strict=True)
-        for fold in folds
     ]
-    found = run_jobs("Cross-validation", _score_fold, tasks, n_jobs=n_jobs, show=progress)
-    scores = np.reshape(found, (len(qs), len(folds), -1)).transpose(0, 2, 1)
+    found = cross_validate(
+        design, folds, procedures, relearn=False, n_jobs=n_jobs, progress=progress
+    )
+    scores = np.transpose(found, (0, 2, 1))
     means = scores.mean(axis=2)
     if np.isnan(means).all():
         raise InputError("scoring gave NaN at every q and lam; use another or fewer folds")
@@ -103,6 +103,6 @@ def tune(
 
 
 def _score_fold(
-    design: Design, fold: Fold, fit: Callable[[Design], MapPath], scorer: Scorer
+    fit: Callable[[Design], MapPath], scorer: Scorer, design: Design, fold: Fold
 ) -> Array:
     return scorer(fit(design.take(fold.train)), design.take(fold.test))

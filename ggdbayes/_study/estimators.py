@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
@@ -24,7 +25,6 @@ from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
 from ggdbayes._data.inputs import check_labels, check_matrix
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table
-from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.api import (
     check_grid,
@@ -67,7 +67,7 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite even where that underflows."""
-        return -log_loss(np.outer(self.decision_function(X), [-1, 1]))
+        return log_softmax(np.outer(self.decision_function(X), [0, 1]), axis=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -347,10 +347,10 @@ class LqLogisticRegressionCV(_LqClassifier):
         # The splitter gets the groups as they were given, since it may read their values.
         folds = given_folds(self.cv, replace(design, groups=groups), strict=False)
         assert design.weights is not None
-        counted = np.where(design.weights > 0, design.signs, 0)  # 0 for a row without weight.
+        counted = np.where(design.weights > 0, design.y + 1, 0)  # 0 for a row without weight.
         for train, test in folds:
             filled = train.size and test.size
-            if not (filled and np.isin([-1, 1], counted[train]).all() and counted[test].any()):
+            if not (filled and np.isin([1, 2], counted[train]).all() and counted[test].any()):
                 raise InputError(
                     "cv must give folds that each train on both classes and test on some row; "
                     "give a number of folds or a stratified splitter"

@@ -159,13 +159,12 @@ def test_a_classifier_s_own_folds_keep_groups_whole():
         gb.evaluate(X, groups % 2, model=model)
 
 
-def test_covariates_that_separate_within_a_fold_give_finite_losses_and_a_note(data):
+def test_covariates_that_separate_within_a_fold_give_finite_losses(data):
     X, y = data
     site = np.where(np.isin(np.arange(60), np.flatnonzero(y == "well")[::4]), "rare", "usual")
     site[np.flatnonzero(y != "well")[0]] = "rare"  # The fold that tests this row has it separated.
     split = list(folds.StratifiedKFold(2).split(X, y))
     found = gb.evaluate(X[["c"]].assign(site=site), y, covariates="site", cv=split, progress=False)
-    assert "In 1 of the 2 folds the covariates" in found.notes[0]
     assert 0.005 < found.probabilities.min() < found.probabilities.max() < 0.995
 
 

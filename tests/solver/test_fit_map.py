@@ -1,5 +1,6 @@
 """Known answers, and agreement with other solvers where the problem is convex."""
 
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -60,7 +61,6 @@ def test_one_iteration_is_reported_as_unconverged(toy, q):
     with pytest.warns(gb.ConvergenceWarning, match="lam = 0.25"):
         fit = gb.fit_map(*toy, q=q, lam=0.25, max_iter=1)
     assert not fit.converged
-    assert "NOT converge" in repr(fit)
 
 
 def test_separation_by_an_unpenalised_feature_warns(toy):
@@ -255,6 +255,20 @@ def test_a_fit_knows_its_columns_by_name(toy):
 def test_bad_input_is_refused_by_name(toy, change, message):
     with pytest.raises(gb.InputError, match=message):
         gb.fit_map(**{"X": toy[0], "y": toy[1], "q": 0.5, "lam": 1} | change)
+
+
+def test_a_fit_and_a_path_are_frozen_and_survive_pickling(wdbc):
+    X, y = wdbc
+    path = gb.fit_path(X, y, q=1, n_lams=3)
+    assert [fit.lam for fit in path] == sorted(path.lams, reverse=True)
+    for result in (path, path[-1]):
+        copy = pickle.loads(pickle.dumps(result))
+        assert str(copy) == str(result) and "<table" in result._repr_html_()
+        pd.testing.assert_frame_equal(copy.to_frame(), result.to_frame())
+        with pytest.raises(AttributeError):
+            result.coef = 0
+    assert_allclose(copy.decision_function(X), X @ copy.coef + copy.intercept)
+    assert_allclose(copy.predict_proba(sparse.csr_array(X)), path[-1].predict_proba(X))
 
 
 def test_fitting_loads_no_slow_library():

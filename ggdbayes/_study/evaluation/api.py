@@ -3,6 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ import pandas as pd
 
 from ggdbayes._base.arguments import check_count, check_seed
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
-from ggdbayes._base.progress import run_jobs
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import Fold, given_folds, smaller_class, stratified_folds
+from ggdbayes._data.folds import cross_validate as run_folds
 from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._solver.api import check_q
-from ggdbayes._solver.covariates import separated_rows, separation_notes
+from ggdbayes._solver.covariates import separation_notes
 from ggdbayes._study.evaluation.intervals import inflation
 from ggdbayes._study.evaluation.metrics import OutOfFold, measure
 from ggdbayes._study.evaluation.models import Fitted, Model, check_model
@@ -131,7 +132,7 @@ def warn_of_study(design: Design) -> tuple[str, ...]:
 
 def too_few(design: Design) -> str | None:
     """Why the design is too small to cross-validate, if it is."""
-    if (count := smaller_class(design.signs, design.groups)) >= LEAST_CLASS:
+    if (count := smaller_class(design)) >= LEAST_CLASS:
         return None
     unit = "row" if design.groups is None else "group"
     return (
@@ -145,9 +146,9 @@ def check_folds(cv: Any, design: Design, seed: int) -> list[Fold]:
     if reason := too_few(design):
         raise InputError(f"{reason}; give more of that class")
     if cv is None:
-        return stratified_folds(design, FOLDS, seed)
+        return stratified_folds(design, min(FOLDS, smaller_class(design)), seed)
     if isinstance(cv, numbers.Number):
-        count, most = check_count("cv", cv, 2), smaller_class(design.signs, design.groups)
+        count, most = check_count("cv", cv, 2), smaller_class(design)
         if count > most:
             raise InputError(
                 f"cv asks for {count} folds, but a class occurs in only {most} "
@@ -175,9 +176,8 @@ def cross_validate(
     warnings: Sequence[str] = (),
 ) -> Evaluation:
     """`evaluate` on checked arguments. `warnings` are sentences on the data, to show with it."""
-    tasks = [(design, model, fold, seed, progress and n_jobs is None) for fold in folds]
-    outcomes = run_jobs("Evaluation folds", _fit_fold, tasks, n_jobs=n_jobs, show=progress)
-    fits = [fit for fit, _ in outcomes]
+    procedure = partial(_fit_fold, model, seed, progress and n_jobs is None)
+    [fits] = run_folds(design, folds, [procedure], n_jobs=n_jobs, progress=progress)
     rows = np.concatenate([fold.test for fold in folds])
     chances = [f.scores * np.nan if f.probabilities is None else f.probabilities for f in fits]
     units = np.arange(len(design)) if design.groups is None else design.groups
@@ -193,11 +193,6 @@ def cross_validate(
         inflation=inflation(len(np.unique(units[rows])), trained),
     )
     notes = model.notes(design)
-    if separated := sum(separates for _, separates in outcomes):
-        notes.append(
-            f"In {separated} of the {len(folds)} folds the covariates alone fixed the class of "
-            "some training rows, so their weights there rest on a prior."
-        )
     faults = Counter(fit.fault for fit in fits if fit.fault)
     return Evaluation(
         table=measure(tested),
@@ -218,13 +213,8 @@ def cross_validate(
     )
 
 
-def _fit_fold(
-    design: Design, model: Model, fold: Fold, seed: int, progress: bool
-) -> tuple[Fitted, bool]:
-    """The fold's predictions, and whether its covariates separate some of its training rows."""
-    learnt = design.learnt_on(fold.train)
-    train, test = learnt.take(fold.train), learnt.take(fold.test)
-    return model.fit_fold(train, test, seed, progress), bool(len(separated_rows(train)))
+def _fit_fold(model: Model, seed: int, progress: bool, design: Design, fold: Fold) -> Fitted:
+    return model.fit_fold(design.take(fold.train), design.take(fold.test), seed, progress)
 
 
 def _kept(design: Design, fits: Sequence[Fitted]) -> pd.Series | None:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import stratified_folds
+from ggdbayes._data.folds import smaller_class, stratified_folds
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.tuning import FOLDS, tune
 
@@ -140,6 +140,7 @@ class Classifier(Model):
         estimator.set_params(**dict.fromkeys(unseeded, seed))
         if train.groups is not None and _tunes_itself(final := _final_step(estimator)):
             count = final.cv if isinstance(final.cv, int) else getattr(final.cv, "n_splits", FOLDS)
+            count = min(count, smaller_class(train))
             final.set_params(cv=[tuple(fold) for fold in stratified_folds(train, count, seed)])
         return estimator
 

@@ -8,8 +8,9 @@ from scipy import optimize, sparse
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._data.folds import stratified_folds
-from ggdbayes._solver.covariates import separated_rows, separation_notes
+from ggdbayes._data.folds import smaller_class, stratified_folds
+from ggdbayes._model.prior import COVARIATE_SD
+from ggdbayes._solver.covariates import separation_notes
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.tuning import tune
 
@@ -40,7 +41,8 @@ def test_folds_keep_groups_whole_and_both_classes_on_both_sides(seed):
     rng = np.random.default_rng(seed)
     groups = rng.integers(12, size=40)
     y = (groups < 4) & (rng.random(40) < 0.8)
-    folds = stratified_folds(check_design(np.eye(40), y, standardize=False, groups=groups), 5, seed)
+    design = check_design(np.eye(40), y, standardize=False, groups=groups)
+    folds = stratified_folds(design, smaller_class(design), seed)
     assert len(folds) == len(set(groups[y]))
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(40))
     for train, test in folds:
@@ -56,15 +58,22 @@ def test_a_covariate_whose_level_holds_one_class_gets_the_mode_under_its_prior(s
     design = check_design(form(X), y, standardize=False, covariates=[0, 1])
 
     def objective(w):
-        prior = 2 * np.log(np.cosh(w[:2] * [age.std(), 1] / np.sqrt(50))).sum()
-        return np.logaddexp(0, -design.signs * (X[:, :2] @ w[:2] + w[2])).sum() + prior
+        prior = ((w[:2] * [age.std(), 1] / COVARIATE_SD) ** 2).sum() / 2
+        return np.logaddexp(0, np.where(y, -1, 1) * (X[:, :2] @ w[:2] + w[2])).sum() + prior
 
     best = optimize.minimize(objective, np.zeros(3), tol=1e-10)
     fit = fit_at(design, 0.5, 100, fit_intercept=True)
     assert_allclose([*fit.coef, fit.intercept], [*best.x[:2], 0, best.x[2]], atol=1e-4)
     assert fit.objective == pytest.approx(best.fun)
-    assert separated_rows(design).tolist() == np.flatnonzero(rare).tolist()
-    assert "fix the class of 3 of the 50" in separation_notes(design)[0]
+    assert separation_notes(design) == []
+
+
+def test_the_folds_of_a_seed_are_those_that_saved_certificates_used():
+    design = check_design(np.eye(9), np.arange(9) % 2, standardize=False)
+    order = np.random.default_rng(3).permutation(9)
+    dealt = [*order[order % 2 == 0], *order[order % 2 == 1]]
+    tests = [fold.test.tolist() for fold in stratified_folds(design, 5, 3)]
+    assert tests == [sorted(dealt[k::5]) for k in range(5)]
 
 
 def test_only_covariates_that_nearly_separate_are_noted(study):
@@ -73,4 +82,4 @@ def test_only_covariates_that_nearly_separate_are_noted(study):
     stage = np.where(np.arange(50) == 0, ~y, y) * 3 + X["b"].abs().rank() / 100
     stage[0] = stage[y != y[0]].median()
     design = check_design(X.assign(stage=stage), y, standardize=True, covariates="stage")
-    assert "alone they get 49 of 50 rows right" in separation_notes(design)[0]
+    assert "49 of 50" in separation_notes(design)[0]
