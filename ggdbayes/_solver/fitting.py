@@ -41,7 +41,7 @@ def fit_at(
     coef, intercept = rescaled.to_caller(point.w)
     return MapFit(
         coef=coef,
-        intercept=intercept.tolist() if coef.ndim == 1 else intercept,
+        intercept=float(intercept),
         objective=point.objective,
         converged=point.converged,
         n_iter=point.steps,
