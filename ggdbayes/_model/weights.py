@@ -1,0 +1,117 @@
+"""Draws of the weights, behind an interface that never needs all of them in memory at once."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.memory import check_fits
+from ggdbayes._data.matrices import used_columns
+
+
+class Weights(Protocol):
+    """Draws of a weight for each encoded column, with leading axes (chain, draw)."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of chains, of draws in each, and of columns."""
+
+    @property
+    def columns(self) -> Array:
+        """The sorted columns that were sampled. The others are empty in the training rows."""
+
+    def take(self, columns: Array) -> Array:
+        """The draws of some columns, as (chain, draw, column)."""
+
+    def scores(self, X: Matrix) -> Array:
+        """X·w for encoded rows, as (chain, draw, row)."""
+
+    def mean(self) -> Array:
+        """Each weight's posterior mean."""
+
+    def thinned(self, step: int) -> Self:
+        """Every `step`-th draw of each chain."""
+
+
+@dataclass(frozen=True)
+class PriorFill:
+    """Independent GGD draws, which are the posterior of an empty column's weight."""
+
+    q: float
+    log_scale: float
+    seed: int
+
+    def draws(self, column: int, shape: tuple[int, ...]) -> Array:
+        """Each column has a stream of its own, so it is the same whatever else is asked for."""
+        rng = np.random.default_rng([self.seed, 3, column])
+        log_sizes = self.log_scale + np.log(rng.standard_gamma(1 + 1 / self.q, shape)) / self.q
+        return rng.uniform(-1, 1, shape) * np.exp(log_sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredWeights:
+    """`Weights` whose `values` are held as (chain, draw, column), for `columns` out of `width`.
+
+    The other columns' weights are draws from `fill`, or 0 if that is None.
+    """
+
+    values: Array
+    columns: Array
+    width: int
+    fill: PriorFill | None = None
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        """Draws of every column."""
+        return cls(values, np.arange(values.shape[2]), values.shape[2])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.values.shape[0], self.values.shape[1], self.width
+
+    def take(self, columns: Array) -> Array:
+        if len(self.columns) == self.width:
+            whole = np.array_equal(columns, self.columns)
+            return self.values if whole else self.values[..., columns]
+        draws = zeros_for(self, columns)
+        places, held = places_among(self.columns, columns)
+        draws[..., held] = self.values[..., places[held]]
+        if self.fill is not None:
+            for at in np.flatnonzero(~held):
+                draws[..., at] = self.fill.draws(int(columns[at]), self.shape[:2])
+        return draws
+
+    def scores(self, X: Matrix) -> Array:
+        if len(self.columns) == self.width:
+            return products(X, self.values)
+        scores = products(X[:, self.columns], self.values)
+        if self.fill is not None and len(new := np.setdiff1d(used_columns(X), self.columns)):
+            scores += products(X[:, new], self.take(new))
+        return scores
+
+    def mean(self) -> Array:
+        return np.bincount(self.columns, self.values.mean(axis=(0, 1), dtype=float), self.width)
+
+    def thinned(self, step: int) -> Self:
+        return replace(self, values=self.values[:, ::step])
+
+
+def products(X: Matrix, coef: Array) -> Array:
+    """X·coef as (…, row), for weights of shape (…, column)."""
+    flat = coef.reshape(-1, coef.shape[-1])
+    return np.asarray((X @ flat.T).T.reshape(*coef.shape[:-1], X.shape[0]))
+
+
+def places_among(sampled: Array, columns: Array) -> tuple[Array, Array]:
+    """Each column's place among some sorted ones, and whether it is one of them."""
+    places = np.minimum(np.searchsorted(sampled, columns), len(sampled) - 1)
+    return places, sampled[places] == columns
+
+
+def zeros_for(weights: Weights, columns: Array) -> Array:
+    """Room for the draws of some columns, or an error if memory cannot hold them."""
+    chains, draws, _ = weights.shape
+    what = f"{chains * draws:,} draws of {len(columns):,} weights"
+    check_fits(what, chains * draws * len(columns), "take some columns with weights.take(columns)")
+    return np.zeros((chains, draws, len(columns)))
