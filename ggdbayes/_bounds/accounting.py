@@ -12,12 +12,11 @@ import numpy as np
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._bounds.split import Split
 from ggdbayes._bounds.terms.bounds import binomial_inverse, kl_inverse
-from ggdbayes._bounds.terms.correlated import joint_gibbs_error
 from ggdbayes._bounds.terms.estimate import Estimate
-from ggdbayes._bounds.terms.risk import exact_gibbs_error
+from ggdbayes._bounds.terms.risk import exact_gibbs_error, joint_gibbs_error
 from ggdbayes._model.certified import Claim, Model, Observed, Settings
 
-Check: TypeAlias = tuple[str, bool]
+Check: TypeAlias = tuple[str, bool | np.bool]
 """A sentence that `verify` reports, and whether it is true."""
 Charges: TypeAlias = dict[str, float]
 """The parts of −ln(a model's prior probability), by name."""

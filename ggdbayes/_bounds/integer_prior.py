@@ -9,7 +9,7 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 
-Counts: TypeAlias = Array | int
+Counts: TypeAlias = Array | int | np.integer
 """A whole number, or one for each of several models."""
 
 EMPTY_SHARE = 1 / 16  # Of the model with no feature, which is rarely the one worth certifying.
@@ -37,7 +37,7 @@ def _log_geometric(count: Counts, excess: Counts) -> Array:
 def value_nats(
     size: Counts,
     total: Counts,
-    all_even: Array | bool,
+    all_even: Array | bool | np.bool,
     intercept: Counts | None,
     covariates: int = 0,
     used: Counts = 0,

@@ -24,9 +24,9 @@ from ggdbayes._bounds.accounting import (
 from ggdbayes._bounds.classes import class_claims, threshold_conditions
 from ggdbayes._bounds.split import Layout, Split, make_split, observations, preprocessing_rows
 from ggdbayes._bounds.terms.bounds import confidence_nats
-from ggdbayes._bounds.terms.correlated import joint_kl, with_marginals
-from ggdbayes._bounds.terms.divergence import exact_kl, kl_upper_bound
+from ggdbayes._bounds.terms.divergence import exact_kl, joint_kl, kl_upper_bound
 from ggdbayes._bounds.terms.estimate import Estimate
+from ggdbayes._bounds.terms.multivariate import with_marginals
 from ggdbayes._data.design import Design
 from ggdbayes._model.certified import Claim, Model, Settings
 

@@ -26,6 +26,10 @@ class Coordinates(NamedTuple):
         """Some of the coordinates."""
         return Coordinates(*(values[index] for values in self))
 
+    def differs_from(self, other: "Coordinates") -> Array:
+        """For each coordinate, whether any parameter differs. Elsewhere the KL is exactly 0."""
+        return np.any([ours != theirs for ours, theirs in zip(self, other, strict=True)], axis=0)
+
     def broadcast(self, shape: tuple[int, ...]) -> "Coordinates":
         """The coordinates repeated to fill a shape. Arrays that JAX is tracing stay so."""
         xp = getattr(self.loc, "__array_namespace__", lambda: np)()

@@ -58,7 +58,8 @@ def checks(
     level = f"sampled, {100 * (1 - result.delta):g}% interval"
     ax.plot(table["sampled"], rows, "o", color=style.BLUE, mfc="white", label=level)
     ax.plot(table["exact"], rows + 0.2, "s", color="black", label="exact")
-    ax.set_xlim(0, 1.08 * np.nanmax(table[["analytic", "upper", "exact"]].to_numpy(float)) or 1)
+    values = table[["analytic", "upper", "exact"]].to_numpy(float)
+    ax.set_xlim(0, 1.08 * values[np.isfinite(values)].max(initial=0) or 1)
     marks = ["\n(sampler FAILED)" if v.endswith(FAILED) else "" for v in table["verdict"]]
     style.name_rows(ax, (RANDOM_WEIGHTS.get(name, name) for name in table["Q"]), marks=marks)
     style.legend(ax, above=True)
@@ -67,7 +68,7 @@ def checks(
 
 def _by_width(result: Checks, term: str, ax: Axes | None) -> Axes:
     if result.widths.empty:
-        raise InputError("these checks have no widths; give a Q whose q is from 0.05 to 2")
+        raise InputError("these checks have no widths; give a GGD whose q is from 0.05 to 2")
     xlabel = "exact Gibbs error as Q narrows,\nfrom useless to sharp (○ Q's own width)"
     ax = style.axes(ax, xlabel, f"{_TERMS[term][1]} over the exact {term}")
     for index, (name, rows) in enumerate(result.widths.groupby("Q", sort=False)):

@@ -10,7 +10,8 @@ import pytest
 from scipy import optimize, sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._bounds.terms.correlated import joint_gibbs_error, joint_kl
+from ggdbayes._bounds.terms.divergence import joint_kl
+from ggdbayes._bounds.terms.risk import joint_gibbs_error
 from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._study.certificates.search import covariance

@@ -255,3 +255,16 @@ def test_log_prob_checks_its_value_when_asked():
     with pytest.warns(UserWarning, match="Out-of-support"):
         assert gb.GGD(q=1, lam=1, validate_args=True).log_prob(np.nan) == -np.inf
     assert dist.constraints.real is gb.GGD(q=1, lam=1).support
+
+
+@pytest.mark.parametrize("q", [0.05, 0.5, 1.0, 2.0, 8.0])
+def test_a_ggd_can_be_given_by_its_standard_deviation(q):
+    found = gb.GGD(1.0, q=q, sd=[0.3, 7.0])
+    np.testing.assert_allclose(stats.gennorm(q, scale=found.scale).std(), [0.3, 7.0], rtol=1e-9)
+    with pytest.raises(gb.InputError, match="scale and sd"):
+        gb.GGD(q=q, scale=1, sd=1)
+
+
+def test_the_variance_of_a_ggd_given_by_sd_does_not_depend_on_a_traced_q():
+    slopes = jax.grad(lambda q, sd: gb.GGD(q=q, sd=sd).variance, argnums=(0, 1))(0.7, 3.0)
+    np.testing.assert_allclose(slopes, [0, 6], atol=1e-3)

@@ -26,6 +26,10 @@ def gaussian(t):
     return dist.MultivariateNormal(t[:3], scale_tril=t[3] * LOWER + 2 * t[4] * np.eye(3))
 
 
+def mixture(t):
+    return dist.MixtureSameFamily(dist.Categorical(logits=t[:2]), dist.Normal(t[2:4]))
+
+
 def every_term(t):
     """One function, so that it compiles once."""
     return [
@@ -99,7 +103,7 @@ def test_results_leave_jit_and_vmap_and_widths_far_apart_survive_float32():
         (lambda t: gb.gibbs_error(X, Y, ggd(t)), 'use method="clt"'),
         (lambda t: gb.gibbs_error(X, Y, ggd(t), method="sampled"), 'use method="clt"'),
         (lambda t: gb.gibbs_error(X, Y, t[:, None] * np.ones(3)), 'method="clt"'),
-        (lambda t: gb.kl(ggd(t), PRIOR, method="sampled"), 'use method="exact"'),
+        (lambda t: gb.kl(mixture(t), PRIOR, method="sampled"), "reparameterised"),
         (lambda t: gb.kl(ggd(t), dist.Normal(), method="bound"), "false for a prior"),
         (lambda t: gb.pac_bayes_bound(0.1, 1, 9, kind="catoni", C=t[0]), "fixed beforehand"),
         (lambda t: gb.pac_bayes_bound(t[0], 1, 0), "n must be"),
@@ -117,3 +121,23 @@ def test_plain_bounds_do_not_import_jax():
         "gb.pac_bayes_bound(0.1, 1, 9, kind='catoni'); sys.exit('jax' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_sampled_kl_and_its_gradient_agree_with_a_closed_form():
+    """Between Cauchy distributions the KL is ln(((s + 1)² + m²)/(4s)), and no other route has it."""
+
+    def sampled(t):
+        Q = dist.Cauchy(t[0], t[1]).expand((3,))
+        found = gb.kl(Q, dist.Cauchy(), method="sampled", draws=20_000)
+        return found.value, found
+
+    def exact(t):
+        return 3 * jnp.log(((t[1] + 1) ** 2 + t[0] ** 2) / (4 * t[1]))
+
+    point = jnp.array([1.5, 0.5])
+    slope, found = jax.jit(jax.grad(sampled, has_aux=True))(point)
+    assert abs(found.value - exact(point)) < 4 * found.standard_error < 0.1
+    assert found.lower < found.value < found.upper and found.per_coordinate.shape == (3,)
+    # Each draw's slope has a standard deviation under 3, so this is over four standard errors.
+    assert_allclose(slope, jax.grad(exact)(point), atol=0.1)
+    assert np.abs(slope).min() > 1

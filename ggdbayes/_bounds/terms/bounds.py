@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import special
 
 from ggdbayes._base.arguments import check_choice, check_count, check_delta, check_number
 from ggdbayes._base.errors import InputError
-from ggdbayes._bounds.terms.tracers import is_traced
+from ggdbayes._bounds.terms.inputs import is_traced
+from ggdbayes._ggd.formulas import Numeric
 
 # Relative slack on a budget of nats. It is thousands of times the rounding error of the sums
 # that are compared with it, and far below any digit that is reported.
@@ -123,19 +125,25 @@ def kl_inverse_estimate(p: float, c: float) -> float:
     return -math.expm1(-v)
 
 
-def confidence_nats(n: Any, delta: Any, *, maurer: bool = False, xp: Any = math) -> Any:
+def confidence_nats(
+    n: Numeric, delta: Numeric, *, maurer: bool = False, xp: ModuleType = math
+) -> Numeric:
     """ln((n + 1)/δ) as in eq. (2), or Maurer's smaller ln(2√n/δ)."""
     return xp.log(2 * xp.sqrt(n) if maurer else n + 1) - xp.log(delta)
 
 
-def _budget(kind: str, kl: Any, n: Any, delta: Any, choices: int, xp: Any) -> Any:
+def _budget(
+    kind: str, kl: Numeric, n: Numeric, delta: Numeric, choices: int, xp: ModuleType
+) -> Numeric:
     """The nats that an inequality allows for each row. Catoni's pays for its choice of C."""
     if kind == "catoni":
         return (kl + math.log(choices) - xp.log(delta)) / n
     return (kl + confidence_nats(n, delta, maurer=kind != "langford", xp=xp)) / n
 
 
-def _closed_form(kind: str, error: Any, budget: Any, grid: tuple[float, ...], xp: Any) -> Any:
+def _closed_form(
+    kind: str, error: Numeric, budget: Numeric, grid: tuple[float, ...], xp: ModuleType
+) -> Numeric:
     """McAllester's bound, or the least of Catoni's over the values of C; not rounded up."""
     if kind == "mcallester":
         return error + xp.sqrt(budget / 2)
@@ -151,7 +159,10 @@ def risk_bound(
     kind: str = "langford",
     grid: tuple[float, ...] = CATONI_GRID,
 ) -> float:
-    """The core of `pac_bayes_bound`."""
+    """Eq. (2), solved for the risk: the largest u with kl(error‖u) ≤ (kl + ln((n + 1)/δ))/n.
+
+    It is a bound, rounded up. `pac_bayes_bound` gives its conditions, and the other kinds.
+    """
     budget = _budget(kind, kl, n, delta, len(grid), math)
     if kind in ("langford", "maurer"):
         return invert_kl(error, budget)
@@ -238,7 +249,7 @@ def pac_bayes_bound(
 
     from ggdbayes._bounds.terms.traced_bounds import kl_root, traced_bound
 
-    def formula(u: Any, error: Any, kl: Any, n: Any, delta: Any) -> Any:
+    def formula(u: Numeric, error: Numeric, kl: Numeric, n: Numeric, delta: Numeric) -> Numeric:
         budget = _budget(kind, kl, n, delta, len(grid), jnp)
         if kind in ("langford", "maurer"):
             return kl_root(u, error, budget)

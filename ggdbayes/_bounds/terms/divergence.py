@@ -1,8 +1,6 @@
 """KL(Q‖P): exact, by the paper's eqs. (4) and (5), and by sampling."""
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,21 +15,24 @@ from ggdbayes._base.arguments import (
 )
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.progress import track
-from ggdbayes._bounds.terms.coordinates import (
+from ggdbayes._bounds.terms.estimate import DRAWS, KL_METHODS, Divergence, Estimate
+from ggdbayes._bounds.terms.inputs import (
     Analytic,
     check_analytic,
-    draw_blocks,
-    draw_noise,
+    has_density,
     is_ggd,
     is_product,
+    is_traced,
     known_shape,
+    over_weights,
     require_distribution,
     require_in_range,
 )
-from ggdbayes._bounds.terms.estimate import DRAWS, Estimate
-from ggdbayes._bounds.terms.multivariate import Gaussian, kl_from_gaussian, marginals
-from ggdbayes._bounds.terms.tracers import is_traced
+from ggdbayes._bounds.terms.multivariate import Gaussian, joint_part, kl_from_gaussian, marginals
+from ggdbayes._bounds.terms.sampled import (
+    Sampling,
+    sampled_kl,
+)
 from ggdbayes._ggd.formulas import (
     log_abs_moment,
     log_normaliser,
@@ -39,12 +40,12 @@ from ggdbayes._ggd.formulas import (
     shift_penalty,
 )
 from ggdbayes._ggd.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
+from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from numpyro.distributions import Distribution
 
-METHODS = {"exact": "exact", "bound": "by eq. (4), an upper bound", "sampled": "sampled"}
 ROUNDING = 2e-15  # Nine units in the last place, charged on the size of every term in a sum.
 STEPS = (16, 32, 64, 128, 256, 512)  # The quadrature is refined until two of these agree.
 RELATIVE, ABSOLUTE = 1e-11, 2e-15  # How closely, on the scale that `scaled_shift_cost` uses.
@@ -54,23 +55,6 @@ KUMMER_LOG_D, KUMMER_P = 10.0, 10.0  # The largest ln d and p for which ₁F₁ 
 KUMMER_LEAST_LOG_D = -2.0  # Below this, ₁F₁ − 1 would cancel, so its series is summed.
 KUMMER_TERMS = 10  # Each term of that series is under a fifth of the last; the tenth is 1e-20.
 LOG_SCALE_ROUNDING = 1e-12  # Covers the logarithm of any float64 scale, which can reach 745.
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Divergence(Estimate):
-    """The result of `kl`: an `Estimate` whose `value` is the sum of `per_coordinate`, in nats."""
-
-    per_coordinate: Array
-
-    def _headline(self) -> str:
-        return self._sentence("KL in nats, summed over the coordinates", METHODS, "approximate")
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Each coordinate's share of the KL."""
-        import pandas as pd
-
-        shares = self.per_coordinate.ravel()
-        return pd.DataFrame({"coordinate": np.arange(len(shares)), "kl": shares})
 
 
 def _centred(Q: Coordinates, P: Coordinates) -> tuple[Array, Array]:
@@ -149,15 +133,10 @@ def _shift_terms(Q: Coordinates, P: Coordinates, *, exact: bool) -> tuple[Array,
     return np.where(P.q <= 1, np.minimum(values, triangle), values), errors
 
 
-def _differing(Q: Coordinates, P: Coordinates) -> Array:
-    """Where the KL is not exactly 0."""
-    return np.asarray((Q.loc != P.loc) | (Q.log_scale != P.log_scale) | (Q.q != P.q))
-
-
 def _analytic(Q: Coordinates, P: Coordinates, method: str) -> Divergence:
     require_in_range("Q", Q)
     require_in_range("P", P)
-    differs = _differing(Q, P)
+    differs = Q.differs_from(P)
     Q, P, shares = Q.take(differs), P.take(differs), np.zeros(differs.shape)
     with np.errstate(over="ignore"):  # A KL beyond 1e308 is reported as infinite.
         values, errors = _centred(Q, P)
@@ -206,6 +185,15 @@ def correlated_kl(Q: Gaussian, P: Coordinates, method: str = "exact") -> Diverge
     )
 
 
+def joint_kl(Q: Coordinates, correlation: Correlation, P: Coordinates) -> Estimate:
+    """KL(Q‖P), exact to within its `numerical_error`. Q is correlated on a support only."""
+    rest = np.delete(np.arange(len(Q.loc)), correlation.support)
+    on = correlated_kl(joint_part(Q, correlation), P.take(correlation.support))
+    off = exact_kl(Q.take(rest), P.take(rest))
+    error = on.numerical_error + off.numerical_error
+    return Estimate(value=on.value + off.value, method="exact", numerical_error=error)
+
+
 def _gaussian_prior_kl(Q: Analytic, P: Gaussian) -> Divergence:
     """The KL from a Gaussian. A triangular solve's error grows with Skeel's condition number."""
     size = len(P.loc)
@@ -221,66 +209,6 @@ def _gaussian_prior_kl(Q: Analytic, P: Gaussian) -> Divergence:
     return Divergence(value=value, method="exact", numerical_error=error, per_coordinate=shares)
 
 
-def _log_ratios(Q: Coordinates, P: Coordinates, draws: int, seed: int) -> Iterator[Array]:
-    """ln Q(w) − ln P(w) as (draw, coordinate) blocks, from logarithms that stay in range."""
-    rng = np.random.default_rng(seed)
-    constant = log_normaliser(P.q) - log_normaliser(Q.q) + P.log_scale - Q.log_scale
-    gap = Q.loc - P.loc
-    moved = gap != 0
-    log_gap = np.log(np.abs(gap[moved]))
-    for size in draw_blocks(draws, len(gap)):
-        uniform, log_size = draw_noise(rng, Q.q, size)
-        log_noise = np.log(np.abs(uniform)) + log_size
-        log_distance = log_noise + Q.log_scale  # ln|w − loc_P|, once the gap is added.
-        top = np.maximum(log_distance[:, moved], log_gap)
-        total = np.exp(log_gap - top)
-        total += np.copysign(np.exp(log_distance[:, moved] - top), uniform[:, moved])
-        log_distance[:, moved] = top + np.log(np.abs(total))
-        yield constant + np.exp(P.q * (log_distance - P.log_scale)) - np.exp(Q.q * log_noise)
-
-
-def _average(log_ratios: Iterable[Array], draws: int, delta: float, progress: bool) -> Divergence:
-    """The mean of (draw, coordinate) blocks, with an approximate interval from Student's t."""
-    sums, seen, mean, squares = np.zeros(()), 0, 0.0, 0.0
-    with (
-        track("Sampling the KL", draws, show=progress) as advance,
-        np.errstate(divide="ignore", over="ignore", invalid="ignore"),
-    ):
-        for terms in log_ratios:
-            size, sums, totals = len(terms), sums + terms.sum(axis=0), terms.sum(axis=1)
-            step = totals.mean() - mean  # Blocks' variances are pooled about a running mean.
-            squares += size * totals.var() + step**2 * seen * size / (seen + size)
-            seen += size
-            mean += step * size / seen
-            advance(size)
-    if not np.isfinite(squares):
-        raise InputError('the sampled KL overflows, because Q is far from P; use method="exact"')
-    shares, standard_error = sums / draws, float(np.sqrt(squares / (draws - 1) / draws))
-    value = float(shares.sum())
-    half_width = -float(special.stdtrit(draws - 1, delta / 2)) * standard_error
-    return Divergence(
-        value=value,
-        method="sampled",
-        lower=value - half_width,
-        upper=value + half_width,
-        standard_error=standard_error,
-        draws=draws,
-        delta=delta,
-        per_coordinate=shares,
-    )
-
-
-def sampled_kl(
-    Q: Coordinates, P: Coordinates, draws: int, delta: float, seed: int, progress: bool
-) -> Divergence:
-    """The KL from `draws` weight vectors, with an approximate interval from Student's t."""
-    differs = _differing(Q, P)
-    ratios = _log_ratios(Q.take(differs), P.take(differs), draws, seed)
-    found, shares = _average(ratios, draws, delta, progress), np.zeros(differs.shape)
-    shares[differs] = found.per_coordinate
-    return replace(found, per_coordinate=shares)
-
-
 def _common_shape(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(left, right, (1,))
@@ -290,7 +218,7 @@ def _common_shape(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, .
         ) from None
 
 
-def _check_pair(Q: Any, P: Any) -> tuple[Analytic, Analytic]:
+def _check_pair(Q: "Distribution", P: "Distribution") -> tuple[Analytic, Analytic]:
     pair = check_analytic("Q", Q), check_analytic("P", P)
     shape = _common_shape(pair[0].loc.shape, pair[1].loc.shape)
     if any(isinstance(side, Gaussian) and side.loc.shape != shape for side in pair):
@@ -302,26 +230,17 @@ def _check_pair(Q: Any, P: Any) -> tuple[Analytic, Analytic]:
     return left, right
 
 
-def _sampled_from_any(
-    Q: Any, P: Any, draws: int, delta: float, seed: int, progress: bool
-) -> Divergence:
-    """`sampled_kl` for any NumPyro distributions."""
-    from ggdbayes._bounds.terms.any_distribution import check_distribution, log_ratios
-
+def _with_densities(Q: "Distribution", P: "Distribution") -> tuple["Distribution", "Distribution"]:
+    """Any two distributions, in one shape, if their `log_prob` can give a KL."""
     shape = _common_shape(Q.shape(), P.shape())
-    Q, P = check_distribution("Q", Q, shape), check_distribution("P", P, shape)
-    ratios = log_ratios(Q, P, draw_blocks(draws, math.prod(shape)), seed)
-    return _average(ratios, draws, delta, progress)
-
-
-def _traced(Q: Analytic, P: Analytic, method: str) -> Divergence:
-    from ggdbayes._bounds.terms import traced_terms
-
-    shares: Any = traced_terms.kl_shares(Q, P, method)
-    traced_terms.register(Divergence)
-    return Divergence(
-        value=shares.sum(), method=method, numerical_error=np.nan, per_coordinate=shares
-    )
+    Q, P = over_weights("Q", Q, shape), over_weights("P", P, shape)
+    for name, distribution in (("Q", Q), ("P", P)):
+        if not has_density(distribution):
+            raise InputError(
+                f"{name}, a {type(distribution).__name__}, has point masses or lies on a surface, "
+                "so its log_prob gives no KL; give distributions with a density over every weight"
+            )
+    return Q, P
 
 
 def _concrete(Q: Analytic, P: Analytic, method: str) -> Divergence:
@@ -374,8 +293,9 @@ def kl(
 
     Notes
     -----
-    "exact" and "bound" work under `jax.grad`, `jit` and `vmap`. The result then holds JAX arrays,
-    in JAX's precision, and a traced q above 1 makes "bound" NaN.
+    Every method works under `jax.grad`, `jit` and `vmap`. The result then holds JAX arrays, in
+    JAX's precision, and a traced q above 1 makes "bound" NaN. "sampled" then needs a Q that can be
+    reparameterised. Its gradient is unbiased, but noisy where P's q is 0.5 or less.
 
     Examples
     --------
@@ -384,25 +304,23 @@ def kl(
     >>> round(gb.kl(Normal(2.0, 1.0), Normal(0.0, 1.0)).value, 6)
     2.0
     """
-    method = check_choice("method", method, METHODS)
+    method = check_choice("method", method, KL_METHODS)
     draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
     require_distribution("Q", Q)
     require_distribution("P", P)
-    traced = is_traced(Q, P)
-    if method == "sampled" and traced:
-        raise InputError(
-            'method="sampled" cannot run under jax.grad, jit or vmap; use method="exact" or "bound"'
-        )
-    if method == "sampled" and not (is_product(Q) and is_product(P)):
-        return _sampled_from_any(Q, P, draws, delta, seed, progress)
-    left, right = _check_pair(Q, P)
-    if method == "sampled":
-        assert isinstance(left, Coordinates) and isinstance(right, Coordinates)
-        return sampled_kl(left, right, draws, delta, seed, progress)
+    sampling = Sampling(draws, delta, seed, progress)
     if method == "bound" and (shape := known_shape(P)) is not None:
         _require_concave(float(shape.max()))
-    if traced:
-        return _traced(left, right, method)
+    if is_traced(Q, P):
+        from ggdbayes._bounds.terms import traced_terms
+
+        if method == "sampled":
+            return traced_terms.sampled_kl(*_with_densities(Q, P), sampling)
+        return traced_terms.analytic_kl(*_check_pair(Q, P), method)
+    if method == "sampled":
+        products = is_product(Q) and is_product(P)
+        return sampled_kl(*(_check_pair if products else _with_densities)(Q, P), sampling)
+    left, right = _check_pair(Q, P)
     found = _concrete(left, right, method)
     if is_ggd(Q) and is_ggd(P):
         return found

@@ -1,7 +1,7 @@
 """Each row's margin under Q's centre, and the spread of the noise around it."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy import sparse, special
@@ -10,13 +10,16 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.terms.inversion import log_entries, row_blocks
 from ggdbayes._data.matrices import dense
+from ggdbayes._ggd.formulas import Numeric
 
 EPSILON = float(np.finfo(np.float64).eps)
 MARGIN_TOLERANCE = 1e-9  # A margin that cancellation could move by a larger share is redone.
 UNDERFLOW = 1e-280  # Below this, the last digits of a product can leave the range of float64.
 
 
-def clt_errors(margins: Any, noise_sd: Any, xp: Any = np, special: Any = special) -> Any:
+def clt_errors(
+    margins: Numeric, noise_sd: Numeric, xp: ModuleType = np, special: ModuleType = special
+) -> Numeric:
     """Eq. (3) for each row: Φ(−margin/noise_sd). An approximation, exact only at q = 2.
 
     A row without noise errs unless its margin is positive.
@@ -24,6 +27,11 @@ def clt_errors(margins: Any, noise_sd: Any, xp: Any = np, special: Any = special
     noisy = noise_sd > 0
     with np.errstate(invalid="ignore", over="ignore"):
         return xp.where(noisy, special.ndtr(-margins / xp.where(noisy, noise_sd, 1)), margins <= 0)
+
+
+def log_sizes(margins: Array) -> Array:
+    """ln|margin|, with a stand-in of 0 where the margin is 0."""
+    return np.log(np.abs(np.where(margins == 0, 1, margins)))
 
 
 def _halves(values: Array) -> Array:

@@ -1,7 +1,8 @@
-"""Both terms, exactly, where Q or P is a Gaussian with a full covariance."""
+"""What the exact terms need of a Gaussian with a full covariance, as Q, as part of Q or as P."""
 
 import math
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._bounds.terms.inversion import row_blocks
 from ggdbayes._bounds.terms.margins import EPSILON, log_row_norms
 from ggdbayes._ggd import formulas
+from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
 
 
@@ -19,7 +21,7 @@ class Gaussian(NamedTuple):
     factor: Array
 
 
-def marginals(Q: Gaussian, xp: Any = np) -> tuple[Coordinates, Array]:
+def marginals(Q: Gaussian, xp: ModuleType = np) -> tuple[Coordinates, Array]:
     """Q's marginals, and each coordinate's share of the total correlation, −½·ln det corr.
 
     From a product P, KL(Q‖P) is the marginals' KL plus the total correlation.
@@ -28,6 +30,18 @@ def marginals(Q: Gaussian, xp: Any = np) -> tuple[Coordinates, Array]:
     shares = xp.log(xp.sum((Q.factor / own[:, None]) ** 2, axis=1)) / 2
     log_scale = xp.log(own) + shares + formulas.NORMAL_LOG_SCALE
     return Coordinates(Q.loc, log_scale, xp.full_like(own, 2)), shares
+
+
+def joint_part(Q: Coordinates, correlation: Correlation) -> Gaussian:
+    """The Gaussian on the correlated weights of a Q whose other weights are independent."""
+    return Gaussian(Q.loc[correlation.support], correlation.factor)
+
+
+def with_marginals(Q: Coordinates, correlation: Correlation) -> Coordinates:
+    """Q, with the widths on the support that the correlated Gaussian has."""
+    support, log_scale, q = correlation.support, Q.log_scale.copy(), Q.q.copy()
+    _, log_scale[support], q[support] = marginals(joint_part(Q, correlation))[0]
+    return Coordinates(Q.loc, log_scale, q)
 
 
 def score_log_sds(X: Matrix, Q: Gaussian) -> tuple[Array, Array]:
@@ -46,7 +60,7 @@ def score_log_sds(X: Matrix, Q: Gaussian) -> tuple[Array, Array]:
 
 
 def kl_from_gaussian(
-    Q: Coordinates | Gaussian, P: Gaussian, xp: Any, special: Any, linalg: Any
+    Q: Coordinates | Gaussian, P: Gaussian, xp: ModuleType, special: ModuleType, linalg: ModuleType
 ) -> tuple[Array, Array]:
     """Each coordinate's share of KL(Q‖P), in two parts that add up to it; exact.
 

@@ -5,17 +5,18 @@ JAX's precision. So it is still a bound. Only the derivatives are computed in JA
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
+from ggdbayes._ggd.formulas import Numeric
 
 
 def traced_bound(
-    bound: Callable[..., float], formula: Callable[..., jax.Array], arguments: dict[str, Any]
+    bound: Callable[..., float], formula: Callable[..., jax.Array], arguments: dict[str, Numeric]
 ) -> jax.Array:
     """``bound(**arguments)``, with the derivatives of ``formula(value, **arguments)``.
 
@@ -28,13 +29,13 @@ def traced_bound(
     dtype = jnp.result_type(*traced.values(), float)
     kinds = [np.dtype(value.dtype) for value in traced.values()]
 
-    def one(*numbers: Any) -> float:
+    def one(*numbers: float) -> float:
         try:
             return bound(**arguments | dict(zip(names, numbers, strict=True)))
         except InputError:
             return np.nan
 
-    def host(*raw: Any) -> np.ndarray:
+    def host(*raw: Array) -> np.ndarray:
         values = [np.array(r, order="C").view(k)[..., 0] for r, k in zip(raw, kinds, strict=True)]
         exact = np.vectorize(one, otypes=[float])(*values)
         nearest = exact.astype(dtype)
@@ -60,7 +61,9 @@ def _with_slope_of(value: jax.Array, formula: jax.Array) -> jax.Array:
 
 
 @_with_slope_of.defjvp
-def _slope(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> Any:
+def _slope(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     return _with_slope_of(*primals), tangents[1] * jnp.where(jnp.isnan(primals[0]), jnp.nan, 1)
 
 
@@ -75,7 +78,9 @@ def kl_root(u: jax.Array, p: jax.Array, c: jax.Array) -> jax.Array:
 
 
 @kl_root.defjvp
-def _implicit_slope(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> Any:
+def _implicit_slope(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     root, p = kl_root(*primals), primals[1]
     inside = (root > p) & (root < 1)
     u, p = jnp.where(inside, root, 0.75), jnp.where(inside, p, 0.25)

@@ -12,8 +12,8 @@ from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview
 from ggdbayes._bounds.methods import widening
 from ggdbayes._bounds.split import Split, signs_of
-from ggdbayes._bounds.terms.coordinates import check_analytic, known_shape
 from ggdbayes._bounds.terms.divergence import exact_kl
+from ggdbayes._bounds.terms.inputs import check_analytic, known_shape
 from ggdbayes._bounds.terms.multivariate import Gaussian, marginals
 from ggdbayes._data.design import Design
 from ggdbayes._data.frames import in_column_order
@@ -46,9 +46,7 @@ def check_model(model: Any, design: Design, fit_intercept: bool) -> tuple[Array,
             "give the labels that it was fitted on"
         )
     # Nothing says which class a positive score stands for, so see whether the guess makes sense.
-    centre, scale = design.encoder.offsets_and_scales()
-    margins = signs_of(design) * (design.X @ (coef * scale) + intercept + coef @ centre)
-    if (wrong := np.mean(margins < 0)) > 0.5:
+    if (wrong := errors_in_both_units(design, coef, intercept)[1]) > 0.5:
         warn(
             f"model is wrong on {wrong:.0%} of the rows if a positive score means {ours[1]!r}; if "
             f"it means {ours[0]!r}, give positive={ours[0]!r}, or the labels that it was fitted on"
@@ -162,13 +160,19 @@ def _best_prior(Q: Coordinates, q: float, wider: Array) -> Coordinates:
     return near._replace(log_scale=near.log_scale + math.log(q * penalty / count) / q)
 
 
+def errors_in_both_units(design: Design, coef: Array, intercept: float) -> tuple[float, float]:
+    """The error of weights that multiply the encoded columns, and those columns before scaling."""
+    offsets, scales = design.encoder.offsets_and_scales()
+    scores = design.X @ coef, design.X @ (coef * scales) + coef @ offsets
+    scaled, raw = (float(np.mean(signs_of(design) * (s + intercept) < 0)) for s in scores)
+    return scaled, raw
+
+
 def _warn_if_misread(split: Split, centre: Array) -> None:
     """The bound would be true all the same, but of another classifier than the user meant."""
-    (X, signs), encoder = split.bound_data, split.design.encoder
-    coef, (offsets, scales) = centre[: split.n_features], encoder.offsets_and_scales()
-    on_raw = X @ np.append(coef * scales, centre[len(coef) :]) + coef @ offsets
-    wrong, wrong_on_raw = (np.mean(signs * scores < 0) for scores in (X @ centre, on_raw))
-    positive = split.design.classes.tolist()[1]
+    coef, intercept = centre[: split.n_features], centre[split.n_features :].sum()
+    wrong, wrong_on_raw = errors_in_both_units(split.design, coef, intercept)
+    positive = split.labels.tolist()[1]
     if wrong_on_raw < min(wrong, 1 - wrong) - MISMATCH:
         warn(
             f"Q is taken to be over the standardised columns, where its centre is wrong on "

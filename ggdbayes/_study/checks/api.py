@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpyro.distributions import Distribution
 
 from ggdbayes._base.arguments import (
     check_choice,
@@ -17,17 +18,20 @@ from ggdbayes._base.arguments import (
 )
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._bounds.terms.coordinates import check_columns, check_ggd
+from ggdbayes._bounds.split import signs_of
+from ggdbayes._bounds.terms.inputs import check_columns
+from ggdbayes._bounds.terms.sampled import Sampling
 from ggdbayes._bounds.terms.tuning import tune_width
 from ggdbayes._data import fingerprint
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._ggd.ggd import GGD
-from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
+from ggdbayes._study.certificates.given import MISMATCH, errors_in_both_units
 from ggdbayes._study.checks.draws import fitted_product, gaussian_kl, reference_record, score_draws
+from ggdbayes._study.checks.given import Given, check_given
 from ggdbayes._study.checks.result import (
     COLUMNS,
     ESTIMATE_COLUMNS,
@@ -40,7 +44,6 @@ from ggdbayes._study.checks.result import (
 )
 from ggdbayes._study.checks.tables import (
     Record,
-    Sampling,
     Subject,
     SweepPoint,
     compare,
@@ -49,6 +52,7 @@ from ggdbayes._study.checks.tables import (
     sweep_records,
     worst_rows,
 )
+from ggdbayes._study.checks.terms import centre_of
 from ggdbayes._study.checks.widths import coin_note, width_records
 
 if TYPE_CHECKING:
@@ -77,7 +81,7 @@ def check_approximations(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
-    standardize: bool = True,
+    standardize: bool | None = None,
     fit_intercept: bool = True,
     draws: int = CHECK_DRAWS,
     delta: float = 0.05,
@@ -98,15 +102,21 @@ def check_approximations(
     q, lam : float
         The prior, for every weight and here for the intercept and covariates too. Eq. (4) needs
         q ≤ 1.
-    Q : GGD, Normal or Laplace, optional
-        The distribution to check, over the standardised columns if `standardize` is set. It has
-        one coordinate for each, and then one for the intercept if it has one. By default Q is
-        centred on the MAP estimate, with the λ̃ and q̃ of `tune_pac_posterior`.
+    Q : NumPyro distribution, fitted autoguide or draws, optional
+        The distribution to check. It has one coordinate for each encoded column, and then one for
+        the intercept if it has one. By default it is centred on the MAP estimate, with the λ̃ and
+        q̃ of `tune_pac_posterior`.
+
+        Give a guide as the pair ``(guide, params)``. Draws are an array of shape (draw, weight)
+        or (chain, draw, weight), an `MCMC`, or its samples. Among named sites, the weights are
+        "coef" or else the only site of that length, and an intercept is "intercept".
+
+        Each term that exists for Q is given. Eq. (3) needs a finite variance. Eq. (4) and the
+        exact values need GGDs or a Gaussian, and the sampled KL needs a density.
     posterior : Posterior, optional
         A result of `sample_posterior` on these rows. It adds a GGD fitted to the draws by maximum
         likelihood, with q at most 2; a Gaussian with their mean and full covariance; and the
-        Gibbs error of the draws themselves. If it was sampled on X as given, nothing is
-        standardised.
+        Gibbs error of the draws themselves.
     fit : MapFit, optional
         The MAP estimate, if you have it, in the same units as Q. It saves a refit.
     sharp : Certificate, optional
@@ -117,13 +127,15 @@ def check_approximations(
         of eq. (2) for it.
     sweep : dict, optional
         Lists of values under any of the keys "q", "lam" and "features". The tuned or given Q is
-        checked again at every combination, in the result's `sweep`. "q" and "lam" are Q's own q̃
+        checked again at every combination, if it is a GGD. "q" and "lam" are Q's own q̃
         and λ̃; without "lam", each coordinate keeps its standard deviation. "features" keeps that
         many columns, those with the largest effect under Q's centre first, without a refit.
     covariates, groups, positive
         As in `certify`. The MAP leaves covariates unpenalised, and eq. (2) counts a group once.
-    standardize : bool
-        Whether to centre and scale the dense numeric columns, on all rows.
+    standardize : bool, optional
+        Whether the weights multiply centred and scaled columns, as learnt on all rows. By default
+        they do, except that a guide or draws are over X as given, and a `posterior` brings its
+        own units.
     fit_intercept : bool
         Whether the MAP estimate has an intercept, and whether Q may have one.
     draws, delta, seed
@@ -148,11 +160,13 @@ def check_approximations(
     delta, draws, seed = check_delta(delta), check_count("draws", draws, 2), check_seed(seed)
     if Q is not None and fit is not None:
         raise InputError("give Q or fit, not both: fit only supplies the centre of a tuned Q")
+    as_given = Q is not None and not isinstance(Q, Distribution)  # It was fitted to the user's X.
+    scaled = not as_given if standardize is None else standardize
     design = check_design(
-        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+        X, y, standardize=scaled, covariates=covariates, groups=groups, positive=positive
     )
     if posterior is not None:
-        design = _as_sampled(design, posterior)
+        design = _as_sampled(design, posterior, own_units=standardize is None)
     if sharp is not None:
         _check_sharp(sharp, design)
     if evidence is not None:
@@ -161,11 +175,19 @@ def check_approximations(
     grid = _check_sweep(sweep, features)
     if fit is not None and (not isinstance(fit, MapFit) or len(fit.coef) != features):
         raise InputError(f"fit must be a result of fit_map on these {features} features")
+    if Q is not None:
+        Q = check_given(Q, features, bool(fit_intercept), Sampling(draws, delta, seed, progress))
+        if grid and not isinstance(Q, GGD):
+            raise InputError("sweep varies a GGD's q and lam; give a GGD as Q, or leave sweep out")
+    if standardize is None and Q is not None:
+        _refuse_other_units("Q", centre_of(Q), design)
+    elif standardize is None and fit is not None:
+        _refuse_other_units("fit", np.append(fit.coef, fit.intercept), design)
     return run_checks(
         design,
         q=q,
         lam=lam,
-        Q=None if Q is None else _check_given(Q, features, fit_intercept),
+        Q=Q,
         fit=fit,
         posterior=posterior,
         sharp=sharp,
@@ -179,26 +201,41 @@ def check_approximations(
     )
 
 
-def _as_sampled(design: Design, posterior: Any) -> Design:
-    """The design in the units of the posterior's draws: as asked for, or else as given."""
+def _as_sampled(design: Design, posterior: Any, *, own_units: bool) -> Design:
+    """The design, which must be the posterior's. With `own_units` it is encoded as that was."""
     from ggdbayes._sampler.result import Posterior
 
     if not isinstance(posterior, Posterior):
         raise InputError(
             f"posterior must be a result of sample_posterior, not {type(posterior).__name__}; "
-            "give a GGD as Q"
+            "give other draws or a distribution as Q"
         )
-    if design.difference(posterior.design) is None:
-        return design
-    as_given = replace(design, standardize=False)
-    if as_given.difference(posterior.design) is None:
-        return as_given
-    raise InputError("posterior was sampled on other data; give the X and y that it was given")
+    if own_units and not posterior.predictor.encoder.rescales:
+        design = replace(design, standardize=False)
+    if design.difference(posterior.design) is not None:
+        raise InputError(
+            "posterior was sampled on other data; give the X and y that it was given, or "
+            "standardize=True if it was given these columns standardised"
+        )
+    return design
+
+
+def _refuse_other_units(name: str, centre: Array | None, design: Design) -> None:
+    """Weights that were plainly meant for X as given must not be checked on standardised columns."""
+    if centre is None:
+        return
+    coef, intercept = centre[: design.X.shape[1]], centre[design.X.shape[1] :].sum()
+    scaled, raw = errors_in_both_units(design, coef, intercept)
+    if raw < min(scaled, 1 - scaled) - MISMATCH:
+        raise InputError(
+            f"{name}'s centre is wrong on {scaled:.0%} of the rows when they are standardised, and "
+            f"on {raw:.0%} as given; say which it is for, with standardize=False or True"
+        )
 
 
 def _signs_for(certificate: Certificate, design: Design) -> Array:
     """The labels as ±1 by the certificate's choice of the positive class."""
-    return np.where(design.labels == certificate.classes[1], 1.0, -1.0)
+    return np.where(design.labels == certificate.positive, 1.0, -1.0)
 
 
 def _check_sharp(sharp: Any, design: Design) -> None:
@@ -236,13 +273,6 @@ def _check_evidence(evidence: Any, posterior: "Posterior | None") -> None:
         )
 
 
-def _check_given(Q: Any, features: int, fit_intercept: bool) -> Coordinates:
-    """One coordinate for each feature, and then one for the intercept if Q has one."""
-    if fit_intercept and check_ggd("Q", Q).q.shape != (features,):
-        return check_columns("Q", Q, features + 1)
-    return check_columns("Q", Q, features)
-
-
 def _check_sweep(sweep: Any, features: int) -> list[SweepPoint]:
     """Every combination (q̃, λ̃, features), with None for an axis that is not swept."""
     if sweep is None:
@@ -277,19 +307,18 @@ def run_checks(
     posterior: "Posterior | None" = None,
     sharp: Certificate | None = None,
     evidence: "Evidence | None" = None,
-    Q: Coordinates | None = None,
+    Q: Given | None = None,
     sweep: Sequence[SweepPoint] = (),
     draws: int = CHECK_DRAWS,
-    correlated: bool = True,
 ) -> Checks:
     """The core of `check_approximations`.
 
     `fit`, `posterior` and Q are over ``design.X``. `sharp` was certified on ``design.table``, and
-    `evidence` is that of `posterior`. `correlated` adds the correlated fit's rows to the table.
+    `evidence` is that of `posterior`.
     """
     prior, sampling = GGD(q=q, lam=lam), Sampling(draws, delta, seed, progress)
     if Q is not None:
-        subjects = [_subject("given", design, Q.distribution(), prior)]
+        subjects = [_subject("given", design, Q, prior)]
     else:
         if fit is None:
             fit = fit_at(design, q, lam, fit_intercept=fit_intercept)
@@ -306,22 +335,18 @@ def run_checks(
     for subject in subjects:
         name, found = subject.name, compare(subject, sampling)
         rows += [found.error, found.kl]
-        worst += worst_rows(subject, found.per_row)
         columns = {"Q": name, "row": subject.rows, **found.per_row}
         per_row.append(pd.DataFrame(columns, columns=ROW_COLUMNS))
-        errors, mcse = found.per_row["exact"], 0.0
-        if not subject.has_exact_error:
-            errors, mcse = found.per_row["sampled"], found.error["mcse"]
-        terms = float(np.average(errors, weights=subject.row_weights)), found.kl["exact"]
-        estimates.append(estimate_record(name, terms, (mcse, 0), subject.observations, delta))
+        estimates.append(found.estimate)
+        if not isinstance(subject.Q, GGD):
+            continue
+        worst += worst_rows(subject, found.per_row)
         if name != "fitted":
             scan = list(width_records(subject))
             widths += scan
-            notes[name] = coin_note(subject, float(errors.mean()), scan)
+            notes[name] = coin_note(subject, found.estimate["error"], scan)
     if posterior is not None:
         more_rows, more_estimates = _of_draws(design, posterior, evidence, prior, delta)
-        if not correlated:
-            more_rows = [record for record in more_rows if record["Q"] != "correlated"]
         rows, estimates = rows + more_rows, estimates + more_estimates
         if not posterior.diagnostics.ok:
             _mark_failed(rows, worst, estimates)
@@ -342,14 +367,15 @@ def run_checks(
     )
 
 
-def _subject(name: str, design: Design, Q: GGD, prior: GGD) -> Subject:
+def _subject(name: str, design: Design, Q: Given, prior: GGD) -> Subject:
     """Q over every row. A coordinate beyond the columns is an intercept."""
-    has_intercept = Q.batch_shape[0] > design.X.shape[1]
+    width = Q.shape[1] if isinstance(Q, np.ndarray) else Q.shape()[0]
+    has_intercept = width > design.X.shape[1]
     X = with_ones(design.X) if has_intercept else design.X
     P, rows = check_columns("the prior", prior, X.shape[1]), np.arange(len(design))
     covariates = tuple(design.covariate_columns)
     return Subject(
-        name, X, design.signs, rows, design.group_weights, Q, P, has_intercept, covariates
+        name, X, signs_of(design), rows, design.group_weights, Q, P, has_intercept, covariates
     )
 
 
@@ -358,7 +384,7 @@ def _tuned(design: Design, fit: MapFit, fit_intercept: bool, prior: GGD, delta: 
     subject = _subject("tuned", design, GGD(loc, q=prior.q, log_scale=prior.log_scale), prior)
     best = tune_width(
         subject.X,
-        design.signs,
+        signs_of(design),
         loc,
         float(prior.q),
         float(prior.log_scale),

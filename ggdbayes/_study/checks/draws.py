@@ -9,15 +9,17 @@ from scipy import linalg, special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import blocks
+from ggdbayes._bounds.split import signs_of
 from ggdbayes._bounds.terms.divergence import correlated_kl
 from ggdbayes._bounds.terms.margins import clt_errors
 from ggdbayes._bounds.terms.multivariate import Gaussian
-from ggdbayes._bounds.terms.risk import draw_scores
+from ggdbayes._bounds.terms.sampled import draw_scores
 from ggdbayes._ggd.characteristic import MOST_Q
 from ggdbayes._ggd.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._model.padded_draws import by_column, held_part, mean_weights
+from ggdbayes._model.padded_draws import by_column, held_part
 from ggdbayes._study.checks.tables import Record
+from ggdbayes._study.checks.terms import score_moments
 
 if TYPE_CHECKING:
     from ggdbayes._data.design import Design
@@ -47,20 +49,18 @@ class Scored(NamedTuple):
 
 
 def score_draws(design: "Design", posterior: "Posterior") -> Scored:
-    """One pass over the scores. A Gaussian's error needs only each row's mean and variance."""
-    coef, intercept = posterior.coef, posterior.predictor.intercept
-    centre = design.signs * (design.X @ mean_weights(coef) + np.mean(intercept))
-    rates, group_rates, squares = [], [], np.zeros(len(design))
+    """A Gaussian's error needs only each row's mean score and its variance."""
+    coef, intercept, signs = posterior.coef, posterior.predictor.intercept, signs_of(design)
+    rates, group_rates = [], []
     for scores in draw_scores(design.X, coef, intercept):
-        margins = design.signs * scores
-        rates.append(np.mean(margins <= 0, axis=1))
-        group_rates.append(np.average(margins <= 0, axis=1, weights=design.group_weights))
-        squares += np.sum((margins - centre) ** 2, axis=0)
-    shape = coef.shape[:2]
+        wrong = signs * scores <= 0
+        rates.append(wrong.mean(axis=1))
+        group_rates.append(np.average(wrong, axis=1, weights=design.group_weights))
+    mean, sd = score_moments(draw_scores(design.X, coef, intercept))
     return Scored(
-        np.concatenate(rates).reshape(shape),
-        np.concatenate(group_rates).reshape(shape),
-        clt_errors(centre, np.sqrt(squares / np.prod(shape))),
+        np.concatenate(rates).reshape(coef.shape[:2]),
+        np.concatenate(group_rates).reshape(coef.shape[:2]),
+        clt_errors(signs * mean, sd),
     )
 
 

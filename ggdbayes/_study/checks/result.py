@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,16 @@ import pandas as pd
 from ggdbayes._base.results import Result
 from ggdbayes._data.cells import counted
 from ggdbayes._ggd.ggd import GGD
+from ggdbayes._study.checks.given import Given
 from ggdbayes._study.checks.tables import CLOSE
 
-COLUMNS = ["Q", "term", "analytic", "sampled", "lower", "upper", "mcse", "exact", "gap", "verdict"]
+Row: TypeAlias = Any
+"""A row of `Checks.table`, as pandas's untyped `itertuples` gives it."""
+
+COLUMNS = [
+    *("Q", "term", "analytic", "sampled", "lower", "upper", "mcse"),
+    *("exact", "gap", "cost", "verdict"),
+]
 ROW_COLUMNS = ["Q", "row", "analytic", "sampled", "exact"]
 WORST_COLUMNS = [*ROW_COLUMNS, "gap", "effective_features", "excess_kurtosis", "reason"]
 SWEEP_COLUMNS = ["q", "lam", "features", *COLUMNS]
@@ -52,12 +59,16 @@ class Checks(Result):
           "correlated" has only exact values, and a KL only with ten draws for each weight. The
           draws have a KL if the evidence was given, and it is from the posterior's own prior.
         - ``term``: "error", the Gibbs error on these rows; or "KL", in nats from the prior.
-        - ``analytic``: eq. (3) for the error, and eq. (4) for the KL.
+        - ``analytic``: eq. (3) for the error, and eq. (4) for the KL. Like the other values, it is
+          missing where it does not exist for that Q.
         - ``sampled``, ``lower``, ``upper``, ``mcse``: the Monte Carlo value, its interval of
           level 1 − `delta` and its standard error. The interval is rigorous for the error of a
-          GGD, and otherwise approximate.
-        - ``exact``: missing for the draws, and for the error if Q's q is outside 0.05 to 2.
+          distribution, and otherwise approximate.
+        - ``exact``: known for GGDs, whose error needs q from 0.05 to 2, and for Gaussians. The KL
+          of a Q with point masses is infinite.
         - ``gap``: analytic − exact, or analytic − sampled where there is no exact value.
+        - ``cost``: how much eq. (2) rises when the shortcut takes the place of that term. A
+          negative cost means that the shortcut would claim too much.
         - ``verdict``: "accurate" (within 5%), "optimistic" or "pessimistic" for the error;
           "tight" (within 5%) or "loose" for the KL; "unresolved" if only sampling is available
           and cannot tell; "reference" where no shortcut applies, as for the draws, and for the
@@ -66,18 +77,18 @@ class Checks(Result):
     per_row : data frame
         The error of each row of X under each Q, by the three methods.
     worst_rows : data frame
-        For each Q, the five rows of X (counting from 0) where eq. (3) is furthest off, and why.
+        For each GGD, the five rows of X (counting from 0) where eq. (3) is furthest off, and why.
     sweep : data frame
         Like `table`, with the columns q, lam and features. Empty if no sweep was asked for.
-    distributions : dict of GGD
-        Each Q with independent weights, by name. With an intercept, it is the last coordinate.
+    distributions : dict
+        The tuned, given, sharp and fitted Q, by name. Any intercept is the last coordinate.
     prior : GGD
         The prior of every coordinate, the intercept included.
     units : str
         What one unit of a weight is.
     delta : float
     widths : data frame
-        The tuned, given and sharp Q from useless to sharp. Each keeps its centre, and has its
+        The tuned, given and sharp GGD from useless to sharp. Each keeps its centre, and has its
         noise multiplied by ``width``. The other columns are as in `table`.
     bound_estimates : data frame
         Eq. (2) for each Q, from its ``error`` and ``kl``, as ``estimate`` with its Monte Carlo
@@ -85,14 +96,14 @@ class Checks(Result):
         never bounds**: the prior may have seen the rows, and the draws' terms rest on MCMC. The
         estimate is missing if the sampler or the evidence failed its checks.
     notes : dict of str
-        For a tuned, given or sharp Q that is no better than a coin, the reason.
+        For a tuned, given or sharp GGD that is no better than a coin, the reason.
     """
 
     table: pd.DataFrame
     per_row: pd.DataFrame
     worst_rows: pd.DataFrame
     sweep: pd.DataFrame
-    distributions: dict[str, GGD]
+    distributions: dict[str, Given]
     prior: GGD
     units: str
     delta: float
@@ -178,19 +189,20 @@ class Checks(Result):
             f"{start} is at worst {' and '.join(faults)}." if faults else f"{start} stays accurate."
         )
 
-    def _line(self, error: Any, kl: Any) -> str:
+    def _line(self, error: Row, kl: Row) -> str:
         finding = error.verdict.removesuffix(FAILED)
-        line = (
-            f"{'Warning: for' if finding == 'optimistic' else 'For'} {SUBJECTS[error.Q]}, the "
-            f"error shortcut, eq. (3), is {finding} ({error.analytic:.3g} against "
-            f"{_reference(error):.3g}), and the KL bound, eq. (4), "
-        )
-        if np.isnan(kl.analytic):
-            line += "does not apply, because the prior's q is above 1."
+        line = f"{'Warning: for' if finding == 'optimistic' else 'For'} {SUBJECTS[error.Q]}, "
+        if np.isnan(error.analytic):
+            line += (
+                f"the error is {_reference(error):.3g}, and eq. (3) does not apply, because the "
+                "weights have no finite variance. "
+            )
         else:
             line += (
-                f"is {kl.verdict.removesuffix(FAILED)} ({kl.analytic:.4g} against {kl.exact:.4g})."
+                f"the error shortcut, eq. (3), is {finding} ({error.analytic:.3g} against "
+                f"{_reference(error):.3g}){_cost(error)}. "
             )
+        line += self._kl_sentence(kl)
         worst = self.worst_rows[self.worst_rows["Q"] == error.Q]
         if finding != "accurate" and len(worst):
             reason = worst["reason"].iloc[0].removesuffix(FAILED)
@@ -198,6 +210,19 @@ class Checks(Result):
         if error.Q in self.notes:
             line += f" {self.notes[error.Q]}"
         return line + self._range(error.Q) + _caveat(error)
+
+    def _kl_sentence(self, kl: Row) -> str:
+        if not np.isnan(kl.analytic):
+            return (
+                f"The KL bound, eq. (4), is {kl.verdict.removesuffix(FAILED)} ({kl.analytic:.4g} "
+                f"against {kl.exact:.4g}){_cost(kl)}."
+            )
+        if np.isinf(kl.exact):
+            return "Its KL is infinite, because it has point masses and the prior has none."
+        if np.isnan(_reference(kl)):
+            return "Draws have no density, so their KL is unknown."
+        cause = "it needs GGDs or a Gaussian" if np.isnan(kl.exact) else "the prior's q is above 1"
+        return f"Its KL is {_reference(kl):.4g}, and eq. (4) does not apply, because {cause}."
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `table`."""
@@ -211,17 +236,26 @@ class Checks(Result):
         )
 
 
-def _reference(row: Any) -> float:
+def _reference(row: Row) -> float:
     return float(row.sampled if pd.isna(row.exact) else row.exact)
 
 
-def _caveat(row: Any) -> str:
+def _cost(row: Row) -> str:
+    """What a shortcut that is off does to the bound, as a clause."""
+    if row.verdict.startswith(("accurate", "tight")) or np.isnan(row.cost):
+        return ""
+    if abs(row.cost) < LEAST_TOLD:
+        return f", which moves eq. (2) by under {LEAST_TOLD:g}"
+    return f", which {'raises' if row.cost > 0 else 'lowers'} eq. (2) by {abs(row.cost):.2g}"
+
+
+def _caveat(row: Row) -> str:
     if row.verdict.endswith(FAILED):
         return " The sampler FAILED its checks, so do not rely on this."
     return ""
 
 
-def _draws_line(draws: Any, fitted: Any, correlated: Any) -> str:
+def _draws_line(draws: Row, fitted: Row | None, correlated: Row | None) -> str:
     line = f"The posterior's own draws have error {draws.sampled:.3g} (MCSE {draws.mcse:.1g})."
     if fitted is None:
         line += " No GGD was fitted to them, because some weight never moved."

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +10,15 @@ from scipy import special
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.progress import track
 from ggdbayes._bounds.terms.bounds import risk_bound
-from ggdbayes._bounds.terms.coordinates import check_columns
-from ggdbayes._bounds.terms.divergence import exact_kl, kl_upper_bound, sampled_kl
 from ggdbayes._bounds.terms.estimate import Estimate
-from ggdbayes._bounds.terms.risk import clt_gibbs_error, exact_gibbs_error, sampled_gibbs_error
+from ggdbayes._bounds.terms.inputs import check_columns
+from ggdbayes._bounds.terms.sampled import Sampling
 from ggdbayes._data.matrices import dense
-from ggdbayes._ggd.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._ggd.formulas import log_abs_moment, log_sd
 from ggdbayes._ggd.ggd import GGD
 from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._study.checks import terms
+from ggdbayes._study.checks.given import Given
 
 Record = dict[str, Any]
 """One row of a data frame, by column name."""
@@ -29,21 +28,8 @@ SweepPoint = tuple[float | None, float | None, int | None]
 CLOSE = 0.05  # A relative gap below this moves a bound by less than its second digit.
 LEAST_GAP = 1e-6  # A smaller absolute gap counts as none: it is the exact error's own promise.
 WORST_ROWS = 5
-# The KL's relative error falls with the weights as it does with the draws, so many weights get
-# fewer draws: about this many numbers in all.
-KL_VALUES, LEAST_KL_DRAWS = 4_000_000, 100
 FEW_FEATURES = 10  # With fewer equal Laplace terms, eq. (3) is off by over 25% at 3 sd.
 HEAVY_KURTOSIS = 3.5  # Excess kurtosis above the Laplace distribution's 3.
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How to sample, in the keywords of the two sampled terms."""
-
-    draws: int
-    delta: float
-    seed: int
-    progress: bool
 
 
 class Subject(NamedTuple):
@@ -57,18 +43,14 @@ class Subject(NamedTuple):
     signs: Array
     rows: Array
     row_weights: Array | None
-    Q: GGD
+    Q: Given
     P: Coordinates
     has_intercept: bool
     covariates: tuple[int, ...] = ()
 
     def coordinates(self) -> Coordinates:
+        """Q, which must be a GGD."""
         return check_columns("Q", self.Q, self.X.shape[1])
-
-    @property
-    def has_exact_error(self) -> bool:
-        q = self.coordinates().q
-        return bool(q.min() >= LEAST_Q and q.max() <= MOST_Q)
 
     @property
     def observations(self) -> int:
@@ -77,11 +59,12 @@ class Subject(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The error's and the KL's rows of the table, and the errors by row of X."""
+    """The error's and the KL's rows of the table, the errors by row of X, and eq. (2)."""
 
     error: Record
     kl: Record
     per_row: dict[str, Array]
+    estimate: Record
 
 
 def judged(term: str, analytic: float, exact: float, sampled: Estimate | None = None) -> Record:
@@ -109,49 +92,62 @@ def judged(term: str, analytic: float, exact: float, sampled: Estimate | None = 
     return {"term": term, "analytic": analytic, "exact": exact, "gap": gap, "verdict": verdict}
 
 
-def _record(name: str, term: str, analytic: float, sampled: Estimate, exact: float) -> Record:
+def _record(
+    name: str, term: str, analytic: float, sampled: Estimate | None, exact: float
+) -> Record:
     """A row of the table."""
-    return judged(term, analytic, exact, sampled) | {
-        "Q": name,
-        "sampled": sampled.value,
-        "lower": sampled.lower,
-        "upper": sampled.upper,
-        "mcse": sampled.standard_error,
-    }
-
-
-def analytic_kl(Q: Coordinates, P: Coordinates) -> float:
-    """Eq. (4), or NaN for a prior with q above 1, where it is false."""
-    return np.nan if P.q.max() > 1 else kl_upper_bound(Q, P).value
+    record = judged(term, analytic, exact, sampled) | {"Q": name}
+    if sampled is not None:
+        record |= {"sampled": sampled.value, "mcse": sampled.standard_error}
+        record |= {"lower": sampled.lower, "upper": sampled.upper}
+    return record
 
 
 def compare(subject: Subject, sampling: Sampling) -> Comparison:
-    """Both terms of the bound by all three methods."""
-    name, X, signs, Q, P = subject.name, subject.X, subject.signs, subject.coordinates(), subject.P
-    clt = clt_gibbs_error(X, signs, Q)
-    sampled = sampled_gibbs_error(X, signs, Q, **vars(sampling))
-    exact = np.full(len(signs), np.nan)
-    if subject.has_exact_error:
-        exact = exact_gibbs_error(X, signs, Q, sampling.progress).per_row
-    draws = min(sampling.draws, max(KL_VALUES // X.shape[1], LEAST_KL_DRAWS))
-    divergence = sampled_kl(Q, P, **vars(replace(sampling, draws=draws)))
+    """Both terms by every method that Q has, and what each shortcut does to eq. (2)."""
+    errors = terms.errors(subject.X, subject.signs, subject.Q, sampling)
+    kls = terms.divergences(subject.Q, subject.P, sampling)
+    per_row = {
+        "analytic": errors.analytic,
+        "sampled": errors.sampled.per_row,
+        "exact": errors.exact,
+    }
+    means = {
+        way: float(np.average(rows, weights=subject.row_weights)) for way, rows in per_row.items()
+    }
+    error, error_mcse = means["exact"], 0.0
+    if math.isnan(error):
+        error, error_mcse = means["sampled"], errors.sampled.standard_error or 0.0
+    kl, kl_mcse = kls.exact, 0.0
+    if math.isnan(kl) and kls.sampled is not None:
+        kl, kl_mcse = kls.sampled.value, kls.sampled.standard_error or 0.0
+    name, n, delta = subject.name, subject.observations, sampling.delta
+    estimate = estimate_record(name, (error, kl), (error_mcse, kl_mcse), n, delta)
+    analytic, exact = float(errors.analytic.mean()), float(errors.exact.mean())
     return Comparison(
-        _record(name, "error", clt.value, sampled, float(exact.mean())),
-        _record(name, "KL", analytic_kl(Q, P), divergence, exact_kl(Q, P).value),
-        {"analytic": clt.per_row, "sampled": sampled.per_row, "exact": exact},
+        _record(name, "error", analytic, errors.sampled, exact)
+        | {"cost": _eq_2(means["analytic"], kl, n, delta) - estimate["estimate"]},
+        _record(name, "KL", *kls)
+        | {"cost": _eq_2(error, kls.analytic, n, delta) - estimate["estimate"]},
+        per_row,
+        estimate,
+    )
+
+
+def _eq_2(error: float, kl: float, n: int, delta: float) -> float:
+    """Eq. (2), or NaN if a term is unknown."""
+    return (
+        np.nan if np.isnan([error, kl]).any() else risk_bound(min(error, 1), max(kl, 0), n, delta)
     )
 
 
 def estimate_record(
-    name: str, terms: tuple[float, float], errors: tuple[float, float], n: int, delta: float
+    name: str, values: tuple[float, float], mcses: tuple[float, float], n: int, delta: float
 ) -> Record:
     """Eq. (2) at an error and a KL. Their Monte Carlo errors add as at the worst correlation."""
-    (error, kl), estimate, spread = terms, np.nan, np.nan
-    if not np.isnan([*terms, *errors]).any():
-        estimate = risk_bound(min(error, 1.0), max(kl, 0.0), n, delta)
-        spread = (
-            risk_bound(min(error + errors[0], 1.0), max(kl, 0.0) + errors[1], n, delta) - estimate
-        )
+    (error, kl), (error_mcse, kl_mcse) = values, mcses
+    estimate = _eq_2(error, kl, n, delta)
+    spread = _eq_2(error + error_mcse, max(kl, 0) + kl_mcse, n, delta) - estimate
     return {"Q": name, "error": error, "kl": kl, "n": n, "estimate": estimate, "mcse": spread}
 
 
@@ -225,7 +221,7 @@ def sweep_records(
                 "lam": _common(np.exp(-Q.q * Q.log_scale)) if lam is None else lam,
                 "features": variant.X.shape[1] - variant.has_intercept,
             }
-            comparison = compare(variant, replace(sampling, progress=False))
+            comparison = compare(variant, sampling._replace(progress=False))
             yield point | comparison.error
             yield point | comparison.kl
             advance(1)

@@ -11,7 +11,8 @@ from ggdbayes._bounds.terms.margins import log_row_norms, signed_margins
 from ggdbayes._bounds.terms.risk import errors_by_width
 from ggdbayes._ggd.characteristic import STEP
 from ggdbayes._ggd.formulas import log_sd
-from ggdbayes._study.checks.tables import Record, Subject, analytic_kl, judged
+from ggdbayes._study.checks.tables import Record, Subject, judged
+from ggdbayes._study.checks.terms import eq_4, has_exact_error
 
 WIDTHS = 20  # About as many widths are tried, evenly spaced in their logarithm.
 # The range runs from noise that is this many times the median margin, in its typical size, down
@@ -19,9 +20,7 @@ WIDTHS = 20  # About as many widths are tried, evenly spaced in their logarithm.
 WIDEST, NARROWEST = 10.0, 0.03
 MOST_CELLS = 2000  # e^250 either way. Further widths would overflow.
 COIN = 0.4  # From this error up, twice any bound is above 0.8, and any formula gives about a half.
-SAME_NOISE = (
-    0.01  # Nats for each weight. It is the KL between Gaussians whose widths differ by 10%.
-)
+SAME_NOISE = 0.01  # Nats a weight: the KL between Gaussians whose widths differ by 10%.
 SHARP_SHARE = 0.25  # A Q classifies well within this share of the way from its centre to a coin.
 
 
@@ -43,7 +42,7 @@ def _cells(subject: Subject) -> Array:
 
 def width_records(subject: Subject) -> Iterator[Record]:
     """Two rows, the error and the KL, for each width from the widest down."""
-    if not subject.has_exact_error:
+    if not has_exact_error(subject.coordinates()):
         return
     Q, cells = subject.coordinates(), _cells(subject)
     errors = (rows.mean(axis=1) for rows in errors_by_width(subject.X, subject.signs, Q, cells))
@@ -51,9 +50,7 @@ def width_records(subject: Subject) -> Iterator[Record]:
         scaled = Q._replace(log_scale=Q.log_scale + STEP * cell)
         point = {"Q": subject.name, "width": float(np.exp(STEP * cell))}
         yield point | judged("error", float(analytic), float(exact))
-        yield point | judged(
-            "KL", analytic_kl(scaled, subject.P), exact_kl(scaled, subject.P).value
-        )
+        yield point | judged("KL", eq_4(scaled, subject.P), exact_kl(scaled, subject.P).value)
 
 
 def coin_note(subject: Subject, error: float, widths: list[Record]) -> str:

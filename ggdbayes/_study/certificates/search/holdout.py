@@ -10,7 +10,7 @@ from ggdbayes._bounds.accounting import count_errors
 from ggdbayes._bounds.classes import require_class_rows, with_threshold
 from ggdbayes._bounds.split import Split, observations, signs_of
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import Fold, cross_validate, deal
+from ggdbayes._data.folds import Fold, cross_validate, stratified_folds
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.certified import Model, Settings, Steering
 from ggdbayes._study.certificates.search.fits import balanced, map_fits, starting_fits
@@ -59,8 +59,7 @@ def _cross_validated(
     fits = [fit for _, path in paths.values() for fit in path]
     if len(fits) < 2 or observations(training) < 2:
         return fits or [np.zeros(training.X.shape[1] + settings.fit_intercept)]
-    shuffled = np.random.default_rng(settings.seed).permutation(observations(training))
-    folds = deal(training.y, FOLDS, shuffled, training.groups)
+    folds = stratified_folds(training, FOLDS, settings.seed)
     scorers = [partial(_brier, settings, q, lams) for q, (lams, path) in paths.items() if path]
     by_fold = cross_validate(training, folds, scorers, relearn=False, progress=progress)
     losses = np.concatenate([np.sum(path_losses, axis=0) for path_losses in by_fold])

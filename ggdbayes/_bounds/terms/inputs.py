@@ -1,18 +1,30 @@
-"""Users' distributions as `Coordinates` or a `Gaussian`, and draws of their noise."""
+"""Users' distributions, checked and turned into `Coordinates` or a `Gaussian` where they can be.
 
-from typing import Any
+NumPyro and JAX are imported only once a distribution has been given.
+"""
+
+import sys
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.terms.multivariate import Gaussian
-from ggdbayes._bounds.terms.tracers import is_traced
 from ggdbayes._model.coordinates import Coordinates
 
-BLOCK_VALUES = 2**20  # Numbers that a sampled method holds in one array: 8 MB.
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
 
 Analytic = Coordinates | Gaussian
+
+
+def is_traced(*values: object) -> bool:
+    """Whether any value, or any parameter of a distribution, is under `grad`, `jit` or `vmap`."""
+    jax = sys.modules.get("jax")
+    return jax is not None and any(
+        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)
+    )
 
 
 def require_in_range(name: str, coordinates: Coordinates) -> None:
@@ -21,7 +33,7 @@ def require_in_range(name: str, coordinates: Coordinates) -> None:
         raise InputError(f"{name} has a parameter out of range; give finite values and q > 0")
 
 
-def _unwrapped(distribution: Any) -> Any:
+def unwrapped(distribution: "Distribution") -> "Distribution":
     """A distribution as it was before `expand` and `to_event`."""
     from numpyro.distributions import ExpandedDistribution, Independent
 
@@ -30,34 +42,34 @@ def _unwrapped(distribution: Any) -> Any:
     return distribution
 
 
-def is_ggd(distribution: Any) -> bool:
+def is_ggd(distribution: "Distribution") -> bool:
     """Whether it is a GGD, which may have been through `expand` and `to_event`."""
     from ggdbayes._ggd.ggd import GGD
 
-    return isinstance(_unwrapped(distribution), GGD)
+    return isinstance(unwrapped(distribution), GGD)
 
 
-def is_product(distribution: Any) -> bool:
+def is_product(distribution: "Distribution") -> bool:
     """Whether it is a product of GGDs: a GGD, a Normal or a Laplace."""
     from numpyro.distributions import Laplace, Normal
 
-    return is_ggd(distribution) or type(_unwrapped(distribution)) in (Normal, Laplace)
+    return is_ggd(distribution) or type(unwrapped(distribution)) in (Normal, Laplace)
 
 
-def known_shape(distribution: Any) -> Array | None:
+def known_shape(distribution: "Distribution") -> Array | None:
     """The q of each coordinate; None if it is traced, or if they are not GGDs."""
     from numpyro.distributions import Laplace, MultivariateNormal, Normal
 
-    base = _unwrapped(distribution)
+    base = unwrapped(distribution)
     q = base.q if is_ggd(base) else {Normal: 2, MultivariateNormal: 2, Laplace: 1}.get(type(base))
     return None if q is None or is_traced(q) else np.asarray(q)
 
 
-def check_ggd(name: str, distribution: Any) -> Coordinates:
+def check_ggd(name: str, distribution: "Distribution") -> Coordinates:
     """The coordinates of a GGD, Normal or Laplace. They are JAX arrays if it is traced."""
     from ggdbayes._ggd import ggd, kernels
 
-    base = _unwrapped(distribution)
+    base = unwrapped(distribution)
     if not is_product(base):
         raise InputError(
             f"{name} must be a GGD, Normal or Laplace, not {type(base).__name__}; "
@@ -79,7 +91,7 @@ def _wrong_width(name: str, shape: tuple[int, ...], columns: int) -> InputError:
     )
 
 
-def check_columns(name: str, distribution: Any, columns: int) -> Coordinates:
+def check_columns(name: str, distribution: "Distribution", columns: int) -> Coordinates:
     """The coordinates of a product that has one for each column of X."""
     result = check_ggd(name, distribution)
     if result.q.shape not in ((), (1,), (columns,)):
@@ -87,7 +99,7 @@ def check_columns(name: str, distribution: Any, columns: int) -> Coordinates:
     return result.broadcast((columns,))
 
 
-def check_analytic(name: str, distribution: Any, columns: int | None = None) -> Analytic:
+def check_analytic(name: str, distribution: "Distribution", columns: int | None = None) -> Analytic:
     """A distribution whose terms need no sampling, over the columns of X if they are given."""
     from numpyro.distributions import MultivariateNormal
 
@@ -97,7 +109,7 @@ def check_analytic(name: str, distribution: Any, columns: int | None = None) -> 
         return check_columns(name, distribution, columns)
     if not isinstance(distribution, MultivariateNormal):
         raise InputError(
-            f"{name} is a {type(_unwrapped(distribution)).__name__}, and only a GGD, Normal, "
+            f"{name} is a {type(unwrapped(distribution)).__name__}, and only a GGD, Normal, "
             'Laplace or MultivariateNormal has formulas; use method="sampled"'
         )
     loc, factor = distribution.loc, distribution.scale_tril
@@ -119,7 +131,7 @@ def check_analytic(name: str, distribution: Any, columns: int | None = None) -> 
     return Gaussian(loc, factor)
 
 
-def require_distribution(name: str, value: Any, others: str = "") -> None:
+def require_distribution(name: str, value: object, others: str = "") -> None:
     """Refuse what is no NumPyro distribution. `others` names what else would do."""
     from numpyro.distributions import Distribution
 
@@ -130,16 +142,32 @@ def require_distribution(name: str, value: Any, others: str = "") -> None:
         )
 
 
-def draw_noise(rng: np.random.Generator, q: Array, draws: int) -> tuple[Array, Array]:
-    """(draw, coordinate) arrays U and L, where U·e^L is a GGD variable of scale 1.
+def over_weights(name: str, distribution: "Distribution", shape: tuple[int, ...]) -> "Distribution":
+    """Any distribution, with one coordinate for each entry of `shape` and no needless event."""
+    from numpyro.distributions import Independent
 
-    U is uniform on (−1, 1), and L = ln(G)/q with G ~ Gamma(1 + 1/q).
-    """
-    shape = (draws, len(q))
-    return rng.uniform(-1, 1, shape), np.log(rng.standard_gamma(1 + 1 / q, shape)) / q
+    while isinstance(distribution, Independent):
+        distribution = distribution.base_dist
+    if distribution.shape() == shape:
+        return distribution
+    if distribution.event_shape or distribution.shape() not in ((), (1,)):
+        raise InputError(
+            f"{name} has shape {distribution.shape()} but the weights have shape {shape}; give one "
+            "coordinate for each weight, with a column of ones in X for an intercept"
+        )
+    return distribution.expand(shape)
 
 
-def draw_blocks(draws: int, width: int) -> list[int]:
-    """Sizes that add up to `draws` and keep a (size, width) array within the memory limit."""
-    size = max(1, BLOCK_VALUES // max(width, 1))
-    return [min(size, draws - start) for start in range(0, draws, size)]
+def has_density(distribution: "Distribution") -> bool:
+    """Whether it has a density over all of its coordinates."""
+    import jax
+    from numpyro.distributions import Delta, biject_to
+
+    parts = jax.tree.leaves(distribution, is_leaf=lambda part: isinstance(part, Delta))
+    if distribution.support.is_discrete or any(isinstance(part, Delta) for part in parts):
+        return False
+    try:
+        free = biject_to(distribution.support).inverse_shape(distribution.shape())
+    except NotImplementedError:
+        return False
+    return tuple(free) == distribution.shape()
