@@ -124,7 +124,7 @@ def test_plain_bounds_do_not_import_jax():
 
 
 def test_the_sampled_kl_and_its_gradient_agree_with_a_closed_form():
-    """Between Cauchy distributions the KL is ln(((s + 1)² + m²)/(4s)), and no other route has it."""
+    """Between Cauchy distributions the KL is ln(((s + 1)² + m²)/(4s))."""
 
     def sampled(t):
         Q = dist.Cauchy(t[0], t[1]).expand((3,))

@@ -221,7 +221,7 @@ def _as_sampled(design: Design, posterior: Any, *, own_units: bool) -> Design:
 
 
 def _refuse_other_units(name: str, centre: Array | None, design: Design) -> None:
-    """Weights that were plainly meant for X as given must not be checked on standardised columns."""
+    """Weights that are plainly for X as given must not be checked on standardised columns."""
     if centre is None:
         return
     coef, intercept = centre[: design.X.shape[1]], centre[design.X.shape[1] :].sum()

@@ -30,11 +30,11 @@ def check_given(Q: Any, features: int, fit_intercept: bool, sampling: Sampling) 
     if isinstance(Q, autoguide.AutoGuide):
         raise InputError("a guide does not hold what SVI fitted; give Q=(guide, result.params)")
     if isinstance(Q, tuple) and len(Q) == 2 and isinstance(Q[0], autoguide.AutoGuide):
-        Q = _of_guide(Q[0], getattr(Q[1], "params", Q[1]), features, sampling)
+        Q = _of_guide(Q[0], getattr(Q[1], "params", Q[1]), features, fit_intercept, sampling)
     if isinstance(Q, MCMC):
         Q = Q.get_samples()
     if isinstance(Q, Mapping):
-        Q = _of_sites(Q, features)
+        Q = _of_sites(Q, features, fit_intercept)
     if not isinstance(Q, dist.Distribution):
         return _check_draws(Q, features, fit_intercept)
     width = features + (fit_intercept and Q.shape() != (features,))
@@ -61,7 +61,9 @@ def _check_draws(Q: Any, features: int, fit_intercept: bool) -> Array:
     return draws.reshape(-1, draws.shape[-1])
 
 
-def _weight_sites(shapes: Mapping[str, tuple[int, ...]], features: int) -> list[str]:
+def _weight_sites(
+    shapes: Mapping[str, tuple[int, ...]], features: int, fit_intercept: bool
+) -> list[str]:
     """The site of the weights, and then that of the intercept if there is one."""
     found = [name for name, shape in shapes.items() if shape in ((features,), (features + 1,))]
     found = ["coef"] if "coef" in found else found
@@ -75,22 +77,23 @@ def _weight_sites(shapes: Mapping[str, tuple[int, ...]], features: int) -> list[
     if shapes.get("intercept") in ((), (1,)):
         return [*found, "intercept"]
     # Without a name to go by, a lone number may be an intercept or a hyperparameter.
-    if scalars := [name for name in shapes if name.casefold() in ("b", "b0", "bias", "alpha", "a")]:
+    if fit_intercept and (scalars := [name for name in shapes if shapes[name] == ()]):
         raise InputError(
-            f'Q\'s site {scalars[0]!r} may be an intercept; if it is, name it "intercept", and '
-            "otherwise give the weights' draws as an array"
+            f"Q has no site named intercept, but has {preview(scalars)}; if one of those is the "
+            'intercept, name it "intercept", and otherwise give fit_intercept=False'
         )
     return found
 
 
-def _of_sites(samples: Mapping[str, Any], features: int) -> Array:
+def _of_sites(samples: Mapping[str, Any], features: int, fit_intercept: bool) -> Array:
     """Draws as (draw, weight), from NumPyro's samples by site."""
-    names = _weight_sites({name: np.shape(x)[1:] for name, x in samples.items()}, features)
+    shapes = {name: np.shape(draws)[1:] for name, draws in samples.items()}
+    names = _weight_sites(shapes, features, fit_intercept)
     return np.column_stack([np.asarray(samples[name]) for name in names])
 
 
 def _of_guide(
-    guide: autoguide.AutoGuide, params: Any, features: int, sampling: Sampling
+    guide: autoguide.AutoGuide, params: Any, features: int, fit_intercept: bool, sampling: Sampling
 ) -> Given | Mapping[str, Any]:
     """A guide's law of the weights: a Gaussian where it is one, and otherwise draws."""
     if not guide.prototype_trace or not isinstance(params, Mapping):
@@ -100,7 +103,8 @@ def _of_guide(
         for name, site in guide.prototype_trace.items()
         if site["type"] == "deterministic" or (site["type"] == "sample" and not site["is_observed"])
     }
-    names = _weight_sites({name: np.shape(site["value"]) for name, site in sites.items()}, features)
+    shapes = {name: np.shape(site["value"]) for name, site in sites.items()}
+    names = _weight_sites(shapes, features, fit_intercept)
     try:
         if all(_is_unconstrained(sites[name]) for name in names):
             if isinstance(guide, autoguide.AutoNormal):
