@@ -1,7 +1,7 @@
 """What the text of one cell means."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from ggdbayes._base.text import preview
@@ -11,6 +11,9 @@ Item = TypeVar("Item")
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    # As the GDC, the TCGA and cBioPortal write them.
+    | {"'--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
+    | {"[discrepancy]", "[not reported]", "[pending]"}
 )
 # Among words these can be categories, as "-" is beside "+".
 MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "missing"})
@@ -84,6 +87,33 @@ def proven_marks(texts: Iterable[str]) -> set[str]:
         if (point is None) != (comma is None):
             marks.add("," if point is None else ".")
     return marks
+
+
+def read_numbers(
+    texts: Sequence[str], given: str | None, settle: Callable[[int], str]
+) -> list[float | None]:
+    """The values of some cleaned cells, with None for those that are not numbers.
+
+    Unless a decimal mark is `given`, `settle` gives it for the index of a cell such as 1,234, which
+    is a number under either.
+    """
+    if given:
+        return [number(text, given) for text in texts]
+    values = []
+    for i, text in enumerate(texts):
+        point = number(text, ".")
+        comma = number(text, ",") if "," in text or "." in text else point
+        if point is not None and comma is not None and point != comma:
+            values.append(point if settle(i) == "." else comma)
+        else:
+            values.append(comma if point is None else point)
+    return values
+
+
+def shown_mark(texts: Iterable[str], otherwise: str | None) -> str | None:
+    """The one decimal mark that some cells prove; `otherwise` if they prove neither."""
+    marks = proven_marks(texts)
+    return marks.pop() if len(marks) == 1 else None if marks else otherwise
 
 
 def from_number(value: float) -> str:

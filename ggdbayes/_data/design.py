@@ -12,13 +12,23 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data import fingerprint
+from ggdbayes._data.cells import counted
+from ggdbayes._data.counts import find_counts, log_cpm, reads_per_row
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
-from ggdbayes._data.inputs import check_groups, check_labels, check_matrix, default_names
+from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame, warn_if_reordered
+from ggdbayes._data.inputs import (
+    check_groups,
+    check_labels,
+    check_matrix,
+    default_names,
+    usual_positive,
+)
 from ggdbayes._data.matrices import dense, used_columns
 from ggdbayes._data.ranges import Ranges
+from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
-from ggdbayes._data.study import check_covariates, separate, split_off_groups
+from ggdbayes._data.study import check_columns, separate, split_off_groups
+from ggdbayes._data.subjects import find_copies, find_subjects, identifier_columns, merged_groups
 from ggdbayes._data.table import Table, check_table
 
 SAME_DATA = 1e-6  # Columns this close, relative to their largest entry, differ by rounding.
@@ -42,6 +52,10 @@ class Design:
         The columns of `table` that stay in every model, free of the sparse penalty.
     group_column
         The name of the user's column that held the groups, if one did. It is not in `table`.
+    copied
+        Whether the groups were inferred from rows that are copies of one another.
+    notes
+        A sentence on each default that acted on the data, with the way to turn it off.
     """
 
     table: Table
@@ -54,6 +68,8 @@ class Design:
     fixed: Encoder | None = None
     covariates: tuple[str, ...] = ()
     group_column: str | None = None
+    copied: bool = False
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
@@ -66,7 +82,7 @@ class Design:
     def encoder(self) -> Encoder:
         """The map from users' rows to the columns of `X`."""
         return self.fixed or Encoder.learn(
-            self.table, standardize=self.standardize, rows=self.taught
+            self.table, standardize=self.standardize, rows=self.taught, y=self.y
         )
 
     @cached_property
@@ -101,12 +117,21 @@ class Design:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the values as given and the labels, in row order."""
-        return fingerprint.data_hash(self.table, self.signs)
+        return fingerprint.data_hash(self.table, self.y)
 
     @cached_property
     def row_hashes(self) -> Array:
         """A number for each row that is equal where the features are."""
         return fingerprint.row_hashes(self.table)
+
+    def check_independent(self) -> None:
+        """Refuse copied rows for a certificate, whose groups must not depend on the values."""
+        if self.copied:
+            raise InputError(
+                "many rows are copies of others, so they are not independent and a bound would not "
+                "hold; remove the copies, or give groups (--groups) to say which rows belong "
+                "together, or groups=False (--groups none) if equal rows are independent draws"
+            )
 
     def learnt_on(self, rows: Array) -> "Design":
         """Every row, encoded with the means, scales and open-ended levels of `rows` alone."""
@@ -175,39 +200,123 @@ def check_design(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
 ) -> Design:
     """The input of a whole job: raw rows, which may hold text, dates and missing values.
 
-    `covariates` lists columns of X by name or position. `groups` has a value for each row, or
-    names a column of X, which is then no feature.
+    `covariates` and `keep` list columns of X by name or position. Any other column that looks
+    like an identifier is left out. `groups` has a value for each row, or names a column of X, which
+    is then no feature. If it is None, a repeated identifier or copied rows give the groups, and if
+    it is False, nothing does. With `standardize`, read counts become log counts per million.
     """
     X = as_pandas(X)
-    warn_if_reordered("y", y, X)
-    warn_if_reordered("groups", groups, X)
+    reading = Reading.of(X)
+    y, groups = aligned("y", y, X), aligned("groups", groups, X)
+    infer = groups is None and reading.options.get("groups") is not False
     features, groups, group_column = split_off_groups(X, groups)
-    table = check_table(features)
-    codes, classes = check_labels(y, len(table), positive)
-    kept = []
-    if covariates is not None:
-        kept = check_covariates(covariates, column_names(X) or table.schema.names)
+    names = column_names(X) or ()
+    identifiers, notes = [], []
+    if is_frame(X):
+        asked = {
+            *check_columns("covariates", covariates, names),
+            *check_columns("keep", keep, names),
+        }
+        identifiers = [
+            j for j in identifier_columns(features) if str(features.columns[j]) not in asked
+        ]
+    subjects = find_subjects(features, identifiers) if infer else None
+    if subjects is not None:
+        group_column, groups = subjects
+        notes.append(
+            f"{group_column!r} repeats, so rows that share it count as one of "
+            f"{counted(groups.max() + 1, 'subject')}; groups=False (--groups none) turns this off."
+        )
+    table = check_table(_without(features, identifiers, group_column, notes))
+    codes, classes = _labels(y, len(table), positive, reading)
+    kept = (
+        []
+        if covariates is None
+        else check_columns("covariates", covariates, names or table.schema.names)
+    )
     if group_column in kept:
         raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
+    if standardize and not reading.counts and reading.options.get("log_cpm") is not False:
+        table = _without_depth(table, {*kept, *reading.dates}, reading.assay, notes)
+    groups, copied = check_groups(groups, len(table)), False
+    if infer and (copies := find_copies(table, fingerprint.row_hashes(table))) is not None:
+        merged = copies if groups is None else merged_groups(groups, copies)
+        if groups is None or merged.max() < groups.max():
+            groups, copied = check_groups(merged, len(table)), True
+            notes.append(
+                f"{len(table) - copies.max() - 1:,} of the {len(table):,} rows are copies of "
+                "others, so equal rows count once and share a fold; groups=False (--groups none) "
+                "turns this off."
+            )
     design = Design(
         table,
         codes,
         classes,
-        groups=check_groups(groups, len(table)),
-        standardize=bool(standardize) and not table.is_sparse,  # Centring would make it dense.
+        groups=groups,
+        standardize=bool(standardize),
         covariates=tuple(kept),
         group_column=group_column,
+        copied=copied,
+        notes=tuple(notes),
     )
-    if kept and separate(design.X[:, design.covariate_columns], design.signs):
+    if kept and separate(design.X[:, design.covariate_columns], design.y):
         raise InputError(
             f"the covariates {preview(kept)} separate the classes on their own, so their weights "
             "would be infinite and no feature can be judged beside them; if one of them records "
             "the outcome, leave it out, and otherwise give fewer covariates or more rows"
         )
     return design
+
+
+def _without(X: Any, identifiers: list[int], group_column: str | None, notes: list[str]) -> Any:
+    """X without its identifiers."""
+    if not identifiers:
+        return X
+    names = [str(X.columns[j]) for j in identifiers]
+    if len(identifiers) == X.shape[1]:
+        raise InputError(
+            f"no feature is left once the identifiers {preview(names)} are out; to use one, "
+            "name it in keep"
+        )
+    if others := [name for name in names if name != group_column]:
+        notes.append(
+            f"Left out identifiers, which can leak the label: {preview(others)}; see keep."
+        )
+    return X.iloc[:, np.setdiff1d(np.arange(X.shape[1]), identifiers)]
+
+
+def _labels(y: Any, rows: int, positive: Any, reading: Reading) -> tuple[Array, Array]:
+    """`check_labels`, with the positive class that the file or the words imply if none is given."""
+    codes, classes = check_labels(y, rows, positive)
+    labels = classes.tolist()
+    implied = (
+        labels.index(reading.positive) if reading.positive in labels else usual_positive(labels)
+    )
+    return (1 - codes, classes[::-1]) if positive is None and implied == 0 else (codes, classes)
+
+
+def _without_depth(table: Table, others: set[str], assay: bool, notes: list[str]) -> Table:
+    """The table with any read counts as logs of their share of each row's total."""
+    schema = table.schema
+    if not table.numbers.shape[1]:
+        return table
+    names = schema.numeric_names if schema.levels else schema.names
+    usable = np.ones(len(names), bool) if not others else np.array([n not in others for n in names])
+    columns = find_counts(table.numbers, names, usable, assay)
+    if not len(columns):
+        return table
+    counts, genes = table.numbers[:, columns], [names[j] for j in columns]
+    per = reads_per_row(counts)
+    notes.append(
+        f"{len(genes):,} columns look like read counts, so each row's became log2(1 + counts per "
+        f"{per:,.0f} reads); standardize=False (or --no-log-cpm) turns this off."
+    )
+    schema = replace(schema, reading=replace(schema.reading, counts=genes, counts_per=per))
+    return replace(table.with_numbers(columns.tolist(), log_cpm(counts, genes, per)), schema=schema)
 
 
 def check_numeric_design(

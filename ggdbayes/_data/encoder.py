@@ -1,40 +1,64 @@
-"""Scaling, imputation and one-hot encoding, learnt on chosen rows and applied to any."""
+"""Scaling, filling of gaps and one-hot encoding, learnt on chosen rows and applied to any."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview, text_key
-from ggdbayes._data.cells import MISSING, counted
+from ggdbayes._data import gaps
+from ggdbayes._data.cells import counted
 from ggdbayes._data.frames import as_pandas, column_names
 from ggdbayes._data.inputs import check_matrix
-from ggdbayes._data.matrices import dense
+from ggdbayes._data.matrices import dense, mean_and_spread
+from ggdbayes._data.new_rows import conform
 from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
-from ggdbayes._data.table import Table, TextColumn, conform
+from ggdbayes._data.table import Table, TextColumn
 
 MOST_LEVELS = 10_000  # A column with more is an identifier or free text, not a category.
 MOST_ENCODED_CELLS = 500_000_000  # 4 GB of float64.
+MOST_FILLED_LEVELS = 20  # The gaps of a text column with more stay 0 in every level.
+LEAST_GAPS = 5  # Fewer gaps, or fewer values, cannot show that being missing matters.
+FILL_REACH = 3.0  # A fill stays within so many standard deviations, whatever its donors hold.
+# Many levels are encoded sparsely, if a dense matrix would pass 80 MB and be nine tenths zeros.
+LEAST_SPARSE_CELLS, SPARSE_SHARE = 10_000_000, 0.1
+
+Key = tuple[str, str | None]
+"""A numeric column as (name, None), or one level of a text column as (name, level)."""
+
+
+class Fill(NamedTuple):
+    """A gap is its column's mean plus ``slopes · (donors − their means)``, within `reach` of it."""
+
+    column: Key
+    donors: tuple[Key, ...]
+    slopes: Array
+    reach: float
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """A fixed map from users' columns to a numeric matrix.
 
-    A text column becomes a 0/1 column for each of its levels, all zero for a missing or unseen one.
+    A text column becomes a 0/1 column for each of its levels, or a single one if it has two. A
+    column that is `flagged` is followed by one that says whether it was missing.
 
     Attributes
     ----------
     centre, scale, fill
-        One entry for each numeric column. `fill` is None when nothing was learnt.
+        One entry for each numeric column. `fill` holds the means, or is None if none were learnt.
     as_given
         Whether rows must already be finite numbers, with the columns in their order.
-    ranges
-        For such rows, how to tell that they have missed the scaling that they need.
+    shares
+        The means of the encoded levels of some text columns. The gaps of the others stay 0.
+    fills
+        How the gaps of some columns are filled from other columns, in place of their means.
     """
 
     schema: Schema
@@ -43,6 +67,9 @@ class Encoder:
     fill: Array | None
     as_given: bool = False
     ranges: Ranges | None = None
+    shares: dict[str, Array] = field(default_factory=dict)
+    fills: tuple[Fill, ...] = ()
+    flagged: frozenset[str] = frozenset()
 
     @classmethod
     def identity(cls, schema: Schema, ranges: Ranges | None = None) -> "Encoder":
@@ -50,50 +77,117 @@ class Encoder:
         return cls(schema, np.zeros(schema.width), np.ones(schema.width), None, True, ranges)
 
     @classmethod
-    def learn(cls, table: Table, *, standardize: bool, rows: Array | None = None) -> "Encoder":
-        """Learn from `rows` (all by default), and from the schema of the whole table.
+    def learn(
+        cls, table: Table, *, standardize: bool, rows: Array | None = None, y: Array | None = None
+    ) -> "Encoder":
+        """Learn from `rows` alone (all by default), and from the schema of the whole table.
 
-        Sparse X and columns that hold only 0 and 1 are left as they are. A constant column is
-        centred and keeps scale 1.
+        Columns that hold only 0 and 1 are left as they are, and a constant one keeps scale 1.
+        Sparse X is scaled but not centred. The labels `y` only choose which gaps to fill with care,
+        where too many columns have them.
         """
         rows = np.arange(len(table)) if rows is None else rows
         levels = {
             name: _levels(name, column, rows if name in table.schema.open_ended else None)
             for name, column in table.texts.items()
         }
-        width = table.numbers.shape[1]
+        width, sample = table.numbers.shape[1], table.take(rows)
         centre, scale, fill = np.zeros(width), np.ones(width), None
-        if not table.is_sparse and len(rows):
-            sample = table.numbers[rows]
-            fill, spread = _mean_and_spread(sample)
+        if len(rows) and (standardize or not table.is_sparse):
+            mean, spread, binary = mean_and_spread(sample.numbers)
             if standardize:
-                measured = ~((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
-                centre = np.where(measured, fill, 0.0)
-                scale = np.where(measured & (spread > 0), spread, 1.0)
-        return cls(replace(table.schema, levels=levels), centre, scale, fill)
+                scale = np.where(~binary & (spread > 0), spread, 1.0)
+            if not table.is_sparse:
+                centre, fill = np.where(~binary & standardize, mean, 0.0), mean
+        encoder = cls(replace(table.schema, levels=levels), centre, scale, fill)
+        if table.is_sparse or not table.schema.models_gaps:
+            return encoder
+        return encoder._with_gaps(sample, None if y is None else y[rows])
+
+    def _with_gaps(self, sample: Table, y: Array | None) -> "Encoder":
+        """The encoder, with what some rows say about filling gaps."""
+        schema, shares = self.schema, {}
+        for name, levels in schema.levels.items():
+            if name not in schema.open_ended and 0 < len(levels) <= MOST_FILLED_LEVELS:
+                known = self._indicators(name, sample.texts[name])
+                known = known[~np.isnan(known[:, 0])]
+                even = np.full(known.shape[1], 1 / len(levels))
+                shares[name] = known.mean(axis=0) if len(known) else even
+        counts = sample.gap_counts()
+        flagged = (
+            name for name, n in counts.items() if LEAST_GAPS <= n <= len(sample) - LEAST_GAPS
+        )
+        encoder = replace(self, shares=shares, flagged=frozenset(flagged))
+        if not counts:
+            return encoder
+        values, keys = encoder._values(sample), list(encoder._places)
+        mean, spread, _ = mean_and_spread(values)
+        present = ~np.isnan(values)
+        Z = np.where(present, (values - mean) / np.where(spread > 0, spread, np.inf), 0.0)
+        fills = (
+            Fill(
+                keys[j],
+                tuple(keys[k] for k in donors),
+                slopes * spread[j] / spread[donors],
+                FILL_REACH * float(spread[j]),
+            )
+            for j, donors, slopes in gaps.regressions(Z, present, y)
+        )
+        return replace(encoder, fills=tuple(fills))
+
+    # The encoded columns.
 
     @cached_property
-    def feature_names(self) -> tuple[str, ...]:
-        """Names of the encoded columns; a level's is ``column=level``."""
-        levels = self.schema.levels
-        names: list[str] = []
-        for name in self.schema.names:
-            names += [f"{name}={level}" for level in levels[name]] if name in levels else [name]
-        return tuple(names)
+    def _layout(self) -> list[tuple[int, str | None, bool]]:
+        """Each encoded column's source and level, and whether it marks gaps."""
+        layout: list[tuple[int, str | None, bool]] = []
+        for j, name in enumerate(self.schema.names):
+            levels = self.schema.encoded_levels(name) if name in self.schema.levels else [None]
+            layout += [(j, level, False) for level in levels]
+            layout += [(j, None, True)] if name in self.flagged else []
+        return layout
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether each of the user's columns is one encoded column of numbers."""
+        return not (self.schema.levels or self.flagged)
 
     @cached_property
     def sources(self) -> Array:
         """For each encoded column, the position of the user's column that it comes from."""
-        levels = self.schema.levels
-        if not levels:
+        if self._is_plain:
             return np.arange(self.schema.width)
-        widths = [len(levels[name]) if name in levels else 1 for name in self.schema.names]
-        return np.repeat(np.arange(self.schema.width), widths)
+        return np.array([source for source, _, _ in self._layout], int)
 
     @cached_property
-    def _is_numeric(self) -> Array:
-        levels = self.schema.levels
-        return np.array([name not in levels for name in self.schema.names])[self.sources]
+    def levels(self) -> tuple[str | None, ...]:
+        """For each encoded column, the level of a text column that it stands for, or None."""
+        if self._is_plain:
+            return (None,) * self.schema.width
+        return tuple(level for _, level, _ in self._layout)
+
+    @cached_property
+    def is_gap(self) -> Array:
+        """For each encoded column, whether it says that its source was missing."""
+        if self._is_plain:
+            return np.zeros(self.schema.width, bool)
+        return np.array([is_gap for _, _, is_gap in self._layout], bool)
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        """Names of the encoded columns, such as ``age``, ``age (missing)`` and ``site=arm``."""
+        names = self.schema.names
+        if self._is_plain:
+            return names
+        return tuple(
+            names[j] + (" (missing)" if is_gap else "" if level is None else f"={level}")
+            for j, level, is_gap in self._layout
+        )
+
+    def reference(self, name: str) -> str | None:
+        """The level against which the others of a text column are compared."""
+        levels, chosen = self.schema.levels[name], self.schema.references.get(name)
+        return chosen if chosen in levels else next(iter(levels), None)
 
     @property
     def rescales(self) -> bool:
@@ -106,38 +200,124 @@ class Encoder:
 
     def offsets_and_scales(self) -> tuple[Array, Array]:
         """For each encoded column, the c and s in ``(value − c) / s``."""
-        centre, scale = np.zeros(len(self._is_numeric)), np.ones(len(self._is_numeric))
-        centre[self._is_numeric], scale[self._is_numeric] = self.centre, self.scale
+        if self._is_plain:
+            return self.centre.copy(), self.scale.copy()
+        numeric = np.array([level is None for level in self.levels], bool) & ~self.is_gap
+        centre, scale = np.zeros(len(numeric)), np.ones(len(numeric))
+        centre[numeric], scale[numeric] = self.centre, self.scale
         return centre, scale
 
-    def transform(self, X: Any) -> Matrix:
-        """Users' new rows, encoded, without an intercept. It may share memory with X."""
+    def inputs(self, columns: Array | Sequence[int]) -> list[str]:
+        """The names of the user's columns behind some encoded ones."""
+        return [self.schema.names[j] for j in np.unique(self.sources[np.asarray(columns, int)])]
+
+    def agrees_with(self, other: "Encoder") -> bool:
+        """Whether two encoders are the same map, but for rounding and the spelling of levels."""
+
+        def form(encoder: Encoder) -> list[object]:
+            def spelt(name: str, level: str | None) -> object:
+                # Declared levels may differ in case alone.
+                return level if level is None or name in other.schema.declared else text_key(level)
+
+            schema = encoder.schema
+            return [
+                {name: [spelt(name, v) for v in levels] for name, levels in schema.levels.items()},
+                {n: [spelt(n, v) for v in schema.encoded_levels(n)] for n in schema.levels},
+                [[(n, spelt(n, v)) for n, v in (f.column, *f.donors)] for f in encoder.fills],
+                (encoder.fill is None, encoder.flagged, set(encoder.shares)),
+            ]
+
+        def near(a: Array | float, b: Array | float, unit: Array | float, share: float) -> bool:
+            return bool(np.all(np.abs(a - b) <= share * (np.abs(a) + unit)))
+
+        unit = np.where(self.scale == 1, 0.0, self.scale)  # A scale of 1 is a stand-in.
+        return (
+            form(self) == form(other)
+            and near(self.centre, other.centre, unit, 1e-12)
+            and near(self.scale, other.scale, unit, 1e-12)
+            and (
+                self.fill is None or other.fill is None or near(self.fill, other.fill, unit, 1e-12)
+            )
+            and all(near(v, other.shares[name], 0.0, 1e-12) for name, v in self.shares.items())
+            and all(
+                near(ours.slopes, theirs.slopes, 0.0, 1e-8)
+                and near(ours.reach, theirs.reach, 0, 1e-8)
+                for ours, theirs in zip(self.fills, other.fills, strict=True)
+            )
+        )
+
+    # New rows.
+
+    def transform(self, X: Any, columns: Array | None = None, complete: bool = False) -> Matrix:
+        """Users' new rows, encoded, without an intercept. It may share memory with X.
+
+        With `columns`, only those encoded columns are made, and X needs only their `inputs`. With
+        `complete`, a gap is refused in any of those that had none in training.
+        """
         if self.as_given:
-            return self._checked_as_given(X)
-        table = conform(X, self.schema)
+            matrix = self._checked_as_given(X)
+            return matrix if columns is None else matrix[:, columns]
+        # A sparse matrix as wide as the model costs no more to encode whole.
+        if columns is None or (sparse.issparse(X) and X.shape[1] == self.schema.width):
+            table, part, needed = conform(X, self.schema), self, None
+        else:
+            needed = self.inputs(columns)
+            filled = {f.column[0] for f in self.fills}.intersection(needed)
+            donors = {name for f in self.fills if f.column[0] in filled for name, _ in f.donors}
+            table = conform(X, self.schema, needed, donors)
+            part = self._only(table.schema.names)
+        self._check_gaps(table, needed, complete)
         for name, column in table.texts.items():
             self._warn_of_unseen(name, column)
-        return self.encode(table)
+        matrix = part.encode(table)
+        if columns is None or part is self:
+            return matrix if columns is None else matrix[:, columns]
+        held = np.flatnonzero(np.isin(self.sources, self.schema.positions(table.schema.names)))
+        return matrix[:, np.searchsorted(held, columns)]
 
-    def encode(self, table: Table) -> Matrix:
-        """`transform`, for rows that are already checked."""
-        numbers = table.numbers
-        if not self.as_given and table.has_missing_numbers:
-            numbers = self._filled(numbers)
-        if self.rescales:
-            with np.errstate(over="ignore"):  # Whoever uses the matrix refuses such values.
-                numbers = (dense(numbers) - self.centre) / self.scale
-        return self._with_indicators(numbers, table) if self.schema.levels else numbers
+    def _only(self, names: Collection[str]) -> "Encoder":
+        """The encoder of some of the user's columns."""
+        if len(names) == self.schema.width:
+            return self
+        wanted = set(names)
+        kept = np.array([name in wanted for name in self.schema.numeric_names], bool)
+        return Encoder(
+            self.schema.only(wanted),
+            self.centre[kept],
+            self.scale[kept],
+            None if self.fill is None else self.fill[kept],
+            shares={name: shares for name, shares in self.shares.items() if name in wanted},
+            fills=tuple(f for f in self.fills if {n for n, _ in (f.column, *f.donors)} <= wanted),
+            flagged=self.flagged & wanted,
+        )
 
-    def unseen_levels(self, name: str, column: TextColumn) -> dict[str, int]:
-        """The levels that the model lacks and that mark no missing value, with their counts."""
-        codes = self.schema.level_codes(name, column.levels)
-        blank = MISSING | set(map(text_key, self.schema.reading.missing))
-        return {
-            level: count
-            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
-            if code < 0 and count and text_key(level) not in blank
-        }
+    def _check_gaps(self, table: Table, needed: list[str] | None, complete: bool) -> None:
+        """Refuse gaps that the model has no good way to fill."""
+        if not (counts := table.gap_counts()):
+            return
+        needed, seen = list(table.schema.names) if needed is None else needed, self.schema.gapped
+        gapped = [name for name in needed if name in counts]
+        new = [] if seen is None else [name for name in gapped if name not in seen]
+        if complete and new:
+            raise InputError(
+                f"column {new[0]!r} is blank at row {table.gaps(new[:1]).argmax()} (counting from "
+                "0) and never was in training, so the bound does not cover that row; give its value"
+            )
+        whole = len(needed) == self.schema.width > 1 and not complete
+        if len(gapped) == len(needed) and (new or whole) and seen is not None:
+            for row in np.flatnonzero(table.gaps(needed).all(axis=1))[:1]:
+                raise InputError(
+                    f"row {row} (counting from 0) is blank in every column that the model uses; "
+                    "give its values, or leave it out"
+                )
+        given = set(table.schema.names)
+        for fill in self.fills:
+            absent = list(dict.fromkeys(name for name, _ in fill.donors if name not in given))
+            if absent and fill.column[0] in gapped:
+                raise InputError(
+                    f"column {fill.column[0]!r} has gaps, which the model fills from "
+                    f"{preview(absent)}; add those columns, or give the missing values"
+                )
 
     def _checked_as_given(self, X: Any) -> Matrix:
         X = as_pandas(X)
@@ -148,52 +328,129 @@ class Encoder:
                 f"X has the columns {preview(theirs)} but the fit had {preview(ours)}; "
                 "give the same columns in the same order"
             )
-        if self.ranges is not None and self.ranges.plainly_raw(matrix):
-            warn(
-                "these rows look raw, but this part of an analysis takes them standardised, so "
-                "its answers would be wrong; call the analysis's own result.predict(X) or "
-                "result.predict_proba(X), or give result.transform(X)"
-            )
         return matrix
+
+    def unseen_levels(self, name: str, column: TextColumn) -> dict[str, int]:
+        """The levels that the model lacks, with their counts."""
+        codes = self.schema.level_codes(name, column.levels)
+        return {
+            level: count
+            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
+            if code < 0 and count
+        }
 
     def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
         """New levels are normal in an open-ended column, so long as some are known."""
         unseen = self.unseen_levels(name, column)
         rows = sum(unseen.values())
         if rows and (name not in self.schema.open_ended or rows == column.counts.sum()):
+            fate = "are filled in like gaps" if name in self.shares else "score 0"
             warn(
-                f"column {name!r} has unseen levels in {counted(rows, 'row')}, which score 0: "
+                f"column {name!r} has unseen levels in {counted(rows, 'row')}, which {fate}: "
                 f"{preview(unseen)}; check their spelling against the model's "
                 f"{preview(self.schema.levels[name])}"
             )
 
-    def _filled(self, numbers: Array) -> Array:
-        if self.fill is not None:
-            return np.where(np.isnan(numbers), self.fill, numbers)
-        row, column = np.argwhere(np.isnan(numbers))[0]
-        name = self.schema.numeric_names[column]
-        raise InputError(
-            f"column {name!r} is missing at row {row} (counting from 0), and this model learnt "
-            "no value to fill in; supply the value, or refit with standardising on"
+    # Rows that are already checked.
+
+    def encode(self, table: Table) -> Matrix:
+        """`transform`, for rows that are already checked."""
+        if self.as_given:
+            return table.numbers
+        if self._is_plain:
+            return self._scaled(
+                self._filled(table.numbers) if not table.is_sparse else table.numbers
+            )
+        values, count = self._filled(self._values(table)), len(self.centre)
+        names = self.schema.names
+        flags = table.gaps([names[j] for j in self.sources[self.is_gap]])
+        block = np.hstack([self._scaled(values[:, :count]), values[:, count:], flags])
+        where = {(names[j], level): k for k, (j, level, gap) in enumerate(self._layout) if not gap}
+        places = np.array(
+            [*(where[key] for key in self._places), *np.flatnonzero(self.is_gap)], int
+        )
+        rows, ones = [np.zeros(0, int)], [np.zeros(0, int)]
+        for name in self.schema.levels.keys() - self.shares.keys():
+            lookup = [where.get((name, level), -1) for level in self.schema.levels[name]]
+            found = np.array([*lookup, -1])[self._codes(name, table.texts[name])]
+            rows.append(np.flatnonzero(found >= 0))
+            ones.append(found[found >= 0])
+        return _assembled(
+            block, places, np.concatenate(rows), np.concatenate(ones), len(self.sources)
         )
 
-    def _with_indicators(self, numbers: Matrix, table: Table) -> Array:
-        shape = (len(table), len(self._is_numeric))
-        if shape[1] == 0:
-            raise InputError("X has no usable column; give a numeric or categorical feature")
-        if shape[0] * shape[1] > MOST_ENCODED_CELLS:
+    @cached_property
+    def _places(self) -> dict[Key, int]:
+        """The columns of `_values`: the numeric ones, and then the levels that have `shares`."""
+        keys: list[Key] = [(name, None) for name in self.schema.numeric_names]
+        keys += [
+            (name, level) for name in self.shares for level in self.schema.encoded_levels(name)
+        ]
+        return {key: j for j, key in enumerate(keys)}
+
+    def _values(self, table: Table) -> Array:
+        """The columns whose gaps are filled, with NaN in those gaps."""
+        texts = (self._indicators(name, table.texts[name]) for name in self.shares)
+        return np.hstack([dense(table.numbers), *texts]) if self.shares else dense(table.numbers)
+
+    def _codes(self, name: str, column: TextColumn) -> Array:
+        """Each row's place among the model's levels, or −1."""
+        return np.array([*self.schema.level_codes(name, column.levels), -1])[column.codes]
+
+    def _indicators(self, name: str, column: TextColumn) -> Array:
+        levels, codes = self.schema.levels[name], self._codes(name, column)[:, None]
+        encoded = [levels.index(level) for level in self.schema.encoded_levels(name)]
+        return np.where(codes < 0, np.nan, codes == encoded)
+
+    def _filled(self, values: Array) -> Array:
+        missing, count = np.isnan(values), len(self.centre)
+        if not missing.any():
+            return values
+        if self.fill is None and missing[:, :count].any():
+            row, column = np.argwhere(missing[:, :count])[0]
             raise InputError(
-                f"encoding would make {shape[0]:,} × {shape[1]:,} cells, over the limit of "
-                f"{MOST_ENCODED_CELLS:,}; drop text columns with many levels, or give sparse X"
+                f"column {self.schema.numeric_names[column]!r} is missing at row {row} (counting "
+                "from 0), and this model learnt no value to fill in; supply the value"
             )
-        encoded = np.zeros(shape)
-        encoded[:, self._is_numeric] = dense(numbers)
-        starts = np.searchsorted(self.sources, np.arange(self.schema.width))
-        for name, start in zip(self.schema.names, starts, strict=True):
-            if column := table.texts.get(name):
-                places = np.array([*self.schema.level_codes(name, column.levels), -1])[column.codes]
-                encoded[places >= 0, start + places[places >= 0]] = 1.0
-        return encoded
+        means = np.concatenate(
+            [self.centre if self.fill is None else self.fill, *self.shares.values()]
+        )
+        filled = np.where(missing, means, values)
+        for fill in self.fills:
+            j, donors = self._places[fill.column], [self._places[key] for key in fill.donors]
+            rows = np.flatnonzero(missing[:, j])
+            shift = np.nan_to_num(values[np.ix_(rows, donors)] - means[donors]) @ fill.slopes
+            filled[rows, j] += np.clip(shift, -fill.reach, fill.reach)
+        return filled
+
+    def _scaled(self, numbers: Matrix) -> Matrix:
+        if not self.rescales:
+            return numbers
+        with np.errstate(over="ignore"):  # Whoever uses the matrix refuses such values.
+            if sparse.issparse(numbers) and not self.centre.any():
+                values = numbers.data / self.scale[numbers.indices]
+                return sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape)
+            return (dense(numbers) - self.centre) / self.scale
+
+
+def _assembled(block: Array, places: Array, rows: Array, ones: Array, width: int) -> Matrix:
+    """A matrix with `block` in the columns `places`, and 1 in the cells (`rows`, `ones`)."""
+    shape = (len(block), width)
+    cells = shape[0] * shape[1]
+    if width == 0:
+        raise InputError("X has no usable column; give a numeric or categorical feature")
+    if cells > LEAST_SPARSE_CELLS and block.size + len(rows) < SPARSE_SHARE * cells:
+        held = sparse.coo_array(block)
+        where = np.concatenate([held.row, rows]), np.concatenate([places[held.col], ones])
+        return sparse.csr_array((np.concatenate([held.data, np.ones(len(rows))]), where), shape)
+    if cells > MOST_ENCODED_CELLS:
+        raise InputError(
+            f"encoding would make {shape[0]:,} × {shape[1]:,} cells, over the limit of "
+            f"{MOST_ENCODED_CELLS:,}; drop text columns with many levels, or give sparse X"
+        )
+    encoded = np.zeros(shape)
+    encoded[:, places], encoded[rows, ones] = block, 1.0
+    return encoded
 
 
 def _levels(name: str, column: TextColumn, rows: Array | None) -> tuple[str, ...]:
@@ -205,17 +462,3 @@ def _levels(name: str, column: TextColumn, rows: Array | None) -> tuple[str, ...
     if rows is None:
         return column.levels
     return tuple(column.levels[code] for code in np.unique(column.codes[rows]) if code >= 0)
-
-
-def _mean_and_spread(sample: Array) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation over its present values (0 if it has none)."""
-    present = ~np.isnan(sample)
-    count = np.maximum(present.sum(axis=0), 1)
-    values = np.where(present, sample, 0.0)
-    # Dividing by the largest value avoids overflow, and makes a constant column's spread exactly 0.
-    size = np.abs(values).max(axis=0)
-    values /= np.where(size > 0, size, 1.0)
-    mean = values.sum(axis=0) / count
-    values -= mean
-    values *= present
-    return mean * size, np.sqrt(np.einsum("ij,ij->j", values, values) / count) * size

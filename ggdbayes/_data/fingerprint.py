@@ -29,7 +29,7 @@ def _level_digest(level: str) -> bytes:
     return hashlib.sha256(text_key(level).encode(errors="replace")).digest()
 
 
-def data_hash(table: Table, signs: Array) -> str:
+def data_hash(table: Table, y: Array) -> str:
     """SHA-256 of the values and labels in row order, the same for dense and sparse storage."""
     counts, places, values, rest = (hashlib.sha256() for _ in range(4))
     n, width = table.numbers.shape
@@ -37,7 +37,7 @@ def data_hash(table: Table, signs: Array) -> str:
         counts.update(np.diff(block.indptr).astype("<i8").tobytes())
         places.update(block.indices.astype("<i8").tobytes())
         values.update(block.data.astype("<f8").tobytes())
-    rest.update(f"{n} {width}".encode() + (signs > 0).tobytes())
+    rest.update(f"{n} {width}".encode() + (y > 0).tobytes())
     for column in table.texts.values():
         rest.update(b"".join(map(_level_digest, column.levels)))
         rest.update(column.codes.astype("<i8").tobytes())
@@ -63,9 +63,9 @@ def row_hashes(table: Table) -> Array:
     return hashes
 
 
-def unordered_hash(rows: Array, signs: Array) -> str:
+def unordered_hash(rows: Array, y: Array) -> str:
     """SHA-256 of `row_hashes` and the labels, in whatever order the rows come."""
-    labelled = np.sort(mix(rows + (signs > 0).astype(np.uint64)))
+    labelled = np.sort(mix(rows + (y > 0).astype(np.uint64)))
     return hashlib.sha256(labelled.astype("<u8").tobytes()).hexdigest()
 
 

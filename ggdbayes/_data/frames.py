@@ -12,6 +12,7 @@ from ggdbayes._base.text import preview, text_key
 
 if TYPE_CHECKING:
     import narwhals as nw
+    import pandas as pd
 
 
 def _is_pandas(value: object, *kinds: str) -> bool:
@@ -98,8 +99,39 @@ def find_columns(found: Sequence[str], names: Sequence[str]) -> list[int]:
     return [match[0] for match in matches]
 
 
+def row_index(X: Any) -> "pd.Index | None":
+    """The index of a frame, or the one that a reader gave to a sparse matrix."""
+    return X.index if is_frame(X) else vars(X).get("index") if sparse.issparse(X) else None
+
+
+def aligned(name: str, values: Any, X: Any) -> Any:
+    """One value for each row of X. A Series with the index of X is put in the order of X."""
+    if not (is_frame(X) and _is_pandas(values, "Series", "DataFrame")) or len(X) != len(values):
+        return values
+    ours, theirs = X.index, values.index
+    if ours.equals(theirs):
+        return values
+    own, other = ours.tolist(), theirs.tolist()
+    shared, numbered = set(own) & set(other), list(range(len(own)))
+    if len(shared) == len(own):
+        place = {label: i for i, label in enumerate(other)}
+        return values.iloc[[place[label] for label in own]]
+    # An index of 0, 1, 2 says nothing, and nor do a few other names among rows in the same order.
+    moved = (a != b and (a in shared or b in shared) for a, b in zip(own, other, strict=True))
+    if numbered in (own, other) or (shared and not any(moved)):
+        return values
+    absent = [label for label in own if label not in shared]
+    cause = (
+        f"lacks {preview(absent)} of X's" if absent else "repeats labels, in another order than X's"
+    )
+    raise InputError(
+        f"the index of {name} {cause}, so their rows cannot be paired; give both the same index, "
+        f"or give {name}.to_numpy() if they are in the same order"
+    )
+
+
 def warn_if_reordered(name: str, values: Any, X: Any) -> None:
-    """Warn if one value for each row of X carries X's index in another order."""
+    """`aligned` for the building blocks, which pair rows by position as scikit-learn does."""
     if not (is_frame(X) and _is_pandas(values, "Series", "DataFrame")):
         return
     ours, theirs = X.index, values.index

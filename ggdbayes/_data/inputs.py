@@ -1,5 +1,7 @@
 """Checks made once, at the public boundary. The code behind them takes clean arrays."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,19 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._data.frames import as_pandas, column_names, is_frame
+
+# Words for the class that a study looks for, and for the class that it is compared with.
+_POSITIVE = re.compile(
+    r"yes|y|true|pos(itive)?|cases?|patients?|disease[ds]?|ill|sick|affected|abnormal|cancer|tumou?r"
+    r"|malignant|carcinoma|dead|died|death|deceased|event|relapsed?|recurrence|present|infected|spam"
+    r"|fraud|default|responders?|treated|exposed|high|mutant|mutated"
+)
+_NEGATIVE = re.compile(
+    r"no|n|false|neg(ative)?|controls?|ctrl|ctl|hc|healthy|normal|well|unaffected|benign|alive|living"
+    r"|survived|censored|remission|absent|none|ham|placebo|untreated|unexposed|low|wt|wild ?type"
+    r"|(no|not|non|without) .+|non(responder|smoker|case|tumou?r|cancer)s?|.+ free"
+    r"|(healthy|normal|control) .+|.+ (normal|controls?)"
+)
 
 
 def default_names(count: int) -> tuple[str, ...]:
@@ -106,6 +121,17 @@ def _label_vector(y: Any, rows: int) -> Array:
     return labels
 
 
+def usual_positive(labels: Sequence[object]) -> int | None:
+    """Which of two labels is positive in their usual sense, as "case" is beside "control"."""
+    if len(labels) != 2 or not all(isinstance(label, str) for label in labels):
+        return None
+    senses = []
+    for label in labels:
+        text = re.sub(r"[\W_]+", " ", text_key(label)).strip()
+        senses.append(-2 if _NEGATIVE.fullmatch(text) else int(bool(_POSITIVE.fullmatch(text))))
+    return None if senses[0] == senses[1] else int(senses[1] > senses[0])
+
+
 def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]:
     """Two-class labels as ``(y, classes)``, where y is each label's place in `classes`.
 
@@ -144,7 +170,7 @@ def check_signs(y: Any, rows: int) -> Array:
 
 def check_groups(groups: Any, count: int) -> Array | None:
     """Each row's group as a number from 0. Names that differ only in case or spaces are one."""
-    if groups is None:
+    if groups is None or groups is False:
         return None
     import pandas as pd
 

@@ -22,3 +22,30 @@ def used_columns(X: Matrix) -> Array:
 def dense(X: Matrix) -> Array:
     """A small matrix or slice as a NumPy array."""
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def mean_and_spread(X: Matrix) -> tuple[Array, Array, Array]:
+    """Each column's mean and standard deviation, and whether it holds only 0 and 1.
+
+    NaN is left out, and a column with no value gets 0 for both.
+    """
+    # Dividing by the largest value avoids overflow, and makes a constant column's spread exactly 0.
+    if sparse.issparse(X):
+        (rows, width), at = X.shape, X.indices
+        size = np.zeros(width)
+        np.maximum.at(size, at, np.abs(X.data))
+        values = X.data / np.where(size > 0, size, 1.0)[at]
+        mean, zeros = np.bincount(at, values, width) / rows, rows - np.bincount(at, None, width)
+        squares = np.bincount(at, (values - mean[at]) ** 2, width) + zeros * mean**2
+        binary = np.bincount(at, (X.data != 0) & (X.data != 1), width) == 0
+        return mean * size, np.sqrt(squares / rows) * size, binary
+    present = ~np.isnan(X)
+    count = np.maximum(present.sum(axis=0), 1)
+    values = np.where(present, X, 0.0)
+    binary = ((values == 0) | (values == 1)).all(axis=0)
+    size = np.abs(values).max(axis=0)
+    values /= np.where(size > 0, size, 1.0)
+    mean = values.sum(axis=0) / count
+    values -= mean
+    values *= present
+    return mean * size, np.sqrt(np.einsum("ij,ij->j", values, values) / count) * size, binary

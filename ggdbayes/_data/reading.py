@@ -1,7 +1,7 @@
 """How a file's cells were read. It rides on the features into the model that is fitted to them."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from scipy import sparse
@@ -10,9 +10,10 @@ from ggdbayes._base.text import clean
 from ggdbayes._data.cells import number
 
 KEY = "ggdbayes_reading"
-# Format 1 read two-digit years as lying within 50 years of the day, and was released in 2026.
-VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count from here, and no others do.
+VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count two-digit years from here.
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
+MILLION = 1e6
+FOR_THE_FIT = ("guessed", "columns", "kept", "assay", "positive")  # No model saves these.
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,20 @@ class Reading:
         The LIBSVM index of the first column.
     dropped
         The columns that the user left out.
-    guessed
-        The categorical columns whose levels were collected from the rows, and not declared.
     unmarked
         The columns in which a number given as `missing` was data, as 0 is for "false".
-    repeated
-        The identifier columns that were left out and whose values repeat, as a subject's would.
-    counts
-        The columns that held read counts, and that were turned into log counts per million of
-        their total.
+    counts, counts_per
+        The columns that held read counts, and that became logs of counts per so many reads.
+    guessed
+        The categorical columns whose levels were collected from the rows, and not declared.
     columns
         The names of a sparse matrix's columns, which it cannot carry itself.
+    kept
+        The columns that look like identifiers, and that the user chose to keep.
+    assay
+        Whether the format says that the numeric columns are genes or the like.
+    positive
+        The positive class, where the labels are words.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -60,11 +64,14 @@ class Reading:
     first_year: int = FIRST_YEAR
     first_index: int | None = None
     dropped: list[str] = field(default_factory=list)
-    guessed: list[str] = field(default_factory=list)
     unmarked: list[str] = field(default_factory=list)
-    repeated: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
+    counts_per: float = MILLION
+    guessed: list[str] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    assay: bool = False
+    positive: str | None = None
 
     @property
     def missing(self) -> list[str]:
@@ -81,6 +88,10 @@ class Reading:
         """The decimal mark that a column had."""
         return self.marks.get(column) or self.decimal or "."
 
+    def for_a_model(self) -> "Reading":
+        """The reading without what only the fit needs."""
+        return replace(self, **{name: getattr(Reading(), name) for name in FOR_THE_FIT})
+
     def attach_to(self, X: Any) -> None:
         """Mark a data frame or a sparse matrix. As JSON text, the mark survives `to_parquet`."""
         (vars(X) if sparse.issparse(X) else X.attrs)[KEY] = json.dumps(vars(self))
@@ -89,4 +100,5 @@ class Reading:
     def of(cls, X: Any) -> "Reading":
         """The reading with which X was marked, or the defaults."""
         text = (vars(X) if sparse.issparse(X) else getattr(X, "attrs", {})).get(KEY)
-        return cls() if text is None else cls(**json.loads(text))
+        stored = json.loads(text or "{}")
+        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})

@@ -8,7 +8,7 @@ import numpy as np
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview, text_key
-from ggdbayes._data.frames import column_names, is_frame
+from ggdbayes._data.frames import column_names, is_frame, row_index
 from ggdbayes._data.matrices import dense, with_ones
 
 
@@ -32,10 +32,26 @@ def find_column(argument: str, choice: Any, names: Sequence[str]) -> int:
     )
 
 
+def _index_level(X: Any, name: str) -> int | None:
+    """The level of X's index that has a name, unless a column has it too."""
+    index, key = row_index(X), text_key(name)
+    if index is None or key in map(text_key, column_names(X) or ()):
+        return None
+    return next((k for k, own in enumerate(index.names) if own and text_key(own) == key), None)
+
+
+def has_column(X: Any, name: str) -> bool:
+    """Whether X has a column, or an index, of some name."""
+    columns = map(text_key, column_names(X) or ())
+    return text_key(name) in columns or _index_level(X, name) is not None
+
+
 def split_off_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
     """X without the column that `groups` names, each row's group, and that column's name."""
     if not isinstance(groups, str):
         return X, groups, None
+    if (level := _index_level(X, groups)) is not None and (index := row_index(X)) is not None:
+        return X, index.get_level_values(level), str(index.names[level])
     if not is_frame(X):
         raise InputError("groups can name a column only of a data frame; give one group a row")
     names = column_names(X) or ()
@@ -43,22 +59,21 @@ def split_off_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
     return X.iloc[:, np.arange(len(names)) != j], X.iloc[:, j], names[j]
 
 
-def check_covariates(covariates: Any, names: Sequence[str]) -> list[str]:
-    """The names of the columns that `covariates` lists."""
-    if covariates is None:
+def check_columns(argument: str, columns: Any, names: Sequence[str]) -> list[str]:
+    """The names of the columns that an argument such as `covariates` lists."""
+    if columns is None:
         return []
-    if np.ndim(covariates) > 1:
-        raise InputError("covariates is a table; put its columns in X, and give their names")
-    several = np.iterable(covariates) and not isinstance(covariates, str)
-    chosen = covariates if several else [covariates]
-    return [names[j] for j in sorted({find_column("covariates", c, names) for c in chosen})]
+    if np.ndim(columns) > 1:
+        raise InputError(f"{argument} is a table; put its columns in X, and give their names")
+    chosen = columns if np.iterable(columns) and not isinstance(columns, str) else [columns]
+    return [names[j] for j in sorted({find_column(argument, c, names) for c in chosen})]
 
 
-def separate(X: Matrix, signs: Array) -> bool:
+def separate(X: Matrix, y: Array) -> bool:
     """Whether some weights on these few columns, with an intercept, get every row right."""
     from scipy.optimize import linprog
 
-    rows = np.unique(signs[:, None] * with_ones(dense(X)), axis=0)
+    rows = np.unique((2.0 * y - 1)[:, None] * with_ones(dense(X)), axis=0)
     rows = rows / np.maximum(np.abs(rows).max(axis=0), np.finfo(float).tiny)
     found = linprog(np.zeros(rows.shape[1]), -rows, -np.ones(len(rows)), bounds=(None, None))
     return bool(found.success)

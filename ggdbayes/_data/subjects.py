@@ -1,65 +1,165 @@
-"""Signs that several rows come from one subject, where the groups do not say so."""
+"""Which rows are not independent, when no groups are given: one subject's rows, and copies."""
 
-import re
-from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._base.text import preview
-from ggdbayes._data.design import Design
+from ggdbayes._base.errors import InputError
+from ggdbayes._data.cells import from_number, is_blank, spread
+from ggdbayes._data.fingerprint import row_hashes
+from ggdbayes._data.frames import is_frame, row_index
+from ggdbayes._data.identifiers import Distinct, find_identifiers, holds_subjects, suggests_subject
+from ggdbayes._data.inputs import check_groups
+from ggdbayes._data.matrices import dense, used_columns
+from ggdbayes._data.reading import Reading
 from ggdbayes._data.table import Table
 
-LEAST_SUBJECTS = 5  # A column with fewer values is a category, such as "patient" or "control".
-LARGEST_SHARE = 1 / 3  # A value on more of the rows is a count's zero, or a category's usual level.
+if TYPE_CHECKING:
+    import pandas as pd
 
-_SUBJECT = (
-    "patient|subject|subj|participant|donor|individual|person|volunteer|respondent|animal|mouse|"
-    "rat|family|household|customer|user|speaker"
-)
-_SUFFIX = "id|identifier|code|name|number|num|no|nr"
-_IDENTIFIER = re.compile(
-    rf"({_SUBJECT})s?|(.* )?({_SUBJECT}|sample|specimen|case|record) ?({_SUFFIX})"
-    r"|(.* )?(id|identifier|uuid|mrn)|id \D*|pid|ptid|usubjid|eid"
-)
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+LEAST_COPIED_SHARE = 0.02  # Fewer copies than this share of the rows move no estimate by more.
+# Where most cells are 0, as in counts of words, rows that were drawn apart are often equal: 9% of
+# those of spambase, and of the SMS spam collection.
+LEAST_COPIED_SHARE_AMONG_ZEROS = 0.2
+CHANCE = 0.001  # Equal rows are put down to chance if a table of this size has them this often.
+CHANCE_COLUMNS = 200  # That chance is worked out from at most so many columns, which overstates it.
 
 
-def repeated_subject_notes(design: Design) -> list[str]:
-    """A warning that names `groups`, if a column looks like a subject's identifier and repeats."""
-    groups = np.arange(len(design)) if design.groups is None else design.groups
-    left_out = design.table.schema.reading.repeated
-    kept = [name for name, ids in _named_as_identifiers(design.table) if _repeats(ids, groups)]
-    if not (names := list(dict.fromkeys([*left_out, *kept]))):
+class Subjects(NamedTuple):
+    """The name of a column of subjects, and each row's subject as a number from 0."""
+
+    column: str
+    groups: Array
+
+
+def _distinct(column: "pd.Series | pd.Index") -> Distinct:
+    counts = column.value_counts(sort=False)
+    counts = counts[counts > 0]
+    texts = [from_number(v) if isinstance(v, float) else str(v) for v in counts.index.tolist()]
+    return Distinct.of(texts, counts.to_numpy())
+
+
+def identifier_columns(X: "pd.DataFrame") -> list[int]:
+    """The positions of a frame's identifiers, apart from any that its reader chose to keep."""
+    import pandas as pd
+
+    reading, names, numeric, text = Reading.of(X), {}, [], []
+    if isinstance(X.columns, pd.RangeIndex):  # Its columns are known by position, like a matrix's.
         return []
-    looks = "looks like an identifier" if len(names) == 1 else "look like identifiers"
-    units = "rows" if design.groups is None else "groups"
-    return [
-        f"{preview(names)} {looks} with repeated values. If some {units} come from one subject, "
-        f"they are not independent, so bounds may fail and estimates are too sure: give "
-        f"groups={names[0]!r} (--groups on the command line)."
-    ]
-
-
-def _named_as_identifiers(table: Table) -> Iterator[tuple[str, Array]]:
-    """Each column of text or whole numbers that has such a name, with NaN where missing."""
-    if table.is_sparse or not table.schema.named:
-        return
-    places = {name: j for j, name in enumerate(table.schema.numeric_names)}
-    for name in table.schema.names:
-        if not _IDENTIFIER.fullmatch(_WORD_BREAK.sub(" ", name).strip().casefold()):
+    kept = {*reading.kept, *reading.dates, *reading.counts}
+    for j, (name, dtype) in enumerate(zip(map(str, X.columns), X.dtypes, strict=True)):
+        if name in kept or dtype.kind in "Mmcb" or isinstance(dtype, pd.SparseDtype):
             continue
-        if name in table.texts:
-            codes = table.texts[name].codes
-            yield name, np.where(codes >= 0, codes, np.nan)
-        else:
-            values = table.numbers[:, places[name]]
-            if not (values % 1 > 0).any():
-                yield name, values
+        if dtype.kind not in "iuf":
+            names[j] = name
+            text.append(j)
+        elif not reading.assay:
+            names[j] = name
+            numeric.append(j)
+    if len(numeric) == X.shape[1]:
+        numbers = X.to_numpy(np.float64, na_value=np.nan)
+    else:
+        numbers = np.full(X.shape, np.nan, order="F")
+        numbers[:, numeric] = X.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
+    return sorted(find_identifiers(names, numbers, text, lambda j: _distinct(X.iloc[:, j])))
 
 
-def _repeats(ids: Array, groups: Array) -> bool:
-    """Whether an identifier's values recur in other groups, as a subject's would."""
-    values = np.unique(np.column_stack([ids, groups])[~np.isnan(ids)], axis=0)[:, 0]
-    counts = np.unique(values, return_counts=True)[1]
-    return len(counts) >= LEAST_SUBJECTS and bool(1 < counts.max() <= LARGEST_SHARE * len(values))
+def _subject_values(X: Any, columns: list[int]) -> "pd.Series | pd.Index | None":
+    """The column or index level that names subjects. Of several, the one with the fewest."""
+    index = row_index(X)
+    candidates = [] if index is None else [index.get_level_values(k) for k in range(index.nlevels)]
+    candidates += [X.iloc[:, j] for j in columns]
+    found = [
+        values
+        for values in candidates
+        if suggests_subject(str(values.name))
+        and holds_subjects(str(values.name), _distinct(values))
+    ]
+    return min(found, key=lambda values: values.nunique(), default=None)
+
+
+def subject_column(X: Any) -> str | None:
+    """The name of the column or index that shows several rows to come from one subject."""
+    values = _subject_values(X, identifier_columns(X) if is_frame(X) else [])
+    return None if values is None else str(values.name)
+
+
+def find_subjects(X: Any, identifiers: list[int]) -> Subjects | None:
+    """The groups that one of X's `identifiers`, or its index, gives."""
+    values = _subject_values(X, identifiers)
+    if values is None:
+        return None
+    blank = np.asarray(values.isna()) | [is_blank(str(value).strip()) for value in values]
+    if blank.any():
+        raise InputError(
+            f"{values.name!r} repeats, so it gives the groups, but it is blank at row "
+            f"{blank.argmax()} (counting from 0); fill it in, or give groups=False (--groups none) "
+            "if every row is independent"
+        )
+    groups = check_groups(values, len(values))
+    assert groups is not None
+    return Subjects(str(values.name), groups)
+
+
+def _as_numbers(table: Table) -> Table:
+    """The table with the codes of its text columns among its numbers, for comparing rows."""
+    if not table.texts:
+        return table
+    codes = (column.codes + 1.0 for column in table.texts.values())
+    return Table(table.schema, np.column_stack([table.numbers, *codes]), {})
+
+
+def _repeats(table: Table, columns: slice) -> int:
+    """How many rows equal an earlier one in some columns."""
+    hashes = row_hashes(Table(table.schema, table.numbers[:, columns], {}))
+    return len(hashes) - len(np.unique(hashes))
+
+
+def _beyond_chance(distinct: Table, repeated: Array) -> Array:
+    """Whether each of some rows is too unlikely to recur, if the columns were independent."""
+    columns = np.array(
+        spread(used_columns(distinct.numbers[repeated]).tolist(), CHANCE_COLUMNS), int
+    )
+    log_chance, rows = np.zeros(len(repeated)), len(distinct)
+    for values in dense(distinct.numbers[:, columns]).T:
+        codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
+        log_chance += np.log(counts[codes[repeated]] / rows)
+    blank = np.ravel(abs(np.nan_to_num(dense(distinct.numbers[repeated][:, columns]))).sum(1)) == 0
+    return np.asarray((log_chance + 2 * np.log(rows) < np.log(CHANCE)) & ~blank)
+
+
+def find_copies(table: Table, hashes: Array) -> Array | None:
+    """A number for each row that only its copies share; or None, if chance explains equal rows.
+
+    Rows that are equal by chance have common values. And since columns are not independent, a
+    second sign is needed: where chance makes rows equal, it makes more of them equal in half of
+    their columns.
+    """
+    first, codes, counts = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )[1:]
+    if len(table) - len(first) <= LEAST_COPIED_SHARE * len(table):
+        return None
+    distinct, repeated = _as_numbers(table.take(first)), np.flatnonzero(counts > 1)
+    mostly_zero = (distinct.numbers != 0).sum() < np.prod(distinct.numbers.shape) / 2
+    least = len(table) * (LEAST_COPIED_SHARE_AMONG_ZEROS if mostly_zero else LEAST_COPIED_SHARE)
+    copied = repeated[_beyond_chance(distinct, repeated)]
+    nearly_equal = min(_repeats(distinct, slice(start, None, 2)) for start in (0, 1))
+    if (counts[copied] - 1).sum() <= max(least, nearly_equal):
+        return None
+    return np.asarray(codes)
+
+
+def merged_groups(one: Array, other: Array) -> Array:
+    """The smallest groups that keep together the rows of each group of two groupings."""
+    from scipy.sparse.csgraph import connected_components
+
+    size = one.max() + other.max() + 2
+    links = sparse.csr_matrix((np.ones(len(one)), (one, one.max() + 1 + other)), (size, size))
+    return np.asarray(connected_components(links, directed=False)[1][one])
+
+
+def repeated_subject_notes(design: Any) -> list[str]:
+    return list(design.notes)

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from ggdbayes._base.text import text_key
-from ggdbayes._data.reading import FIRST_YEAR, VERSION_1_FIRST_YEAR, Reading
-from ggdbayes._readers import joining
+from ggdbayes._data.reading import FIRST_YEAR, Reading
+from ggdbayes._data.schema import Schema
+from ggdbayes._readers import joining, omics
 from ggdbayes._readers.datasets import dense_dataset, sparse_dataset
 from ggdbayes._readers.identifiers import find_empty
 from ggdbayes._readers.labels import Labels
 from ggdbayes._readers.names import Lookup
-from ggdbayes._readers.options import Dialect
+from ggdbayes._readers.options import Dialect, Habits
 from ggdbayes._readers.results import Dataset
 from ggdbayes._readers.roles import COLUMN_OPTIONS, Choice
 from ggdbayes._readers.sources import (
@@ -24,7 +25,7 @@ from ggdbayes._readers.sources import (
     load,
     load_samples,
 )
-from ggdbayes._readers.table import SparseFile, Table
+from ggdbayes._readers.table import SparseFile, Table, check_read_as_before
 
 __all__ = ["Dataset", "read_data"]
 
@@ -39,12 +40,12 @@ def read_data(
     drop: Columns = (),
     keep: Columns = (),
     categorical: Columns = (),
-    groups: str | int | None = None,
+    groups: str | int | Literal[False] | None = None,
     covariates: Columns = (),
     transpose: bool = False,
     labels: str | os.PathLike[str] | None = None,
     allow_unmatched: bool = False,
-    log_cpm: bool = False,
+    log_cpm: bool | None = None,
     format: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -70,13 +71,15 @@ def read_data(
         The column of labels; with `labels`, a column of that file. By default, the only sensible
         candidate. Rows with no label are dropped.
     positive : label, optional
-        The positive class, which is set against all others. By default, the greater of two.
+        The positive class, which is set against all others. By default, the one that a usual
+        pair of words implies, as "case" beside "control", and otherwise the greater of two.
     drop, keep : list of column names or positions
         Columns to leave out, and columns to use although they look like identifiers.
     categorical : list of column names or positions
         Columns to read as categories although they hold numbers.
-    groups : column name or position, optional
-        The column that marks each row's subject.
+    groups : column name, position or False, optional
+        The column that marks each row's subject. By default, an identifier that repeats becomes the
+        index of `X`, and the whole jobs group by it. False says that every row is independent.
     covariates : list of column names or positions
         Columns that stay in every model. Like `groups`, they are kept in `X`, and are looked for in
         the labels file if the data lack them.
@@ -86,9 +89,10 @@ def read_data(
         A second file, with the samples' names and classes.
     allow_unmatched : bool
         Whether to go on although that file lacks many of the samples.
-    log_cpm : bool
+    log_cpm : bool, optional
         Whether to turn read counts into ``log2(1 + counts per million)``. A row's total is over
-        its numeric features, without covariates, groups, dates and metadata.
+        its numeric features, without covariates, groups, dates and metadata. By default, the whole
+        jobs do this where the values look like read counts, and False stops them.
     format : str, optional
         "text", "xlsx", "xls", "ods", "parquet", "libsvm", "arff", "npz", "mat", "h5ad", "spss"
         or "stata". GCT, GEO series matrices, count tables and PLINK's genotypes are text.
@@ -126,32 +130,26 @@ def read_data(
     >>> data.X["dose"].tolist(), data.class_names
     ([1.5, 2.5, 0.5, nan], ('ill', 'well'))
     """
-    return read_labelled(
-        path,
-        target=target,
-        positive=positive,
-        drop=drop,
-        keep=keep,
-        categorical=categorical,
-        groups=groups,
-        covariates=covariates,
-        transpose=transpose,
-        labels=labels,
-        allow_unmatched=allow_unmatched,
-        log_cpm=log_cpm,
-        format=format,
-        delimiter=delimiter,
-        decimal=decimal,
-        header=header,
-        encoding=encoding,
-        sheet=sheet,
-        missing=missing,
-        first_index=first_index,
-    )
+    return _read(None, **locals())
+
+
+def read_certified(path: str | os.PathLike[str], schema: Schema, **options: Any) -> Dataset:
+    """`read_data` with some `options`, and otherwise as a model's training file was read."""
+    known, reading = read_data.__kwdefaults__ or {}, schema.reading
+    stored = {name: v for name, v in reading.options.items() if name in known and name != "labels"}
+    if reading.first_index is not None:
+        stored["first_index"] = reading.first_index
+    return _read(schema, path, **stored | options)
 
 
 def read_labelled(path: Any, first_year: int = FIRST_YEAR, /, **options: Any) -> Dataset:
-    """`read_data`, as it was for a model whose years of two digits count from `first_year`."""
+    return _read(Schema(0, reading=Reading(first_year=first_year)), path, **options)
+
+
+def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
+    """The labelled rows of a file. With a `model`, none of its columns or levels is left out."""
+    refused = {name: False for name in ("groups", "log_cpm") if options.get(name) is False}
+    options = {name: value for name, value in options.items() if name not in refused}
     path, labels = check_path("path", path), options.pop("labels", None)
     labels = None if labels is None else check_path("--labels", labels)
     target = check_one_choice("--target", options.pop("target", None))
@@ -167,25 +165,28 @@ def read_labelled(path: Any, first_year: int = FIRST_YEAR, /, **options: Any) ->
     }
     kept |= {**columns, **switches, "groups": groups}
     kept |= {option.name: getattr(dialect, option.name) for option in fields(Dialect)}
-    del kept["habits"], kept["rules"]
-    kept = {k: v for k, v in kept.items() if v is not False and v not in (None, [], ())}
-    if first_year == VERSION_1_FIRST_YEAR:
-        dialect = replace(dialect, rules=1)
+    del kept["habits"]
+    kept = {k: v for k, v in kept.items() if v is not False and v not in (None, [], ())} | refused
+    if model is not None:
+        dialect = replace(dialect, habits=Habits(levels=model.level_keys))
 
-    choice, given = Choice(target, positive, columns), {*kept, *(["labels"] if labels else [])}
+    choice = Choice(target, positive, columns, frozenset(model.names if model else ()))
+    given = {*kept, *(["labels"] if labels else [])}
     notes: list[str] = []
     known = {text_key(target)} if isinstance(target, str) else set()
     with blaming(path, given):
         source = load(path, dialect, known, notes)
-    table = source if isinstance(source, Table) else source.samples
+        table = source if isinstance(source, Table) else source.samples
+        if model is not None:
+            check_read_as_before(table, model)
     given |= {"transpose"} if table.assay else set()
     joined: tuple[Labels | None, joining.Match | None] = None, None
     if labels is not None:
         with blaming(labels, given):
             joined = _join(source, labels, choice, known, notes)
-            if joined[1] and dialect.rules > 1 and not switches["allow_unmatched"]:
+            if joined[1] and not switches["allow_unmatched"]:
                 joining.check_mostly_matched(joined[1])
-    reading = Reading(options=kept, first_year=first_year)
+    reading = Reading(options=kept, first_year=model.reading.first_year if model else FIRST_YEAR)
     with blaming(path, given):
         if isinstance(source, SparseFile):
             return sparse_dataset(source, choice, joined, reading, notes)
@@ -197,7 +198,7 @@ def _join(
 ) -> tuple[Labels, joining.Match | None]:
     """The labels in a second file. One column alone is matched by order, and others by name."""
     data = source if isinstance(source, Table) else source.samples
-    sheet = load_samples(path, data.dialect, known, notes)
+    sheet = omics.beside_plink(data, load_samples(path, data.dialect, known, notes), notes)
     target = None if choice.target is None else Lookup(sheet.names).one(choice.target, "--target")
     nameless = isinstance(source, SparseFile) and data.naming is None
     if nameless or len(sheet.names) - len(find_empty(sheet)) == 1:

@@ -27,12 +27,14 @@ from ggdbayes._readers.table import Cells, SparseFile, Table
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(
     rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*"
-    rf"(?:\{{(?P<levels>.*)\}}|date\b\s*(?P<layout>{_QUOTED}|[^%]*)|(numeric|real|integer|string)\b)",
+    rf"(?:\{{(?P<levels>(?:(?<=[{{,\s])(?:{_QUOTED})|[^}}])*+)\}}"
+    rf"|date\b\s*(?P<layout>{_QUOTED}|[^%]*)|(numeric|real|integer|string)\b)",
     re.IGNORECASE,
 )
 _VALUE = {
     mark: re.compile(rf" *+({_QUOTED}|[^{mark}%]*+)[^\S{mark}]*+({mark}|%|$)") for mark in ",\t"
 }
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,%]+")
 _ENTRY = re.compile(rf"\s*(\d+)\s+({_QUOTED}|[^,}}]*)\s*(?:,|(?=\}}))")
 _SPARSE_ROW = re.compile(rf"\{{(?:{_ENTRY.pattern})*+\s*\}}\s*(%.*)?")
 # The letters of Java's SimpleDateFormat, as strptime writes them.
@@ -47,6 +49,7 @@ class _Attribute:
     numeric: bool
     levels: list[str] | None  # Of a nominal attribute.
     layout: str  # Of a date, if it states one.
+    string: bool
 
     @property
     def zero(self) -> str:
@@ -75,6 +78,11 @@ def _values(text: str) -> list[str]:
     return values
 
 
+def _tokens(text: str) -> list[str]:
+    """The values of a row or a list as Weka splits it, at spaces too."""
+    return [_unquoted(token) for token in _TOKEN.findall(text) if not token.startswith("%")]
+
+
 def _entries(line: int, text: str, count: int) -> dict[int, str]:
     """The values that a sparse row lists, by attribute."""
     whole = _SPARSE_ROW.fullmatch(text)
@@ -94,12 +102,13 @@ def _parse(lines: list[str]) -> tuple[list[_Attribute], list[tuple[int, str]]]:
     texts = ((i, text) for i, line in enumerate(lines, 1) if (text := line.strip())[:1] not in "%")
     for line, text in texts:
         if match := _ATTRIBUTE.match(text):
-            levels = (
-                None if match["levels"] is None else list(map(spelling, _values(match["levels"])))
-            )
-            numeric = (match[4] or "string").casefold() != "string"
-            layout = _unquoted(match["layout"] or "")
-            attributes.append(_Attribute(clean(_unquoted(match[1])), numeric, levels, layout))
+            levels = None
+            if (listed := match["levels"]) is not None:
+                values = _values(listed)
+                levels = list(map(spelling, values if len(values) > 1 else _tokens(listed)))
+            kind, layout = (match[4] or "").casefold(), _unquoted(match["layout"] or "")
+            name, numeric = clean(_unquoted(match[1])), kind not in ("", "string")
+            attributes.append(_Attribute(name, numeric, levels, layout, kind == "string"))
         elif text.casefold().startswith("@data"):
             break
         elif text.casefold().startswith("@attribute"):
@@ -123,13 +132,23 @@ def _strptime_layout(layout: str) -> str:
     return re.sub(r"'[^']*'|([A-Za-z])\1*", field, layout)
 
 
+def _written(stamp: pd.Timestamp, short_year: bool) -> str:
+    """A date that has one reading. A year of two digits stays so, to get the century of a CSV's."""
+    if not short_year:
+        return str(stamp.isoformat())
+    return f"{stamp.day} {stamp.month_name()[:3]} {stamp:%y %H:%M:%S.%f}"
+
+
 def _as_declared(table: Table, j: int, cells: Cells, attribute: _Attribute) -> Cells:
-    """A nominal attribute in its declared spellings, or a date in ISO form."""
+    """A nominal attribute in its declared spellings, or a date in a form that is plain."""
     texts, levels = list(map(spelling, cells.texts)), attribute.levels
     if levels is None:
         layout, written = _strptime_layout(attribute.layout), list(map(clean, cells.texts))
         stamps = pd.to_datetime(written, format=layout, errors="coerce", utc=True)
-        found = ["" if pd.isna(stamp) else stamp.isoformat() for stamp in stamps]
+        found = ["" if pd.isna(stamp) else _written(stamp, "%y" in layout) for stamp in stamps]
+        if "%y" in layout and ((stamps.year > 2029) & (stamps.year < 2069)).any():
+            table.midcentury.add(j)
+        table.convention = "ARFF's formats of dates"
         expected = f"a date as {quote(attribute.layout)}"
     else:
         codes = Schema(1, levels={"": tuple(dict.fromkeys(levels))}).level_codes("", texts)
@@ -149,13 +168,16 @@ def _table(
 ) -> Table:
     grid = Grid(records, records.rows, len(attributes), replace(dialect, decimal="."), notes)
     table = grid.by_rows([attribute.name for attribute in attributes])
-    table.text = {j for j, attribute in enumerate(attributes) if attribute.levels is not None}
+    table.levels = {
+        j: sorted(set(a.levels)) for j, a in enumerate(attributes) if a.levels is not None
+    }
+    table.text = {j for j, attribute in enumerate(attributes) if attribute.string} | set(
+        table.levels
+    )
     table.label = len(attributes) - 1
-    if dialect.rules > 1:
-        declared = [j for j, a in enumerate(attributes) if j in table.text or a.layout]
-        for j, cells in table.cells(declared).items():
-            table.words[j] = _as_declared(table, j, cells, attributes[j])
-        table.levels = {j: sorted(set(attributes[j].levels or ())) for j in table.text}
+    declared = [j for j, a in enumerate(attributes) if j in table.levels or a.layout]
+    for j, cells in table.cells(declared).items():
+        table.words[j] = _as_declared(table, j, cells, attributes[j])
     return table
 
 
@@ -187,6 +209,8 @@ def _split(attributes: list[_Attribute], row: tuple[int, str]) -> list[str]:
         entries = _entries(line, text, len(attributes))
         return [entries.get(j, attribute.zero) for j, attribute in enumerate(attributes)]
     if len(values := _values(text)) != len(attributes):
+        if len(tokens := _tokens(text)) == len(attributes):
+            return tokens
         raise InputError(
             f"line {line} has {counted(len(values), 'value')} for "
             f"{counted(len(attributes), 'attribute')}; complete or remove that line"

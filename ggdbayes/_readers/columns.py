@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -15,14 +16,14 @@ from ggdbayes._base.text import clean, spelling, text_key
 from ggdbayes._data import dates
 from ggdbayes._data.cells import (
     BOOLEANS,
-    MISSING,
     QUANTITY,
     any_number,
     counted,
     is_blank,
     number,
-    proven_marks,
     quote,
+    read_numbers,
+    shown_mark,
 )
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.table import check_letter_case
@@ -52,7 +53,7 @@ def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categ
         listed = [level for level in table.levels[j] if text_key(level) not in _markers(table)]
         places = pd.Index(listed, dtype=object)
         return pd.Categorical.from_codes(places.get_indexer(spellings)[cells.codes], places)
-    missing = MISSING | _markers(table)
+    missing = table.missing_words
     keys = [text.casefold() for text in spellings]
     present = set(keys) - missing
     keys = [k[:-1] if k.endswith(".") and k[:-1] in present else k for k in keys]
@@ -79,28 +80,18 @@ def categories(table: Table, j: int, cells: Cells, changes: Changes) -> pd.Categ
 
 def _numbers(table: Table, j: int, cells: Cells, texts: list[str]) -> list[float | None]:
     """Each text's value, or None. A text that reads two ways follows the column, then the file."""
-    if table.dialect.decimal:
-        return [number(text, table.dialect.decimal) for text in texts]
-    values: list[float | None] = []
-    mark: str | None = ""
-    for code, text in enumerate(texts):
-        point = number(text, ".")
-        comma = number(text, ",") if "," in text or "." in text else point
-        if point is not None and comma is not None and point != comma:
-            if mark == "":
-                marks = proven_marks(texts)
-                mark = marks.pop() if len(marks) == 1 else None if marks else table.mark
-                if mark is None and not any("," in other for other in texts):
-                    mark = "."
-            if mark is None:
-                raise InputError(
-                    f"{quote(text)} at {table.where(cells.first_row(code), j)} could have a "
-                    "decimal mark or a thousands separator; give --decimal point or --decimal comma"
-                )
-            values.append(point if mark == "." else comma)
-        else:
-            values.append(comma if point is None else point)
-    return values
+    only_points = cache(lambda: not any("," in text for text in texts))
+    shown = cache(lambda: shown_mark(texts, table.mark))
+
+    def settle(code: int) -> str:
+        if mark := shown() or (only_points() and "."):
+            return mark
+        raise InputError(
+            f"{quote(texts[code])} at {table.where(cells.first_row(code), j)} could have a "
+            "decimal mark or a thousands separator; give --decimal point or --decimal comma"
+        )
+
+    return read_numbers(texts, table.dialect.decimal, settle)
 
 
 def _stray(table: Table, j: int, cells: Cells, code: int, kind: str) -> InputError:

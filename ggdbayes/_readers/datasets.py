@@ -1,12 +1,12 @@
 """From a file's content and its columns' roles to a `Dataset`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
@@ -14,7 +14,7 @@ from ggdbayes._data.counts import log_cpm
 from ggdbayes._data.inputs import default_names
 from ggdbayes._data.reading import Reading
 from ggdbayes._readers.columns import feature_frame, join_columns
-from ggdbayes._readers.identifiers import warn_of_suspects
+from ggdbayes._readers.identifiers import note_suspects
 from ggdbayes._readers.joining import Match, named_columns
 from ggdbayes._readers.labels import Labels
 from ggdbayes._readers.names import Lookup
@@ -22,20 +22,8 @@ from ggdbayes._readers.results import Dataset, sparse_frame
 from ggdbayes._readers.roles import Choice, Roles, assign_roles
 from ggdbayes._readers.table import SparseFile, Table, densely
 
-WIDE = 1_000  # With this many columns, a table with samples in rows may hold read counts too.
-GREATEST_GENOTYPE = 2
 
-
-def _note_counts(values: Array, notes: list[str]) -> None:
-    """Point out values that look like raw read counts."""
-    if not ((values < 0) | (values % 1 > 0)).any() and (values > GREATEST_GENOTYPE).any():
-        notes.append(
-            "The features are whole numbers; if they are raw read counts, they depend on each "
-            "sample's depth and need normalising: give --log-cpm."
-        )
-
-
-def _normalised(counts: Any, names: list[str], reading: Reading, notes: list[str]) -> Any:
+def _normalised(counts: Matrix, names: list[str], reading: Reading, notes: list[str]) -> Matrix:
     if len(names) < 2:
         raise InputError("--log-cpm needs two or more columns of read counts; leave it out")
     reading.counts.extend(names)
@@ -53,30 +41,43 @@ def _frame(roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
 
 
 def _with_counts(X: pd.DataFrame, roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
-    """X as log counts per million if that was asked for, and else with a note on raw counts."""
-    table, wanted = roles.table, reading.options.get("log_cpm")
-    if not (wanted or table.assay or X.shape[1] >= WIDE):
+    """X as log counts per million, if that was asked for."""
+    table = roles.table
+    if not reading.options.get("log_cpm"):
         return X
     others = roles.chosen["covariates"] | roles.chosen["groups"] | table.metadata
     is_count = np.array(
         [j not in others and table.names[j] not in reading.dates for j in roles.used]
     )
     is_count &= (X.dtypes == np.float64).to_numpy()
-    if not wanted:
-        if not (X.iloc[:1].loc[:, is_count].to_numpy() % 1 > 0).any():  # Spares most files a copy.
-            _note_counts(X.loc[:, is_count].to_numpy(), notes)
-        return X
     numbers, counts = np.zeros(X.shape), X.loc[:, is_count]
     numbers[:, is_count] = _normalised(counts.to_numpy(), list(counts), reading, notes)
     rest = {j: X.iloc[:, j].array for j in np.flatnonzero(~is_count).tolist()}
     return join_columns(numbers, rest, list(X))
 
 
-def _dataset(X: Any, names: Any, roles: Roles, reading: Reading, notes: list[str]) -> Dataset:
-    replace(reading, repeated=roles.repeated).attach_to(X)
+def _dataset(
+    X: Matrix, names: Iterable[str], roles: Roles, reading: Reading, notes: list[str]
+) -> Dataset:
+    """The result, with what the jobs need to know riding on X."""
+    table, asked = roles.table, set().union(*roles.chosen.values())
+    if roles.subjects is not None and reading.options.get("groups") is not False:
+        X.index = roles.subjects
+        notes.append(f"Made {quote(str(roles.subjects.name))} the index, as it names subjects.")
+    replace(
+        reading,
+        kept=[table.names[j] for j in roles.used if j in asked],
+        assay=table.assay,
+        positive=roles.class_names[1] if roles.y.dtype.kind == "U" else None,
+    ).attach_to(X)
     return Dataset(
-        *(X, roles.y, tuple(names), roles.target, roles.class_names, reading.named, tuple(notes)),
-        first_index=reading.first_index,
+        X=X,
+        y=roles.y,
+        feature_names=tuple(names),
+        target=roles.target,
+        class_names=roles.class_names,
+        named=reading.named,
+        notes=tuple(notes),
         groups=next(iter(roles.names("groups")), None),
         covariates=tuple(roles.names("covariates")),
     )
@@ -105,7 +106,7 @@ def dense_dataset(
             else "no feature is left beside the labels; check --drop and --delimiter"
         )
     asked = set().union(*roles.chosen.values())
-    warn_of_suspects(table, [j for j in roles.used if j not in asked], notes)
+    note_suspects(table, [j for j in roles.used if j not in asked], notes)
     reading = replace(reading, named=table.named, delimiter=table.delimiter, decimal=table.mark)
     reading.dropped.extend(roles.names("drop"))
     X = _with_counts(_frame(roles, reading, notes), roles, reading, notes)
@@ -162,8 +163,6 @@ def sparse_dataset(
     reading = replace(reading, named=file.names is not None, first_index=file.first_index)
     if reading.options.get("log_cpm"):
         X = _normalised(X, names, reading, notes)
-    elif file.samples.assay:
-        _note_counts(X.data, notes)
     if not roles.chosen["groups"]:
         return _dataset(X, names, roles, replace(reading, columns=file.names or []), notes)
     X = pd.concat([sparse_frame(X, names), _frame(roles, reading, notes)], axis=1)

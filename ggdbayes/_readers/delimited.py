@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import clevercsv
 
@@ -13,6 +13,9 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import COMMENT_MARKS, Records
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SAMPLE_LINES = 60  # Enough for rows of data to outnumber a title and export details.
@@ -30,29 +33,25 @@ def _delimiter(lines: list[str]) -> str:
     return (found and found.delimiter) or ","
 
 
-def _quoted(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _split(delimiter: str, source: str) -> list[str]:
-    """A record's cells. With no quotation mark in it, str.split does the same in half the time."""
-    return next(_quoted([source], delimiter)) if '"' in source else source.split(delimiter)
+    return next(_reader([source], delimiter))
 
 
-def _quoted_record(lines: list[str], start: int, delimiter: str) -> tuple[list[str], list[str]]:
-    """The cells and lines of a record with quotation marks, between which lines may break."""
-    reader = _quoted(chain(map(lines.__getitem__, range(start, len(lines))), [""]), delimiter)
-    try:
-        cells = next(reader)
-        taken = lines[start : start + reader.line_num]
-        if reader.line_num > 1:  # A stray quotation mark would swallow rows.
-            next(_quoted(taken, delimiter, strict=True))
-    except csv.Error:
-        raise InputError(
-            f"a quotation mark on line {start + 1} is never closed properly; "
-            "close or remove it, or check whether the file is truncated"
-        ) from None
-    return cells, taken
+def _stray_quote(line: int) -> InputError:
+    return InputError(
+        f"a quotation mark on line {line} is not closed on that line, and takes in the rows below; "
+        "close or remove it, or check whether the file is truncated"
+    )
+
+
+def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
+    """Whether the lines of one record would each be a row, but for their quotation marks."""
+    filled = (line.replace('"', "") for line in lines if line.strip())
+    return width > 1 and all(line.count(delimiter) + 1 == width for line in filled)
 
 
 def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Records:
@@ -66,21 +65,27 @@ def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Record
     if delimiter == " ":  # A run is one delimiter, and the space after a comment's mark is none.
         lines = [re.sub("^# ", "#\xa0", " ".join(line.split())) for line in lines]
 
-    records, broken = Records(partial(_split, delimiter), delimiter=delimiter), 0
-    while start < len(lines):
-        source, taken, cells = lines[start], 1, None
-        if '"' in source and source.startswith(COMMENT_MARKS) and source.count('"') % 2:
-            source = source.replace('"', "")
-        elif '"' in source:
-            cells, parts = _quoted_record(lines, start, delimiter)
-            source, taken, broken = " ".join(parts), len(parts), broken + (len(parts) > 1)
-        if cells is not None or not source or source[-1] == delimiter or source[-1].isspace():
-            records.add(start + 1, source, cells or records.split(source))
-        else:  # Every cell counts, so there is no need to split it yet.
-            width = source.count(delimiter) + 1
-            first = source[: source.find(delimiter)] if width > 1 else source
-            records.rows.fields.append((source, start + 1, width, width, first))
-        start += taken
+    # A comment may hold a quotation mark that it never closes.
+    lines = [
+        line.replace('"', "") if line.startswith(COMMENT_MARKS) and line.count('"') % 2 else line
+        for line in lines
+    ]
+    records, first = Records(partial(_split, delimiter), delimiter=delimiter), start
+    reader, broken, doubtful = _reader(chain(lines[start:], [""]), delimiter), 0, []
+    try:
+        for cells in reader:
+            taken = lines[start : first + reader.line_num]
+            if first + reader.line_num > start + 1:  # A quoted cell goes on past a line break.
+                next(_reader(taken, delimiter, strict=True))
+                broken += 1
+                doubtful += [start + 1] if _are_rows(taken, len(cells), delimiter) else []
+            if taken:
+                records.add(start + 1, " ".join(taken), cells)
+            start = first + reader.line_num
+    except csv.Error:
+        raise _stray_quote(start + 1) from None
+    if 2 * len(doubtful) >= max(broken, 1):  # Among much free text, some looks so by chance.
+        raise _stray_quote(doubtful[0])
     if broken:
         notes.append(f"Read line breaks inside quotes as spaces, in {counted(broken, 'row')}.")
     return records

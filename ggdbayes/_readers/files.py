@@ -10,29 +10,26 @@ import re
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import quote
 from ggdbayes._readers import limits
 
-HEAD_BYTES = 65_536  # Enough to tell text from binary data.
-HEAD_LINES, HEAD_CHARACTERS = (
-    1_000,
-    1_000,
-)  # Enough to pass the comments at the top of an ARFF file.
+HEAD_LINES = HEAD_CHARACTERS = 1_000  # Enough to pass the comments at the top of an ARFF file.
 PIECE_BYTES = 2**24  # Streams are read in pieces, so that an endless one meets the limit.
-TRUSTED_BYTES = 2**27  # A file that unpacks to more is measured before it is held.
-MOST_CONTROL_SHARE = 0.02  # Random bytes hold 10% control characters, and text almost none.
-# In order of preference. A table is not prose, so the library's own ranking often misleads.
-ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+# A table is not prose, so a choice among all the 8-bit encodings would often be wrong.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 
-_PACKERS: dict[bytes, Callable[..., Any]] = {
+_PACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -60,9 +57,12 @@ _CHILD = """
 import io, pickle, sys
 read, data, options = pickle.load(sys.stdin.buffer)
 result, sys.stdout = sys.stdout.buffer, sys.stderr
-pickle.dump(read(io.BytesIO(data), **options), result)
+try:
+    outcome = read(io.BytesIO(data), **options)
+except Exception as error:
+    outcome = error
+pickle.dump(outcome, result)
 """
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(r"[ \t]*@(relation|attribute)\s", re.IGNORECASE)
 _LIBSVM = re.compile(r"(?:[^\s:;,]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\w]+(?:[ \t]+\d+:|\s*(?:#|$))")
 _MARKUP = re.compile(r'\s*(<!doctype|<html|<\?xml|\[\s*[\[{]|\{\s*")', re.IGNORECASE)
@@ -70,13 +70,13 @@ _CLS = re.compile(r"\s*\d+\s+\d+\s+1\s+#")
 
 
 @contextmanager
-def parsing(kind: str) -> Iterator[None]:
-    """Report a library's failure to parse a file, which can take any type, as bad input."""
+def parsing(kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Blame the file for the `errors` by which a library reports a bad one, and for no others."""
     try:
         yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except InputError:
         raise
-    except BaseException as error:  # A panic in a library written in Rust is no Exception.
+    except errors as error:
         raise InputError(
             f"it is not a whole, valid {kind} file ({quote(str(error) or type(error).__name__)}); "
             "it may be truncated or damaged, so save or download it again"
@@ -93,11 +93,16 @@ def isolated(read: Callable[..., Any], data: bytes, **options: Any) -> Any:
     )
     if child.returncode:
         complaint = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ValueError(complaint.partition(": ")[2] or "its reader crashed")
-    return pickle.loads(child.stdout)  # What the child wrote, and nothing that the file held.
+        if child.returncode > 0 and complaint:  # It never reached the file.
+            raise RuntimeError(complaint)
+        raise InputError("its reader crashed, so it may be truncated or damaged; save it again")
+    outcome = pickle.loads(child.stdout)  # What the child wrote, and nothing that the file held.
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
-def optional(module: str, extra: str) -> Any:
+def optional(module: str, extra: str) -> ModuleType:
     """Import a package that only some formats need."""
     try:
         return import_module(module)
@@ -107,16 +112,11 @@ def optional(module: str, extra: str) -> Any:
         ) from None
 
 
-def _pieces(stream: Any) -> Iterator[bytes]:
-    size = 0
-    while piece := stream.read(PIECE_BYTES):
-        limits.check_bytes(size := size + len(piece))
-        yield piece
-
-
-def _drain(stream: Any) -> bytes:
+def _drain(stream: IO[bytes]) -> bytes:
     held = io.BytesIO()
-    held.writelines(_pieces(stream))
+    while piece := stream.read(PIECE_BYTES):
+        limits.check_bytes(held.tell() + len(piece))
+        held.write(piece)
     return held.getvalue()
 
 
@@ -130,20 +130,15 @@ def read_bytes(path: str) -> bytes:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
     for magic, unpack in _PACKERS.items():
         if re.match(magic, data):
-            with parsing("compressed"), unpack(io.BytesIO(data)) as stream:
-                held = io.BytesIO()
-                for piece in _pieces(stream):
-                    if stream.tell() <= TRUSTED_BYTES:
-                        held.write(piece)
-                stream.seek(held.tell())
-                held.writelines(_pieces(stream))
-                return held.getvalue()
+            errors = (OSError, EOFError, zlib.error, lzma.LZMAError)
+            with parsing("compressed", *errors), unpack(io.BytesIO(data)) as stream:
+                return _drain(stream)
     return data
 
 
 def open_zip(data: bytes) -> zipfile.ZipFile:
     """A zip archive, such as xlsx or npz, whose unpacked size is within the limit."""
-    with parsing("xlsx, ods or npz"):
+    with parsing("xlsx, ods or npz", *ZIP_ERRORS, NotImplementedError, UnicodeDecodeError):
         archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_bytes(sum(member.file_size for member in archive.infolist()))
     return archive
@@ -178,24 +173,13 @@ def text_format(lines: list[str]) -> str:
     return "libsvm" if _LIBSVM.match(telling) and not head[0][:1].isalpha() else "text"
 
 
-def _is_text(head: str) -> bool:
-    few_controls = len(_CONTROL.findall(head)) <= max(1, MOST_CONTROL_SHARE * len(head))
-    return few_controls and (not head or any(" " <= char <= "~" for char in head))
-
-
 def _encoding(data: bytes, notes: list[str]) -> str:
-    telling = data[:HEAD_BYTES] if data.isascii() else data
-    valid = charset_normalizer.from_bytes(
-        telling, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    found = [m for m in valid if _is_text(data[:HEAD_BYTES].decode(m.encoding, "ignore"))]
-    if not found:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
+    if found is None:
         raise InputError(f"it is binary, or truncated text; {_AS_CSV}, or give --encoding")
-    best = min(found, key=lambda match: ENCODINGS.index(match.encoding))
-    if best.encoding not in ("ascii", "utf_8") and not best.bom:
-        name = "Windows-1252" if best.encoding == "cp1252" else "UTF-16"
-        notes.append(f"Read the text as {name}, as it is not UTF-8; --encoding names another.")
-    return best.encoding
+    if found.casefold() in ("windows-1252", "utf-16-le", "utf-16-be"):  # No mark announced these.
+        notes.append(f"Read the text as {found}, as it is not UTF-8; --encoding names another.")
+    return found
 
 
 def read_lines(data: bytes, encoding: str | None, notes: list[str]) -> list[str]:

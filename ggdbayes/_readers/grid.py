@@ -24,8 +24,9 @@ from ggdbayes._data.cells import (
     quote,
     spread,
 )
+from ggdbayes._data.identifiers import suggests_identifier
 from ggdbayes._readers import limits
-from ggdbayes._readers.names import suggests_identifier, suggests_label
+from ggdbayes._readers.names import suggests_label
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import Cell, Records, Rows
 from ggdbayes._readers.table import SAMPLE_COLUMN, Cells, Table, new_table
@@ -176,7 +177,9 @@ class Grid:
             self._kept |= self._as_columns([self._pick(cells, rest) for cells in blocks], rest)
         return {j: self._kept[j] for j in wanted}
 
-    def _table(self, names: list[str] | None, numbers: Array, words: Any, **details: Any) -> Table:
+    def _table(
+        self, names: list[str] | None, numbers: Array, words: dict[int, Cells], **details: Any
+    ) -> Table:
         numbers[:, list(words)] = np.nan
         form = {"mark": self.mark, "plain_mark": self.plain_mark, **details}
         delimiter = self.records.delimiter
@@ -218,8 +221,7 @@ class Grid:
             names, words[0] = [corner, *(names or [])], Cells.of(header[j] for j in samples)
         table = self._table(names, numbers, words, written=written)
         table.place = lambda row: f"file column {samples[row] + 1}"
-        if self.dialect.rules > 1:
-            table.assay, table.naming = True, 0 if start and corner == SAMPLE_COLUMN else None
+        table.assay, table.naming = True, 0 if start and corner == SAMPLE_COLUMN else None
         self.numbers = self.is_text = np.empty((0, 0))  # The table keeps the grid for its text.
         return table
 

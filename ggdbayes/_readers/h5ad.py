@@ -47,7 +47,10 @@ def _index(frame: Any) -> list[str]:
 def read_h5ad(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseFile:
     """The matrix in an h5ad file, which stays sparse if it is stored so."""
     h5py = optional("h5py", "h5ad")
-    with parsing("h5ad"), h5py.File(io.BytesIO(data), "r") as file:
+    with (
+        parsing("h5ad", OSError, KeyError, ValueError, IndexError),
+        h5py.File(io.BytesIO(data), "r") as file,
+    ):
         if (
             not all(name in file for name in ("X", "obs", "var"))
             or "_index" not in file["obs"].attrs

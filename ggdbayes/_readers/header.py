@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, islice, pairwise
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import any_number, is_blank, is_word, quote, spread
-from ggdbayes._readers.names import suggests_annotation, suggests_identifier, suggests_label
+from ggdbayes._data.identifiers import suggests_identifier
+from ggdbayes._readers.names import suggests_annotation, suggests_label
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import Records, Rows
 
@@ -57,6 +58,7 @@ class _Profile:
         sample = [i for i in sample if not rows[i].is_comment] or sample or [len(rows) - 1]
         # In a file sorted by class, the first row's class may occur only near the top.
         near = [i for i in everywhere[:TOP_RECORDS] if rows[i].width == self.count]
+        self.uses_hashes = sum(rows[i].first.startswith("#") for i in sample) > len(sample) / 2
         self.rows: dict[int, list[str]] = {}
         self.rows = {i: self.cells(i) for i in {*sample, *near}}
         lower = [self.rows[i] for i in sample[len(sample) // 2 :]]
@@ -95,9 +97,9 @@ class _Profile:
         cells = self.above_numbers(i)
         return sum(map(is_word, cells)) > len(cells) / 2
 
-    def echoes(self, i: int) -> tuple[list[str], list[str]]:
+    def categories(self, i: int) -> tuple[list[str], list[str]]:
         """The record's cells in columns of categories: those that recur there, and the rest."""
-        others = [row for at, row in self.rows.items() if at != i]
+        others = [row for at, row in self.rows.items() if at != i and not self.is_hashed(at)]
         recurring, novel = [], []
         for j, cell in enumerate(self.cells(i)):
             if not self.numeric[j] and not is_blank(cell):
@@ -110,7 +112,7 @@ class _Profile:
 
     def is_familiar(self, i: int) -> bool:
         """Whether a record has a word that is typical of headers, and is no value of its column."""
-        cells, (recurring, novel) = self.cells(i), self.echoes(i)
+        cells, (recurring, novel) = self.cells(i), self.categories(i)
         words = [cell for cell in cells if is_word(cell) and cell not in recurring]
         if cells[0] in words and cells[0] not in novel and suggests_identifier(cells[0]):
             return True
@@ -124,12 +126,17 @@ class _Profile:
         plainly = record.first.startswith(("# ", "#\xa0", "!", "//"))
         return record.is_comment and (plainly or record.width != self.count or record.span == 1)
 
+    def is_hashed(self, i: int) -> bool:
+        """Whether a record starts with a "#" that most rows lack, and is no marker like #N/A."""
+        first = self.records.rows[i].first
+        return first.startswith("#") and not self.uses_hashes and not is_blank(first)
+
     def is_sparse(self, i: int) -> bool:
         """Whether a record has the few cells of a title, with a word first and no category."""
         filled = self.filled(i)
         if len(filled) > min(TITLE_CELLS, self.count - 1):
             return False
-        return not filled or (is_word(filled[0]) and not self.echoes(i)[0])
+        return not filled or (is_word(filled[0]) and not self.categories(i)[0])
 
     def is_title(self, i: int) -> bool:
         """Whether a record is too short, long or empty to be the header or a row."""
@@ -144,7 +151,7 @@ class _Profile:
 
 def _words_are_header(profile: _Profile, i: int) -> bool | str:
     """For a table with no column of numbers: whether a record is the header, or why in doubt."""
-    recurring, novel = profile.echoes(i)
+    recurring, novel = profile.categories(i)
     if profile.is_familiar(i):
         return True
     if len(recurring) > len(novel) or i == len(profile.records.rows) - 1:
@@ -156,7 +163,7 @@ def _words_are_header(profile: _Profile, i: int) -> bool | str:
 
 def _numbers_are_header(profile: _Profile, i: int) -> bool | str:
     """Whether a record's numbers are names, such as wavelengths or a data frame's 0, 1, 2."""
-    recurring, novel = profile.echoes(i)
+    recurring, novel = profile.categories(i)
     numbers = profile.numbers(i)
     strays = [cell for cell in profile.above_numbers(i) if is_word(cell)]
     if not recurring and len(set(numbers)) == len(numbers) and i < len(profile.records.rows) - 1:
@@ -192,7 +199,7 @@ def _is_header(records: Records, profile: _Profile, i: int) -> bool:
 
 def _names_samples(profile: _Profile, i: int) -> bool:
     """With genes in rows: whether a record's numbers name samples, as "Accession, 1, 2" shows."""
-    numbers, recurring = profile.numbers(i), profile.echoes(i)[0]
+    numbers, recurring = profile.numbers(i), profile.categories(i)[0]
     headings = (cell for cell in profile.filled(i) if cell not in recurring)
     return _all_whole(numbers) and any(map(suggests_annotation, headings))
 
@@ -203,7 +210,33 @@ def _first_row(profile: _Profile) -> int:
     rest = list(dropwhile(profile.is_title, islice(plain, TOP_RECORDS))) or [0]
     # In a narrow table a title is hardly emptier than a row, so only a header below betrays it.
     fuller = next(dropwhile(profile.is_sparse, rest), rest[0])
-    return fuller if profile.is_wordy(fuller) and not profile.echoes(fuller)[0] else rest[0]
+    return fuller if profile.is_wordy(fuller) and not profile.categories(fuller)[0] else rest[0]
+
+
+def _below_hashes(profile: _Profile, first: int) -> int:
+    """A header that stands under lines that start with "#", as in cBioPortal's; or else `first`."""
+    below = next(
+        (i for i in range(first, len(profile.records.rows)) if not profile.is_hashed(i)), first
+    )
+    recurring, novel = profile.categories(below)
+    if any(profile.numeric):
+        is_names = profile.is_wordy(below) and not profile.numbers(below)
+    else:
+        is_names = bool(novel) and (len(novel) > 1 or profile.is_familiar(below))
+    return (
+        below
+        if is_names and not recurring and len(set(profile.filled(below))) >= profile.count - 1
+        else first
+    )
+
+
+def _past_annotations(profile: _Profile, start: int) -> int:
+    """The first row of data, past any line under the header such as QIIME's "#q2:types"."""
+    while start + 1 < len(profile.records.rows) and profile.is_hashed(start):
+        if profile.numbers(start) or profile.categories(start)[0]:
+            break
+        start += 1
+    return start
 
 
 def find_top(records: Records, dialect: Dialect, known: Collection[str]) -> Top:
@@ -213,17 +246,23 @@ def find_top(records: Records, dialect: Dialect, known: Collection[str]) -> Top:
         index = next((i for i, row in enumerate(rows) if row.line == header), None)
         if index is None:
             raise InputError(f"--header {header} is a blank or absent {records.unit}; count from 1")
-        return Top(index, index + 1, _usual_width(rows[index + 1 :] or rows))
+        start = index + 1
+        if start < len(rows) and rows[start].first.startswith("#"):
+            start = (
+                _past_annotations(_Profile(replace(records, rows=rows[start:]), known), 0) + start
+            )
+        return Top(index, start, _usual_width(rows[index + 1 :] or rows))
 
     profile = _Profile(records, known)
     count, first = profile.count, _first_row(profile)
     if header == 0:
         return Top(None, first, count)
-    numbered = transpose and dialect.rules > 1 and _names_samples(profile, first)
+    first = first if transpose else _below_hashes(profile, first)
+    numbered = transpose and _names_samples(profile, first)
     if not (numbered or _is_header(records, profile, first)):
         above = first - 1
         fits = above >= 0 and rows[above].span == count
-        commented = fits and profile.is_remark(above) and not profile.echoes(above)[0]
+        commented = fits and profile.is_remark(above) and not profile.categories(above)[0]
         commented = commented and (profile.is_wordy(above) or not profile.numbers(above))
         return Top(above if commented else None, first, count)
 
@@ -232,8 +271,13 @@ def find_top(records: Records, dialect: Dialect, known: Collection[str]) -> Top:
     stack = [first]
     while not transpose and len(stack) < MOST_HEADER_ROWS and stack[-1] + 2 < len(rows):
         below = stack[-1] + 1
-        if not profile.is_wordy(below) or profile.numbers(below) or profile.echoes(below)[0]:
+        if (
+            profile.is_hashed(below)
+            or not profile.is_wordy(below)
+            or profile.numbers(below)
+            or profile.categories(below)[0]
+        ):
             break
         stack.append(below)
     best = max(stack, key=lambda i: (len(set(profile.filled(i))), profile.is_familiar(i)))
-    return Top(best, stack[-1] + 1, count)
+    return Top(best, _past_annotations(profile, stack[-1] + 1), count)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,8 @@ def _mangled(name: str) -> str:
 
 def _stem(name: str) -> str:
     """The sample's name in a path such as bam/S1.sorted.bam."""
-    return _mangled(re.split(r"[/\\]", _FILE_ENDINGS.sub("", name.casefold()))[-1])
+    name = re.sub("^(lfq )?intensity ", "", name.casefold())  # As MaxQuant heads its columns.
+    return _mangled(re.split(r"[/\\]", _FILE_ENDINGS.sub("", name))[-1])
 
 
 _FORMS: dict[Callable[[str], str], str] = {
@@ -56,6 +56,7 @@ class Match:
     ours: list[str]
     theirs: list[str]
     how: str
+    family: int | None = None  # The sheet's column of families, within which `keys` are unique.
 
     @property
     def shared(self) -> int:
@@ -125,18 +126,39 @@ def _unrivalled(data: Table, matches: list[Match], excluded: Collection[int]) ->
     return best
 
 
+def _within_families(data: Table, sheet: Table) -> Match | None:
+    """The match on PLINK's pair of names, FID and IID, if both tables have them."""
+
+    def pair(table: Table) -> tuple[int, int] | None:
+        places = {text_key(name).removeprefix("#"): j for j, name in enumerate(table.names)}
+        if "fid" in places and "iid" in places:
+            return places["fid"], places["iid"]
+        # PLINK's files of phenotypes start with the pair, under any names or none.
+        return (0, 1) if table is sheet and len(table.names) > 2 else None
+
+    def names(table: Table, columns: tuple[int, int]) -> list[str]:
+        return list(map(" ".join, zip(*(row_names(table, j) for j in columns), strict=True)))
+
+    if (ours := pair(data)) is None or (theirs := pair(sheet)) is None:
+        return None
+    how = f" and {quote(sheet.names[theirs[0]])}"
+    match = Match(
+        sheet, ours[1], theirs[1], names(data, ours), names(sheet, theirs), how, theirs[0]
+    )
+    return match if match.shared else None
+
+
 def match_samples(data: Table, sheet: Table, target: int | None, asked: Collection[int]) -> Match:
     """How the samples of two tables correspond. `asked` are the sheet's columns for other uses."""
+    if match := _within_families(data, sheet):
+        return match
     samples, listed = _key_columns(data, sheet, None), _key_columns(sheet, data, target)
-    forms = list(_FORMS) if data.dialect.rules > 1 else list(_FORMS)[:-1]
     matches = []
-    for form, i, j in product(forms, samples, listed):
+    for form, i, j in product(_FORMS, samples, listed):
         ours, theirs = list(map(form, samples[i])), list(map(form, listed[j]))
         match = Match(sheet, i, j, ours, theirs, _FORMS[form])
         if match.shared and len(set(ours)) == len(set(samples[i])):
             matches.append(match)
-        if matches and data.dialect.rules == 1:
-            matches = [max(matches, key=lambda match: match.shared)]
     if data.assay and data.naming is None:
         raise InputError(
             "it names samples, but no header in the data does; give --header for the line that "
@@ -182,15 +204,16 @@ def labels_in_order(rows: int, sheet: Table, notes: list[str]) -> Labels:
 
 
 def labels_by_name(
-    match: Match, target: int | None, positive: Any, asked: Collection[int], notes: list[str]
+    match: Match, target: int | None, positive: object, asked: Collection[int], notes: list[str]
 ) -> Labels:
     """The second file's label for each row of the data."""
     sheet, keys, ours = match.sheet, match.keys, match.ours
-    others = set(range(len(sheet.names))) - {keys, *asked, *find_empty(sheet)}
+    taken = {keys, *asked, *([] if match.family is None else [match.family])}
+    others = set(range(len(sheet.names))) - taken - set(find_empty(sheet))
     if target is None and len(others) == 1 and not asked:
         target = others.pop()
     elif target is None:
-        target = guess_target(sheet, {keys, *asked, *find_identifiers(sheet)}, positive, notes)
+        target = guess_target(sheet, {*taken, *find_identifiers(sheet)}, positive, notes)
     labels = read_labels(sheet, target, notes)
     rows = match.lookup(labels.codes, "label")
     notes.append(

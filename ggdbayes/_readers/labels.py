@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from ggdbayes._base.text import clean, text_key
 from ggdbayes._data.cells import (
     BOOLEANS,
     LARGEST_WHOLE,
-    MISSING,
     any_number,
     from_number,
     is_blank,
     quote,
 )
+from ggdbayes._data.inputs import usual_positive
 from ggdbayes._readers.columns import Changes, categories, check_finite, report
 from ggdbayes._readers.names import names_label, suggests_label
 from ggdbayes._readers.table import Table
@@ -37,7 +36,7 @@ class Labels:
     values: Array
 
 
-def class_name(value: Any) -> str:
+def class_name(value: object) -> str:
     """A class as text."""
     return from_number(value) if isinstance(value, float) else str(value)
 
@@ -50,7 +49,7 @@ def _class_counts(table: Table, j: int) -> Counter[str]:
         values, counts = np.unique(table.numbers[:, j], return_counts=True)
         texts = list(map(from_number, values[: MOST_SPELLINGS + 1].tolist()))
     found: Counter[str] = Counter()
-    missing = MISSING | set(map(text_key, table.dialect.missing))
+    missing = table.missing_words
     if len(texts) <= MOST_SPELLINGS:
         for folded, count in zip(map(text_key, texts), counts.tolist(), strict=True):
             if folded not in missing:
@@ -78,7 +77,7 @@ def _check_none_named(table: Table, usable: list[int]) -> None:
             )
 
 
-def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Counter[str]]:
+def _candidates(table: Table, usable: list[int], positive: object) -> dict[int, Counter[str]]:
     """Columns of two values, and those with a few if their name or place suits labels too."""
     numbers = table.numbers
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
@@ -97,7 +96,7 @@ def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Cou
             few = 2 < len(counts) <= len(table) / 2
             if _is_pair(counts) or (named and counts) or (placed and few):
                 found[j] = counts
-    if table.dialect.rules > 1 and not any(suggests_label(table.names[j]) for j in found):
+    if not any(suggests_label(table.names[j]) for j in found):
         _check_none_named(table, usable)
     if positive is None:
         return found
@@ -105,7 +104,9 @@ def _candidates(table: Table, usable: list[int], positive: Any) -> dict[int, Cou
     return {j: counts for j, counts in found.items() if wanted & counts.keys()} or found
 
 
-def guess_target(table: Table, excluded: Collection[int], positive: Any, notes: list[str]) -> int:
+def guess_target(
+    table: Table, excluded: Collection[int], positive: object, notes: list[str]
+) -> int:
     """The only column that makes sense as the labels."""
     if table.label is not None and table.label not in excluded:
         notes.append(f"Took {quote(table.names[table.label])} as the target, as the format does.")
@@ -156,6 +157,12 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
         numbers = np.array([*parsed, np.nan])[column.codes]
     else:
         numbers = table.numbers[:, j]
+        if (
+            table.convention == "PLINK"
+            and not table.is_measured(j)
+            and np.fmax.reduce(numbers) == 2
+        ):
+            numbers = np.where(numbers == 0, np.nan, numbers)  # Beside 1 and 2, it is unknown.
     check_finite(table, numbers[:, None], [j])
     values = np.unique(numbers[~np.isnan(numbers)])
     codes = np.where(np.isnan(numbers), -1, np.searchsorted(values, numbers))
@@ -163,7 +170,7 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
     return Labels(table.names[j], codes, values.astype(np.int64) if whole else values)
 
 
-def _positive_index(values: Array, positive: Any, name: str) -> int:
+def _positive_index(values: Array, positive: object, name: str) -> int:
     names = [class_name(value) for value in values.tolist()]
     text = text_key(str(positive))
     value = BOOLEANS.get(text, any_number(text))
@@ -176,8 +183,10 @@ def _positive_index(values: Array, positive: Any, name: str) -> int:
     )
 
 
-def two_classes(labels: Labels, positive: Any, notes: list[str]) -> tuple[Array, tuple[str, str]]:
-    """The labelled rows' `y`, whose greater value is the positive class, and the classes' names."""
+def two_classes(
+    labels: Labels, positive: object, notes: list[str]
+) -> tuple[Array, tuple[str, str]]:
+    """The labelled rows' `y`, and the names of the negative and the positive class."""
     used, codes, counts = np.unique(
         labels.codes[labels.codes >= 0], return_inverse=True, return_counts=True
     )
@@ -202,9 +211,12 @@ def two_classes(labels: Labels, positive: Any, notes: list[str]) -> tuple[Array,
             f"{quote(names[rarest])} at row {row}; correct any that is a slip, set one against "
             "the rest with --positive, or give another --target"
         )
-    index = 1 if positive is None else _positive_index(values, positive, labels.name)
-    if len(values) == 2 and index == 1 and values[0] < values[1]:  # Value labels sort by code.
-        return np.array(values.tolist())[codes], (names[0], names[1])
+    if positive is None:
+        index = 0 if usual_positive(values.tolist()) == 0 else 1
+    else:
+        index = _positive_index(values, positive, labels.name)
+    if len(values) == 2 and (positive is None or values[index] > values[1 - index]):
+        return np.array(values.tolist())[codes], (names[1 - index], names[index])
     others = names[:index] + names[index + 1 :]
     if len(others) > 1:
         notes.append(f"Set {quote(names[index])} against the rest: {quote(*others)}.")

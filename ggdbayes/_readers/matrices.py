@@ -3,21 +3,21 @@
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import quote
 from ggdbayes._data.inputs import default_names
 from ggdbayes._data.matrices import dense
 from ggdbayes._readers import limits
-from ggdbayes._readers.files import isolated, open_zip, parsing
+from ggdbayes._readers.files import ZIP_ERRORS, isolated, open_zip, parsing
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import SparseFile, Table, from_columns, new_table
 
@@ -28,7 +28,7 @@ _X_NAMES = ("X", "x", "data", "features", "fea", "arr_0")
 _Y_NAMES = ("y", "Y", "labels", "label", "target", "gnd", "arr_1")
 
 
-def compressed(layout: str, *parts: Array, shape: Sequence[int]) -> Any:
+def compressed(layout: str, *parts: Array, shape: Sequence[int]) -> Matrix:
     """A CSR or CSC matrix from its values, indices and pointers."""
     if layout not in ("csr", "csc"):
         raise InputError(f"its sparse layout is {quote(layout)}; save the matrix as CSR")
@@ -38,7 +38,7 @@ def compressed(layout: str, *parts: Array, shape: Sequence[int]) -> Any:
     return X
 
 
-def sparse_file(X: Any, samples: Table, names: list[str] | None = None) -> SparseFile:
+def sparse_file(X: Matrix, samples: Table, names: list[str] | None = None) -> SparseFile:
     """A sparse matrix, checked and in its one form."""
     limits.check_sparse(*X.shape)
     X = sparse.csr_array(X, dtype=np.float64)
@@ -66,7 +66,7 @@ def _labels(rows: int, y: Array | None, name: str, dialect: Dialect, notes: list
 
 
 def _source(
-    X: Any, y: Array | None, label: str, names: Array | None, dialect: Dialect, notes: list[str]
+    X: Matrix, y: Array | None, label: str, names: Array | None, dialect: Dialect, notes: list[str]
 ) -> Table | SparseFile:
     """A dense or sparse matrix with its features' names, and its labels named `label`."""
     if X.ndim != 2:
@@ -96,7 +96,7 @@ def _find(members: Collection[str]) -> tuple[str, str | None]:
     return x_name, y_name
 
 
-def _parse_libsvm(data: bytes) -> tuple[Any, Array] | None:
+def _parse_libsvm(data: bytes) -> tuple[Matrix, Array] | None:
     from sklearn.datasets import load_svmlight_file  # Slow to import, and needed only here.
 
     try:
@@ -162,7 +162,7 @@ def _array(archive: zipfile.ZipFile, name: str, kinds: str) -> Array:
         return np.lib.format.read_array(stream, allow_pickle=False)
 
 
-def _sparse_matrix(archive: zipfile.ZipFile, members: list[str]) -> Any:
+def _sparse_matrix(archive: zipfile.ZipFile, members: list[str]) -> Matrix:
     """The matrix in one of the layouts that scipy.sparse.save_npz writes."""
     rows, columns = _array(archive, "shape", "iu").tolist()
     limits.check_sparse(rows, columns)
@@ -180,7 +180,7 @@ def read_npz(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseF
     archive = open_zip(data)
     members = [name.removesuffix(".npy") for name in archive.namelist()]
     x_name, y_name = _find(members)
-    with parsing("npz"):
+    with parsing("npz", *ZIP_ERRORS, KeyError, ValueError):
         y = None if y_name is None else _array(archive, y_name, "biufSU")
         if x_name == "data" and "shape" in members:
             return _source(_sparse_matrix(archive, members), y, LABEL_NAME, None, dialect, notes)
@@ -199,7 +199,9 @@ def read_mat(data: bytes, dialect: Dialect, notes: list[str]) -> Table | SparseF
     """The dense or sparse matrix in a MATLAB file, with its labels."""
     from scipy.io import matlab
 
-    with parsing("MATLAB"):
+    # SciPy reports an element of the wrong kind as a TypeError.
+    errors = (matlab.MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error)
+    with parsing("MATLAB", *errors):
         if matlab.matfile_version(io.BytesIO(data))[0] > 1:
             raise InputError("it is in MATLAB's format 7.3; save it with save(file, '-v7')")
         listed = {name: (shape, kind) for name, shape, kind in matlab.whosmat(io.BytesIO(data))}

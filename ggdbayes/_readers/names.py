@@ -3,75 +3,40 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._data.cells import quote, shorten
+from ggdbayes._data.cells import quote
+from ggdbayes._data.identifiers import words
 
 _LABEL = re.compile(r"y|(.* )?(class|classes|label|labels|target|outcome|diagnosis|response)")
-_IDENTIFIER = re.compile(
-    r"(.* )?(id|ids|uuid|guid|identifier)|id (number|no|ref)|row ?(names?|number|no)"
-    r"|(sample|patient|subject|record|case|user|customer|row|gene|probe)id"
-    r"|unnamed 0( \d+)?|index level \d+"
-)
-_THING = "sample|patient|subject|participant|specimen|case|record|row|obs|observation|serial"
-_PERHAPS_IDENTIFIER = re.compile(
-    rf"({_THING}|gene|probe)s?( (name|code|code number|number|no|nr|num|symbol))?"
-    r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id \D*"
-)
-_SUBJECT = re.compile(
-    r"fid|(patient|subject|participant|donor|individual|animal|mouse|family)"
-    r"( ?(id|name|code|number|no|nr|num))?"
-)
 _ROW_INDEX = re.compile(r"unnamed 0( \d+)?|row ?(names?|number|no)?|index( level \d+)?|idx|x|v1|")
 _ANNOTATION = re.compile(
     r"((gene|probe|probeset|set|feature|transcript|protein|marker|entrez|ensembl|description"
     r"|accession|symbol|name|title|id|ref|number)s?( |$))+"
 )
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _POSITIONAL = re.compile(r"column([1-9][0-9]{0,8})")
 _POSITION = re.compile(r"[-+]?[0-9]{1,9}")
 
 
-@lru_cache(maxsize=1)  # Each name is tested against several patterns in turn.
-def _words(name: str) -> str:
-    return _WORD_BREAK.sub(" ", shorten(name)).strip().casefold()
-
-
 def suggests_label(name: str) -> bool:
     """Whether a name is one that people give to the column of classes."""
-    return bool(_LABEL.fullmatch(_words(name)))
+    return bool(_LABEL.fullmatch(words(name)))
 
 
 def names_label(name: str) -> bool:
     """Whether a name says outright that its column holds the classes, with no word before it."""
-    return suggests_label(name) and " " not in _words(name)
+    return suggests_label(name) and " " not in words(name)
 
 
 def suggests_annotation(name: str) -> bool:
     """Whether a name is one that people give to a column of genes' names or descriptions."""
-    return bool(_ANNOTATION.fullmatch(_words(name)))
-
-
-def suggests_subject(name: str) -> bool:
-    """Whether a name is one that people give to the column of patients or donors."""
-    return bool(_SUBJECT.fullmatch(_words(name)))
+    return bool(_ANNOTATION.fullmatch(words(name)))
 
 
 def suggests_row_index(name: str) -> bool:
     """Whether a name is one that programs give to their own count of the rows."""
-    return bool(_ROW_INDEX.fullmatch(_words(name)))
-
-
-def names_identifier(name: str) -> bool:
-    """Whether a name says outright that its column identifies rows."""
-    return name == "#" or bool(_IDENTIFIER.fullmatch(_words(name)))
-
-
-def suggests_identifier(name: str) -> bool:
-    """Whether a name might be an identifier's, as "sample" and "index" might."""
-    return names_identifier(name) or bool(_PERHAPS_IDENTIFIER.fullmatch(_words(name)))
+    return bool(_ROW_INDEX.fullmatch(words(name)))
 
 
 def positional_name(index: int) -> str:

@@ -1,7 +1,7 @@
 """Rows for a fitted model, read from a file as its schema says."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,16 +13,17 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import spelling, text_key
 from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.new_rows import NewColumn
 from ggdbayes._data.schema import Schema
-from ggdbayes._data.values import NewColumn
 from ggdbayes._readers.columns import check_finite, join_columns
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
 from ggdbayes._readers.joining import borrow, match_samples, named_columns
 from ggdbayes._readers.matching import match_columns
 from ggdbayes._readers.names import Lookup
+from ggdbayes._readers.omics import beside_plink
 from ggdbayes._readers.options import Habits
 from ggdbayes._readers.sources import blaming, check_dialect, check_path, load, load_samples
-from ggdbayes._readers.table import Cells, SparseFile, Table, densely
+from ggdbayes._readers.table import Cells, SparseFile, Table, check_read_as_before, densely
 
 
 class Features(NamedTuple):
@@ -33,30 +34,37 @@ class Features(NamedTuple):
     notes: tuple[str, ...]
 
 
-def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) -> Features:
+def read_features(
+    path: str | os.PathLike[str],
+    schema: Schema,
+    needed: Collection[str] | None = None,
+    **options: Any,
+) -> Features:
     """The model's columns, in their order, and any others that count towards a row's total.
 
-    Labels and other extra columns are ignored. `options` are `transpose`, the format options of
-    `read_data`, and `labels`, a table of samples with the columns that the data lack.
+    A file with a header may lack any that are not `needed`. Labels and other extra columns are
+    ignored. `options` are `transpose`, the format options of `read_data`, and `labels`, a table of
+    samples with the columns that the data lack.
     """
     flags = {name for name, value in options.items() if value is not None and value is not False}
     samples = options.pop("labels", None)
     path, given, reading = check_path("path", path), check_dialect(**options), schema.reading
-    levels = frozenset(text_key(level) for levels in schema.levels.values() for level in levels)
     dialect = replace(
         given,
         missing=(*reading.missing, *given.missing),
         first_index=given.first_index if reading.first_index is None else 0,
-        habits=Habits(reading.delimiter, reading.decimal, levels),
+        habits=Habits(reading.delimiter, reading.decimal, schema.level_keys),
     )
     columns = tuple(dict.fromkeys([*schema.names, *reading.counts]))
+    if needed is not None and not set(needed).isdisjoint(reading.counts):
+        needed = {*needed, *reading.counts}
     # The counts are still raw. The model takes their logs, as it does a data frame's.
     reading = replace(reading, options=reading.options | {"missing": dialect.missing}, counts=[])
     schema = replace(schema, width=len(columns), given_names=columns, reading=reading)
     notes: list[str] = []
     known = set(map(text_key, columns))
     with blaming(path, flags):
-        table = load(path, replace(dialect, rules=schema.rules), known, notes)
+        table = load(path, dialect, known, notes)
         if isinstance(table, SparseFile) and table.names is None:
             return Features(_sparse(table, schema, given.first_index, notes), None, tuple(notes))
         if isinstance(table, SparseFile):
@@ -65,11 +73,17 @@ def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) 
             table = densely(table, notes)
     if samples is not None:
         with blaming(samples := check_path("--labels", samples), flags):
-            sheet = load_samples(samples, table.dialect, known, notes)
+            sheet = beside_plink(table, load_samples(samples, table.dialect, known, notes), notes)
             table = _with_samples(table, sheet, columns, notes)
     with blaming(path, flags | ({"transpose"} if table.assay else set())):
+        check_read_as_before(table, schema)
         identifiers = find_identifiers(table)
         named = schema.named and reading.named
+        if needed is not None and table.named and (named or set(needed) <= set(table.names)):
+            lookup = Lookup(table.names)
+            present = (name for name in columns if lookup.by_name(name) is not None)
+            schema = schema.only({*needed, *present})
+            columns, named = schema.names, True
         found = match_columns(table, columns, schema.levels, named, identifiers, notes)
         used, skipped = set(found), {*found, None}
         naming = next((j for j in (table.naming, *identifiers) if j not in skipped), None)
@@ -77,7 +91,23 @@ def read_features(path: str | os.PathLike[str], schema: Schema, **options: Any) 
             ignored = quote(*(table.names[j] for j in sorted(extra)))
             notes.append(f"Ignored columns that the model does not use: {ignored}.")
         ids = None if naming is None else tuple(row_names(table, naming))
-        return Features(_frame(table, schema, found, given.missing), ids, tuple(notes))
+        X = _frame(table, schema, found, given.missing)
+    _note_unknown(X, schema, needed, notes)
+    return Features(X, ids, tuple(notes))
+
+
+def _note_unknown(
+    X: pd.DataFrame, schema: Schema, needed: Collection[str] | None, notes: list[str]
+) -> None:
+    """Say what the model will fill in, and which levels of an open-ended column are new to it."""
+    used = X if needed is None else X.loc[:, X.columns.isin(list(needed))]
+    if gaps := int(used.isna().to_numpy().sum()):
+        notes.append(f"Found {counted(gaps, 'missing value')} for the model to fill in.")
+    for name in sorted(schema.open_ended.intersection(used.columns)):  # Others get a warning.
+        if unseen := sorted(set(X[name].dropna().unique()) - set(schema.levels[name])):
+            notes.append(
+                f"Column {quote(name)} has unseen levels, which score 0: {quote(*unseen)}."
+            )
 
 
 def _with_samples(table: Table, sheet: Table, columns: Sequence[str], notes: list[str]) -> Table:

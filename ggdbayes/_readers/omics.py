@@ -1,4 +1,4 @@
-"""Tables that omics tools write: GCT and CLS, GEO series matrices, read counts and PLINK.
+"""Tables that omics tools write: GCT and CLS, GEO, read counts, MaxQuant and PLINK.
 
 They are known by their cells, so that a copy saved from a spreadsheet reads the same.
 """
@@ -12,13 +12,13 @@ import numpy as np
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import spelling
-from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.cells import MISSING, counted, quote
 from ggdbayes._readers import limits
 from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.header import Top
 from ggdbayes._readers.layout import data_rows, lay_out
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records
+from ggdbayes._readers.records import Records, Rows
 from ggdbayes._readers.table import SAMPLE_COLUMN, Table, from_columns
 
 PREAMBLE = re.compile(r'"?(#1[.,][23]"?[\s,;|]*$|!(Series|Sample)_)')
@@ -34,6 +34,11 @@ TALLIES = {
     *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
 }
 GEO_FIELDS = ("title", "source_name_ch1", "source_name_ch2", "description", "platform_id")
+# In GEO's descriptions "null" is a genotype, and a missing value is left empty or is NA.
+GEO_MARKERS = MISSING - {"null"}
+MAXQUANT_NAMES = ("Protein IDs", "Majority protein IDs")
+MAXQUANT_AMOUNTS = ("LFQ intensity ", "Intensity ")  # The first that the file has is read.
+MAXQUANT_REJECTS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
 
 
 def _with_metadata(table: Table, metadata: dict[str, list[str]], notes: list[str]) -> Table:
@@ -121,14 +126,53 @@ def _read_geo(records: Records, dialect: Dialect, notes: list[str]) -> Table:
     return _with_metadata(table, metadata, notes)
 
 
+def _read_maxquant(records: Records, prefix: str, dialect: Dialect, notes: list[str]) -> Table:
+    """MaxQuant's proteinGroups has several columns for each sample, of which one is its amount."""
+    header = records.cells(records.rows[0])
+    samples = [j for j, name in enumerate(header) if name.startswith(prefix)]
+    flags = [j for j, name in enumerate(header) if name in MAXQUANT_REJECTS]
+    rows = data_rows(records, Top(0, 1, len(header)), samples[-1] + 1, notes)
+    kept = [
+        tuple(row)
+        for row in rows
+        if "+" not in records.cells(row, flags) and not row.first.startswith(("CON__", "REV__"))
+    ]
+    notes.append(
+        f"Read it as MaxQuant's proteins, by their {prefix.strip()}, without "
+        f"{len(rows) - len(kept):,} decoys and contaminants."
+    )
+    grid = Grid(records, Rows(kept), len(header), dialect, notes)
+    return grid.by_columns(
+        [name.removeprefix(prefix) for name in header], 0, samples, SAMPLE_COLUMN
+    )
+
+
+def beside_plink(data: Table, sheet: Table, notes: list[str]) -> Table:
+    """A table of samples, with PLINK's code for a missing value if it goes with PLINK's data."""
+    if (
+        data.convention != "PLINK"
+        and [name.lstrip("#") for name in sheet.names[:2]] != PLINK_COLUMNS[:2]
+    ):
+        return sheet
+    notes.append(f"In the labels file, {PLINK_MISSING} is missing, as it is for PLINK.")
+    return replace(
+        sheet,
+        numbers=np.where(sheet.numbers == PLINK_MISSING, np.nan, sheet.numbers),
+        dialect=replace(sheet.dialect, missing=(*sheet.dialect.missing, str(PLINK_MISSING))),
+        convention="PLINK",
+    )
+
+
 def _as_plink(table: Table, notes: list[str]) -> Table:
     """A phenotype is 1 for a control and 2 for a case, and −9 or 0 if it is unknown."""
     sex, phenotype = (table.numbers[:, PLINK_COLUMNS.index(name)] for name in ("SEX", "PHENOTYPE"))
     sex[sex == 0] = np.nan
-    phenotype[(phenotype == PLINK_MISSING) | ((phenotype == 0) & (2 in phenotype))] = np.nan
+    phenotype[phenotype == PLINK_MISSING] = np.nan
     notes.append("Read it as PLINK's genotypes, in which a phenotype of -9 is missing.")
     count = len(PLINK_COLUMNS)
-    return replace(table, label=count - 1, naming=1, metadata=set(range(count)), assay=True)
+    return replace(
+        table, label=count - 1, naming=1, metadata=set(range(count)), assay=True, convention="PLINK"
+    )
 
 
 def read_table(
@@ -136,16 +180,19 @@ def read_table(
 ) -> Table:
     """The table in some records, read as its format declares if that is one of those here."""
     rows, turned = records.rows, replace(dialect, transpose=True)
-    if dialect.rules == 1:  # It knew none of these formats.
-        names, grid = lay_out(records, dialect, known, notes)
-        return grid.transposed(names) if dialect.transpose else grid.by_rows(names)
     declares = len(rows) > 2 and PREAMBLE.match(rows[0].first)
     is_gct = declares and rows[0].first.startswith("#") and rows[0].span == 1
     if is_gct or (declares and any(r.first.startswith("!series_matrix_table") for r in rows)):
-        notes.append(
-            f"Read it as {'GCT' if is_gct else 'a GEO series matrix'}, with genes in rows."
-        )
-        return (_read_gct if is_gct else _read_geo)(records, turned, notes)
+        kind = "GCT" if is_gct else "a GEO series matrix"
+        notes.append(f"Read it as {kind}, with genes in rows.")
+        table = (_read_gct if is_gct else _read_geo)(records, turned, notes)
+        return replace(table, convention=kind, markers=MISSING if is_gct else GEO_MARKERS)
+    if len(rows) > 1 and rows[0].first in MAXQUANT_NAMES:
+        for prefix in MAXQUANT_AMOUNTS:
+            if any(name.startswith(prefix) for name in records.cells(rows[0])):
+                return replace(
+                    _read_maxquant(records, prefix, turned, notes), convention="MaxQuant"
+                )
 
     headers = (record for record in rows[:2] if record.first == FEATURECOUNTS_COLUMNS[0])
     described = range(1, len(FEATURECOUNTS_COLUMNS))
@@ -158,7 +205,9 @@ def read_table(
     table = grid.transposed(names, described) if dialect.transpose else grid.by_rows(names)
     if table.names[: len(PLINK_COLUMNS)] == PLINK_COLUMNS:
         return _as_plink(table, notes)
-    return replace(table, metadata={j for j, name in enumerate(table.names) if name in TALLIES})
+    tallies = {j for j, name in enumerate(table.names) if name in TALLIES}
+    counted_reads = "a table of counts" if tallies or described else None
+    return replace(table, metadata=tallies, convention=counted_reads)
 
 
 def read_cls(lines: list[str], dialect: Dialect, notes: list[str]) -> Table:

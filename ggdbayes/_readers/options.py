@@ -43,7 +43,6 @@ class Dialect:
     first_index: int | None = None
     transpose: bool = False
     habits: Habits = field(default_factory=Habits)
-    rules: int = 2  # Those of `Schema.rules`. Under 1, a file reads as it did for format version 1.
 
 
 _LABELLED = (
@@ -85,13 +84,17 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
             ("--covariates", "keep these in every model, free of the sparse penalty"),
         ):
             add(flag, metavar="COLUMNS", action="append", help=purpose)
-        add("--groups", metavar="COLUMN", help="rows that share a value here are one subject's")
+        add(
+            "--groups",
+            metavar="COLUMN",
+            help="rows that share a value here are one subject's (default: an identifier that "
+            "repeats; none: every row is independent)",
+        )
         add("--labels", metavar="FILE", help="take labels from this table of samples and classes")
-        for flag, purpose in (
-            ("--allow-unmatched", "go on although the labels file lacks many of the samples"),
-            ("--log-cpm", "turn raw read counts into log counts per million"),
-        ):
-            add(flag, action="store_true", help=purpose)
+        purpose = "go on although the labels file lacks many of the samples"
+        add("--allow-unmatched", action="store_true", help=purpose)
+        purpose = "turn read counts into log counts per million (default: if they look like counts)"
+        add("--log-cpm", action=argparse.BooleanOptionalAction, help=purpose)
     else:
         purpose = "take covariates that the data lack from this table of samples"
         parser.add_argument("--labels", metavar="FILE", help=purpose)
@@ -114,6 +117,7 @@ def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
     """The flags that the user gave, as keywords for `read_data` or `read_features`."""
     names = (*_LABELLED, *(option.name for option in fields(Dialect)))
     given = {name: getattr(namespace, name, None) for name in names}
-    return {
-        name: value for name, value in given.items() if value is not None and value is not False
-    }
+    unset = {name for name in ("transpose", "allow_unmatched") if not given[name]}
+    if given["groups"] == "none":
+        given["groups"] = False
+    return {name: value for name, value in given.items() if value is not None and name not in unset}

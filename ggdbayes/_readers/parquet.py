@@ -1,6 +1,7 @@
 """Parquet as a table."""
 
 import io
+import json
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -14,8 +15,8 @@ from ggdbayes._readers.records import Records
 from ggdbayes._readers.table import Table, as_cell, from_columns
 
 
-def _load(data: bytes) -> tuple[list[str], list[Any]]:
-    """Names and Arrow columns, with a stored pandas index moved to the front."""
+def _load(data: bytes) -> tuple[list[str], list[Any], int]:
+    """Names, Arrow columns, and how many of those, at the front, hold a pandas index."""
     file = optional("pyarrow.parquet", "parquet").ParquetFile(io.BytesIO(data))
     limits.check_dense(file.metadata.num_rows, file.metadata.num_columns)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -30,12 +31,17 @@ def _load(data: bytes) -> tuple[list[str], list[Any]]:
     pairs = sorted(
         zip(arrow.column_names, arrow.columns, strict=True), key=lambda p: p[0] not in index
     )
-    return [name for name, _ in pairs], [column for _, column in pairs]
+    return (
+        [name for name, _ in pairs],
+        [column for _, column in pairs],
+        sum(name in index for name, _ in pairs),
+    )
 
 
 def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: list[str]) -> Table:
     """The table in a Parquet file. A dictionary column, such as R's factor, holds categories."""
-    types = optional("pyarrow", "parquet").types
+    arrow = optional("pyarrow", "parquet")
+    types = arrow.types
 
     def values(column: Any) -> Any:
         whole = types.is_integer(column.type)
@@ -45,13 +51,14 @@ def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: lis
                 return numbers
         return column.to_pylist()
 
-    with parsing("Parquet"):
-        names, columns = _load(data)
+    with parsing("Parquet", arrow.ArrowInvalid, OSError, UnicodeDecodeError, json.JSONDecodeError):
+        names, columns, indexed = _load(data)
         if not dialect.transpose:
             text = {j for j, column in enumerate(columns) if types.is_dictionary(column.type)}
-            return from_columns(names, list(map(values, columns)), dialect, notes, text=text)
+            table = from_columns(names, list(map(values, columns)), dialect, notes, text=text)
+            return replace(table, naming=0 if indexed else None, metadata=set(range(1, indexed)))
         records = Records(unit="row")
         for line, row in enumerate([names, *zip(*(c.to_pylist() for c in columns), strict=True)]):
-            cells = [as_cell(None if value != value else value, dialect.rules) for value in row]
+            cells = [as_cell(None if value != value else value) for value in row]
             records.add(line + 1, cells, cells)
     return omics.read_table(records, replace(dialect, decimal=".", header=1), known, notes)

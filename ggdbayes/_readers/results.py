@@ -29,10 +29,11 @@ class Dataset(Result):
     ----------
     X
         A data frame of float64 and categorical columns, with NaN where a value is missing.
-        Nothing is imputed or encoded yet. A sparse file gives a float64 CSR array.
+        Nothing is imputed or encoded yet. A sparse file gives a float64 CSR array. An
+        identifier that repeats is the index, by which the whole jobs group the rows.
     y
-        One of two labels for each row; the greater is the positive class. They are the file's
-        own, unless `positive` reverses their order or pools classes: then they are 0 and 1.
+        One of two labels for each row. They are the file's own, unless `positive` reverses their
+        sort order or pools classes: then they are 0 and 1.
     feature_names
         The names of the columns of `X`.
     target
@@ -43,8 +44,6 @@ class Dataset(Result):
         Whether the feature names come from the file.
     notes
         A sentence on each thing that was guessed, dropped or changed.
-    first_index
-        For a LIBSVM file, the index that became the first column; read new rows with the same.
     groups, covariates
         The column of `X` that marks each row's subject, and those that stay in every model. Pass
         them on under the same names, as in ``certify(data.X, data.y, groups=data.groups)``.
@@ -57,14 +56,14 @@ class Dataset(Result):
     class_names: tuple[str, str]
     named: bool
     notes: tuple[str, ...]
-    first_index: int | None = None
     groups: str | None = None
     covariates: tuple[str, ...] = ()
 
     @property
     def classes(self) -> Array:
         """The two values of `y`: the negative class, then the positive."""
-        return np.unique(self.y)
+        values = np.unique(self.y)
+        return values[::-1] if values.tolist() == list(self.class_names[::-1]) else values
 
     def summary(self) -> str:
         """Rows, features and class counts, followed by the notes."""
@@ -85,11 +84,11 @@ class Dataset(Result):
         ]
         return "\n".join(map(printable, lines))
 
-    def own_labels(self) -> tuple[Array, Any]:
+    def own_labels(self) -> tuple[Array, object]:
         """`y` and its positive class as the file has them, even where `positive` recoded them."""
         recoded = self.classes.tolist() == [0, 1] and self.class_names != ("0", "1")
         classes = np.array(self.class_names) if recoded else self.classes
-        return classes[np.searchsorted(self.classes, self.y)], classes.tolist()[1]
+        return classes[(self.y == self.classes[1]).astype(int)], classes.tolist()[1]
 
     def to_frame(self) -> pd.DataFrame:
         """The features, followed by the labels in the file's words."""
@@ -97,7 +96,7 @@ class Dataset(Result):
         if not is_frame(frame):
             frame = sparse_frame(frame, self.feature_names)
         words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
-        return pd.concat([frame, pd.Series(words, name=self.target)], axis=1)
+        return pd.concat([frame, pd.Series(words, frame.index, name=self.target)], axis=1)
 
     def _headline(self) -> str:
         return self.summary()

@@ -1,18 +1,20 @@
 """What each column of a table is for: the labels, the groups, a feature, or nothing."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_repeated
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_subjects
 from ggdbayes._readers.joining import Match, borrow
 from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
-from ggdbayes._readers.names import Lookup, repeat_name, suggests_subject
+from ggdbayes._readers.names import Lookup, repeat_name
 from ggdbayes._readers.table import Table
 
 COLUMN_OPTIONS = ("drop", "keep", "categorical", "covariates", "groups")
@@ -23,8 +25,9 @@ class Choice:
     """What the user has said of the labels, and the columns given under each of COLUMN_OPTIONS."""
 
     target: str | int | None
-    positive: Any
+    positive: object
     columns: dict[str, list[str | int]]
+    spared: frozenset[str] = frozenset()  # A model's columns, which are no identifiers.
 
     @property
     def study(self) -> list[str | int]:
@@ -44,14 +47,14 @@ class Roles:
     used: list[int]  # The columns of X.
     chosen: dict[str, set[int]]  # The columns under each of COLUMN_OPTIONS.
     identifiers: set[int]  # Those that were left out.
-    repeated: list[str] = field(default_factory=list)
+    subjects: pd.Index | None  # The values of one that repeats, where no groups were given.
 
     def names(self, option: str) -> list[str]:
         """The names of the columns that were given under an option."""
         return [self.table.names[j] for j in sorted(self.chosen[option])]
 
 
-def _check_apart(table: Table, chosen: dict[str, set[Any]], *options: str) -> None:
+def _check_apart(table: Table, chosen: Mapping[str, set[Any]], *options: str) -> None:
     for one, other in combinations(options, 2):
         if both := sorted(chosen[one] & chosen[other]):
             names = quote(*(table.names[j] for j in both))
@@ -93,12 +96,6 @@ def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
     return np.flatnonzero(~absent)
 
 
-def _repeated(table: Table, identifiers: set[int], others: set[int], target: str) -> list[str]:
-    """The identifiers, and the other columns that are named as subjects, whose values repeat."""
-    likely = identifiers | {j for j in others if suggests_subject(table.names[j])}
-    return find_repeated(table, (j for j in likely if table.names[j] != target))
-
-
 def assign_roles(
     table: Table, choice: Choice, labels: Labels | None, match: Match | None, notes: list[str]
 ) -> Roles:
@@ -132,6 +129,7 @@ def assign_roles(
         table = table.take(rows)
         # A footnote or a total, now gone, can have hidden what a column is.
         found |= set(find_identifiers(table))
+    asked |= {j for j, name in enumerate(table.names) if name in choice.spared} - drop
     identifiers = (found - asked | keys - (asked - chosen["categorical"])) - drop - {label}
     metadata = table.metadata - asked - identifiers - drop - {label}
 
@@ -146,19 +144,16 @@ def assign_roles(
         if columns:
             notes.append(note.format(quote(*(table.names[j] for j in sorted(columns)))))
 
-    repeated = []
+    subjects = []
     if not chosen["groups"]:
-        repeated = _repeated(table, identifiers | (found & drop), drop | metadata, labels.name)
+        subjects = find_subjects(table, (identifiers | drop | metadata) - {copy})
         if match is not None:
             sheet = match.sheet.take(match.rows if rows is None else match.rows[rows])
-            others = set(range(len(sheet.names))) - {match.keys}
-            theirs = _repeated(sheet, others & set(find_identifiers(sheet)), others, labels.name)
-            repeated = list(dict.fromkeys(repeated + theirs))
-    if repeated:
-        notes.append(
-            f"Found values that repeat in {quote(*repeated)}; if rows that share one come "
-            "from one subject, they are not independent: give that column to --groups."
-        )
+            taken = {labels.name, *(table.names[j] for j in asked)}
+            subjects += find_subjects(
+                sheet, (j for j, n in enumerate(sheet.names) if n not in taken)
+            )
+    fewest = min(subjects, key=lambda values: values.nunique(), default=None)
     unused = drop | identifiers | metadata | empty | {label}
     used = [j for j in range(len(table.names)) if j not in unused]
-    return Roles(table, rows, y, labels.name, class_names, used, chosen, identifiers, repeated)
+    return Roles(table, rows, y, labels.name, class_names, used, chosen, identifiers, fewest)

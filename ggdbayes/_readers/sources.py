@@ -22,7 +22,7 @@ from ggdbayes._readers import (
     surveys,
     workbooks,
 )
-from ggdbayes._readers.options import FORMATS, Dialect
+from ggdbayes._readers.options import FORMATS, Dialect, Habits
 from ggdbayes._readers.table import SparseFile, Table
 
 _MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
@@ -36,7 +36,7 @@ _APPLIES_TO = {
 _SUGGESTION = re.compile(r"give (--[a-z-]+)(?= if | to | for |$)")
 
 
-def check_path(name: str, path: Any) -> str:
+def check_path(name: str, path: object) -> str:
     """A path as a string."""
     if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
         raise InputError(f"{name} must be the path of a file, not this {type(path).__name__}")
@@ -144,7 +144,7 @@ def load(
         others = {"libsvm": matrices.read_libsvm, "arff": arff.read_arff, "cls": omics.read_cls}
         if kind in others:
             return others[kind](lines, dialect, notes)
-        if dialect.rules > 1 and omics.PREAMBLE.match(lines[0]):
+        if omics.PREAMBLE.match(lines[0]):
             dialect = replace(dialect, header=None)  # The format says where it is.
         return omics.read_table(
             delimited.read_records(lines, dialect, notes), dialect, known, notes
@@ -165,7 +165,12 @@ def load_samples(path: str, data: Dialect, known: Collection[str], notes: list[s
     """The table of samples that goes with a data file, which was read in the dialect `data`."""
     own_notes: list[str] = []
     try:
-        sheet = load(path, Dialect(missing=data.missing, rules=data.rules), known, own_notes)
+        sheet = load(
+            path,
+            Dialect(missing=data.missing, habits=Habits(levels=data.habits.levels)),
+            known,
+            own_notes,
+        )
     except InputError as error:
         cause, _, cure = str(error).rpartition("; ")
         if "--" not in cure:

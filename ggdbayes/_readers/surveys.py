@@ -40,7 +40,8 @@ def read_table(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> Ta
     """The table in a file. A column whose values all have labels holds those as its levels."""
     pyreadstat = optional("pyreadstat", "stats")
     read = pyreadstat.read_sav if kind == "spss" else pyreadstat.read_dta
-    with parsing("SPSS" if kind == "spss" else "Stata"):
+    errors = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeDecodeError)
+    with parsing("SPSS" if kind == "spss" else "Stata", *errors):
         options = {"encoding": dialect.encoding, "output_format": "dict"}
         _, header = isolated(read, data, metadataonly=True, user_missing=True, **options)
         limits.check_dense(header.number_rows or 0, header.number_columns)

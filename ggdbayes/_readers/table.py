@@ -1,6 +1,7 @@
 """A rectangle of cells, converted as far as that needs no judgement."""
 
 import datetime
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,14 +11,16 @@ import pandas as pd
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import clean
-from ggdbayes._data.cells import LARGEST_WHOLE, from_number, number, quote
+from ggdbayes._base.text import clean, text_key
+from ggdbayes._data.cells import LARGEST_WHOLE, MISSING, from_number, number, quote
+from ggdbayes._data.schema import Schema
 from ggdbayes._readers import limits
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import Cell, as_text
 
 SAMPLE_COLUMN = "sample ID"  # For the samples' names, where the format gives them no heading.
+_TIME = re.compile(r"(-?\d+ days?, )?\d+:\d\d:\d\d(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,19 @@ class Table:
     naming: int | None = None  # The column of the samples' names.
     metadata: set[int] = field(default_factory=set)  # Columns that only describe the samples.
     assay: bool = False  # Whether the other columns of numbers are features, whatever their names.
+    convention: str | None = None  # Such as "PLINK", if the file was read by rules of that name.
+    markers: frozenset[str] = MISSING  # The words that mean a missing value among categories.
+    midcentury: set[int] = field(default_factory=set)  # ARFF dates with years from 30 to 68.
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def missing_words(self) -> set[str]:
+        """The keys of the text that is missing among categories. A model's levels never are."""
+        return set(self.markers - self.dialect.habits.levels) | set(
+            map(text_key, self.dialect.missing)
+        )
 
     def is_measured(self, j: int) -> bool:
         """Whether a column is known to be a gene or the like, so is no identifier."""
@@ -126,6 +139,7 @@ class Table:
             levels=self.levels
             | {at: other.levels[j] for at, j in places.items() if j in other.levels},
             metadata=self.metadata | places.keys(),
+            markers=self.markers & other.markers,
         )
 
 
@@ -160,14 +174,35 @@ def new_table(
     return Table(unique, numbers, words, dialect, names is not None, unnamed, **details)
 
 
-def as_cell(value: Any, rules: int) -> Cell:
+def check_read_as_before(table: Table, model: Schema) -> None:
+    """Refuse a file that the release which saved a model would have read in another way."""
+    cure = "save its rows as plain CSV with dates as YYYY-MM-DD, or fit the model again"
+    if not model.recorded:
+        timed = {name for name, levels in model.levels.items() if any(map(_TIME.fullmatch, levels))}
+        stored = [
+            name for j, name in enumerate(table.names) if name in timed and j not in table.words
+        ]
+        if table.convention or stored:
+            kind = table.convention or f"the times in {quote(*stored)}"
+            raise InputError(
+                f"the model is from release 0.1.0, which did not read {kind} so; {cure}"
+            )
+    for name in (table.names[j] for j in sorted(table.midcentury)):
+        if name in model.reading.dates and name not in model.reading.short_years:
+            raise InputError(
+                f"column {quote(name)} has years of two digits, and the model does not record "
+                f"their century; {cure}"
+            )
+
+
+def as_cell(value: object) -> Cell:
     """A typed value as a cell. Times and durations count days, as dates do."""
     if type(value) is float:
         return value
-    if rules > 1 and isinstance(value, datetime.time):
+    if isinstance(value, datetime.time):
         start = datetime.datetime.min
         value = datetime.datetime.combine(start, value, tzinfo=None) - start
-    if rules > 1 and isinstance(value, datetime.timedelta):
+    if isinstance(value, datetime.timedelta):
         return value / datetime.timedelta(days=1)
     return "" if value is None else str(value)
 
@@ -183,7 +218,7 @@ def from_columns(
         if kind == "f" or (kind in "iu" and (abs(column) < LARGEST_WHOLE).all()):
             numbers[:, j] = column  # Greater whole numbers are identifiers, and keep their digits.
             continue
-        cells = [as_cell(value, dialect.rules) for value in column]
+        cells = [as_cell(value) for value in column]
         if any(cell for cell in cells if isinstance(cell, str)):
             words[j] = Cells.of(cells)
         else:

@@ -2,13 +2,15 @@
 
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import quote
 from ggdbayes._readers import limits
-from ggdbayes._readers.files import open_zip, optional, parsing
+from ggdbayes._readers.files import ZIP_ERRORS, open_zip, optional, parsing
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.records import Records
@@ -23,14 +25,28 @@ _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>
 
 def _sheet_xml(data: bytes, name: str) -> bytes:
     archive = open_zip(data)
-    book, links = (
-        ElementTree.fromstring(archive.read(f"xl/{part}"))
-        for part in ("workbook.xml", "_rels/workbook.xml.rels")
-    )
-    sheet = next(sheet for sheet in book.findall(".//{*}sheet") if sheet.get("name") == name)
-    link = next(value for key, value in sheet.items() if key.endswith("}id"))
-    target = next(entry.get("Target", "") for entry in links if entry.get("Id") == link)
-    return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    with parsing("xlsx", *ZIP_ERRORS, ElementTree.ParseError, KeyError, StopIteration):
+        book, links = (
+            ElementTree.fromstring(archive.read(f"xl/{part}"))
+            for part in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        sheet = next(sheet for sheet in book.findall(".//{*}sheet") if sheet.get("name") == name)
+        link = next(value for key, value in sheet.items() if key.endswith("}id"))
+        target = next(entry.get("Target", "") for entry in links if entry.get("Id") == link)
+        return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+
+
+@contextmanager
+def _without_panics() -> Iterator[None]:
+    """Calamine is written in Rust, whose panics are no `Exception` and cannot be imported."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise InputError(
+            f"the library that reads workbooks failed ({quote(str(error))}); save it as CSV"
+        ) from error
 
 
 def _check_extent(xml: bytes) -> None:
@@ -64,7 +80,7 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
         top = open_sheet(sheet.name).to_python(nrows=PEEK_ROWS)
         return sum(len(row) - row.count("") for row in top)
 
-    with parsing(kind):
+    with _without_panics(), parsing(kind, calamine.CalamineError):
         try:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         except calamine.PasswordError:
@@ -75,6 +91,8 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
                 "truncated or damaged, or have a password, so save it again, or as CSV"
             ) from None
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        if not sheets:
+            raise InputError("it has no sheet of cells; give a file with rows of data")
         name = sheets[0].name
         if dialect.sheet is not None:
             name = sheets[
@@ -94,6 +112,6 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
     used = [j for j, column in enumerate(zip(*rows, strict=True)) if any(c != "" for c in column)]
     records = Records(unit="sheet row", stored_mark=dialect.decimal or ".")
     for line, row in enumerate(rows if used else [], (sheet.start or (0, 0))[0] + 1):
-        cells = [as_cell(value, dialect.rules) for value in row[used[0] : used[-1] + 1]]
+        cells = [as_cell(value) for value in row[used[0] : used[-1] + 1]]
         records.add(line, cells, cells)
     return records

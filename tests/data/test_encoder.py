@@ -37,23 +37,29 @@ def test_constant_columns_keep_scale_one_and_indicators_stay():
     np.testing.assert_allclose(steps.transform(X), [[0, 1], [0, 0], [0, 1], [5, 0]])
 
 
-def test_sparse_input_stays_sparse_and_unscaled():
-    X = sparse.random_array((9, 4), density=0.5, rng=0) * 7
-    assert (learn(X, standardize=True).transform(X) != X).nnz == 0
+def test_sparse_input_stays_sparse_and_is_scaled_as_dense_input_is():
+    X = sparse.random_array((9, 4), density=0.5, rng=0) * np.array([7, 700, 0.01, 1])
+    X = sparse.hstack([X, X > 0]).tocsr()
+    ours, theirs = (learn(form, standardize=True) for form in (X, X.toarray()))
+    scaled = ours.transform(X)
+    assert sparse.issparse(scaled) and not ours.centre.any()
+    np.testing.assert_allclose(ours.scale, theirs.scale)
+    expected = StandardScaler(with_mean=False).fit_transform(X[:, :4]).toarray()
+    np.testing.assert_allclose(scaled.toarray(), np.hstack([expected, X[:, 4:].toarray()]))
 
 
 def test_a_frame_is_imputed_and_encoded(frame):
     steps = learn(frame, standardize=False)
-    assert steps.feature_names == ("dose", "site=arm", "site=Leg", "smoker")
-    expected = [[1, 1, 0, 1], [3, 0, 1, 0], [4, 0, 1, 1], [8, 0, 0, 0]]
+    assert steps.feature_names == ("dose", "site=Leg", "smoker")
+    expected = [[1, 0, 1], [3, 1, 0], [4, 1, 1], [8, 2 / 3, 0]]
     np.testing.assert_allclose(steps.transform(frame), expected)
 
 
-def test_new_rows_match_by_name_and_unseen_levels_score_nothing(frame):
+def test_new_rows_match_by_name_and_an_unseen_level_counts_as_missing(frame):
     steps = learn(frame, standardize=False)
     new = pd.DataFrame({"extra": 0, "Smoker ": [1, 0], "site": ["hand", "ARM"], "dose": [None, 2]})
-    with pytest.warns(InputWarning, match="unseen levels in 1 row, which score 0: 'hand'"):
-        np.testing.assert_allclose(steps.transform(new), [[4, 0, 0, 1], [2, 1, 0, 0]])
+    with pytest.warns(InputWarning, match="hand"):
+        np.testing.assert_allclose(steps.transform(new), [[4, 2 / 3, 1], [2, 0, 0]])
 
 
 def test_an_open_ended_column_takes_its_levels_from_the_chosen_rows():

@@ -125,10 +125,10 @@ def test_real_feature_stays(read, name, values):
     assert read(table(name, values)).feature_names == ("x", name)
 
 
-def test_rising_whole_numbers_stay_with_a_warning(read):
-    data = read(table("code", range(1000, 1120, 10)))
-    assert "Kept 'code'" in data.summary()
-    assert "code" in data.feature_names
+def test_rising_whole_numbers_are_left_out_unless_kept(read):
+    text = table("code", range(1000, 1120, 10))
+    assert read(text).feature_names == ("x",)
+    assert read(text, keep="code").feature_names == ("x", "code")
 
 
 def test_keep_and_drop_override_the_reader(read, refusal):
@@ -169,7 +169,7 @@ def test_summary_of_a_wide_table_is_short(read):
 
 def test_word_in_a_late_block_is_found(read, refusal, monkeypatch):
     monkeypatch.setattr("ggdbayes._readers.grid.BLOCK_CELLS", 30)
-    values = [*range(600, 0, -1)]
+    values = [i % 97 for i in range(600)]
     assert read(table("v", values)).X["v"].tolist() == values
     assert "row 601" in refusal(table("v", [*values, "oops"]))
 

@@ -11,7 +11,8 @@ from sklearn.datasets import dump_svmlight_file
 import ggdbayes as gb
 from ggdbayes._app.cli.main import main
 from ggdbayes._base.errors import InputWarning
-from ggdbayes._data.table import check_table, conform
+from ggdbayes._data.new_rows import conform
+from ggdbayes._data.table import check_table
 from ggdbayes._readers.new_rows import read_features
 
 GENES = ["g0", "g1", "g2", "g3"]
@@ -68,9 +69,9 @@ def test_rows_that_cannot_give_the_total_are_refused(data):
         conform(np.log1p(RAW), schema)
 
 
-def test_logs_are_flagged_where_the_model_took_raw_counts(data, read):
+def test_logs_are_refused_where_the_model_took_raw_counts(data, read):
     schema = check_table(read(FILE.to_csv(index=False), target="y").X[GENES]).schema
-    with pytest.warns(InputWarning, match="the training rows did not"):
+    with pytest.raises(gb.InputError, match="log_cpm"):
         conform(data.X, schema)
 
 

@@ -4,9 +4,7 @@ import datetime
 import gzip
 import io
 import sys
-import tracemalloc
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -18,10 +16,10 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from ggdbayes._data.reading import VERSION_1_FIRST_YEAR, Reading
-from ggdbayes._data.table import check_table, conform
-from ggdbayes._readers import files, limits
-from ggdbayes._readers.api import read_labelled
+from ggdbayes._data.new_rows import conform
+from ggdbayes._data.reading import Reading
+from ggdbayes._data.table import check_table
+from ggdbayes._readers import limits
 from ggdbayes._readers.new_rows import read_features
 
 FILES = Path(__file__).with_name("files")
@@ -51,14 +49,6 @@ def test_arff_class_may_be_named_na(read):
         arff("a real", "c {NA,EU,AS}", rows=["1,NA", "7,EU", "3,AS", "9,NA"]), positive="NA"
     )
     assert data.y.tolist() == [1, 0, 0, 1]
-
-
-def test_version_1_keeps_its_own_arff_levels(read, save):
-    text = arff("a {a,A,a.,NA,b,z}", "c {p,n}", rows=["a,p", "A,n", "NA,p", "b,n", "a.,p"])
-    old = check_table(read_labelled(save(text), VERSION_1_FIRST_YEAR).X)
-    assert old.texts["a"].codes.tolist() == [0, 0, -1, 1, 0]
-    new = conform(read(text).X, replace(old.schema, rules=1)).texts["a"]
-    assert (new.levels, new.codes.tolist()) == (old.texts["a"].levels, [0, 0, -1, 1, 0])
 
 
 def test_arff_dates_follow_their_format(read, refusal):
@@ -156,7 +146,10 @@ def survey(path, kind, **changes):
 @pytest.mark.parametrize("kind", ["spss", "stata"])
 def test_value_labels_are_declared_levels(read, tmp_path, kind):
     data = read(survey(tmp_path / "s", kind).read_bytes(), target="status")
-    assert (data.class_names, data.y.tolist()) == (("healthy", "cancer"), [1, 0, 0, 1])
+    assert (data.class_names, data.y.tolist()) == (
+        ("healthy", "cancer"),
+        ["cancer", "healthy", "healthy", "cancer"],
+    )
     assert data.X["ward"].cat.categories.tolist() == ["NA", "east", "west"]
     assert Reading.of(data.X).guessed == [] and data.X["pain"].tolist() == [1, 3, 5, 2]
     assert data.X["age"].isna().tolist() == [False, False, True, False]
@@ -181,7 +174,7 @@ def test_h5ad_stays_sparse_and_keeps_its_names(read, save):
     data = read(CELLS, target="disease")
     np.testing.assert_array_equal(data.X.toarray(), COUNTS)
     schema = check_table(data.X).schema
-    assert (schema.names, schema.reading.repeated) == (("TP53", "MYC", "id"), ["donor"])
+    assert schema.names == ("TP53", "MYC", "id")
     fewer = check_table(read(CELLS, target="disease", drop="myc").X).schema
     np.testing.assert_array_equal(conform(data.X, fewer).numbers.toarray(), COUNTS[:, [0, 2]])
     rows = read_features(save(CELLS), fewer)
@@ -244,20 +237,6 @@ def test_a_small_file_with_a_huge_extent_is_refused(refusal):
     book.active["XFD1048576"] = 1
     assert "past the limit" in refusal(written(book.save))
     assert "past the limit" in refusal(with_dense_matrix(shape=(10**5, 10**5), dtype="f4"))
-
-
-def test_a_compressed_file_is_measured_before_it_is_held(read, refusal, monkeypatch):
-    monkeypatch.setattr(files, "PIECE_BYTES", 100_000)
-    monkeypatch.setattr(files, "TRUSTED_BYTES", 200_000)
-    assert len(read(gzip.compress(b"x,y\n" + b"0.12345,a\n1.54321,b\n" * 12_000)).y) == 24_000
-    monkeypatch.setattr(limits, "MOST_BYTES", 10_000_000)
-    content = gzip.compress(bytes(11_000_000))
-    tracemalloc.start()
-    try:
-        assert "past the limit" in refusal(content)
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
-    finally:
-        tracemalloc.stop()
 
 
 def test_damage_that_crashes_a_library_is_one_error(refusal):

@@ -11,6 +11,8 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+from ggdbayes._data.reading import Reading
+
 ROWS = [
     ["dose", "town", "fit", "seen", "class"],
     [1.234, "Oslo", True, datetime.datetime(2024, 1, 31), "ill"],
@@ -155,7 +157,7 @@ def test_libsvm_stays_sparse(read, zero_based):
         ("x0", "x1", "x2"),
     )
     np.testing.assert_array_equal(data.X.toarray(), MATRIX)
-    assert data.first_index == (0 if zero_based else 1)
+    assert Reading.of(data.X).first_index == (0 if zero_based else 1)
     np.testing.assert_array_equal(data.to_frame().iloc[:, :3].to_numpy(), MATRIX)
     assert data.y.tolist() == SIGNS.tolist()
 
@@ -174,7 +176,7 @@ def test_bad_libsvm_line_is_named(refusal, line):
 def test_dense_npz_is_read_as_float64(read):
     data = read(npz(X=MATRIX.astype(np.float32), y=SIGNS.astype(np.int8)))
     np.testing.assert_array_equal(data.X, MATRIX)
-    assert (data.feature_names, data.named) == (("x0", "x1", "x2"), False)
+    assert data.feature_names == ("x0", "x1", "x2")
     assert set(map(str, data.X.dtypes)) == {"float64"}
 
 

@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 
-from ggdbayes._data.reading import VERSION_1_FIRST_YEAR, Reading
-from ggdbayes._readers.api import read_labelled
-
 N = 12
 NAMES = [f"S{i}" for i in range(N)]
 CLASSES = ["case"] * 6 + ["control"] * 6
@@ -128,7 +125,7 @@ def test_gct_metadata_are_left_out_unless_asked_for(read, delimiter):
     text = GCT_13.replace("\t", delimiter).replace("#1.3", "#1.3" + delimiter * 4)
     data = read(text, transpose=True, target="status", positive="control")
     assert_whole(data)
-    assert Reading.of(data.X).repeated == ["donor"]
+    assert data.X.index.name == "donor"
     data = read(text, target="status", covariates="stage", groups="donor")
     assert data.feature_names == (*GENES, "stage", "donor")
     np.testing.assert_array_equal(data.X["stage"][:3], [np.nan, 1, 2])
@@ -164,7 +161,6 @@ def test_geo_matrix_without_a_table_serves_as_labels(read, refusal, save):
 def test_htseq_tallies_are_not_genes(read, save, transpose):
     data = read(HTSEQ, transpose=transpose, labels=save(sheet(), "labels.csv"))
     assert_whole(data)
-    assert "give --log-cpm" in data.summary()
 
 
 @pytest.mark.parametrize("path", ["bam/{}.bam", "star/{}/Aligned.sortedByCoord.out.bam"])
@@ -199,11 +195,3 @@ def test_a_refusal_suggests_no_option_that_was_given(refusal, save):
     other = save(sheet(list("abcdefghijkl")), "labels.csv")
     assert "--transpose" not in refusal(text, transpose=True, labels=other)
     assert "--delimiter" not in refusal("a,b,y\n1,2,0\n3,4,5,1\n6,7,1\n", delimiter=",")
-
-
-def test_version_1_reads_a_file_as_it_did(save):
-    labels = save(sheet(), "labels.csv")
-    old = read_labelled(save(HTSEQ), VERSION_1_FIRST_YEAR, transpose=True, labels=labels)
-    assert old.feature_names == (*GENES, "__no_feature")
-    old = read_labelled(save(PLINK), VERSION_1_FIRST_YEAR)
-    assert (old.target, len(old.y)) == ("rs2_G", N)

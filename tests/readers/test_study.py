@@ -2,6 +2,7 @@
 
 import pytest
 
+from ggdbayes._data.design import check_design
 from ggdbayes._data.reading import Reading
 
 STUDY = "patient_id,sex,x,sick\n" + "".join(
@@ -14,14 +15,37 @@ def test_groups_and_covariates_stay_in_X_and_are_never_the_target(read):
     assert (data.target, data.groups, data.covariates) == ("sick", "patient_id", ("sex",))
     assert list(data.X) == ["patient_id", "sex", "x"]
     assert Reading.of(data.X).options == {"groups": "Patient_ID", "covariates": [2]}
-    assert Reading.of(data.X).repeated == []
 
 
 @pytest.mark.parametrize("drop", [(), "patient_id"])
-def test_an_identifier_that_repeats_is_recorded(read, drop):
+def test_an_identifier_that_repeats_is_the_index_and_gives_the_groups(read, drop):
     data = read(STUDY, target="sick", drop=drop)
-    assert Reading.of(data.X).repeated == ["patient_id"] and "--groups" in data.summary()
-    assert Reading.of(read("id,x,y\na,1.5,0\nb,2.5,1\n").X).repeated == []
+    assert list(data.X) == ["sex", "x"] and data.to_frame().shape == (12, 3)
+    for rows in (slice(None), slice(None, 3, -1)):
+        design = check_design(data.X.iloc[rows], data.y[rows], standardize=True)
+        assert design.group_column == "patient_id"
+        assert design.groups[::2].tolist() == design.groups[1::2].tolist()
+        assert len(set(design.groups)) == len(design) / 2
+    data = read(STUDY, target="sick", drop=drop, groups=False)
+    assert check_design(data.X, data.y, standardize=True).groups is None
+
+
+def test_subjects_may_be_named_in_the_labels_file(read, save):
+    genes = "sample,g\n" + "".join(f"s{i},0.{i + 1}\n" for i in range(8))
+    sheet = "sample,donor_id,sick\n" + "".join(
+        f"s{i},d{i // 2},{i % 2}\n" for i in range(7, -1, -1)
+    )
+    data = read(genes, labels=save(sheet, "labels.csv"), target="sick")
+    assert check_design(data.X, data.y, standardize=True).groups.tolist() == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+    ]
 
 
 def test_they_may_come_from_the_labels_file(read, save):
@@ -30,7 +54,6 @@ def test_they_may_come_from_the_labels_file(read, save):
     data = read(genes, labels=labels, groups="donor_id", covariates="sex,age")
     assert data.y.tolist() == [1, 0, 1] and data.covariates == ("sex", "age")
     assert data.X.to_numpy().tolist() == [[0.1, 7, "f", 50], [0.2, 9, "m", 61], [0.3, 7, "f", 50]]
-    assert Reading.of(read(genes, labels=labels, target="sick").X).repeated == ["donor_id"]
 
 
 @pytest.mark.parametrize(

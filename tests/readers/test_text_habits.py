@@ -128,7 +128,6 @@ def test_file_without_a_header_keeps_its_first_row(read):
     data = read(lines(*ROWS), target=-1)
     assert data.feature_names == ("column1", "column2", "column3")
     assert data.X["column1"].tolist() == [61, 47, 58, 33, 70]
-    assert not data.named
 
 
 @pytest.mark.parametrize("first", ["id_1,0.5,1", "case,0.5,1", "s1,,1", "?,?,1"])

@@ -1,4 +1,4 @@
-"""Format version 1 files open, verify and predict under the rules that made them."""
+"""Format version 1 files open, verify and predict as they did."""
 
 import csv
 import io
