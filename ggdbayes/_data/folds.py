@@ -12,6 +12,9 @@ from ggdbayes._data.design import Design
 
 Outcome = TypeVar("Outcome")
 
+# With folds that test more than this share, chance imbalance costs less than an interval's width.
+SMALL_FOLD = 0.1
+
 
 class Fold(NamedTuple):
     """Indices of rows."""
@@ -89,6 +92,31 @@ def _weighted_units(design: Design) -> tuple[Array, Array]:
     rows = np.arange(len(design)) if design.weights is None else design.weights.nonzero()[0]
     units = rows if design.groups is None else design.groups[rows]
     return rows, np.unique(units, return_inverse=True)[1]
+
+
+def rebalanced(folds: list[Fold], design: Design, seed: int) -> list[Fold]:
+    """Small folds of one class, as in leave-one-out, made to train on equal class counts.
+
+    Leaving out a row leaves its class the rarer one in training, so a weak model predicts the other
+    and does worse than chance. Each fold therefore drops a few training rows or groups at random.
+    Any other folds are returned as they are.
+    """
+    units = np.arange(len(design)) if design.groups is None else design.groups
+    count, classes = units.max() + 1, len(design.classes)
+    one_class = [np.ptp(design.y[fold.test]) == 0 for fold in folds]
+    small = max(len(np.unique(units[fold.test])) for fold in folds) <= max(2, count * SMALL_FOLD)
+    whole = all(len(fold.train) + len(fold.test) == len(design) for fold in folds)
+    if not (whole and (all(one_class) or (small and any(one_class)))):
+        return folds
+    tallies = np.bincount(units * classes + design.y, minlength=count * classes)
+    commonest = tallies.reshape(count, classes).argmax(axis=1)
+    trained = [np.unique(units[fold.train]) for fold in folds]
+    least = np.min([np.bincount(commonest[own], minlength=classes) for own in trained], axis=0)
+    rng, result = np.random.default_rng(seed), []
+    for fold, own in zip(folds, trained, strict=True):
+        kept = [rng.permutation(own[commonest[own] == k])[: least[k]] for k in range(classes)]
+        result.append(Fold(fold.train[np.isin(units[fold.train], np.concatenate(kept))], fold.test))
+    return result
 
 
 def given_folds(cv: Any, design: Design, *, strict: bool = True) -> list[Fold]:

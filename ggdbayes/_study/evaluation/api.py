@@ -1,28 +1,41 @@
-"""`evaluate`: cross-validation in which everything is redone inside each fold."""
+"""`evaluate`: cross-validation with everything redone in each fold, or a test on new rows."""
 
 import numbers
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.arguments import check_count, check_seed
+from ggdbayes._base.arguments import check_count, check_number, check_seed
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._data.design import Design, check_design
-from ggdbayes._data.folds import Fold, given_folds, smaller_class, stratified_folds
-from ggdbayes._data.folds import cross_validate as run_folds
+from ggdbayes._data.folds import (
+    Fold,
+    cross_validate,
+    given_folds,
+    rebalanced,
+    smaller_class,
+    stratified_folds,
+)
+from ggdbayes._data.frames import as_pandas
+from ggdbayes._data.study import split_off_groups
 from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._solver.api import check_q
 from ggdbayes._solver.covariates import separation_notes
-from ggdbayes._study.evaluation.intervals import inflation
-from ggdbayes._study.evaluation.metrics import OutOfFold, measure
-from ggdbayes._study.evaluation.models import Fitted, Model, check_model
+from ggdbayes._study.evaluation.baselines import fit_baselines
+from ggdbayes._study.evaluation.classifiers import Classifier
+from ggdbayes._study.evaluation.held_out import HeldOut, Predictions
+from ggdbayes._study.evaluation.intervals import LEVEL
+from ggdbayes._study.evaluation.models import Fitted, Map, Model, Select
 from ggdbayes._study.evaluation.result import Evaluation
+from ggdbayes._study.evaluation.two_classes import TwoClasses
+from ggdbayes._study.evaluation.validation import FittedModel, predictions_of, with_classes_of
 
-FOLDS = 5  # As in scikit-learn. Each fold tunes on five more, so this is already 30 paths or fits.
+FOLDS = 5  # As in scikit-learn.
 LEAST_CLASS = 3  # Every fold then trains on two rows of each class, which is enough to tune on.
 
 
@@ -35,6 +48,9 @@ def evaluate(
     groups: Any = None,
     positive: Any = None,
     cv: Any = None,
+    rebalance: bool = True,
+    baselines: bool = True,
+    level: float = LEVEL,
     q: float = 0.5,
     standardize: bool = True,
     fit_intercept: bool = True,
@@ -42,10 +58,10 @@ def evaluate(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Evaluation:
-    """Estimate how a model would do on new rows, by cross-validation.
+    """Estimate how a model does on new rows, by cross-validation or on a new cohort.
 
-    Encoding, the choice of lam and the fit are all redone inside each fold. So give every feature:
-    choosing some by the labels beforehand makes the estimates too good.
+    In a cross-validation, encoding, tuning and the choice of features are all redone inside each
+    fold. So give every feature: choosing some by the labels first makes the estimates too good.
 
     Parameters
     ----------
@@ -53,45 +69,51 @@ def evaluate(
         Raw rows, which may hold text, dates and missing values.
     y : labels of shape (rows,)
         Any two labels.
-    model : "map", "select" or a scikit-learn classifier, optional
-        By default the MAP estimate, with lam tuned by an inner cross-validation. "select" is the
-        posterior of `select`. A classifier is cloned, and is given each fold's encoded columns as
-        a matrix. With `groups`, its own `cv` is replaced by folds that keep them whole.
+    model : "select", "map", a scikit-learn classifier or a fitted result, optional
+        By default the posterior of `select`, with its signature. "map" is the MAP estimate, with
+        lam tuned by an inner cross-validation. A classifier is cloned, and is given each fold's
+        encoded columns as a matrix. A fitted or loaded `Selection`, `Signature`, `Certificate` or
+        `Analysis` is not refitted: it is scored on X and y, which it must never have seen.
     covariates : list of column names or positions, optional
         Columns that stay in every model, free of the sparse penalty.
     groups : a value for each row, or the name of a column, optional
-        Marks the rows of one subject. Folds keep a group whole, and it counts once in every
+        Marks the rows of one subject. Folds keep a group whole, and it counts once in every fit,
         measure and interval.
     positive : label, optional
-        The class of the sensitivity and the probabilities. By default the greater in sort order.
+        The class of the sensitivity and the probabilities. By default it is the one that `select`
+        takes, or a fitted model's own.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
         By default 5 shuffled folds, balanced by class, or fewer if a class is smaller than that.
+    rebalance : bool
+        Whether small folds that test one class, as in leave-one-out, drop a few training rows so
+        that all train on the same class counts. Without that, noise scores far worse than chance.
+    baselines : bool
+        Whether to fit a tuned lasso, a tuned ridge and any covariates alone on the same folds.
+    level : float in (0, 1)
+        The level of the intervals.
     q : float
-        The exponent of the MAP's penalty.
+        The exponent of the penalty of "map".
     standardize : bool
-        Whether to centre and scale dense columns, other than 0/1 ones, on each fold's own rows.
+        Whether to scale columns, other than 0/1 ones, on each fold's own rows.
     fit_intercept : bool
-        Whether "map" and "select" have an intercept.
+        Whether "select", "map" and the baselines have an intercept.
     seed : int
-        Fixes the folds, and any `random_state` of a classifier that is None.
+        Fixes the folds, the chains, and any `random_state` of a classifier that is None.
     n_jobs : int, optional
-        The number of joblib processes over which folds are spread; −1 is one a core.
+        The number of joblib workers over which folds are spread; −1 is one a core.
     progress : bool
         Whether a long run shows progress on standard error.
 
     Returns
     -------
     Evaluation
-        Estimates with approximate 95% intervals. For a guarantee, see `certify`. Its `table` is
-        (7 measures, 3): the "value", "lower" and "upper" of the error, sensitivity, specificity,
-        AUC, log loss, Brier score and calibration slope. Its `confusion` is (2, 2), and its
-        out-of-fold `probabilities` are (rows,). `plots.roc` and `plots.calibration` draw it.
+        Estimates with approximate intervals. For a guarantee, see `certify`. `plots.roc`,
+        `plots.calibration` and `plots.net_benefit` draw it.
 
     Warns
     -----
     InputWarning
-        If a column looks like a repeated subject's identifier and `groups` is not given, or if the
-        covariates nearly separate the classes.
+        If the covariates nearly separate the classes.
     ConvergenceWarning
         If the fit in some fold failed its checks.
 
@@ -99,27 +121,97 @@ def evaluate(
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(60, 100))
-    >>> y = 4 * X[:, 7] > rng.logistic(size=60)
+    >>> X = rng.normal(size=(100, 200))
+    >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> result = gb.evaluate(X, y, progress=False)
-    >>> bool(result.table.loc["auc", "lower"] > 0.5), result.kept.index[0]
-    (True, 'x7')
+    >>> result.beats_chance, result.kept.index[0], list(result.baselines.index)
+    (True, 'x7', ['lasso', 'ridge'])
     """
+    level, seed = check_number("level", level, 0, 1), check_seed(seed)
+    if hasattr(type(model), "predictor"):
+        if cv is not None or covariates is not None:
+            raise InputError("a fitted model is scored as it is; leave out cv and covariates")
+        return _validate(model, X, y, groups, positive, level)
     design = check_design(
         X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
     )
-    seed = check_seed(seed)
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
-    procedure = check_model(model, q=check_q(q), fit_intercept=bool(fit_intercept))
-    folds = check_folds(cv, design, seed)
-    warnings = warn_of_study(design)
-    result = cross_validate(
-        design, procedure, folds, seed=seed, n_jobs=n_jobs, progress=progress, warnings=warnings
+    result = evaluate_design(
+        design,
+        model=model,
+        cv=cv,
+        rebalance=rebalance,
+        baselines=baselines,
+        level=level,
+        q=check_q(q),
+        fit_intercept=bool(fit_intercept),
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+        warnings=warn_of_study(design),
     )
     for fault in result.faults:
         warn(fault, ConvergenceWarning)
     return result
+
+
+def evaluate_design(
+    design: Design,
+    *,
+    model: Any = None,
+    cv: Any = None,
+    rebalance: bool = True,
+    baselines: bool = True,
+    level: float = LEVEL,
+    q: float = 0.5,
+    lam: float | None = None,
+    kernel: str = "auto",
+    fit_intercept: bool = True,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    warnings: Sequence[str] = (),
+) -> Evaluation:
+    """The cross-validation of `evaluate`. `warnings` are sentences on the data, to show with it."""
+    procedure: Model
+    if model is None or (isinstance(model, str) and model == "select"):
+        procedure = Select(fit_intercept, kernel)
+    elif isinstance(model, str) and model == "map":
+        procedure = Map(q, lam, fit_intercept)
+    else:
+        procedure = Classifier.of(model)
+    folds, notes = _check_folds(cv, design, seed, rebalance)
+    work = partial(_fit_fold, procedure, baselines, fit_intercept, seed)
+    [found] = cross_validate(
+        design, folds, [work], n_jobs=n_jobs, progress=progress, label="Evaluation folds"
+    )
+    fits, others = [fit for fit, _ in found], [other for _, other in found]
+    summarize = partial(_summarize, design, folds, level=level, seed=seed)
+    small = [fit.signature for fit in fits if fit.signature is not None]
+    return replace(
+        summarize(fits, procedure.name, procedure.candidates(design)),
+        signature=summarize(small, "the signature", design.encoder.feature_names)
+        if small
+        else None,
+        _baselines={
+            name: _held_out(design, folds, [other[name] for other in others], level)
+            for name in others[0]
+        },
+        _remarks=(*warnings, *notes, *procedure.notes(design)),
+    )
+
+
+def _validate(
+    model: FittedModel, X: Any, y: Any, groups: Any, positive: Any, level: float
+) -> Evaluation:
+    """A fitted model on new rows, which are its one test fold."""
+    design = check_design(X, y, standardize=False, groups=groups, positive=positive)
+    design = with_classes_of(model, design, positive)
+    predictions = predictions_of(model, split_off_groups(as_pandas(X), groups)[0], design.classes)
+    fold, name = Fold.without(np.arange(len(design)), len(design)), type(model).__name__.lower()
+    result = _summarize(design, [fold], [Fitted(predictions)], f"the fitted {name}", (), level, 0)
+    return replace(result, refitted=False)
 
 
 def warn_of_study(design: Design) -> tuple[str, ...]:
@@ -141,64 +233,64 @@ def too_few(design: Design) -> str | None:
     )
 
 
-def check_folds(cv: Any, design: Design, seed: int) -> list[Fold]:
-    """The folds that `cv` names. They train on both classes, and together they test both."""
+def _check_folds(
+    cv: Any, design: Design, seed: int, rebalance: bool
+) -> tuple[list[Fold], list[str]]:
+    """The folds that `cv` names, and notes on them. They train on both classes, and test both."""
     if reason := too_few(design):
         raise InputError(f"{reason}; give more of that class")
-    if cv is None:
-        return stratified_folds(design, min(FOLDS, smaller_class(design)), seed)
-    if isinstance(cv, numbers.Number):
-        count, most = check_count("cv", cv, 2), smaller_class(design)
+    most, unit = smaller_class(design), "rows" if design.groups is None else "groups"
+    if cv is None or isinstance(cv, numbers.Number):
+        count = min(FOLDS, most) if cv is None else check_count("cv", cv, 2)
         if count > most:
             raise InputError(
-                f"cv asks for {count} folds, but a class occurs in only {most} "
-                f"{'rows' if design.groups is None else 'groups'}, so some folds could not test "
-                f"it; ask for at most {most}"
+                f"cv asks for {count} folds, but a class occurs in only {most} {unit}, so some "
+                f"folds could not test it; ask for at most {most}"
             )
-        return stratified_folds(design, count, seed)
-    folds = given_folds(cv, design)
-    tested = np.concatenate([fold.test for fold in folds])
-    if any(np.ptp(design.signs[fold.train]) == 0 for fold in folds):
+        return stratified_folds(design, count, seed), []
+    given, notes = given_folds(cv, design), []
+    folds = rebalanced(given, design, seed) if rebalance else given
+    if any(len(np.unique(design.y[fold.train])) < 2 for fold in folds):
         raise InputError("a fold of cv trains on one class only; use stratified or shuffled folds")
-    if np.ptp(design.signs[tested]) == 0:
+    tested = np.unique(np.concatenate([fold.test for fold in folds]))
+    if np.ptp(design.y[tested]) == 0:
         raise InputError("the folds of cv test one class only; use stratified or shuffled folds")
-    return folds
+    if len(tested) < len(design):
+        notes.append(f"The folds test only {len(tested)} of the {len(design)} rows.")
+    if folds is not given:
+        notes.append(
+            f"Each fold left out a few more {unit}, so that all trained on the same class counts; "
+            "rebalance=False turns this off."
+        )
+    return folds, notes
 
 
-def cross_validate(
+def _fit_fold(
+    model: Model, baselines: bool, fit_intercept: bool, seed: int, design: Design, fold: Fold
+) -> tuple[Fitted, dict[str, Predictions]]:
+    """The model and the baselines are one task, so that they share the fold's encoding."""
+    fit = model.fit_fold(design, fold, seed)
+    return fit, fit_baselines(design, fold, fit_intercept, seed) if baselines else {}
+
+
+def _held_out(design: Design, folds: list[Fold], parts: list[Predictions], level: float) -> HeldOut:
+    """The predictions of all folds, with the measures that suit the outcome."""
+    return TwoClasses.of(design, folds, parts, level)
+
+
+def _summarize(
     design: Design,
-    model: Model,
-    folds: Sequence[Fold],
-    *,
+    folds: list[Fold],
+    fits: list[Fitted],
+    name: str,
+    candidates: Sequence[str],
+    level: float,
     seed: int,
-    n_jobs: int | None = None,
-    progress: bool = False,
-    warnings: Sequence[str] = (),
 ) -> Evaluation:
-    """`evaluate` on checked arguments. `warnings` are sentences on the data, to show with it."""
-    procedure = partial(_fit_fold, model, seed, progress and n_jobs is None)
-    [fits] = run_folds(design, folds, [procedure], n_jobs=n_jobs, progress=progress)
-    rows = np.concatenate([fold.test for fold in folds])
-    chances = [f.scores * np.nan if f.probabilities is None else f.probabilities for f in fits]
-    units = np.arange(len(design)) if design.groups is None else design.groups
-    trained = float(np.mean([len(np.unique(units[fold.train])) for fold in folds]))
-    tested = OutOfFold(
-        rows=rows,
-        folds=np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds]),
-        units=units[rows],
-        positive=design.signs[rows] > 0,
-        predicted=np.concatenate([fit.predicted for fit in fits]),
-        scores=np.concatenate([fit.scores for fit in fits]),
-        probabilities=np.concatenate(chances),
-        inflation=inflation(len(np.unique(units[rows])), trained),
-    )
-    notes = model.notes(design)
     faults = Counter(fit.fault for fit in fits if fit.fault)
     return Evaluation(
-        table=measure(tested),
-        kept=_kept(design, fits),
-        model=model.name,
-        classes=design.classes,
+        model=name,
+        kept=_kept(design, fits, candidates),
         covariates=design.covariates,
         n_rows=len(design),
         n_groups=None if design.groups is None else int(design.groups.max()) + 1,
@@ -207,22 +299,17 @@ def cross_validate(
             f"In {count} of the {len(folds)} folds {fault}, so these estimates may be off."
             for fault, count in faults.items()
         ),
-        _tested=tested,
-        _warnings=tuple(warnings),
-        _remarks=tuple(notes),
+        _held_out=_held_out(design, folds, [fit.predictions for fit in fits], level),
     )
 
 
-def _fit_fold(model: Model, seed: int, progress: bool, design: Design, fold: Fold) -> Fitted:
-    return model.fit_fold(design.take(fold.train), design.take(fold.test), seed, progress)
-
-
-def _kept(design: Design, fits: Sequence[Fitted]) -> pd.Series | None:
+def _kept(design: Design, fits: list[Fitted], candidates: Sequence[str]) -> pd.Series | None:
     """The share of the folds that kept each feature, the most often kept first."""
     if any(fit.kept is None for fit in fits):
         return None
-    counts = Counter(name for fit in fits for name in fit.kept or ())
-    names = np.delete(np.array(design.encoder.feature_names, object), design.covariate_columns)
-    shares = [counts[name] / len(fits) for name in names]
-    kept = pd.Series(shares, pd.Index(names, name="feature"), float, name="kept")
+    counts = Counter(dict.fromkeys(candidates, 0))
+    counts.update(name for fit in fits for name in fit.kept or ())
+    encoded = (design.encoder.feature_names[j] for j in design.covariate_columns)
+    kept = pd.Series(counts, name="kept", dtype=float).rename_axis("feature") / len(fits)
+    kept = kept.drop([*design.covariates, *encoded], errors="ignore")
     return kept.sort_values(ascending=False, kind="stable")

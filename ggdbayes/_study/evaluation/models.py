@@ -1,31 +1,39 @@
-"""The models that can be evaluated. Each is fitted to one fold, and predicts its test rows."""
+"""The package's own models, as procedures that are fitted to one fold and predict its test rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import expit
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import smaller_class, stratified_folds
+from ggdbayes._data.folds import Fold
+from ggdbayes._model.families import family_of
+from ggdbayes._model.predictor import linear_scores
 from ggdbayes._solver.fitting import fit_at
-from ggdbayes._solver.tuning import FOLDS, tune
+from ggdbayes._solver.results import MapFit
+from ggdbayes._solver.tuning import tune
+from ggdbayes._study.evaluation.held_out import Predictions
 
 
 class Fitted(NamedTuple):
-    """What one fold's model says of the test rows, and the features that it kept.
+    """What one fold's model says of the test rows.
 
-    `probabilities` and `kept` are None if the model does not give them. `fault` completes the
-    sentence "In some folds, …".
+    Attributes
+    ----------
+    kept
+        The names of the features that it uses, or None if it does not show them.
+    fault
+        Any check that it failed, as the end of the sentence "In some folds, …".
+    signature
+        The same for the small model that it offers in its place, if any.
     """
 
-    scores: Array
-    probabilities: Array | None
-    predicted: Array
-    kept: list[str] | None
+    predictions: Predictions
+    kept: Sequence[str] | None = None
     fault: str = ""
+    signature: "Fitted | None" = None
 
 
 class Model(Protocol):
@@ -39,8 +47,12 @@ class Model(Protocol):
         """What a user should know of how it treats these data."""
         return []
 
-    def fit_fold(self, train: Design, test: Design, seed: int, progress: bool) -> Fitted:
-        """Learn from `train` alone. Both are encoded as learnt on it."""
+    def candidates(self, design: Design) -> Sequence[str]:
+        """The names among which it chooses the features that it keeps."""
+        return design.encoder.feature_names
+
+    def fit_fold(self, design: Design, fold: Fold, seed: int) -> Fitted:
+        """Learn from the fold's training rows alone. Every row is encoded as learnt on those."""
 
 
 @dataclass(frozen=True)
@@ -56,144 +68,50 @@ class Map(Model):
         lam = "lam tuned in each fold" if self.lam is None else f"lam = {self.lam:.3g}"
         return f"the MAP fit (q = {self.q:g}, {lam})"
 
-    def fit_fold(self, train: Design, test: Design, seed: int, progress: bool) -> Fitted:
-        lam, intercept = self.lam, self.fit_intercept
+    def fit_fold(self, design: Design, fold: Fold, seed: int) -> Fitted:
+        train, lam = design.take(fold.train), self.lam
         if lam is None:
-            lam = tune(train, [self.q], fit_intercept=intercept, seed=seed, progress=False).lam
-        fit = fit_at(train, self.q, lam, fit_intercept=intercept)
-        scores = fit.decision_function(test.table)
+            lam = tune(train, [self.q], fit_intercept=self.fit_intercept, seed=seed).lam
+        fit = fit_at(train, self.q, lam, fit_intercept=self.fit_intercept)
         kept = [fit.feature_names[j] for j in np.flatnonzero(fit.coef)]
         fault = "" if fit.converged else "the solver did not converge"
-        return Fitted(scores, expit(scores), scores > 0, kept, fault)
+        return Fitted(predictions_on(design.take(fold.test), fit), kept, fault)
 
 
 @dataclass(frozen=True)
 class Select(Model):
-    """The posterior of `select`, at its defaults."""
+    """The posterior of `select`, and its signature."""
 
     fit_intercept: bool
+    kernel: str
 
     @property
     def name(self) -> str:
         return "the posterior of select"
 
-    def fit_fold(self, train: Design, test: Design, seed: int, progress: bool) -> Fitted:
-        from ggdbayes._study.selection.api import select_features
+    def candidates(self, design: Design) -> Sequence[str]:
+        return design.table.schema.names
+
+    def fit_fold(self, design: Design, fold: Fold, seed: int) -> Fitted:
+        from ggdbayes._study.selection.api import select_features  # Importing JAX is slow.
 
         found = select_features(
-            train, fit_intercept=self.fit_intercept, seed=seed, progress=progress
+            design.take(fold.train), fit_intercept=self.fit_intercept, seed=seed
         )
-        scores = found.predictor.decision_function(test.table)
-        fault = "" if found.reliable else "the sampler failed its checks"
-        return Fitted(scores, expit(scores), scores > 0, found.features, fault)
-
-
-@dataclass(frozen=True, eq=False)
-class Classifier(Model):
-    """A scikit-learn classifier. It is cloned, and given encoded columns and the user's labels."""
-
-    estimator: Any
-
-    @property
-    def name(self) -> str:
-        return f"{type(_final_step(self.estimator)).__name__}"
-
-    def notes(self, design: Design) -> list[str]:
-        notes = []
-        if design.covariates:
-            notes.append(f"{self.name} treats the covariates like any other column.")
-        if design.groups is not None and _tunes_itself(_final_step(self.estimator)):
-            notes.append(f"The cv of {self.name} was replaced by folds that keep groups whole.")
-        return notes
-
-    def fit_fold(self, train: Design, test: Design, seed: int, progress: bool) -> Fitted:
-        estimator, positive = self._prepared(train, seed), train.classes[1]
-        try:
-            estimator.fit(train.X, train.labels)
-            predicted = np.asarray(estimator.predict(test.X)) == positive
-            place = list(estimator.classes_).index(positive)
-            scores, probabilities = predicted.astype(float), None
-            if hasattr(estimator, "predict_proba"):
-                scores = probabilities = estimator.predict_proba(test.X)[:, place].astype(float)
-            elif hasattr(estimator, "decision_function"):
-                scores = np.ravel(estimator.decision_function(test.X)) * (1 if place else -1)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.name} failed on a fold ({' '.join(str(error).split())}); it is given a "
-                "matrix of encoded columns without names, scaled unless standardize=False"
-            ) from error
-        if not np.isfinite(scores).all():
-            raise InputError(f"{self.name} predicted NaN or infinity on a fold; check its settings")
-        kept = _kept(estimator, train.encoder.feature_names)
-        return Fitted(scores, probabilities, predicted, kept)
-
-    def _prepared(self, train: Design, seed: int) -> Any:
-        """A copy whose random choices follow the seed, and whose own folds keep groups whole."""
-        from sklearn.base import clone
-
-        estimator = clone(self.estimator)
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, seed))
-        if train.groups is not None and _tunes_itself(final := _final_step(estimator)):
-            count = final.cv if isinstance(final.cv, int) else getattr(final.cv, "n_splits", FOLDS)
-            count = min(count, smaller_class(train))
-            final.set_params(cv=[tuple(fold) for fold in stratified_folds(train, count, seed)])
-        return estimator
-
-
-def check_model(model: Any, *, q: float, fit_intercept: bool) -> Model:
-    """The model that `evaluate` is asked for."""
-    if model is None or (isinstance(model, str) and model == "map"):
-        return Map(q, None, fit_intercept)
-    if isinstance(model, str) and model == "select":
-        return Select(fit_intercept)
-    from sklearn.base import is_classifier
-
-    is_estimator = not isinstance(model, type) and hasattr(model, "__sklearn_tags__")
-    if not (is_estimator and is_classifier(model)):
-        raise InputError(
-            f'model is {" ".join(repr(model).split())}; give "map", "select", or an instance of a '
-            "scikit-learn classifier"
+        test, signature = design.take(fold.test), found.signature()
+        posterior, small = (
+            _from_scores(model.predictor.decision_function(test.table), test)
+            for model in (found, signature)
         )
-    if any(type(part).__name__ == "FrozenEstimator" for part in _parts(model)):
-        raise InputError(
-            "model holds a FrozenEstimator, which is not refitted and so may have seen the test "
-            "rows; give the estimator itself"
-        )
-    return Classifier(model)
+        fault = "" if found.reliable else "the chains failed their checks"
+        return Fitted(posterior, found.features, fault, Fitted(small, signature.features, fault))
 
 
-def _parts(estimator: Any) -> list[Any]:
-    return [estimator, *estimator.get_params().values()]
+def predictions_on(test: Design, fit: MapFit) -> Predictions:
+    """What a MAP fit says of rows that are encoded as its own were."""
+    return _from_scores(linear_scores(test.X, fit.coef, fit.intercept), test)
 
 
-def _final_step(estimator: Any) -> Any:
-    return _final_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
-
-
-def _tunes_itself(estimator: Any) -> bool:
-    return "cv" in estimator.get_params(deep=False) and not isinstance(estimator.cv, str)
-
-
-def _kept(estimator: Any, names: Any) -> list[str] | None:
-    """The features with a non-zero weight or importance, if they can be traced through."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if hasattr(estimator, "steps"):
-        for _, step in estimator.steps[:-1]:
-            if step in (None, "passthrough"):
-                continue
-            if not hasattr(step, "get_feature_names_out"):
-                return None
-            passed = step.get_feature_names_out(np.asarray(names, object))
-            if not set(passed) <= set(names):  # It makes features of its own, as PCA does.
-                return None
-            names = passed
-        return _kept(estimator.steps[-1][1], names)
-    sizes = getattr(estimator, "coef_", getattr(estimator, "feature_importances_", None))
-    if not isinstance(sizes, np.ndarray) or sizes.size != len(names):
-        return None
-    return [str(names[j]) for j in np.flatnonzero(sizes)]
+def _from_scores(scores: Array, test: Design) -> Predictions:
+    probabilities = family_of(test).predict(scores)
+    return Predictions(probabilities.argmax(axis=1), scores, probabilities)

@@ -1,0 +1,271 @@
+"""The measures and curves of predictions for two classes."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+from sklearn import metrics
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.text import distinct
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._study.evaluation import intervals
+from ggdbayes._study.evaluation.held_out import HeldOut
+from ggdbayes._study.evaluation.intervals import UNDEFINED, Estimate
+
+LEAST_CHANCE = float(np.finfo(float).eps)  # Where scikit-learn's log loss clips probabilities.
+LEAST_SPREAD = 1e-6  # Log odds that differ by less than this are the same prediction.
+UNITS_A_BIN, MOST_BINS = 12, 10  # A bin's share of positives is then known to about ±0.25.
+THRESHOLDS = np.arange(1, 100) / 100
+LONGEST_CLASS = 24  # A class is named inside a table's cell.
+
+
+class Stratum(NamedTuple):
+    """Entries that are ranked against each other.
+
+    `pairs` is the weight of their (positive, negative) pairs, and `ordered` that of the pairs in
+    which the positive entry has the higher score.
+    """
+
+    entries: Array
+    pairs: float
+    ordered: float
+
+
+class TwoClasses(HeldOut):
+    """Held-out predictions of a class, coded 1 if it is the positive one."""
+
+    def estimates(self) -> dict[str, Estimate]:
+        right, positive, called = self.predicted == self.y, self.y == 1, self.predicted == 1
+        found = {
+            "error": self.share(~right),
+            "sensitivity": self.share(right, positive),
+            "specificity": self.share(right, ~positive),
+            "ppv": self.share(right, called),
+            "npv": self.share(right, ~called),
+            "auc": self._auc(),
+        }
+        if self.probabilities is not None:
+            found |= self._probability_estimates(self.probabilities)
+        return dict.fromkeys(self.meanings(), UNDEFINED) | found
+
+    def meanings(self) -> dict[str, str]:
+        negative, positive = distinct(list(map(repr, self.classes.tolist())), most=LONGEST_CLASS)
+        return {
+            "error": "rows predicted wrongly",
+            "sensitivity": f"found in class {positive}",
+            "specificity": f"found in class {negative}",
+            "ppv": f"right when it predicts {positive}",
+            "npv": f"right when it predicts {negative}",
+            "auc": "0.5 is chance",
+            "log_loss": "lower is better",
+            "brier": "lower is better",
+            "calibration_intercept": f"over 0 is too few {positive}",
+            "calibration_slope": "under 1 is overconfident",
+        }
+
+    def losses(self) -> dict[str, Array]:
+        errors = {"error": (self.predicted != self.y).astype(float)}
+        if self.probabilities is None:
+            return errors
+        chances = self.probabilities[np.arange(len(self.y)), self.y]
+        logs = -np.log(np.maximum(chances, LEAST_CHANCE))
+        return {"log_loss": logs, "brier": (1 - chances) ** 2, **errors}
+
+    def verdict(self) -> str:
+        (error, least, most), (auc, lower, upper) = self.table.loc[["error", "auc"]].to_numpy()
+        text = (
+            f"The estimated error is {error:.1%} ({100 * self.level:g}% interval {least:.1%} to "
+            f"{most:.1%}), against {self.majority_error:.1%} for always guessing the larger class."
+        )
+        if np.isnan(auc):
+            return text
+        text += f" The AUC is {auc:.3f} ({lower:.3f} to {upper:.3f})."
+        if lower > 0.5:
+            return text
+        return f"{text} That does NOT show that it ranks rows better than chance."
+
+    def notes(self) -> list[str]:
+        notes, slope = [], self.table.loc["calibration_slope", "value"]
+        if np.ptp(self.predicted) == 0:
+            notes.append("It predicted one class for every row, so a predictive value is missing.")
+        if self.probabilities is None:
+            notes.append("It gives no probabilities, so no log loss, Brier score or calibration.")
+        elif np.isnan(slope):
+            notes.append("It predicted a constant, so there is no calibration slope.")
+        elif np.isinf(slope):
+            notes.append("The probabilities separate the classes, so the slope is infinite.")
+        return notes
+
+    @property
+    def majority_error(self) -> float:
+        """The error of always guessing the larger class."""
+        share = float(np.average(self.y, weights=self.weights))
+        return min(share, 1 - share)
+
+    def roc_curve(self) -> pd.DataFrame:
+        """The strata's ROC curves, averaged at each false positive rate with the AUC's weights."""
+        curves = [
+            metrics.roc_curve(self.y[at], self.scores[at], sample_weight=self.weights[at])[:2]
+            for at, _, _ in self._strata
+        ]
+        corners = np.unique(np.concatenate([[0.0, 1.0], *(false for false, _ in curves)]))
+        # A curve is vertical at a corner, so it is read just before and just after each one.
+        rates = np.column_stack([np.nextafter(corners, -1), corners]).ravel()
+        heights = [np.interp(rates, x, y, left=0) for x, y in curves] or [rates * np.nan]
+        mean = np.average(heights, axis=0, weights=[s.pairs for s in self._strata] or None)
+        return pd.DataFrame({"false_positive_rate": np.repeat(corners, 2), "sensitivity": mean})
+
+    def calibration_curve(self) -> pd.DataFrame:
+        """In bins of about equal size, the mean probability and the share that were positive."""
+        columns = ["predicted", "observed", "lower", "upper", "rows"]
+        if self.probabilities is None:
+            return pd.DataFrame(columns=columns)
+        chances = self.probabilities[:, 1]
+        count = int(np.clip((self.units.max() + 1) // UNITS_A_BIN, 2, MOST_BINS))
+        bins = np.searchsorted(np.quantile(chances, np.arange(1, count) / count), chances)
+        rows = []
+        for among in (bins == k for k in np.unique(bins)):
+            predicted = np.average(chances[among], weights=self.weights[among])
+            rows.append((predicted, *self.share(self.y, among), len(np.unique(self.rows[among]))))
+        return pd.DataFrame(rows, columns=columns)
+
+    def net_benefit_curve(self) -> pd.DataFrame:
+        """At each threshold t, the share of true positives minus t/(1 − t) times that of false."""
+        columns = ["threshold", "model", "treat_all", "treat_none"]
+        if self.probabilities is None:
+            return pd.DataFrame(columns=columns)
+        rows, shares = [], self.weights / self.weights.sum()
+        for threshold in THRESHOLDS:
+            gains = shares * np.where(self.y == 1, 1, -threshold / (1 - threshold))
+            treated = self.probabilities[:, 1] >= threshold
+            rows.append((threshold, gains[treated].sum(), gains.sum(), 0.0))
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def _strata(self) -> list[Stratum]:
+        """The folds that hold a pair to rank, or else all entries together, as in leave-one-out.
+
+        Scores of different folds come from different models. A fold with more positives leaves
+        fewer to train on and so gets lower scores, which would bias a pooled AUC below one half.
+        """
+        folds = (np.flatnonzero(self.folds == k) for k in np.unique(self.folds))
+        strata = [stratum for entries in folds if (stratum := self._stratum(entries))]
+        pooled = None if strata else self._stratum(np.arange(len(self.y)))
+        return strata if pooled is None else [pooled]
+
+    def _stratum(self, entries: Array) -> Stratum | None:
+        """Pairs within one unit are left out, since two new rows come from different subjects."""
+        units, positive = self.units[entries], self.y[entries] == 1
+        if positive.all() or not positive.any() or (units == units[0]).all():
+            return None
+        pairs, ordered = self._pairs(entries)
+        for unit in np.intersect1d(units[positive], units[~positive]):
+            own_pairs, own_ordered = self._pairs(entries[units == unit])
+            pairs, ordered = pairs - own_pairs, ordered - own_ordered
+        return Stratum(entries, pairs, ordered)
+
+    def _pairs(self, entries: Array) -> tuple[float, float]:
+        """The weight of the (positive, negative) pairs, and of those in order. A tie is half."""
+        y, weights = self.y[entries], self.weights[entries]
+        ranks = np.unique(self.scores[entries], return_inverse=True)[1]
+        positives, negatives = (
+            np.bincount(ranks, weights * y),
+            np.bincount(ranks, weights * (1 - y)),
+        )
+        ordered = positives @ (negatives.cumsum() - negatives / 2)
+        return float(positives.sum() * negatives.sum()), float(ordered)
+
+    def _auc(self) -> Estimate:
+        """The share of pairs that are in the right order, over all strata."""
+        if not (strata := self._strata):
+            return UNDEFINED
+        pairs = np.array([stratum.pairs for stratum in strata])
+        auc = float(np.clip(round(sum(s.ordered for s in strata) / pairs.sum(), 12), 0, 1))
+        negatives, positives = (
+            np.array([self.effective_count(at[self.y[at] == side]) for at, _, _ in strata])
+            for side in (0, 1)
+        )
+        # Strata are independent only if they share no unit, so repeated tests add nothing.
+        met = np.concatenate([np.unique(self.units[s.entries]) for s in strata])
+        factors = self.inflation * (pairs / pairs.sum()) ** 2 * len(met) / len(np.unique(met))
+
+        def variance(other: float) -> float:
+            return float(factors @ intervals.auc_variance(other, positives, negatives))
+
+        return auc, *intervals.score_interval(auc, variance, self.level)
+
+    def _probability_estimates(self, probabilities: Array) -> dict[str, Estimate]:
+        losses, widening = self.losses(), (self.inflation, self.level)
+        logs, squares = self.unit_means(losses["log_loss"]), self.unit_means(losses["brier"])
+        # The added mistake is as sure as the typical prediction, or as n units can justify.
+        doubt = max(np.median(probabilities[np.arange(len(self.y)), 1 - self.y]), LEAST_CHANCE)
+        miss = max(np.log(len(logs) + 1), -np.log(doubt))
+        brier, lower, upper = intervals.loss_with_interval(squares, 1.0, *widening)
+        log_odds = np.log(np.maximum(probabilities, LEAST_CHANCE)) @ [-1, 1]
+        found = {
+            "log_loss": intervals.loss_with_interval(logs, miss, *widening),
+            "brier": (brier, lower, min(upper, 1.0)),
+            "calibration_intercept": self._calibration_intercept(log_odds),
+        }
+        # Differences between folds alone come from how the folds were drawn, and not from the rows.
+        if any(np.ptp(log_odds[stratum.entries]) >= LEAST_SPREAD for stratum in self._strata):
+            family = Binomial.of(self.y, self.weights / self.inflation)
+            found["calibration_slope"] = calibration_slope(log_odds, family, self.level)
+        return found
+
+    def _calibration_intercept(self, log_odds: Array) -> Estimate:
+        """The shift in log odds that makes the mean probability the share of positives.
+
+        Its interval inverts the score test. An overconfident model understates the variance of its
+        residuals, so the test takes the observed variance where that is greater.
+        """
+
+        def statistic(shift: float) -> float:
+            chances = special.expit(log_odds + shift)
+            residuals = self.unit_means(self.y - chances)
+            expected = self.unit_means(chances * (1 - chances)).mean()
+            variance = self.inflation * max(expected, residuals.var(), LEAST_CHANCE)
+            return float(residuals.sum() / np.sqrt(len(residuals) * variance))
+
+        z = intervals.critical_value(self.level)
+        best = intervals.root(statistic, 0.0, np.sign(statistic(0.0)))
+        lower, upper = (intervals.root(lambda s: abs(statistic(s)) - z, best, to) for to in (-1, 1))
+        return best, lower, upper
+
+
+def calibration_slope(log_odds: Array, family: Binomial, level: float) -> Estimate:
+    """The slope of a logistic regression on `log_odds`, and its profile likelihood interval.
+
+    The slope and one end are infinite if the log odds separate the classes.
+    """
+    scale = log_odds.std()
+    x, positive = (log_odds - log_odds.mean()) / scale, family.signs > 0
+
+    def scores(slope: float) -> Array:
+        """With the best intercept for this slope."""
+
+        def gradient(intercept: float) -> float:
+            return float(family.derivatives(slope * x + intercept)[0].sum())
+
+        reach = abs(slope) * np.abs(x).max() + np.log(len(x) / family.weights.min()) + 1
+        return slope * x + optimize.brentq(gradient, -reach, reach)
+
+    def gradient(slope: float) -> float:
+        return float(family.derivatives(scores(slope))[0] @ x)
+
+    if x[positive].min() >= x[~positive].max():
+        best = np.inf
+    elif x[positive].max() <= x[~positive].min():
+        best = -np.inf
+    else:
+        best = intervals.root(gradient, 0.0, np.sign(gradient(0.0)))
+    inside = float(np.clip(best, -intervals.FARTHEST, intervals.FARTHEST))
+    least = family.log_likelihood(scores(inside)) - intervals.critical_value(level) ** 2 / 2
+    lower, upper = (
+        intervals.root(lambda slope: family.log_likelihood(scores(slope)) - least, inside, to)
+        for to in (-1, 1)
+    )
+    return best / scale, lower / scale, upper / scale
