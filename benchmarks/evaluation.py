@@ -1,117 +1,132 @@
-"""Whether `evaluate` finds nothing in noise, and how often its 95% intervals hold the truth.
+"""How often the 95% intervals of `evaluate` hold the truth, for every measure.
 
-A study has 50 subjects and 500 features, or if it is tall, 300 and 10. The truth is the performance
-on new subjects of the model fitted to the whole study. Two negative controls show the faults that
-`evaluate` avoids: pooling the folds' probabilities into one AUC, and ignoring that subjects repeat.
+The truth of a cross-validation is the mean performance, on new subjects, of the folds' models. To
+get it, each fold's model also predicts the same 2000 new subjects. The truth for a fitted model is
+its own performance on them. The negative control ignores that subjects repeat.
 
-    python benchmarks/evaluation.py --model map --studies 30
-    python benchmarks/evaluation.py --model lasso --studies 60
+    python benchmarks/evaluation.py --model lasso --studies 200
+    python benchmarks/evaluation.py --model fitted --studies 200
+    python benchmarks/evaluation.py --model select --studies 20 --cases "wide, weak"
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 from common import print_header, print_row
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._study.evaluation.intervals import slope_with_interval
-from ggdbayes._study.evaluation.metrics import MEASURES
-from ggdbayes._study.evaluation.models import Map, check_model
+from ggdbayes._data.folds import Fold, smaller_class, stratified_folds
+from ggdbayes._study.evaluation.classifiers import Classifier
+from ggdbayes._study.evaluation.models import Map, Select
 
 NEW_SUBJECTS = 2000
 WITHIN_SUBJECT_SD = 0.5
 SIGNAL = np.array([3.0, 2.0, 1.0])
-CASES = {  # Subjects, features, the factor on the true weights, and the rows of each subject.
-    "noise": (50, 500, 0, 1),
-    "noise, 3 rows a subject": (50, 500, 0, 3),
-    "signal": (50, 500, 1, 1),
-    "signal, 3 rows a subject": (50, 500, 1, 3),
-    "signal, tall": (300, 10, 1, 1),
+CASES = {  # Subjects, features, the factor on the true weights, the most rows a subject, intercept.
+    "wide, noise": (50, 200, 0.0, 1, 0.0),
+    "wide, weak": (50, 200, 0.5, 1, 0.0),
+    "wide, strong": (80, 200, 1.5, 1, 0.0),
+    "wide, rare class": (100, 200, 0.7, 1, -2.0),
+    "repeated, noise": (40, 200, 0.0, 5, 0.0),
+    "repeated, weak": (50, 200, 0.7, 5, 0.0),
+    "tall": (300, 10, 1.0, 1, 0.0),
 }
+MODELS = {
+    "lasso": Classifier(gb.LqLogisticRegression(q=1, lam=3)),
+    "ridge": Classifier(LogisticRegression()),  # Overconfident on wide data.
+    "map": Map(0.5, None, True),
+    "select": Select(True),
+}
+LEAST_CHANCE = np.finfo(float).eps
 
 
-def study(rng, subjects, features, strength, repeats):
+def study(rng, subjects, features, strength, most_rows, intercept):
     """Rows, labels and groups. A subject has one label, and its rows are noisy copies."""
     centres = rng.normal(size=(subjects, features))
-    labels = rng.random(subjects) < expit(strength * centres[:, : len(SIGNAL)] @ SIGNAL)
-    groups = np.repeat(np.arange(subjects), repeats)
+    labels = rng.random(subjects) < expit(intercept + strength * centres[:, :3] @ SIGNAL)
+    groups = np.repeat(np.arange(subjects), rng.integers(1, most_rows + 1, subjects))
     X = centres[groups] + WITHIN_SUBJECT_SD * rng.normal(size=(len(groups), features))
-    return X, labels[groups], groups if repeats > 1 else None
+    return X, labels[groups], groups
 
 
-def truth(model, X, y, groups, new_X, new_y, seed):
-    """Each measure on new subjects, for the model that is fitted to the whole study."""
+def truth(y, chances):
+    """The measures, written out anew, of probabilities as (model, new subject)."""
+    auc = np.mean([metrics.roc_auc_score(y, p) for p in chances])
+    varies = np.ptp(chances, axis=1).max() > 0
+    y, p = np.tile(y, len(chances)), np.clip(chances.ravel(), LEAST_CHANCE, 1 - LEAST_CHANCE)
+    right, called, shifts = (p > 0.5) == y, p > 0.5, np.linspace(-4, 4, 81)
+    rates = [right[at].mean() if at.any() else np.nan for at in (y, ~y, called, ~called)]
+    shift = np.interp(y.mean(), expit(logit(p) + shifts[:, None]).mean(axis=1), shifts)
+    slope = LogisticRegression(C=1e9, solver="newton-cholesky").fit(logit(p)[:, None], y).coef_
+    losses = metrics.log_loss(y, p), np.mean((p - y) ** 2)
+    return [1 - right.mean(), *rates, auc, *losses, shift, slope[0, 0] if varies else np.nan]
+
+
+def cross_validated(model, X, y, groups, new_X, new_y, seed):
+    """The evaluation's table, and each fold's probabilities for the new subjects."""
     design = check_design(X, y, standardize=True, groups=groups)
-    new = replace(check_design(new_X, new_y, standardize=False), fixed=design.encoder)
-    procedure = check_model(model, q=0.5, fit_intercept=True)
-    fitted = procedure.fit_fold(design, new, seed, False)
-    p, predicted = fitted.probabilities, fitted.predicted
-    log_odds = fitted.scores if isinstance(procedure, Map) else np.log(p / (1 - p))
-    slope = np.nan
-    if np.ptp(log_odds) > 0:
-        slope = slope_with_interval(log_odds, new.signs, np.ones(len(p)))[0]
-    return [
-        np.mean(predicted != new_y),
-        np.mean(predicted[new_y]),
-        np.mean(~predicted[~new_y]),
-        metrics.roc_auc_score(new_y, p),
-        metrics.log_loss(new_y, p),
-        metrics.brier_score_loss(new_y, p),
-        slope,
-    ]
+    folds = stratified_folds(design, min(5, smaller_class(design)), seed)
+    given = {Map: "map", Select: "select"}.get(type(model)) or model.estimator
+    options = {"groups": groups, "seed": seed, "baselines": False, "progress": False}
+    result = gb.evaluate(X, y, model=given, **options)
+    new = len(y) + np.arange(len(new_y))
+    both = check_design(
+        np.vstack([X, new_X]),
+        np.append(y, new_y),
+        standardize=True,
+        groups=None if groups is None else np.append(groups, new),
+    )
+    if isinstance(model, Select):  # Its cost grows with the rows, so it never gets the new ones.
+        from ggdbayes._study.selection import api
+
+        fits = (
+            api.select_on_fold(design.learnt_on(f.train), f, fit_intercept=True, seed=seed)
+            for f in folds
+        )
+        return result.table, np.array([fit.predict_proba(new_X)[:, 1] for fit in fits])
+    fits = (model.fit_fold(both.learnt_on(f.train), Fold(f.train, new), seed) for f in folds)
+    return result.table, np.array([fit.predictions.probabilities[:, 1] for fit in fits])
 
 
-def one_study(model, case, seed):
-    """The evaluation, the truth, and the two controls' AUCs."""
-    subjects, features, strength, repeats = CASES[case]
-    rng = np.random.default_rng([seed, strength, repeats])
-    X, y, groups = study(rng, subjects, features, strength, repeats)
-    result = gb.evaluate(X, y, model=model, groups=groups, seed=seed, progress=False)
-    new_X, new_y, _ = study(rng, NEW_SUBJECTS, features, strength, 1)
-    true = truth(model, X, y, groups, new_X, new_y, seed)
-    ignored = np.nan
-    if groups is not None and model != "map":
-        ignored = gb.evaluate(X, y, model=model, seed=seed).table.loc["auc", "value"]
-    return result, true, metrics.roc_auc_score(y, result.probabilities), ignored
+def one_study(name, case, seed, ignore_groups=False):
+    """Whether each interval holds its truth: 1, 0, or NaN if either is not defined."""
+    subjects, features, strength, most_rows, intercept = CASES[case]
+    rng = np.random.default_rng([seed, list(CASES).index(case)])
+    X, y, groups = study(rng, *CASES[case])
+    groups = None if most_rows == 1 or ignore_groups else groups
+    new_X, new_y, _ = study(rng, NEW_SUBJECTS, features, strength, 1, intercept)
+    if name == "fitted":
+        fit = gb.fit_map(*study(rng, subjects, features, strength, 1, intercept)[:2], q=1, lam=3)
+        table = gb.evaluate(X, y, model=fit, groups=groups).table
+        chances = fit.predict_proba(new_X)[None, :, 1]
+    else:
+        table, chances = cross_validated(MODELS[name], X, y, groups, new_X, new_y, seed)
+    true = np.array(truth(new_y, chances))
+    held = (table["lower"] <= true) & (true <= table["upper"])
+    return held.astype(float).mask(table["lower"].isna() | np.isnan(true))
 
 
-def mean_and_error(values):
-    values = np.asarray(values)
-    error = values.std(ddof=1) / np.sqrt(len(values))
-    return "" if np.isnan(error) else f"{values.mean():.3f} ± {error:.3f}"
-
-
-def report(outcomes):
-    print_header("Study", "True AUC", "`evaluate`", "Folds pooled", "Groups ignored")
-    for case, found in outcomes.items():
-        results, true, pooled, ignored = zip(*found, strict=True)
-        ours = [result.table.loc["auc", "value"] for result in results]
-        print_row(case, *map(mean_and_error, (np.array(true)[:, 3], ours, pooled, ignored)))
-    print()
-    print_header("Study", *MEASURES)
-    for case, found in outcomes.items():
-        _, lower, upper = np.transpose([result.table for result, *_ in found], (2, 0, 1))
-        true = np.array([outcome[1] for outcome in found])
-        held, defined = (lower <= true) & (true <= upper), ~np.isnan(lower) & ~np.isnan(true)
-        shares = held.sum(axis=0) / np.maximum(defined.sum(axis=0), 1)
-        cells = [f"{share:.0%}" for share in shares]
-        print_row(case, *cells[:-1], f"{cells[-1]} of {defined[:, -1].sum()}")
-
-
-def classifier(name):
-    lasso = LogisticRegression(l1_ratio=1, C=0.3, solver="liblinear", intercept_scaling=10)
-    return {"map": "map", "lasso": lasso}[name]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=(*MODELS, "fitted"), default="lasso")
+    parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    args = parser.parse_args()
+    seeds = range(args.first_seed, args.first_seed + args.studies)
+    runs = [(case, case, seeds, False) for case in args.cases]
+    if args.model == "lasso":
+        runs.append(("control: groups ignored", "repeated, noise", seeds[:30], True))
+    for number, (title, case, own, ignore) in enumerate(runs):
+        held = [one_study(args.model, case, seed, ignore) for seed in own]
+        if not number:
+            print_header("Study", *held[0].index)
+        print_row(title, *(f"{share:.1%}" for share in np.ma.masked_invalid(held).mean(axis=0)))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=("map", "lasso"), default="map")
-    parser.add_argument("--studies", type=int, default=30)
-    args = parser.parse_args()
-    model, seeds = classifier(args.model), range(args.studies)
-    report({case: [one_study(model, case, seed) for seed in seeds] for case in CASES})
+    main()

@@ -25,7 +25,7 @@ def planted(weights, rows=90):
 
 
 def test_the_covariates_alone_are_a_logistic_regression_and_the_difference_is_paired():
-    X, y = planted(np.array([1.0, 4, 0, 0]))
+    X, y = planted(np.array([1.0, 4, 0, 0]), rows=180)
     X[:, 0] = X[:, 0] > 0
     found = gb.evaluate(X, y, model="map", q=1, covariates=[0], cv=FOLDS, progress=False)
     assert list(found.baselines.index) == ["lasso", "ridge", "covariates"]
@@ -36,7 +36,7 @@ def test_the_covariates_alone_are_a_logistic_regression_and_the_difference_is_pa
 
     ours = found.probabilities
     gaps = np.log(np.where(y, p / ours, (1 - p) / (1 - ours)))
-    ends = stats.t.interval(0.95, 89, gaps.mean(), stats.sem(gaps) * np.sqrt(1 + 90 / 60))
+    ends = stats.t.interval(0.95, 179, gaps.mean(), stats.sem(gaps) * np.sqrt(1 + 180 / 120))
     assert_allclose(found.differences.loc["covariates"], [gaps.mean(), *ends], atol=1e-5)
     assert "add to the covariates" in found.comparison[0] and "NOT" not in found.comparison[0]
 

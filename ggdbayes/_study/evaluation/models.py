@@ -83,7 +83,7 @@ class Select(Model):
     """The posterior of `select`, and its signature."""
 
     fit_intercept: bool
-    kernel: str
+    kernel: str = "auto"
 
     @property
     def name(self) -> str:
