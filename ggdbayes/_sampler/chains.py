@@ -13,10 +13,12 @@ import jax.numpy as jnp
 import joblib
 import numpy as np
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.progress import track
 from ggdbayes._base.threads import one_blas_thread
+from ggdbayes._model.predictor import linear_scores
+from ggdbayes._sampler import noise
 from ggdbayes._sampler.compiler_options import compiler_options, is_small
 
 
@@ -29,14 +31,10 @@ class Info(NamedTuple):
         The values to keep, by site name.
     stats
         The kernel's statistics, under ArviZ's names.
-    position, gradient
-        What warm-up learns from, where the kernel needs it. These are not kept.
     """
 
-    sites: dict[str, Any]
-    stats: dict[str, Any]
-    position: Any = None
-    gradient: Any = None
+    sites: dict[str, jax.Array]
+    stats: dict[str, jax.Array]
 
 
 Transition: TypeAlias = Callable[..., tuple[Any, Info]]
@@ -48,8 +46,8 @@ It is hashable, and equal transitions share compiled code.
 Move: TypeAlias = Callable[..., tuple[Any, dict[str, jax.Array]]]
 """``(state, key, family, data, tuning) -> (state, stats)``: a step that keeps the posterior.
 
-It knows the likelihood only through `family`. `data` is fixed for a run, and `tuning` is what
-warm-up has learnt so far. It is hashable.
+It knows the likelihood only through `family`. `data` is fixed for a run, and `tuning` is what the
+caller sets for each stretch of it. It is hashable.
 """
 
 
@@ -66,8 +64,8 @@ class Sweep:
     def __call__(self, state: Any, key: jax.Array, tuning: Any, inputs: Any) -> tuple[Any, Info]:
         family, data = inputs
         stats: dict[str, jax.Array] = {}
-        for move, own_key in zip(self.moves, jax.random.split(key, len(self.moves)), strict=True):
-            state, own_stats = move(state, own_key, family, data, tuning)
+        for index, move in enumerate(self.moves):
+            state, own_stats = move(state, noise.fold_in(key, index), family, data, tuning)
             stats |= own_stats
         return state, Info(self.record(state, data), stats)
 
@@ -76,7 +74,7 @@ class Sweep:
 # this many, and few enough on large data that progress and Ctrl-C stay prompt.
 MOST_BLOCK, BLOCK_CELLS = 50, 2_000_000
 # How a statistic carries over the moves between two kept draws. Others take the last value.
-MERGES: dict[str, Callable[[Any, Any, Any], Any]] = {
+MERGES: dict[str, Callable[[jax.Array, jax.Array, jax.Array], jax.Array]] = {
     "acceptance_rate": lambda old, new, earlier: old + (new - old) / (earlier + 1),
     "diverging": lambda old, new, _: old | new,
     "n_steps": lambda old, new, _: old + new,
@@ -106,7 +104,7 @@ class Settings:
     judged: bool = False
 
     @property
-    def together(self) -> bool:
+    def is_vectorized(self) -> bool:
         """Whether the chains move in one vectorised call."""
         return _probe().device.platform != "cpu" if self.vectorized is None else self.vectorized
 
@@ -118,6 +116,14 @@ class Draws:
     sites: dict[str, Array]
     stats: dict[str, Array]
     thin: int
+
+    def scores(self, X: Matrix) -> Array:
+        """X·coef + intercept as (chain, draw, score), for draws that hold "coef"."""
+        coef, intercept = self.sites["coef"], self.sites.get("intercept", 0.0)
+        if coef.shape[-1] == X.shape[1]:
+            return linear_scores(X, coef, intercept)
+        by_class = coef.reshape(*coef.shape[:2], -1, X.shape[1])
+        return linear_scores(X, by_class, intercept).reshape(*coef.shape[:2], -1)
 
 
 class Chains:
@@ -134,7 +140,7 @@ class Chains:
     ) -> None:
         self._transition, self._settings, self._pool = transition, settings, pool
         self._advance, self._data = advance, jax.device_put(data)
-        self._place, self._vectorized = _probe().sharding, settings.together
+        self._place, self._vectorized = _probe().sharding, settings.is_vectorized
         # A group is what one call moves: a single chain, or all of them at once.
         self._groups = [_stack(states)] if self._vectorized else states
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
@@ -142,29 +148,21 @@ class Chains:
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
         self._small = is_small(data)
         self._compiled: Any = None
-        self._growth = 0.4  # Of the first run, with its warm-up; each doubling costs twice this.
 
-    def run(
-        self,
-        tuning: Any,
-        draws: int,
-        thin: int = 1,
-        *,
-        warm_up: bool = False,
-        into: Info | None = None,
-    ) -> Info:
-        """The `Info` of every `thin`-th move, with leading axes (chain, draw), new or `into`."""
+    def run(self, tuning: Any, draws: int, thin: int = 1, *, into: Draws | None = None) -> Draws:
+        """What every `thin`-th move reports, in new arrays or in those of `into`."""
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
             form = (self._block, self._vectorized, self._place, self._small)
             self._compiled = _compile(self._transition, *form, *shapes)
-        layout = self._compiled.out_info[1]
-        if not warm_up:
-            layout = Info(layout.sites, layout.stats)
         leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
-        kept: Info = into or jax.tree.map(
-            lambda x: np.empty(leading + x.shape[skip:], x.dtype), layout
+        sites, stats = (
+            (into.sites, into.stats)
+            if into
+            else jax.tree.map(
+                lambda x: np.empty(leading + x.shape[skip:], x.dtype), self._compiled.out_info[1]
+            )
         )
         stop = threading.Event()
 
@@ -175,8 +173,8 @@ class Chains:
                     return
                 count = min(self._block, draws - start)
                 info = self._call(group, np.array([count, thin]), tuning)
-                blocks = jax.tree.leaves(info if warm_up else Info(info.sites, info.stats))
-                for array, block in zip(jax.tree.leaves(kept), blocks, strict=True):
+                blocks = jax.tree.leaves(info)
+                for array, block in zip(jax.tree.leaves((sites, stats)), blocks, strict=True):
                     block = np.asarray(block) if self._vectorized else np.asarray(block)[None]
                     array[chains, start : start + count] = block[:, :count]
                 self._advance(count * (self._settings.chains if self._vectorized else 1))
@@ -185,14 +183,13 @@ class Chains:
             list(self._pool.map(fill, range(len(self._groups))))
         finally:
             stop.set()  # After Ctrl-C or an error, the other threads end within a block.
-        return kept
+        return Draws(sites, stats, thin)
 
     def collect(self, tuning: Any, thin: int) -> Draws:
         """The draws that follow warm-up."""
-        info = self.run(tuning, self._settings.draws, thin)
-        return Draws(info.sites, info.stats, thin)
+        return self.run(tuning, self._settings.draws, thin)
 
-    def doubled(self, tuning: Any, old: Draws) -> Draws:
+    def _doubled(self, tuning: Any, old: Draws) -> Draws:
         """The later half of the `old` draws, and as many new ones at twice the thinning.
 
         The earlier half goes, since a chain may then still have been on its way from its start.
@@ -200,12 +197,11 @@ class Chains:
         """
         count = self._settings.draws - self._settings.draws // 2
         total, show = count * self._settings.chains, self._settings.progress
-        self._growth *= 2
         for array in jax.tree.leaves((old.sites, old.stats)):
             for chain in array:
                 chain[: len(chain) - count] = chain[count:]
-        room = jax.tree.map(lambda array: array[:, -count:], Info(old.sites, old.stats))
-        with track("Sampling for longer", total, show=show, share=self._growth) as self._advance:
+        room = Draws(*jax.tree.map(lambda x: x[:, -count:], (old.sites, old.stats)), old.thin)
+        with track("Sampling for longer", total, show=show) as self._advance:
             self.run(tuning, count, 2 * old.thin, into=room)
         return replace(old, thin=2 * old.thin)
 
@@ -214,7 +210,7 @@ class Chains:
         draws = self.collect(tuning, thin)
         while True:
             yield draws
-            draws = self.doubled(tuning, draws)
+            draws = self._doubled(tuning, draws)
 
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains, 2) if self._vectorized else (2,)
@@ -233,11 +229,11 @@ def running(
     transition: Transition, states: list[Any], data: Any, settings: Settings
 ) -> Iterator[Chains]:
     """`Chains` with their threads and progress display, in float64."""
-    workers = 1 if settings.together else min(settings.chains, joblib.cpu_count())
+    workers = 1 if settings.is_vectorized else min(settings.chains, joblib.cpu_count())
     total = settings.chains * (settings.warmup + settings.draws)
     with (
         jax.enable_x64(True),
-        track("Sampling", total, show=settings.progress, share=1.0) as advance,
+        track("Sampling", total, show=settings.progress) as advance,
         one_blas_thread() if workers > 1 else nullcontext(),
         ThreadPoolExecutor(workers) as pool,
     ):
@@ -264,22 +260,22 @@ def _compile(
     transition: Transition,
     block: int,
     vectorized: bool,
-    place: Any,
+    place: jax.sharding.Sharding,
     small: bool,
     structure: Any,
-    leaves: Any,
-) -> Any:
+    leaves: tuple[jax.ShapeDtypeStruct, ...],
+) -> jax.stages.Compiled:
     """Compile up to `block` draws. Their number and thinning are arguments, as are the data."""
     move = jax.jit(transition)  # So that finding the shapes of its output does not trace it twice.
 
-    def make_draws(state: Any, seed: Any, counts: Any, tuning: Any, data: Any) -> Any:
+    def make_draws(state: Any, seed: jax.Array, counts: jax.Array, tuning: Any, data: Any) -> Any:
         draws, thin = counts
         key = jax.random.wrap_key_data(seed, impl="threefry2x32")
 
-        def step(index: Any, carry: Any) -> Any:
+        def step(index: jax.Array, carry: tuple[Any, Info]) -> tuple[Any, Info]:
             state, kept = carry
             row, earlier = jax.lax.div(index, thin), jax.lax.rem(index, thin)
-            state, info = move(state, jax.random.fold_in(key, index), tuning, data)
+            state, info = move(state, noise.fold_in(key, index), tuning, data)
             for name, new in info.stats.items():
                 if name in MERGES:
                     info.stats[name] = MERGES[name](kept.stats[name][row], new, earlier)
@@ -300,9 +296,9 @@ def _compile(
     return lowered.compile(compiler_options(place, small))
 
 
-def _probe() -> Any:
+def _probe() -> jax.Array:
     """An array that lands where `jax.default_device` says."""
-    return jax.device_put(np.zeros(()))
+    return jnp.asarray(jax.device_put(np.zeros(())))
 
 
 def _stack(trees: list[Any]) -> Any:

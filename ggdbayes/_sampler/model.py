@@ -122,14 +122,16 @@ class NormedGGD(dist.Distribution):
 
 def normal_model(X: DeviceMatrix, family: Family, prior: Prior) -> None:
     """The posterior of any family, with the weights made from the standard normals "coef_base"."""
-    coef, intercept = prior_model(X.shape[1], prior)
-    numpyro.factor("y", family.log_likelihood(X @ coef + intercept))
+    coef, intercept = prior_model(X.columns, prior, X.width)
+    scores = (X @ coef).reshape(X.width, -1) + jnp.reshape(intercept, (-1, 1))
+    numpyro.factor("y", family.log_likelihood(scores.ravel()))
 
 
-def prior_model(columns: int, prior: Prior) -> tuple[jax.Array, jax.Array | float]:
+def prior_model(columns: int, prior: Prior, width: int = 1) -> tuple[jax.Array, jax.Array | float]:
     """The sites of `normal_model` but its likelihood. Returns the weights and the intercept."""
-    normals = jnp.asarray(numpyro.sample("coef_base", dist.Normal().expand([columns]).to_event(1)))
-    features, q = np.delete(np.arange(columns), prior.covariates), _site("q", prior.q)
+    base = dist.Normal().expand([width * columns]).to_event(1)
+    normals, q = jnp.asarray(numpyro.sample("coef_base", base)), _site("q", prior.q)
+    features = np.flatnonzero(~np.isin(np.arange(width * columns) % columns, prior.covariates))
     if isinstance(prior.lam, NormPrior):
         weights, log_scale = _normed_weights("coef", normals[features], q, prior.lam.scale)
         numpyro.deterministic("lam", jnp.exp(-q * log_scale))
@@ -137,7 +139,9 @@ def prior_model(columns: int, prior: Prior) -> tuple[jax.Array, jax.Array | floa
         weights = weights_from_normal(normals[features], q, -jnp.log(_site("lam", prior.lam)) / q)
     coef = (COVARIATE_SD * normals).at[features].set(weights) if prior.covariates else weights
     numpyro.deterministic("coef", coef)
-    return coef, 0.0 if prior.intercept is None else _site("intercept", prior.intercept)
+    if prior.intercept is None:
+        return coef, 0.0
+    return coef, _site("intercept", prior.intercept.expand([width] if width > 1 else []))
 
 
 def _normed_weights(

@@ -1,1 +1,1 @@
-"""The Gibbs sampler for q ≤ 2: its two sweeps, and one module for each move."""
+"""The exact sampler: moves that each keep the posterior, and the choice of a sweep of them."""

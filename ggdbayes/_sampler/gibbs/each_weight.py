@@ -4,9 +4,12 @@ An update touches only its column's non-zeros, and columns that share no row are
 Each picks among candidates and the present value by their importance weights, as in
 `large_weights`. The candidates are shifts or multiples of the present value, or are drawn afresh:
 some about as the prior would, and some at a "wide" size, at which the weight would matter.
+
+It needs a likelihood that is a sum over the rows, and a prior that is a product over the weights.
+A `NormPrior` becomes one given two auxiliary variables, which `_norm_terms` draws.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +18,16 @@ from jax.scipy.special import digamma
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._sampler.gibbs import noise, quantiles
-from ggdbayes._sampler.gibbs.columns import log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Point
+from ggdbayes._model.families import Family
+from ggdbayes._model.prior import NormPrior
+from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs import quantiles
+from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning, log_abs
 
+# The constants are rules of thumb. They affect how fast chains mix, and never what they sample.
 CANDIDATES = 6  # The first is the present value.
-SHIFT_SHARE, FRESH_SHARE = 0.45, 0.35  # Of the updates. The others multiply the present value.
+# The shares of the updates that shift and that draw afresh. The others multiply the present value.
+SHIFT_SHARE, FRESH_SHARE = 0.45, 0.35
 # The least spread of a shift, in wide sizes over the root of the column's length, and of a factor.
 LEAST_SHIFT, LEAST_LOG_FACTOR, SPREAD_RANGE = 0.4, 0.06, 12.0
 # Of the fresh candidates, this share has about this effect on a score, with this spread in ln.
@@ -41,7 +48,7 @@ class Tier(NamedTuple):
     columns: Array
     rows: Array
     values: Array
-    row_weights: Array
+    family: Family
 
 
 class Batches(NamedTuple):
@@ -52,17 +59,22 @@ class Batches(NamedTuple):
     log_wide: Array
 
     @classmethod
-    def of(cls, rows: Matrix, row_weights: Array) -> "Batches":
-        X = sparse.csc_array(rows)
+    def of(cls, X: Matrix, family: Family) -> "Batches":
+        X = sparse.csc_array(X)
         lengths = np.diff(X.indptr)
         levels = np.ceil(np.log(np.maximum(lengths, 2)) / np.log(TIER_RATIO))
-        tiers = (_tier(X, np.flatnonzero(levels == k), row_weights) for k in np.unique(levels))
+        tiers = (_tier(X, np.flatnonzero(levels == k), family) for k in np.unique(levels))
         squares = np.ravel((X**2).sum(axis=0))
         sizes = np.sqrt(np.where(squares > 0, squares / np.maximum(lengths, 1), 1))
         return cls(tuple(tiers), np.maximum(lengths, 1.0), np.log(WIDE_EFFECT / sizes))
 
 
-def _tier(X: sparse.csc_array, columns: Array, row_weights: Array) -> Tier:
+def serves(family: Family) -> bool:
+    """Whether the likelihood is a sum over the rows, each with one score."""
+    return family.width == 1 and getattr(family, "by_row", None) is not None
+
+
+def _tier(X: sparse.csc_array, columns: Array, family: Family) -> Tier:
     count, features = X.shape
     lengths = np.append(np.diff(X.indptr), 0)
     length = max(int(lengths[columns].max()), 1)
@@ -74,11 +86,9 @@ def _tier(X: sparse.csc_array, columns: Array, row_weights: Array) -> Tier:
     inside = np.arange(length) < lengths[packed][..., None]
     places = np.where(inside, X.indptr[packed][..., None] + np.arange(length), X.nnz)
     at = np.append(X.indices, count)[places].astype(np.int32)
-    values, weights = (
-        np.append(X.data, 0.0)[places],
-        np.append(row_weights, 0.0)[at].astype(np.float32),
-    )
-    return Tier(packed.astype(np.int32), at, values, weights)
+    rows_of_entries = family.take(np.minimum(at, count - 1)[:, :, None])
+    weighted = rows_of_entries.weighted(rows_of_entries.weights * inside[:, :, None])
+    return Tier(packed.astype(np.int32), at, np.append(X.data, 0.0)[places], weighted)
 
 
 def _pack(rows: dict[int, set[int]], size: int) -> list[list[int]]:
@@ -98,40 +108,58 @@ def _pack(rows: dict[int, set[int]], size: int) -> list[list[int]]:
     return batches
 
 
-def update(point: Point, batches: Batches, seed: jax.Array) -> tuple[Point, jax.Array]:
-    """One update of each of the GGD's weights. Returns the share that changed too."""
-    features = len(batches.log_wide)
-    candidates, log_weights = _candidates(point, batches, seed)
+def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning) -> Moved:
+    """One update of each of the GGD's weights. The batches hold the family, entry by entry."""
+    assert data.batches is not None
+    features = len(state.coef)
+    candidates, log_weights = _candidates(state, data.batches, key)
+    if isinstance(data.prior.lam, NormPrior):
+        log_weights += _norm_terms(state.coef, candidates, data.prior.lam, noise.fold_in(key, 0))
     table = jnp.pad(jnp.stack([candidates, log_weights], axis=1), ((0, 1), (0, 0), (0, 0)))
 
-    def step(margins: jax.Array, inputs: Any) -> tuple[jax.Array, jax.Array]:
-        own, rows, values, row_weights = inputs
+    def step(scores: jax.Array, inputs: tuple[jax.Array, Tier]) -> tuple[jax.Array, jax.Array]:
+        own, (_, rows, values, family) = inputs
         changes = own[:, 0] - own[:, 0, :1]
-        before = margins.at[rows].get(mode="promise_in_bounds")
-        after = before[:, None] + changes[..., None] * values[:, None]
-        scores = own[:, 1] + log_likelihood(after.astype(jnp.float32), row_weights[:, None])
-        choice = jnp.argmax(scores, axis=1, keepdims=True)
+        before = scores.at[rows].get(mode="promise_in_bounds")
+        after = (before[:, None] + changes[..., None] * values[:, None]).astype(jnp.float32)
+        fits = (family.by_row(after) * family.weights.astype(jnp.float32)).sum(axis=-1)
+        choice = jnp.argmax(own[:, 1] + fits, axis=1, keepdims=True)
         change = jnp.take_along_axis(changes, choice, axis=1, mode="promise_in_bounds")
-        return margins.at[rows].add(change * values, mode="promise_in_bounds"), choice[:, 0]
+        return scores.at[rows].add(change * values, mode="promise_in_bounds"), choice[:, 0]
 
-    margins, choices = jnp.append(point.margins, 0.0), jnp.zeros(features + 1, int)
-    for tier in batches.tiers:
-        margins, chosen = jax.lax.scan(step, margins, (table[tier.columns], *tier[1:]))
+    scores, choices = jnp.append(state.scores, 0.0), jnp.zeros(features + 1, int)
+    for tier in data.batches.tiers:
+        scores, chosen = jax.lax.scan(step, scores, (table[tier.columns], tier))
         choices = choices.at[tier.columns].set(chosen)
     coef = jnp.take_along_axis(candidates, choices[:features, None], axis=1)[:, 0]
-    moved = point._replace(weights=point.weights.at[:features].set(coef), margins=margins[:-1])
-    return moved, (choices[:features] > 0).mean(dtype=float)
+    stats = {"acceptance_rate": (choices[:features] > 0).mean(dtype=float)}
+    return state._replace(coef=coef, scores=scores[:-1]), stats
 
 
-def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _norm_terms(
+    coef: jax.Array, candidates: jax.Array, prior: NormPrior, key: jax.Array
+) -> jax.Array:
+    """Each candidate's own share of the factor ‖w‖·exp(−‖w‖²/2σ²), as a logarithm.
+
+    ‖w‖ ∝ Σ_j w_j²·∫ exp(−z²‖w‖²/2) dz. So draw j in proportion to w_j², and z from a normal with
+    variance 1/‖w‖². Given those, the factor is w_j² times a normal density for each weight.
+    """
+    for_index, for_normal = noise.uniforms(key, coef.shape, ())
+    chosen = jnp.arange(len(coef)) == noise.choose(2 * log_abs(coef), noise.gumbel(for_index))
+    precision = noise.normal(for_normal) ** 2 / (coef @ coef) + 1 / prior.scale**2
+    squares = candidates**2
+    return jnp.where(chosen[:, None], noise.quick_log(squares), 0) - precision * squares / 2
+
+
+def _candidates(state: State, batches: Batches, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Values as (feature, candidate), and their log weights but for the likelihood.
 
     The log weights have Gumbel noise in them, so that the largest total is a draw.
     """
-    q, log_scale, count = point.q, point.log_scale, len(batches.log_wide)
-    shape, coef = (count, CANDIDATES), point.weights[:count, None]
+    q, log_scale, count = state.q, state.log_scale, len(batches.log_wide)
+    shape, coef = (count, CANDIDATES), state.coef[:, None]
     kinds, for_spreads, for_sizes, for_parts, for_choices = noise.uniforms(
-        seed, (count, 1), (count, 1), shape, shape, shape
+        key, (count, 1), (count, 1), shape, shape, shape
     )
     shifted, fresh = kinds < SHIFT_SHARE, kinds > 1 - FRESH_SHARE
     draws = jax.lax.optimization_barrier(noise.logistic(for_sizes))
@@ -151,10 +179,9 @@ def _candidates(point: Point, batches: Batches, seed: jax.Array) -> tuple[jax.Ar
         * jnp.exp(jnp.where(fresh, log_fresh, LEAST_LOG_FACTOR * offsets)),
     )
     values = jax.lax.optimization_barrier(jnp.where(jnp.arange(CANDIDATES) == 0, coef, values))
-    log_sizes = jnp.log(jnp.maximum(abs(values), jnp.finfo(float).tiny))
-    log_sizes = jax.lax.optimization_barrier(log_sizes)
+    log_sizes = jax.lax.optimization_barrier(log_abs(values))
 
-    def density(middle: Any, width: Any) -> jax.Array:
+    def density(middle: jax.Array, width: jax.Array | float) -> jax.Array:
         tail = jnp.exp(-abs(log_sizes - middle) / width)
         return tail / (width * (1 + tail) ** 2)
 

@@ -6,101 +6,91 @@ below it, and those above it, which the data may fix, keep their value. The map 
 priors is piecewise linear in ln|w|, and the Metropolis ratio has its exact Jacobian.
 """
 
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
+import numpy as np
 from jax.scipy.special import gammaln
 
-from ggdbayes._model.prior import NormPrior
-from ggdbayes._model.typical_norm import TypicalNorm
-from ggdbayes._sampler.gibbs import noise, quantiles
-from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
+from ggdbayes._base.arrays import Array
+from ggdbayes._model.families import Family
+from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs import quantiles
+from ggdbayes._sampler.gibbs.state import (
+    Data,
+    Moved,
+    State,
+    Tuning,
+    log_abs,
+    log_hyperprior,
+    log_norm_prior,
+    select,
+)
 
+# The constants are rules of thumb. They affect how fast chains mix, and never what they sample.
+# The cuts are in ln of the largest weight, which stays above them and so is unchanged. Each varies
+# by ±½, and has step sizes of its own.
+LOG_CUTS = np.array([-5.0, -3.5, -2.5, -1.5, -0.6, np.inf])
+CUTS = len(LOG_CUTS) - 1
+UNCUT_SHARE = 0.5  # The share of steps that move every weight. These cross from dense to sparse.
+# Many sparse rows fix many weights. The cuts are then measured from the weight of this rank, and
+# fewer steps move every weight.
+ANCHOR_RANK, RARE_UNCUT_SHARE = 16, 0.1
+SCALE_SHARE = 0.35  # Among the steps with a cut, the share that move the scale and not q.
 PIVOT_SHARE = 0.4  # Of the weights above the cut, about this share exceed the mean of their logs.
+FIRST_STEP, MOST_STEP = 0.3, 3.0
+STEP_ACCEPT, STEP_GAIN = 0.3, 0.3  # Warm-up's aim, and the gain of its Robbins–Monro rule.
 
 
-class Point(NamedTuple):
-    """A state of the sampler. The GGD's weights come first, and `margins` follows from them all."""
-
-    weights: Any
-    margins: Any
-    q: Any
-    log_scale: Any
+def first_log_steps() -> Array:
+    """ln of the step sizes, as (cut, 2): for q, and for the scale."""
+    return np.full((CUTS + 1, 2), np.log(FIRST_STEP))
 
 
-class Hyperprior(NamedTuple):
-    """q and lam as in `Prior`. `norm` is tabulated for the number of features."""
+def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning) -> Moved:
+    """One Metropolis step in q or in the scale, with a random cut."""
+    ((for_cut, for_axis, for_step, for_jitter, for_accept),) = noise.uniforms(key, (5,))
+    prior, many_fixed, sizes = data.prior, data.batches is not None, abs(state.coef)
+    uncut_share = (RARE_UNCUT_SHARE if many_fixed else UNCUT_SHARE) if prior.learns_q else 0.0
+    cut = jnp.minimum((for_cut * CUTS / (1 - uncut_share)).astype(int), CUTS)
+    scale_share = (SCALE_SHARE if prior.learns_q else 1.0) if prior.learns_lam else 0.0
+    axis = ((for_axis < scale_share) & (cut < CUTS)).astype(int)
+    steps = jnp.exp(state.log_steps[cut, axis]) * noise.logistic(for_step) * (jnp.arange(2) == axis)
+    anchor = sizes.max()
+    if many_fixed:  # XLA's quick `top_k` takes only float32.
+        anchor = jax.lax.top_k(sizes.astype(jnp.float32), min(ANCHOR_RANK, len(sizes)))[0].min()
+    log_cut = jnp.log(anchor.astype(float)) + jnp.asarray(LOG_CUTS)[cut] + for_jitter - 0.5
 
-    q: Any
-    lam: Any
-    norm: TypicalNorm
-
-    @property
-    def learns_q(self) -> bool:
-        return isinstance(self.q, dist.Distribution)
-
-    @property
-    def learns_lam(self) -> bool:
-        return isinstance(self.lam, dist.Distribution | NormPrior)
-
-    def of_norm(self, squares: jax.Array) -> jax.Array:
-        return self.lam.log_density(squares) if isinstance(self.lam, NormPrior) else 0 * squares
-
-    def log_density(self, q: jax.Array, log_scale: jax.Array) -> jax.Array:
-        """The density of those of ln q and ln scale that are inferred, up to a constant."""
-        total = jnp.zeros(())
-        if self.learns_q:
-            total += _log_prob(self.q, q) + jnp.log(q)
-        if isinstance(prior := self.lam, dist.Distribution):
-            total += _log_prob(prior, jnp.exp(-q * log_scale)) - q * log_scale + jnp.log(q)
-        return total
+    proposal, log_ratio = _propose(state, data, steps, log_cut)
+    before, after = family.log_likelihood(jnp.stack([state.scores, proposal.scores]))
+    chance = noise.metropolis_chance(log_ratio + after - before)
+    gain = jnp.where(state.age < tuning.warm_sweeps, STEP_GAIN, 0)
+    log_steps = state.log_steps.at[cut, axis].add(gain * (chance - STEP_ACCEPT))
+    state = select(for_accept < chance, proposal, state)
+    return state._replace(log_steps=jnp.minimum(log_steps, np.log(MOST_STEP))), {}
 
 
-def _log_prob(prior: dist.Distribution, value: jax.Array) -> jax.Array:
-    return jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)
+def _propose(
+    state: State, data: Data, steps: jax.Array, log_cut: jax.Array
+) -> tuple[State, jax.Array]:
+    """Step in 1/√q and in ln scale. Returns the log Metropolis ratio too, but for the likelihood.
 
-
-def select(accept: jax.Array, new: Any, old: Any) -> Any:
-    """One of two pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
-
-
-def transport(
-    point: Point,
-    features: int,
-    columns: Columns,
-    row_weights: jax.Array,
-    prior: Hyperprior,
-    steps: jax.Array,
-    log_cut: jax.Array,
-    uniform: jax.Array,
-) -> tuple[Point, jax.Array]:
-    """One Metropolis step by `steps` in 1/√q and in the logarithm of the scale.
-
-    With an infinite cut and a free lam, the norm that moves by its step is the weights' own.
-    Returns the new point and the chance that it had.
+    With an infinite cut and a free lam, the weights keep their norm.
     """
+    prior, coef = data.prior, state.coef
     # A step in 1/√q disturbs the scores about equally at every q.
-    root = jax.lax.rsqrt(point.q) + steps[0]
-    q = root**-2 if prior.learns_q else point.q
-    coef = point.weights[:features]
-    old = jax.lax.optimization_barrier(jnp.log(jnp.maximum(abs(coef), jnp.finfo(float).tiny)))
+    root = jax.lax.rsqrt(state.q) + steps[0]
+    q = root**-2 if prior.learns_q else state.q
+    both_qs, old = jnp.stack([state.q, q]), jax.lax.optimization_barrier(log_abs(coef))
     if prior.learns_lam:
-        # What a step in q keeps: the quantile that the large weights fix best, or else the norm.
+        # A step in q keeps the quantile that the large weights fix best.
         rank = jnp.maximum(PIVOT_SHARE * jnp.sum(old >= log_cut), 0.5)
-        pivots = jax.vmap(quantiles.log_size_at, (0, None))(
-            jnp.stack([point.q, q]), jnp.log(features / rank - 1)
-        )
-        norms = prior.norm.log_norm(jnp.stack([point.q, q]))
-        before, after = jnp.where(jnp.isinf(log_cut), norms, pivots)
-        log_scale = point.log_scale + steps[1] + before - after
+        logit = jnp.log(len(coef) / rank - 1)
+        before, after = jax.vmap(quantiles.log_size_at, (0, None))(both_qs, logit)
+        log_scale = state.log_scale + steps[1] + before - after
     else:
         log_scale = -jnp.log(prior.lam) / q
-    nodes = jax.vmap(quantiles.log_sizes_below, (0, 0, None))(
-        jnp.stack([point.q, q]), jnp.stack([point.log_scale, log_scale]), log_cut
-    )
+    both_scales = jnp.stack([state.log_scale, log_scale])
+    nodes = jax.vmap(quantiles.log_sizes_below, (0, 0, None))(both_qs, both_scales, log_cut)
     small, (new, log_slopes) = old < log_cut, quantiles.interpolate(old, *nodes)
     new, log_slopes = jnp.where(small, new, old), jnp.where(small, log_slopes, 0)
     # The reverse move must see the same weights below the cut.
@@ -111,19 +101,17 @@ def transport(
         return log_sizes - log_scale - jnp.exp(q * (log_sizes - log_scale)) - gammaln(1 + 1 / q)
 
     log_ratio = jnp.sum(
-        log_prior(new, q, log_scale) - log_prior(old, point.q, point.log_scale) + log_slopes
+        log_prior(new, q, log_scale) - log_prior(old, state.q, state.log_scale) + log_slopes
     )
     moved = jnp.where(small, jnp.copysign(jnp.exp(new), coef), coef)
     if prior.learns_lam:
-        shift = steps[1] + jnp.log(jnp.sum(coef**2) / jnp.sum(moved**2)) / 2
-        shift = jnp.where(jnp.isinf(log_cut), shift, 0)
+        shift = jnp.where(jnp.isinf(log_cut), jnp.log((coef @ coef) / (moved @ moved)) / 2, 0)
         moved, log_scale = moved * jnp.exp(shift), log_scale + shift
-    weights = point.weights.at[:features].set(moved)
-    proposal = Point(weights, columns @ weights, q, log_scale)
-    log_ratio += prior.log_density(q, log_scale) - prior.log_density(point.q, point.log_scale)
-    log_ratio += prior.of_norm(moved @ moved) - prior.of_norm(coef @ coef)
-    log_ratio += jnp.log(q / point.q) / 2  # From a density in ln q to one in 1/√q.
-    log_ratio += log_likelihood(proposal.margins, row_weights)
-    log_ratio -= log_likelihood(point.margins, row_weights)
-    chance = noise.metropolis_chance(jnp.where(root > 0, log_ratio, -jnp.inf))
-    return select(uniform < chance, proposal, point), chance
+    log_ratio += log_hyperprior(prior, q, log_scale) + log_norm_prior(prior, moved @ moved)
+    log_ratio -= log_hyperprior(prior, state.q, state.log_scale) + log_norm_prior(
+        prior, coef @ coef
+    )
+    log_ratio += jnp.log(q / state.q) / 2  # From a density in ln q to one in 1/√q.
+    scores = data.scores(moved, state.free)
+    proposal = state._replace(coef=moved, scores=scores, q=q, log_scale=log_scale)
+    return proposal, jnp.where(root > 0, log_ratio, -jnp.inf)

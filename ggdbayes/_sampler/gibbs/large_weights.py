@@ -7,23 +7,34 @@ A feature with a large weight also has a hidden small one, drawn from the prior 
 it takes when the large weight leaves. The prior is then the same wherever a large weight sits.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ggdbayes._sampler.gibbs import noise
-from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point
+from ggdbayes._base.arrays import Array
+from ggdbayes._model.families import Family
+from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs import quantiles
+from ggdbayes._sampler.gibbs.state import (
+    Data,
+    Moved,
+    State,
+    Tuning,
+    log_norm_prior,
+    quick_log_likelihood,
+)
 
+# The constants are rules of thumb. They affect how fast chains mix, and never what they sample.
 SLOTS = 32  # If more weights are large, a random choice of them moves.
 PLACES, SIZES = 32, 8  # Candidates in a step that moves a weight, and in one that resizes it.
 FOCUS = 0.7  # A step picks a weight in proportion to this power of its size.
 PLACE_SPREAD = 0.1  # Of ln|w|, when a weight moves to another feature.
 LEAST_SPREAD, MOST_SPREAD = 0.04, 0.8  # Of ln|w|, in a step that resizes.
-UNIFORM_SHARE = 0.25  # Of the random candidates. The others follow Zipf's law down a ranking.
-ZIPF_OFFSET = 8.0
+# This share of the offered features are uniform. The others follow Zipf's law down a ranking.
+UNIFORM_SHARE, ZIPF_OFFSET = 0.25, 8.0
 
 
 class Ranking(NamedTuple):
@@ -32,13 +43,13 @@ class Ranking(NamedTuple):
     `order` has the most promising first, and `log_chances` is how often each is proposed.
     """
 
-    order: Any
-    log_chances: Any
+    order: Array
+    log_chances: Array
 
     @classmethod
-    def by(cls, promise: np.ndarray) -> "Ranking":
-        """Rank features by a number whose sign is that of their likely weight."""
-        order = np.argsort(np.append(-promise, promise), kind="stable").astype(np.int32)
+    def by(cls, statistics: Array) -> "Ranking":
+        """Rank features by score statistics, whose signs are those of their likely weights."""
+        order = np.argsort(np.append(-statistics, statistics), kind="stable").astype(np.int32)
         zipf = np.log1p(1 / (np.argsort(order) + ZIPF_OFFSET)) / np.log1p(len(order) / ZIPF_OFFSET)
         return cls(order, np.log(UNIFORM_SHARE / len(order) + (1 - UNIFORM_SHARE) * zipf))
 
@@ -51,80 +62,79 @@ class Ranking(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """The large weights that move, as signed features and ln sizes; −∞ in a slot that has none."""
+    """The large weights that move, as signed features and ln sizes; −∞ in a slot that has none.
 
-    signed: Any
-    log_sizes: Any
-    margins: Any
-    squares: Any
-
-
-def move(
-    point: Point,
-    columns: Columns,
-    row_weights: jax.Array,
-    cut: jax.Array,
-    ranking: Ranking,
-    seed: jax.Array,
-    steps: Any,
-    most_steps: int,
-    prior: Hyperprior,
-) -> Point:
-    """`steps` times, offer a large weight to other features, and then resize one or two.
-
-    `most_steps` is a limit on `steps` that is known when compiling.
+    `scores` and `squares`, which is Σ coef², are those of all the weights.
     """
-    count = len(ranking.order) // 2
-    slots, places = min(SLOTS, count), min(PLACES, count + 1)
-    keys, for_hidden, for_gumbels, for_places, for_offsets, for_sizes, kinds = noise.uniforms(
-        seed,
-        (count,),
-        (3, slots),
-        (most_steps, 3 * slots + places + SIZES),
-        (most_steps, places),
-        (most_steps, places),
-        (most_steps, SIZES),
-        (most_steps, 2),
-    )
-    coef = point.weights[:count]
-    keys, features = jax.lax.top_k(jnp.where(abs(coef) > cut, keys, 0).astype(jnp.float32), slots)
-    hidden = noise.prior_weights(point.q, point.log_scale, for_hidden)
-    used, large = (keys > 0) & (abs(hidden) < cut), coef[features]
-    small = coef.at[features].set(jnp.where(used, hidden, large))
-    mover = _Mover(point, small, columns, row_weights, cut, ranking, prior)
 
-    gumbels = jnp.split(noise.gumbel(for_gumbels), np.cumsum([slots, 2 * slots, places]), axis=1)
-    paired = kinds[:, 0] < 0.5
-    spreads = LEAST_SPREAD * (MOST_SPREAD / LEAST_SPREAD) ** kinds[:, 1] * (1 + paired)
-    offers = ranking.draw(for_places), PLACE_SPREAD * noise.offsets(for_offsets)
-    placings = *offers, gumbels[0], gumbels[2]
-    resizings = paired, spreads[:, None] * noise.offsets(for_sizes), gumbels[1], gumbels[3]
-    inputs = jax.lax.optimization_barrier((placings, resizings))
+    signed: jax.Array
+    log_sizes: jax.Array
+    scores: jax.Array
+    squares: jax.Array
 
-    def step(index: jax.Array, state: Slots) -> Slots:
-        placing, resizing = jax.tree.map(lambda x: x[index], inputs)
-        return mover.resize(mover.place(state, *placing), *resizing)
 
-    signed = features + count * (large < 0).astype(jnp.int32)
-    start = Slots(
-        signed, jnp.where(used, jnp.log(abs(large)), -jnp.inf), point.margins, coef @ coef
-    )
-    end = jax.lax.fori_loop(0, steps, step, start)
-    at = jnp.where(used, end.signed % count, count)
-    coef = small.at[at].set(mover.values(end.signed, end.log_sizes), mode="drop")
-    return point._replace(weights=point.weights.at[:count].set(coef), margins=end.margins)
+@dataclass(frozen=True)
+class Jumps:
+    """`steps` times, offer a large weight to other features, and then resize one or two."""
+
+    steps: int
+
+    def __call__(
+        self, state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning
+    ) -> Moved:
+        assert data.ranking is not None
+        coef, count = state.coef, len(state.coef)
+        slots, places = min(SLOTS, count), min(PLACES, count + 1)
+        for_cut, lots, for_hidden, for_gumbels, for_places, for_offsets, for_sizes, kinds = (
+            noise.uniforms(
+                key,
+                (),
+                (count,),
+                (3, slots),
+                (self.steps, 3 * slots + places + SIZES),
+                (self.steps, places),
+                (self.steps, places),
+                (self.steps, SIZES),
+                (self.steps, 2),
+            )
+        )
+        cut = quantiles.random_cut(state.q, state.log_scale, count, for_cut)
+        lots = jnp.where(abs(coef) > cut, lots, 0).astype(jnp.float32)
+        lots, features = jax.lax.top_k(lots, slots)
+        hidden = quantiles.prior_weights(state.q, state.log_scale, for_hidden)
+        used, large = (lots > 0) & (abs(hidden) < cut), coef[features]
+        small = coef.at[features].set(jnp.where(used, hidden, large))
+        mover = _Mover(state, family, data, small, cut, jnp.asarray(data.ranking.log_chances))
+
+        gumbels = jnp.split(noise.gumbel(for_gumbels), np.cumsum([slots, 2 * slots, places]), 1)
+        paired = kinds[:, 0] < 0.5
+        spreads = LEAST_SPREAD * (MOST_SPREAD / LEAST_SPREAD) ** kinds[:, 1] * (1 + paired)
+        offers = data.ranking.draw(for_places), PLACE_SPREAD * noise.offsets(for_offsets)
+        placings = *offers, gumbels[0], gumbels[2]
+        resizings = paired, spreads[:, None] * noise.offsets(for_sizes), gumbels[1], gumbels[3]
+
+        def step(old: Slots, inputs: tuple[tuple[jax.Array, ...], ...]) -> tuple[Slots, None]:
+            placing, resizing = inputs
+            return mover.resize(mover.place(old, *placing), *resizing), None
+
+        signed = features + count * (large < 0).astype(jnp.int32)
+        log_sizes = jnp.where(used, jnp.log(abs(large)), -jnp.inf)
+        start = Slots(signed, log_sizes, state.scores, coef @ coef)
+        end, _ = jax.lax.scan(step, start, jax.lax.optimization_barrier((placings, resizings)))
+        at = jnp.where(used, end.signed % count, count)
+        coef = small.at[at].set(mover.values(end.signed, end.log_sizes), mode="drop")
+        return state._replace(coef=coef, scores=end.scores), {}
 
 
 class _Mover(NamedTuple):
     """The two steps. `small` holds every weight but the slots', and their hidden ones."""
 
-    point: Point
+    state: State
+    family: Family
+    data: Data
     small: jax.Array
-    columns: Columns
-    row_weights: jax.Array
     cut: jax.Array
-    ranking: Ranking
-    prior: Hyperprior
+    log_chances: jax.Array
 
     def values(self, signed: jax.Array, log_sizes: jax.Array) -> jax.Array:
         return jnp.where(signed < len(self.small), 1, -1) * jnp.exp(log_sizes)
@@ -146,26 +156,23 @@ class _Mover(NamedTuple):
         own, log_size = slots.signed[slot], slots.log_sizes[slot]
         filled = log_size > -jnp.inf
         change = jnp.where(filled, self.small[self.features(own)] - self.values(own, log_size), 0)
-        without = slots.margins + change * self.columns.take(self.features(own[None]))[0]
+        without = slots.scores + change * self.data.X.take(self.features(own[None]))[0]
 
         signed = jnp.where(jnp.arange(len(offered)) == 0, own, offered)
         features, log_sizes = self.features(signed), log_size + offsets
-        columns, small = self.columns.take(features), self.small[features]
+        columns, small = self.data.X.take(features), self.small[features]
         changes = jnp.where(filled, self.values(signed, log_sizes) - small, 0)
-        margins = without.astype(columns.dtype) + changes.astype(columns.dtype)[:, None] * columns
+        scores = without.astype(columns.dtype) + changes.astype(columns.dtype)[:, None] * columns
         others = jnp.where(jnp.arange(len(slots.signed)) == slot, -jnp.inf, slots.log_sizes)
         taken = ((others > -jnp.inf) & (features[:, None] == self.features(slots.signed))).any(
             axis=1
         )
         # The chance of picking this slot depends on its size, so that chance joins the target.
         total = jnp.exp(FOCUS * others).sum() + jnp.exp(FOCUS * log_sizes)
-        log_weights = (
-            self._log_density(log_sizes) - jnp.log(total) - self.ranking.log_chances[signed]
-        )
-        log_weights += log_likelihood(margins, self.row_weights)
+        log_weights = self._log_density(log_sizes) - jnp.log(total) - self.log_chances[signed]
         growths = jnp.where(filled, jnp.exp(2 * log_sizes) - small**2, 0)
         squares = slots.squares + growths - growths[0]
-        log_weights += self.prior.of_norm(squares)
+        log_weights += self._log_fit(scores, squares)
         free = ~taken & (abs(small) < self.cut)
         choice = noise.choose(jnp.where(free, log_weights, -jnp.inf), gumbels)
         return Slots(
@@ -191,23 +198,26 @@ class _Mover(NamedTuple):
         back = jnp.where(paired, jnp.log(sizes.sum() / (sizes[0] * jnp.exp(offsets) + sizes[1])), 0)
         new = old + jnp.stack([offsets + back, back], axis=1)
         changes = self.values(signed, new) - self.values(signed, old)
-        columns = self.columns.take(self.features(signed))
-        margins = slots.margins + changes[:, :1] * columns[0] + changes[:, 1:] * columns[1]
+        columns = self.data.X.take(self.features(signed))
+        scores = slots.scores + changes[:, :1] * columns[0] + changes[:, 1:] * columns[1]
         focus = jnp.exp(FOCUS * slots.log_sizes).sum() - jnp.exp(FOCUS * old).sum()
         log_weights = (
             self._log_density(new).sum(axis=1)
             + jnp.where(pair[0] == pair[1], FOCUS * offsets, 0)
             - 2 * jnp.log(focus + jnp.exp(FOCUS * new).sum(axis=1))
-            + log_likelihood(margins.astype(columns.dtype), self.row_weights)
         )
         squares = slots.squares + (jnp.exp(2 * new) - jnp.exp(2 * old)).sum(axis=1)
-        log_weights += self.prior.of_norm(squares)
+        log_weights += self._log_fit(scores, squares)
         choice, at = noise.choose(log_weights, gumbels), jnp.arange(len(slots.signed))
         log_sizes = jnp.where(at == pair[1], new[choice, 1], slots.log_sizes)
         log_sizes = jnp.where(at == pair[0], new[choice, 0], log_sizes)
-        return Slots(slots.signed, log_sizes, margins[choice], squares[choice])
+        return Slots(slots.signed, log_sizes, scores[choice], squares[choice])
+
+    def _log_fit(self, scores: jax.Array, squares: jax.Array) -> jax.Array:
+        """The terms of the density that involve all the weights."""
+        return quick_log_likelihood(self.family, scores) + log_norm_prior(self.data.prior, squares)
 
     def _log_density(self, log_sizes: jax.Array) -> jax.Array:
         """The prior density of ln(size) above the cut, times the size to the power `FOCUS`."""
-        power = jnp.exp(self.point.q * (log_sizes - self.point.log_scale))
+        power = jnp.exp(self.state.q * (log_sizes - self.state.log_scale))
         return jnp.where(log_sizes > jnp.log(self.cut), (1 + FOCUS) * log_sizes - power, -jnp.inf)

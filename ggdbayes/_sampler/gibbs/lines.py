@@ -1,25 +1,35 @@
 """Moves along lines that cost one pass over the rows: the overall scale, and the free weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._sampler.gibbs import noise
-from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point
+from ggdbayes._model.families import Family
+from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs.state import (
+    Data,
+    Moved,
+    State,
+    Tuning,
+    log_abs,
+    log_hyperprior,
+    log_norm_prior,
+    quick_log_likelihood,
+)
 
 POINTS = 8  # Candidates on a line.
 # A step's spread is its least one times up to RANGE, since separable rows leave far more room.
+# These are rules of thumb.
 LEAST_LOG_FACTOR, LEAST_SHIFT, RANGE = 0.03, 0.5, 20.0
 
 
 class Free(NamedTuple):
-    """The weights with a normal prior: those of the covariates, and the intercept.
+    """The weights with a normal prior: those of the covariates, and the intercepts.
 
-    `columns` is (weight, row). Each of `directions` is one posterior sd long, or less.
+    `columns` is (weight, score). Each of `directions` is about one posterior sd long, or less.
     """
 
     columns: Array
@@ -27,49 +37,59 @@ class Free(NamedTuple):
     directions: Array
 
     @classmethod
-    def of(cls, rows: Array, sds: Array, row_weights: Array) -> "Free":
-        """The directions are the axes of the greatest curvature that the posterior can have."""
-        curvature, axes = np.linalg.eigh((rows.T * row_weights / 4) @ rows + np.diag(sds**-2.0))
-        lengths = np.maximum(curvature, np.min(sds**-2.0, initial=np.inf)) ** -0.5
-        return cls(np.ascontiguousarray(rows.T), sds, (axes * lengths).T)
+    def of(cls, columns: Array, sds: Array, curvatures: Array) -> "Free":
+        """The directions are the posterior's principal axes, given the curvature in each score."""
+        precisions, axes = np.linalg.eigh((columns * curvatures) @ columns.T + np.diag(sds**-2.0))
+        lengths = np.maximum(precisions, np.min(sds**-2.0, initial=np.inf)) ** -0.5
+        return cls(columns, sds, (axes * lengths).T)
 
 
-def move(
-    point: Point,
-    columns: Columns,
-    row_weights: jax.Array,
-    free: Free,
-    prior: Hyperprior,
-    seed: jax.Array,
-) -> Point:
-    """Rescale the GGD with its weights, alone and then with the free ones; then move those.
+def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning) -> Moved:
+    """Rescale the GGD alone, then with its weights, then with the free ones too; then move those.
 
     Each step picks among exchangeable points on its line, in proportion to their density.
     """
-    count = len(free.sds)
-    features, stretches = len(point.weights) - count, 2 if prior.learns_lam else 0
-    squares = jnp.sum(point.weights[:features] ** 2)
+    free, prior, squares = data.free, data.prior, state.coef @ state.coef
+    count, stretches = len(free.sds), 2 if prior.learns_lam else 0
     steps = stretches + count
-    spreads, for_offsets, for_choices = noise.uniforms(seed, (steps, 1), *[(steps, POINTS)] * 2)
-    lengths = RANGE**spreads * noise.offsets(for_offsets)
-    kinds = np.arange(steps)[:, None]
+    spreads, for_offsets, for_choices = noise.uniforms(key, (steps, 1), *[(steps + 1, POINTS)] * 2)
+    offsets, gumbels = noise.offsets(for_offsets), noise.gumbel(for_choices)
+    log_scale = state.log_scale
+    if prior.learns_lam:
+        log_scale = _scale_given_weights(state, data, offsets[-1], gumbels[-1])
+    lengths, kinds = RANGE**spreads * offsets[:-1], np.arange(steps)[:, None]
     log_factors = LEAST_LOG_FACTOR * lengths * (kinds < stretches)
     directions = jnp.pad(LEAST_SHIFT * free.directions, ((stretches, 0), (0, 0)))
 
-    def step(old: Any, inputs: Any) -> tuple[Any, None]:
-        weights, log_factor, margins = old
+    def step(
+        old: tuple[jax.Array, ...], inputs: tuple[jax.Array, ...]
+    ) -> tuple[tuple[jax.Array, ...], None]:
+        weights, log_factor, scores = old
         of_ggd, of_free, length, direction, gumbels = inputs
         new = weights * jnp.exp(of_free)[:, None] + length[:, None] * direction
-        moved = jnp.exp(of_ggd)[:, None] * (margins - weights @ free.columns) + new @ free.columns
-        log_weights = log_likelihood(moved, row_weights) + count * of_free
-        log_weights += prior.log_density(point.q, point.log_scale + log_factor + of_ggd)
-        log_weights += prior.of_norm(squares * jnp.exp(2 * (log_factor + of_ggd)))
+        moved = jnp.exp(of_ggd)[:, None] * (scores - weights @ free.columns) + new @ free.columns
+        log_weights = quick_log_likelihood(family, moved) + count * of_free
+        log_weights += log_hyperprior(prior, state.q, log_scale + log_factor + of_ggd)
+        log_weights += log_norm_prior(prior, squares * jnp.exp(2 * (log_factor + of_ggd)))
         choice = noise.choose(log_weights - jnp.sum((new / free.sds) ** 2, axis=1) / 2, gumbels)
         return (new[choice], log_factor + of_ggd[choice], moved[choice]), None
 
-    inputs = log_factors, log_factors * (kinds == 1), lengths, directions, noise.gumbel(for_choices)
-    start = point.weights[features:], jnp.zeros(()), point.margins
+    inputs = log_factors, log_factors * (kinds == 1), lengths, directions, gumbels[:-1]
+    start = state.free, jnp.zeros(()), state.scores
     (weights, log_factor, _), _ = jax.lax.scan(step, start, inputs)
-    weights = jnp.append(point.weights[:features] * jnp.exp(log_factor), weights)
-    # The margins are computed afresh, so that rounding never builds up over the sweeps.
-    return Point(weights, columns @ weights, point.q, point.log_scale + log_factor)
+    coef, log_scale = state.coef * jnp.exp(log_factor), log_scale + log_factor
+    # The scores are computed afresh, so that rounding never builds up over the sweeps.
+    scores = data.scores(coef, weights)
+    return state._replace(coef=coef, free=weights, scores=scores, log_scale=log_scale), {}
+
+
+def _scale_given_weights(
+    state: State, data: Data, offsets: jax.Array, gumbels: jax.Array
+) -> jax.Array:
+    """A new ln scale. Given m weights, its sd is about 1/√(m·q)."""
+    q, count = state.q, len(state.coef)
+    shifts = offsets * jax.lax.rsqrt(count * q)
+    powers = jnp.exp(q * (log_abs(state.coef) - state.log_scale)).sum()
+    log_weights = log_hyperprior(data.prior, q, state.log_scale + shifts)
+    log_weights -= count * shifts + powers * jnp.expm1(-q * shifts)
+    return state.log_scale + shifts[noise.choose(log_weights, gumbels)]

@@ -1,7 +1,9 @@
-"""Tabulated quantiles of ln|w| under the GGD. They only propose, so errors cost no exactness."""
+"""The GGD as the moves need it: tabulated quantiles of ln|w|, and quick draws.
+
+The quantiles only shape proposals, so their errors cost no exactness.
+"""
 
 from functools import cache
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +11,15 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._sampler import noise
 
 LEAST_Q, MOST_Q = 0.01, 2.0
 LOG_QS = np.linspace(np.log(LEAST_Q), np.log(MOST_Q), 96)
 SCORES = np.linspace(-4.5, 5.5, 64)  # The nodes, as normal scores.
 LOGITS = special.log_ndtr(SCORES) - special.log_ndtr(-SCORES)
+# A weight is "large" above a quantile that between these many are expected to exceed. A sparse
+# posterior has about one to twenty weights that matter.
+LEAST_LARGE, MOST_LARGE = 1.5, 20.0
 
 
 @cache
@@ -34,10 +40,22 @@ def log_sizes(q: jax.Array, log_scale: jax.Array) -> jax.Array:
 
 def log_size_at(q: jax.Array, logit: jax.Array) -> jax.Array:
     """ln|w| at scale 1, at the quantile with these log odds."""
-    return interpolate(logit, LOGITS, log_sizes(q, jnp.zeros(())))[0]
+    sizes, cell = log_sizes(q, jnp.zeros(())), jnp.sum(logit > LOGITS[1:-1])
+    (low, high), (below, above) = (
+        jax.lax.dynamic_slice_in_dim(x, cell, 2) for x in (LOGITS, sizes)
+    )
+    return below + (logit - low) / (high - low) * (above - below)
 
 
-def interpolate(x: jax.Array, nodes: Any, values: Any) -> tuple[jax.Array, jax.Array]:
+def random_cut(q: jax.Array, log_scale: jax.Array, count: int, uniform: jax.Array) -> jax.Array:
+    """A size that parts the small ones among `count` weights from the large ones."""
+    large = LEAST_LARGE * (MOST_LARGE / LEAST_LARGE) ** uniform
+    return jnp.exp(log_scale + log_size_at(q, jnp.log(count / large)))
+
+
+def interpolate(
+    x: jax.Array, nodes: jax.Array | Array, values: jax.Array | Array
+) -> tuple[jax.Array, jax.Array]:
     """The piecewise linear map from rising nodes to values, and ln of its slope.
 
     The end pieces reach outwards, so exchanging nodes and values gives the inverse.
@@ -69,3 +87,20 @@ def log_sizes_below(q: jax.Array, log_scale: jax.Array, log_cut: jax.Array) -> j
     # The odds of u·F(cut) are those of u over 1 + odds(1 − F(cut))/(1 − u).
     below = LOGITS - jax.nn.softplus(np.logaddexp(0, LOGITS) - logit)
     return interpolate(below, LOGITS, nodes)[0]
+
+
+def prior_weights(q: jax.Array, log_scale: jax.Array, uniforms: jax.Array) -> jax.Array:
+    """GGD draws from three uniforms each, and infinity for the one in six or so that fails.
+
+    A draw is scale·V·G^(1/q), with V uniform on (−1, 1) and G ~ Gamma(1 + 1/q). G comes from one
+    try of Cheng's (1977) rejection sampler.
+    """
+    shape = 1 + 1 / q
+    log_ratio = noise.logistic(uniforms[0]) * jax.lax.rsqrt(2 * shape - 1)
+    log_ratio, log_middle = jax.lax.optimization_barrier(
+        (log_ratio, log_scale + jnp.log(shape) / q)
+    )
+    density = jnp.exp(shape * (1 + log_ratio - jnp.exp(log_ratio)))
+    accepted = 4 * uniforms[0] * (1 - uniforms[0]) * uniforms[1] < density
+    draws = (2 * uniforms[2] - 1) * jnp.exp(log_middle + log_ratio * (1 / q))
+    return jnp.where(accepted, draws, jnp.inf)

@@ -3,55 +3,47 @@
 import jax
 import jax.numpy as jnp
 
-from ggdbayes._sampler.gibbs import noise
-from ggdbayes._sampler.gibbs.columns import Columns, log_likelihood
-from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point, select
+from ggdbayes._model.families import Family
+from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs import quantiles
+from ggdbayes._sampler.gibbs.state import (
+    Data,
+    Moved,
+    State,
+    Tuning,
+    log_norm_prior,
+    quick_log_likelihood,
+    select,
+)
 
 
-def refresh(
-    point: Point,
-    features: int,
-    columns: Columns,
-    row_weights: jax.Array,
-    cut: jax.Array,
-    seed: jax.Array,
-    prior: Hyperprior,
-) -> tuple[Point, jax.Array]:
-    """One Metropolis step for each block. Returns the share that were accepted too.
+def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning) -> Moved:
+    """One Metropolis step for each block.
 
-    A weight changes only if it and its new draw are both below `cut`. That proposal is reversible
-    under the prior, so the likelihood alone decides.
+    A weight changes only if it and its new draw are both below a cut. That proposal is reversible
+    under the GGD, so the likelihood and the prior on the norm decide alone.
     """
-    blocks = -(-columns.shape[1] // columns.block_size)
-    weight_uniforms, block_uniforms = noise.uniforms(seed, (3, features), (blocks,))
-    coef = point.weights[:features]
-    draws = noise.prior_weights(point.q, point.log_scale, weight_uniforms)
-    draws = jnp.where((jnp.abs(coef) < cut) & (jnp.abs(draws) < cut), draws, coef)
+    X, coef = data.X, state.coef
+    for_cut, for_draws, for_accept = noise.uniforms(key, (), (3, len(coef)), (X.blocks,))
+    cut = quantiles.random_cut(state.q, state.log_scale, len(coef), for_cut)
+    draws = quantiles.prior_weights(state.q, state.log_scale, for_draws)
+    draws = jnp.where((abs(coef) < cut) & (abs(draws) < cut), draws, coef)
+    draws = jax.lax.optimization_barrier(draws)
 
-    def fit(margins: jax.Array) -> jax.Array:
-        return log_likelihood(margins.astype(jnp.float32), row_weights)
+    def judged(scores: jax.Array, squares: jax.Array) -> tuple[jax.Array, ...]:
+        density = quick_log_likelihood(family, scores) + log_norm_prior(data.prior, squares)
+        return scores, squares, density
 
     def step(
-        old: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]
-    ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
+        old: tuple[jax.Array, ...], inputs: tuple[jax.Array, ...]
+    ) -> tuple[tuple[jax.Array, ...], jax.Array]:
         change, growth, log_uniform = inputs
-        new = (
-            old[0] + change,
-            fit(old[0] + change) + prior.of_norm(old[2] + growth),
-            old[2] + growth,
-        )
-        accept = log_uniform < new[1] - old[1]
+        new = judged(old[0] + change, old[1] + growth)
+        accept = log_uniform < new[2] - old[2]
         return select(accept, new, old), accept
 
-    draws = jax.lax.optimization_barrier(draws)
-    changes = columns.by_block(draws - coef)
-    growths = (
-        jnp.pad(draws**2 - coef**2, (0, blocks * columns.block_size - features))
-        .reshape(blocks, -1)
-        .sum(axis=1)
-    )
-    start = point.margins, fit(point.margins) + prior.of_norm(coef @ coef), coef @ coef
-    (margins, *_), accepted = jax.lax.scan(step, start, (changes, growths, jnp.log(block_uniforms)))
-    coef = jnp.where(jnp.repeat(accepted, columns.block_size)[:features], draws, coef)
-    weights = point.weights.at[:features].set(coef)
-    return point._replace(weights=weights, margins=margins), accepted.mean(dtype=float)
+    growths = X.in_blocks(draws**2 - coef**2).sum(axis=(0, 2))
+    inputs = X.by_block(draws - coef), growths, jnp.log(for_accept)
+    (scores, *_), accepted = jax.lax.scan(step, judged(state.scores, coef @ coef), inputs)
+    coef = jnp.where(X.for_each_weight(accepted), draws, coef)
+    return state._replace(coef=coef, scores=scores), {"acceptance_rate": accepted.mean(dtype=float)}

@@ -1,0 +1,122 @@
+"""What the exact sampler's moves share: a chain's state, the data, and the prior's density."""
+
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._model.families import Family
+from ggdbayes._model.prior import NormPrior, Prior
+from ggdbayes._sampler.matrices import DeviceMatrix
+
+if TYPE_CHECKING:
+    from ggdbayes._sampler.gibbs.each_weight import Batches
+    from ggdbayes._sampler.gibbs.large_weights import Ranking
+    from ggdbayes._sampler.gibbs.leapfrog import Adaptation
+    from ggdbayes._sampler.gibbs.lines import Free
+
+Tree = TypeVar("Tree")
+
+
+class State(NamedTuple):
+    """One chain's position, and what its warm-up has learnt.
+
+    Attributes
+    ----------
+    coef, free
+        The weights with the GGD prior, and those with a normal one: covariates and intercepts.
+    scores
+        The scores that they give.
+    q, log_scale
+        The GGD's shape, and ln of its scale lam^(−1/q).
+    age
+        The number of sweeps so far.
+    log_steps, leapfrog
+        The adaptation of `hyperparameters.move` and of `leapfrog`.
+    """
+
+    coef: jax.Array
+    free: jax.Array
+    scores: jax.Array
+    q: jax.Array
+    log_scale: jax.Array
+    age: jax.Array
+    log_steps: jax.Array
+    leapfrog: "Adaptation | None" = None
+
+
+class Data(NamedTuple):
+    """What is fixed for a run, apart from the family.
+
+    Attributes
+    ----------
+    X, free
+        The columns of the state's `coef` and `free`.
+    places
+        Where each entry of the site "coef" is among those weights, laid end to end.
+    correlated
+        The weights in `coef` whose correlations the leapfrog's mass matrix follows.
+    ranking, batches
+        For `large_weights` and `each_weight`, if the sweep has them.
+    """
+
+    X: DeviceMatrix
+    free: "Free"
+    prior: Prior
+    places: Array
+    correlated: Array
+    ranking: "Ranking | None" = None
+    batches: "Batches | None" = None
+
+    def scores(self, coef: jax.Array, free: jax.Array) -> jax.Array:
+        return self.X @ coef + free @ self.free.columns
+
+
+class Tuning(NamedTuple):
+    """The moves adapt during a chain's first `warm_sweeps`, and never after."""
+
+    warm_sweeps: Array
+    target_accept: Array
+
+
+Moved: TypeAlias = tuple[State, dict[str, jax.Array]]
+"""What a move returns: the new state, and statistics under ArviZ's names."""
+
+
+def log_hyperprior(prior: Prior, q: jax.Array, log_scale: jax.Array) -> jax.Array:
+    """The density of those of ln q and ln scale that are inferred, up to a constant."""
+    total = jnp.zeros_like(log_scale)
+    if isinstance(prior.q, dist.Distribution):
+        total += _log_prob(prior.q, q) + jnp.log(q)
+    if isinstance(prior.lam, dist.Distribution):
+        total += _log_prob(prior.lam, jnp.exp(-q * log_scale)) - q * log_scale + jnp.log(q)
+    return total
+
+
+def log_norm_prior(prior: Prior, squares: jax.Array) -> jax.Array:
+    """The factor that a `NormPrior` adds to the density, given Σ coef². Other priors add none."""
+    if isinstance(prior.lam, NormPrior):
+        return prior.lam.log_density(squares)
+    return jnp.zeros_like(squares)
+
+
+def quick_log_likelihood(family: Family, scores: jax.Array) -> jax.Array:
+    """In float32, which is several times faster, for moves that weigh many candidates."""
+    return family.log_likelihood(scores.astype(jnp.float32)).astype(float)
+
+
+def log_abs(weights: jax.Array) -> jax.Array:
+    """ln|w|, finite even for a weight that has underflowed."""
+    return jnp.log(jnp.maximum(abs(weights), jnp.finfo(weights.dtype).tiny))
+
+
+def select(accept: jax.Array, new: Tree, old: Tree) -> Tree:
+    """One of two pytrees."""
+    chosen: Tree = jax.tree.map(lambda a, b: a if a is b else jnp.where(accept, a, b), new, old)
+    return chosen
+
+
+def _log_prob(prior: dist.Distribution, value: jax.Array) -> jax.Array:
+    return jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)
