@@ -1,11 +1,13 @@
 """Run a compiled transition on several chains: in threads on a CPU, vectorised elsewhere."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -17,9 +19,9 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.progress import track
 from ggdbayes._base.threads import one_blas_thread
-from ggdbayes._model.predictor import linear_scores
+from ggdbayes._model.weights import Weights, products
 from ggdbayes._sampler import noise
-from ggdbayes._sampler.compiler_options import compiler_options, is_small
+from ggdbayes._sampler.compiler_options import compiler_options
 
 
 class Info(NamedTuple):
@@ -55,11 +57,13 @@ caller sets for each stretch of it. It is hashable.
 class Sweep:
     """The `Transition` that makes each move in turn. Its data are ``(family, data)``.
 
-    ``record(state, data)`` gives the values to keep, by name.
+    ``record(state, data)`` gives the values to keep, by name. `cells` is the size of the arrays
+    that a sweep works on, if that is far less than the size of the data.
     """
 
     moves: tuple[Move, ...]
     record: Callable[..., dict[str, jax.Array]]
+    cells: int | None = None
 
     def __call__(self, state: Any, key: jax.Array, tuning: Any, inputs: Any) -> tuple[Any, Info]:
         family, data = inputs
@@ -73,6 +77,8 @@ class Sweep:
 # A call into compiled code costs as much as a cheap move, so one call makes several draws: up to
 # this many, and few enough on large data that progress and Ctrl-C stay prompt.
 MOST_BLOCK, BLOCK_CELLS = 50, 2_000_000
+MOST_SMALL_CELLS = 200_000  # Up to here, a sweep is compiled as one on small arrays.
+GROWTH = 1.5  # The factor by which a run is lengthened. A small one stops soon after it is enough.
 # How a statistic carries over the moves between two kept draws. Others take the last value.
 MERGES: dict[str, Callable[[jax.Array, jax.Array, jax.Array], jax.Array]] = {
     "acceptance_rate": lambda old, new, earlier: old + (new - old) / (earlier + 1),
@@ -111,19 +117,31 @@ class Settings:
 
 @dataclass(frozen=True)
 class Draws:
-    """Values by site and the kernel's statistics, each with leading axes (chain, draw)."""
+    """Values by site and the kernel's statistics, each with leading axes (chain, draw).
+
+    A kernel that does not keep every weight gives `weights` in place of the site "coef".
+    """
 
     sites: dict[str, Array]
     stats: dict[str, Array]
     thin: int
+    weights: Weights | None = None
+
+    @property
+    def diverging(self) -> Array:
+        """Whether each draw diverged. None did under a kernel that cannot diverge."""
+        shape = next(iter((self.sites | self.stats).values())).shape[:2]
+        return self.stats.get("diverging", np.zeros(shape, bool))
 
     def scores(self, X: Matrix) -> Array:
-        """X·coef + intercept as (chain, draw, score), for draws that hold "coef"."""
-        coef, intercept = self.sites["coef"], self.sites.get("intercept", 0.0)
-        if coef.shape[-1] == X.shape[1]:
-            return linear_scores(X, coef, intercept)
-        by_class = coef.reshape(*coef.shape[:2], -1, X.shape[1])
-        return linear_scores(X, by_class, intercept).reshape(*coef.shape[:2], -1)
+        """X·coef + intercept of a built-in model, as (chain, draw, score)."""
+        intercept = np.asarray(self.sites.get("intercept", 0.0))[..., None]
+        if self.weights is not None:
+            return np.asarray(self.weights.scores(X) + intercept)
+        coef = self.sites["coef"]
+        if coef.shape[2] > X.shape[1]:  # There are weights and an intercept for each class.
+            coef = coef.reshape(*coef.shape[:2], -1, X.shape[1])
+        return np.asarray(products(X, coef) + intercept).reshape(*coef.shape[:2], -1)
 
 
 class Chains:
@@ -144,9 +162,10 @@ class Chains:
         # A group is what one call moves: a single chain, or all of them at once.
         self._groups = [_stack(states)] if self._vectorized else states
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
-        cells = sum(np.size(leaf) for leaf in jax.tree.leaves(data))
+        own_cells = transition.cells if isinstance(transition, Sweep) else None
+        cells = own_cells or sum(np.size(leaf) for leaf in jax.tree.leaves(data))
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
-        self._small = is_small(data)
+        self._small = own_cells is not None or cells <= MOST_SMALL_CELLS
         self._compiled: Any = None
 
     def run(self, tuning: Any, draws: int, thin: int = 1, *, into: Draws | None = None) -> Draws:
@@ -189,31 +208,30 @@ class Chains:
         """The draws that follow warm-up."""
         return self.run(tuning, self._settings.draws, thin)
 
-    def _doubled(self, tuning: Any, old: Draws) -> Draws:
-        """The later half of the `old` draws, and as many new ones at twice the thinning.
-
-        The earlier half goes, since a chain may then still have been on its way from its start.
-        To spare memory, the arrays of `old` are overwritten.
-        """
-        count = self._settings.draws - self._settings.draws // 2
-        total, show = count * self._settings.chains, self._settings.progress
-        for array in jax.tree.leaves((old.sites, old.stats)):
-            for chain in array:
-                chain[: len(chain) - count] = chain[count:]
-        room = Draws(*jax.tree.map(lambda x: x[:, -count:], (old.sites, old.stats)), old.thin)
-        with track("Sampling for longer", total, show=show) as self._advance:
-            self.run(tuning, count, 2 * old.thin, into=room)
-        return replace(old, thin=2 * old.thin)
-
     def lengthening(self, tuning: Any, thin: int) -> Iterator[Draws]:
-        """The draws that follow warm-up, and on each request those of a run twice as long."""
-        draws = self.collect(tuning, thin)
+        """The draws that follow warm-up, and on each request as many from a longer run.
+
+        The chains go on at `GROWTH` times the thinning, and the old draws are thinned to match. So
+        the draws always span the whole run. Arrays that were yielded are never overwritten.
+        """
+        draws, settings = self.collect(tuning, thin), self._settings
         while True:
             yield draws
-            draws = self._doubled(tuning, draws)
+            thin = math.ceil(GROWTH * draws.thin)
+            kept = settings.draws * draws.thin // thin
+            order = np.linspace(settings.draws - 1, 0, kept).round().astype(int)[::-1]
+            order = np.pad(order, (0, count := settings.draws - kept))
+            arrays = jax.tree.map(
+                partial(np.take, indices=order, axis=1), (draws.sites, draws.stats)
+            )
+            draws = Draws(*arrays, thin)
+            room = Draws(*jax.tree.map(itemgetter(np.s_[:, kept:]), arrays), thin)
+            total = count * settings.chains
+            with track("Sampling for longer", total, show=settings.progress) as self._advance:
+                self.run(tuning, count, thin, into=room)
 
     def _key(self, group: int) -> Array:
-        shape = (self._settings.chains, 2) if self._vectorized else (2,)
+        shape = (self._settings.chains,) * self._vectorized + (noise.KEY_WORDS,)
         return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)
 
     def _call(self, group: int, counts: Array, tuning: Any) -> Info:
@@ -270,7 +288,7 @@ def _compile(
 
     def make_draws(state: Any, seed: jax.Array, counts: jax.Array, tuning: Any, data: Any) -> Any:
         draws, thin = counts
-        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+        key = noise.key_from(seed)
 
         def step(index: jax.Array, carry: tuple[Any, Info]) -> tuple[Any, Info]:
             state, kept = carry

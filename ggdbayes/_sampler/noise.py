@@ -13,6 +13,12 @@ import numpy as np
 
 # The multipliers of Wellons's "lowbias32" hash, and 2³² over the golden ratio.
 FIRST, SECOND, GOLDEN = np.uint32(0x7FEB352D), np.uint32(0x846CA68B), np.uint32(0x9E3779B9)
+KEY_WORDS = 4
+
+
+def key_from(words: jax.Array) -> jax.Array:
+    """A key of the kind that JAX compiles fastest, for moves that call `jax.random` themselves."""
+    return jax.random.wrap_key_data(words, impl="unsafe_rbg")
 
 
 def _mix(words: jax.Array) -> jax.Array:
@@ -28,9 +34,11 @@ def _hash(key_words: jax.Array, counters: jax.Array) -> jax.Array:
 def fold_in(key: jax.Array, index: jax.Array | int) -> jax.Array:
     """The key of another stream, like `jax.random.fold_in`."""
     # These counters run down from 2³², so they never meet those of `uniforms`.
-    counters = ~(2 * jnp.asarray(index).astype(jnp.uint32) + np.arange(2, dtype=np.uint32))
+    counters = ~(
+        KEY_WORDS * jnp.asarray(index).astype(jnp.uint32) + np.arange(KEY_WORDS, dtype=np.uint32)
+    )
     words = jax.lax.optimization_barrier(_hash(jax.random.key_data(key), counters))
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return key_from(words)
 
 
 def uniforms(key: jax.Array, *shapes: tuple[int, ...], dtype: type = float) -> list[jax.Array]:

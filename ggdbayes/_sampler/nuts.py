@@ -55,7 +55,7 @@ class NutsTransition:
         self, state: HMCState, key: jax.Array, tuning: None, data: tuple[Any, Array]
     ) -> tuple[HMCState, Info]:
         sample = self._kernel(state.z, data)[1]
-        state = sample(state._replace(rng_key=jax.random.key_data(key)))
+        state = sample(state._replace(rng_key=jax.random.key_data(key)[:2]))
         stats = {
             "acceptance_rate": state.accept_prob,
             "diverging": state.diverging,
@@ -76,7 +76,7 @@ class NutsTransition:
     def _kernel(
         self, position: jax.Array, data: tuple[Any, Array]
     ) -> tuple[HMCState, Callable[[HMCState], HMCState]]:
-        """A first state, and the step. NumPyro gives the step its settings as it makes the state."""
+        """A first state and the step, which takes its settings as that state is made."""
         arguments, units = data
 
         @jax.jit
@@ -112,7 +112,7 @@ def run_nuts(
     keep: tuple[str, ...] | None = None,
     start_widths: Mapping[str, Array] | None = None,
 ) -> Generator[Draws, None, None]:
-    """Draws of ``model(*arguments)``, and on each request as many from a run twice as long.
+    """Draws of ``model(*arguments)``, and on each request as many from a longer run.
 
     `arguments` is a pytree of arrays. `keep` names the sites to return; by default, every latent
     and deterministic site. Each unconstrained coordinate starts uniformly within its site's entry

@@ -78,7 +78,7 @@ class Target:
             return next(runs)
 
     def lengthening(self, settings: Settings, kernel: str = "auto") -> Generator[Draws, None, None]:
-        """The draws of `sample`, and on each request as many from a run twice as long."""
+        """The draws of `sample`, and on each request as many from a longer run."""
         if self.choose_kernel(kernel) == "nuts":
             yield from self._nuts(settings)
         else:

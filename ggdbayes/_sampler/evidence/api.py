@@ -214,7 +214,7 @@ def estimate_evidence(
 
 def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     """Bridge on the weights' normal scores, where the prior has neither cusp nor heavy tails."""
-    sites, diverging = dict(posterior.sites), posterior.stats["diverging"]
+    sites, diverging = dict(posterior.sites), posterior.diverging
     if refusal := too_many_parameters(sites, diverging.size):
         return refusal
     prior, coef = target.prior, sites.pop("coef")
@@ -231,7 +231,7 @@ def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
 def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Draws) -> Evidence:
     fit = sum(
         target.family.take(rows).log_likelihood(target.scores(posterior, rows))
-        for rows in blocks(len(design), posterior.stats["diverging"].size)
+        for rows in blocks(len(design), posterior.diverging.size)
     )
     value, error, name = estimate.value, estimate.error, METHODS[estimate.method]
     half_width = float(special.ndtri((1 + LEVEL) / 2)) * error
@@ -250,7 +250,7 @@ def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Dr
         prior=target.prior,
     )
     spread = np.asarray(fit - np.max(fit))[..., None]
-    if not (fault := estimate.fault or Mixing.of(spread, posterior.stats["diverging"]).fault):
+    if not (fault := estimate.fault or Mixing.of(spread, posterior.diverging).fault):
         return result
     cure = 'raise draws or use method="tempering"' if estimate.method == "bridge" else "raise draws"
     verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."

@@ -54,7 +54,7 @@ class Rung:
         check_fits("the margins of every row and draw", size, "ask for fewer draws")
         signs, weights = target.family
         draws = replace(target, family=Binomial(signs * strengths, weights)).sample(settings)
-        return cls(strengths, signs * target.scores(draws), draws.stats["diverging"], weights)
+        return cls(strengths, signs * target.scores(draws), draws.diverging, weights)
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""

@@ -2,9 +2,9 @@
 
 On wide or separable data the prior lets margins grow far beyond 1, and a leapfrog step has to
 shrink to match. This move has no step size. It draws each weight's prior variance, and writes
-row i's likelihood as P(margin_i + e_i > 0), with e_i logistic. With e_i taken as Student's t and given its variance,
-(weights, e) is a normal confined by one wall a row, whose Hamiltonian paths are known exactly. A
-Metropolis step corrects from t to logistic, so the move is exact.
+row i's likelihood as P(margin_i + e_i > 0), with e_i logistic. With e_i taken as Student's t and
+given its variance, (weights, e) is a normal confined by one wall a row, whose Hamiltonian paths are
+known exactly. A Metropolis step corrects from t to logistic, so the move is exact.
 """
 
 import jax

@@ -108,7 +108,7 @@ def needs_jumps(X: Matrix, prior: Prior) -> bool:
 
 
 def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> Iterator[Draws]:
-    """Draws of every site, and then on each request as many from a run twice as long."""
+    """Draws of every site, and then on each request as many from a longer run."""
     rows, size = X.shape[0], X.shape[1] + (prior.intercept is not None)
     check_draws_fit(settings, family.width * size)
     # If every column is a covariate, the prior's q and lam describe their normal prior.
@@ -132,7 +132,7 @@ def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> It
         late = chains.run(tuning, last, warm_thin)
         affordable = rows <= WALL_ROWS and rows**2 * size <= WALL_COST
         untried = affordable and not (wide or normal) and billiard.serves(family)
-        if untried and _met_walls(X, family, Draws(late.sites, late.stats, warm_thin)):
+        if untried and _met_walls(X, family, late):
             yield from _run_billiard(problem, settings, thin, warm_thin)
         yield from chains.lengthening(tuning, thin)
 
@@ -211,7 +211,7 @@ class Problem:
         return starts
 
     def _first_hyperparameters(self, chains: int) -> tuple[Array, Array]:
-        """q and ln scale for each chain, such that typical scores are near 1 if the prior allows."""
+        """Each chain's q and ln scale, with typical scores near 1 if the prior allows."""
         prior, features = self.prior, self.family.width * self.features.shape[1]
         qs = np.geomspace(*value_range(prior.q), 203 if prior.learns_q else 3)[1:-1]
         qs, norm = qs if prior.learns_q else np.array([prior.q]), 1 / _entry_size(self.features)
@@ -299,7 +299,7 @@ def _met_walls(X: Matrix, family: Family, late: Draws) -> bool:
     return bool(
         near_boundary < max(WALL_SHARE * X.shape[1], separable)
         or np.median(late.stats["step_size"]) < WALL_STEP
-        or late.stats["diverging"].mean() > WALL_DIVERGENCES
+        or late.diverging.mean() > WALL_DIVERGENCES
     )
 
 

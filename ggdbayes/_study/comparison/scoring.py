@@ -62,9 +62,7 @@ def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) ->
     rows = MaskedRows.of(design, fold.train)
     for settings in attempts(first):
         draws = model.sample(rows, settings)
-        scores = held_out(
-            model.margins(rows, draws, fold.test), draws.stats["diverging"], fold.test
-        )
+        scores = held_out(model.margins(rows, draws, fold.test), draws.diverging, fold.test)
         if not scores.fault:
             break
     return scores
@@ -80,7 +78,7 @@ def fit_all_rows(
         check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
         draws = model.sample(rows, settings)
         margins = model.margins(rows, draws, every)
-        fit = psis_loo(margins, draws.stats["diverging"])
+        fit = psis_loo(margins, draws.diverging)
         if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep)):
             break
     if keep:

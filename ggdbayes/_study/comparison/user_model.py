@@ -128,7 +128,7 @@ class UserModel:
         if not self.normalised:
             fault = "a factor or an improper prior leaves its prior without a known constant"
             return LogEvidence("bridge", np.nan, np.nan, fault)
-        diverging = draws.stats["diverging"]
+        diverging = draws.diverging
         return bridge_evidence(*self._bound(rows), draws.sites, diverging, settings.seed)
 
     def _bound(self, rows: MaskedRows) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
