@@ -99,7 +99,7 @@ def read_numbers(
     """
     if given:
         return [number(text, given) for text in texts]
-    values = []
+    values: list[float | None] = []
     for i, text in enumerate(texts):
         point = number(text, ".")
         comma = number(text, ",") if "," in text or "." in text else point

@@ -20,6 +20,9 @@ TOTAL_TOLERANCE = 0.005  # Logs that were saved with two decimals still add up w
 
 # What tells read counts from other whole numbers. These are rules of thumb.
 LEAST_GENES, LEAST_GENES_OF_AN_ASSAY = 50, 10
+# RSEM and Salmon share some reads among genes, but leave at least this share of the counts above 0
+# whole. They then leave fractions in more than a few columns.
+LEAST_WHOLE, LEAST_ESTIMATED = 0.3, 0.2
 LEAST_MEAN = 5.0  # Words, genotypes and answers on a scale have less in an average cell.
 LEAST_DEPTH_SPREAD = 0.02  # The standard deviation of the rows' mean log count.
 LEAST_SHARED = 2.0  # How many times that variance must exceed what independent columns would give.
@@ -86,15 +89,15 @@ def find_counts(X: Matrix, names: Sequence[str], usable: Array, assay: bool) -> 
 
     `assay` says that the file's format is one for genes, so that small counts are not words.
     """
-    none = np.zeros(0, int)
-    if sparse.issparse(X):
-        other = np.bincount(X.indices, (X.data < 0) | (X.data % 1 > 0), X.shape[1]) > 0
-    else:
-        if np.count_nonzero(X[0] % 1 > 0) > X.shape[1] / 2:  # This spares most tables a pass.
-            return none
-        other = ((X < 0) | (X % 1 > 0)).any(axis=0)
-    columns = np.flatnonzero(usable & ~other)
-    if len(columns) < max(LEAST_GENES_OF_AN_ASSAY if assay else LEAST_GENES, X.shape[1] / 2):
+    none, least = np.zeros(0, int), LEAST_GENES_OF_AN_ASSAY if assay else LEAST_GENES
+    first = X.data[: X.shape[1]] if sparse.issparse(X) else X[0][X[0] > 0]
+    if X.shape[1] < least or np.count_nonzero(first % 1 == 0) < LEAST_WHOLE * len(first):
+        return none
+    usable = usable & (np.ravel((X < 0).sum(axis=0)) == 0)
+    fractional = np.ravel(_each(X, lambda values: values % 1 > 0).sum(axis=0)) > 0
+    # A few columns of fractions are other measurements, and many are estimated counts.
+    columns = np.flatnonzero(usable & (~fractional | (fractional.mean() > LEAST_ESTIMATED)))
+    if len(columns) < max(least, X.shape[1] / 2):
         return none
     rows, genes = spread(range(X.shape[0]), SAMPLE_ROWS), spread(columns.tolist(), SAMPLE_COLUMNS)
     if not _vary_in_depth(dense(X[np.array(rows)][:, genes]), assay):
@@ -103,13 +106,16 @@ def find_counts(X: Matrix, names: Sequence[str], usable: Array, assay: bool) -> 
     ones = np.ravel((X == 1).sum(axis=0))
     answers = (np.ravel((X > 1).sum(axis=0)) == 0) & (ones >= X.shape[0] / 4)
     return np.array(
-        [j for j in columns if not (answers[j] or _CLINICAL.fullmatch(words(names[j])))], int
+        [j for j in columns.tolist() if not (answers[j] or _CLINICAL.fullmatch(words(names[j])))],
+        int,
     )
 
 
 def _vary_in_depth(counts: Array, assay: bool) -> bool:
     present = counts[~np.isnan(counts)]
     if len(counts) < 3 or not len(present) or (present.mean() < LEAST_MEAN and not assay):
+        return False
+    if np.count_nonzero(present[present > 0] % 1 == 0) < LEAST_WHOLE * np.count_nonzero(present):
         return False
     # Rare genes pile up at 0 and at the small numbers above it, and no count piles up at the top.
     limits = [present.max(), *([present.min()] if present.min() > 1 else [])]

@@ -419,7 +419,7 @@ class Encoder:
         for fill in self.fills:
             j, donors = self._places[fill.column], [self._places[key] for key in fill.donors]
             rows = np.flatnonzero(missing[:, j])
-            shift = np.nan_to_num(values[np.ix_(rows, donors)] - means[donors]) @ fill.slopes
+            shift = np.nan_to_num(values[:, donors][rows] - means[donors]) @ fill.slopes
             filled[rows, j] += np.clip(shift, -fill.reach, fill.reach)
         return filled
 

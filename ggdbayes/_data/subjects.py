@@ -111,10 +111,11 @@ def _as_numbers(table: Table) -> Table:
     return Table(table.schema, np.column_stack([table.numbers, *codes]), {})
 
 
-def _repeats(table: Table, columns: slice) -> int:
-    """How many rows equal an earlier one in some columns."""
+def _ties(table: Table, columns: slice) -> Array:
+    """For each row, how many rows equal it in some columns, itself included."""
     hashes = row_hashes(Table(table.schema, table.numbers[:, columns], {}))
-    return len(hashes) - len(np.unique(hashes))
+    codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
+    return np.asarray(counts[codes])
 
 
 def _beyond_chance(distinct: Table, repeated: Array) -> Array:
@@ -133,9 +134,9 @@ def _beyond_chance(distinct: Table, repeated: Array) -> Array:
 def find_copies(table: Table, hashes: Array) -> Array | None:
     """A number for each row that only its copies share; or None, if chance explains equal rows.
 
-    Rows that are equal by chance have common values. And since columns are not independent, a
-    second sign is needed: where chance makes rows equal, it makes more of them equal in half of
-    their columns.
+    Rows that are equal by chance have common values. Since columns are not independent, that is not
+    sign enough. Where chance makes rows equal, it also makes other rows equal them in half of their
+    columns. So a copy has no such neighbour in one half, and copies outnumber such near misses.
     """
     first, codes, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
@@ -145,9 +146,11 @@ def find_copies(table: Table, hashes: Array) -> Array | None:
     distinct, repeated = _as_numbers(table.take(first)), np.flatnonzero(counts > 1)
     mostly_zero = (distinct.numbers != 0).sum() < np.prod(distinct.numbers.shape) / 2
     least = len(table) * (LEAST_COPIED_SHARE_AMONG_ZEROS if mostly_zero else LEAST_COPIED_SHARE)
-    copied = repeated[_beyond_chance(distinct, repeated)]
-    nearly_equal = min(_repeats(distinct, slice(start, None, 2)) for start in (0, 1))
-    if (counts[copied] - 1).sum() <= max(least, nearly_equal):
+    odd, even = (_ties(distinct, slice(start, None, 2)) for start in (0, 1))
+    repeated = repeated[np.minimum(odd, even)[repeated] == 1]
+    copies = (counts[repeated[_beyond_chance(distinct, repeated)]] - 1).sum()
+    nearly_equal = min((1 - 1 / ties).sum() for ties in (odd, even))
+    if copies <= max(least, nearly_equal):
         return None
     return np.asarray(codes)
 

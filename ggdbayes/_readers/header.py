@@ -58,7 +58,8 @@ class _Profile:
         sample = [i for i in sample if not rows[i].is_comment] or sample or [len(rows) - 1]
         # In a file sorted by class, the first row's class may occur only near the top.
         near = [i for i in everywhere[:TOP_RECORDS] if rows[i].width == self.count]
-        self.uses_hashes = sum(rows[i].first.startswith("#") for i in sample) > len(sample) / 2
+        later = spread(everywhere[len(rows) // 2 :], SAMPLE_RECORDS)
+        self.uses_hashes = sum(rows[i].first.startswith("#") for i in later) > len(later) / 2
         self.rows: dict[int, list[str]] = {}
         self.rows = {i: self.cells(i) for i in {*sample, *near}}
         lower = [self.rows[i] for i in sample[len(sample) // 2 :]]
