@@ -115,7 +115,9 @@ def _vary_in_depth(counts: Array, assay: bool) -> bool:
     present = counts[~np.isnan(counts)]
     if len(counts) < 3 or not len(present) or (present.mean() < LEAST_MEAN and not assay):
         return False
-    if np.count_nonzero(present[present > 0] % 1 == 0) < LEAST_WHOLE * np.count_nonzero(present):
+    # Intensities that were rounded to a few digits are whole only where they are large.
+    small = np.sort(present[present > 0])[: np.count_nonzero(present) // 4 + 1]
+    if not len(small) or np.mean(small % 1 == 0) < LEAST_WHOLE:
         return False
     # Rare genes pile up at 0 and at the small numbers above it, and no count piles up at the top.
     limits = [present.max(), *([present.min()] if present.min() > 1 else [])]

@@ -190,8 +190,10 @@ def test_other_whole_numbers_are_no_counts(rng):
         "a scaled microarray": intensities,
         "a thresholded microarray": (intensities * light).clip(100, 16_000),
     }
+    tables = {name: X.round() for name, X in tables.items()}
+    tables["three digits"] = np.vectorize(lambda v: float(f"{v:.3g}"))(intensities * light / 3)
     for name, X in tables.items():
-        assert not check_design(X.round(), SORTED, standardize=True).notes, name
+        assert not check_design(X, SORTED, standardize=True).notes, name
 
 
 @pytest.mark.parametrize(
