@@ -304,7 +304,7 @@ def _without_depth(table: Table, others: set[str], assay: bool, notes: list[str]
     schema = table.schema
     if not table.numbers.shape[1]:
         return table
-    names = schema.numeric_names if schema.levels else schema.names
+    names = schema.numeric_names
     usable = np.ones(len(names), bool) if not others else np.array([n not in others for n in names])
     columns = find_counts(table.numbers, names, usable, assay)
     if not len(columns):

@@ -1,8 +1,9 @@
 """Checks made once, at the public boundary. The code behind them takes clean arrays."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -26,9 +27,30 @@ _NEGATIVE = re.compile(
 )
 
 
+MOST_LISTED_NAMES = 1_000_000  # Each takes about 60 bytes.
+
+
+@dataclass(frozen=True)
+class NumberedNames(Sequence[str]):
+    """x0, x1 and so on, made on demand: a small sparse file may have millions of empty columns."""
+
+    width: int
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __iter__(self) -> Iterator[str]:
+        return map("x{}".format, range(self.width))
+
+    def __getitem__(self, at: Any) -> Any:
+        found = range(self.width)[at]
+        return tuple(map("x{}".format, found)) if isinstance(at, slice) else f"x{found}"
+
+
 def default_names(count: int) -> tuple[str, ...]:
     """Names for the columns of a matrix that has none."""
-    return tuple(f"x{j}" for j in range(count))
+    names = NumberedNames(count)
+    return tuple(names) if count <= MOST_LISTED_NAMES else cast("tuple[str, ...]", names)
 
 
 def check_matrix(X: Any, *, columns: int | None = None, masked: bool = False) -> Matrix:

@@ -82,9 +82,9 @@ class Schema:
         return self.given_names or default_names(self.width)
 
     @property
-    def numeric_names(self) -> list[str]:
+    def numeric_names(self) -> Sequence[str]:
         """The names of the columns that are not text."""
-        return [name for name in self.names if name not in self.levels]
+        return [n for n in self.names if n not in self.levels] if self.levels else self.names
 
     @property
     def level_keys(self) -> frozenset[str]:

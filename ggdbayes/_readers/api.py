@@ -170,7 +170,7 @@ def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     if model is not None:
         dialect = replace(dialect, habits=Habits(levels=model.level_keys))
 
-    choice = Choice(target, positive, columns, frozenset(model.names if model else ()))
+    choice = Choice(target, positive, columns, frozenset((model and model.given_names) or ()))
     given = {*kept, *(["labels"] if labels else [])}
     notes: list[str] = []
     known = {text_key(target)} if isinstance(target, str) else set()

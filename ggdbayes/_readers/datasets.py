@@ -1,6 +1,6 @@
 """From a file's content and its columns' roles to a `Dataset`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from ggdbayes._readers.roles import Choice, Roles, assign_roles
 from ggdbayes._readers.table import SparseFile, Table, densely
 
 
-def _normalised(counts: Matrix, names: list[str], reading: Reading, notes: list[str]) -> Matrix:
+def _normalised(counts: Matrix, names: Sequence[str], reading: Reading, notes: list[str]) -> Matrix:
     if len(names) < 2:
         raise InputError("--log-cpm needs two or more columns of read counts; leave it out")
     reading.counts.extend(names)
@@ -57,7 +57,7 @@ def _with_counts(X: pd.DataFrame, roles: Roles, reading: Reading, notes: list[st
 
 
 def _dataset(
-    X: Matrix, names: Iterable[str], roles: Roles, reading: Reading, notes: list[str]
+    X: Matrix, names: tuple[str, ...], roles: Roles, reading: Reading, notes: list[str]
 ) -> Dataset:
     """The result, with what the jobs need to know riding on X."""
     table, asked = roles.table, set().union(*roles.chosen.values())
@@ -73,7 +73,7 @@ def _dataset(
     return Dataset(
         X=X,
         y=roles.y,
-        feature_names=tuple(names),
+        feature_names=names,
         target=roles.target,
         class_names=roles.class_names,
         named=reading.named,
@@ -110,7 +110,7 @@ def dense_dataset(
     reading = replace(reading, named=table.named, delimiter=table.delimiter, decimal=table.mark)
     reading.dropped.extend(roles.names("drop"))
     X = _with_counts(_frame(roles, reading, notes), roles, reading, notes)
-    return _dataset(X, X.columns, roles, reading, notes)
+    return _dataset(X, tuple(X.columns), roles, reading, notes)
 
 
 def _without_dropped(file: SparseFile, choice: Choice) -> tuple[SparseFile, Choice, list[str]]:
@@ -159,11 +159,11 @@ def sparse_dataset(
 
     roles = assign_roles(file.samples, choice, labels, match, notes)
     X = file.X if roles.rows is None else file.X[roles.rows]
-    names = file.names or list(default_names(X.shape[1]))
+    names = tuple(file.names) if file.names else default_names(X.shape[1])
     reading = replace(reading, named=file.names is not None, first_index=file.first_index)
     if reading.options.get("log_cpm"):
         X = _normalised(X, names, reading, notes)
     if not roles.chosen["groups"]:
         return _dataset(X, names, roles, replace(reading, columns=file.names or []), notes)
     X = pd.concat([sparse_frame(X, names), _frame(roles, reading, notes)], axis=1)
-    return _dataset(X, X.columns, roles, reading, notes)
+    return _dataset(X, tuple(X.columns), roles, reading, notes)

@@ -18,6 +18,7 @@ from ggdbayes._data.schema import Schema
 from ggdbayes._readers.columns import check_finite, join_columns
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, row_names
 from ggdbayes._readers.joining import borrow, match_samples, named_columns
+from ggdbayes._readers.limits import MOST_COLUMNS
 from ggdbayes._readers.matching import match_columns
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.omics import beside_plink
@@ -55,14 +56,16 @@ def read_features(
         first_index=given.first_index if reading.first_index is None else 0,
         habits=Habits(reading.delimiter, reading.decimal, schema.level_keys),
     )
-    columns = tuple(dict.fromkeys([*schema.names, *reading.counts]))
+    columns = (
+        tuple(dict.fromkeys([*schema.names, *reading.counts])) if reading.counts else schema.names
+    )
     if needed is not None and not set(needed).isdisjoint(reading.counts):
         needed = {*needed, *reading.counts}
     # The counts are still raw. The model takes their logs, as it does a data frame's.
     reading = replace(reading, options=reading.options | {"missing": dialect.missing}, counts=[])
     schema = replace(schema, width=len(columns), given_names=columns, reading=reading)
     notes: list[str] = []
-    known = set(map(text_key, columns))
+    known = set(map(text_key, columns)) if len(columns) <= MOST_COLUMNS else set()
     with blaming(path, flags):
         table = load(path, dialect, known, notes)
         if isinstance(table, SparseFile) and table.names is None:

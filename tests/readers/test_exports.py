@@ -1,6 +1,8 @@
 """Files as particular programs write them, and faults that must not pass for data."""
 
 import io
+import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,9 @@ import pytest
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
+from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.table import check_table
+from ggdbayes._model.storage.encoders import encoder_document, read_encoder
 from ggdbayes._readers.api import read_certified
 from ggdbayes._readers.new_rows import read_features
 
@@ -197,3 +201,19 @@ def test_a_file_may_hold_just_the_columns_that_are_needed(save):
     }
     with pytest.raises(gb.InputError, match="'a'"):
         read_features(save("c\n1.5\n2.5\n"), schema, ["a", "c"])
+
+
+def test_a_huge_libsvm_index_costs_no_name_for_each_column(save):
+    path = save("".join(f"{i % 2} 1:{i}.5 3000000:{i % 3}\n" for i in range(9)))
+    gb.read_data(save("1 1:1\n0 1:2\n", "first"))  # So that importing the parser is not counted.
+    tracemalloc.start()
+    try:
+        data = gb.read_data(path)
+        schema = check_table(data.X).schema
+        assert data.feature_names[-1] == schema.names[-1] == "x2999999"
+        assert (read_features(path, schema).X != data.X).nnz == 0
+        assert tracemalloc.get_traced_memory()[1] < 50e6  # The names alone would take 190 MB.
+    finally:
+        tracemalloc.stop()
+    document = json.dumps(encoder_document(Encoder.identity(schema)))
+    assert len(document) < 2000 and read_encoder(json.loads(document)).schema.names == schema.names

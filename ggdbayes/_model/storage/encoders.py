@@ -7,6 +7,7 @@ import numpy as np
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.encoder import Encoder, Fill, Key
+from ggdbayes._data.inputs import NumberedNames, default_names
 from ggdbayes._data.reading import FOR_THE_FIT, MILLION, Reading
 from ggdbayes._data.schema import SPELLINGS, Schema
 from ggdbayes._model.storage.fields import (
@@ -21,6 +22,7 @@ from ggdbayes._model.storage.fields import (
     unpack,
 )
 
+MOST_COLUMNS = 100_000_000  # A vector over so many takes 800 MB.
 _PREPROCESSING = (
     *("columns", "named", "levels", "declared", "open_ended", "centre", "scale", "fill"),
     *("references", "gapped", "models_gaps", "spellings", "recorded", "shares", "fills", "flagged"),
@@ -43,7 +45,7 @@ def encoder_document(encoder: Encoder) -> Document:
     schema = encoder.schema
     return {
         "preprocessing": {
-            "columns": schema.names,
+            "columns": schema.width if isinstance(schema.names, NumberedNames) else schema.names,
             "named": schema.named,
             "levels": schema.levels,
             "declared": sorted(schema.declared),
@@ -70,10 +72,9 @@ def read_encoder(content: Document) -> Encoder:
     if "rules" in part:
         require(typed(part, "rules", int) in _RULES, "its rules are unknown")
         part = part | _RULES[part["rules"]]
-    columns, texts = tuple(listed(part, "columns", str)), typed(part, "levels", dict)
+    columns, texts = _read_columns(part), typed(part, "levels", dict)
     declared, open_ended = (frozenset(listed(part, key, str)) for key in ("declared", "open_ended"))
-    require(len(set(columns)) == len(columns) > 0, "its columns repeat or are missing")
-    require(set(texts) <= set(columns), "it has levels for a column that it lacks")
+    require(not texts or set(texts) <= set(columns), "it has levels for a column that it lacks")
     require(declared | open_ended <= set(texts), "it lacks the levels of a text column")
     references, spellings = typed(part, "references", dict), tuple(listed(part, "spellings", str))
     require(set(references) <= set(texts), "it has a reference level for a column without levels")
@@ -97,13 +98,23 @@ def read_encoder(content: Document) -> Encoder:
     require((scale > 0).all(), "a scale is not positive")
     fill = None if part["fill"] is None else unpack(part, "fill", width)
     flagged, saved = frozenset(listed(part, "flagged", str)), typed(part, "shares", dict)
-    require(flagged <= set(columns), "it flags the gaps of a column that it lacks")
+    require(not flagged or flagged <= set(columns), "it flags the gaps of a column that it lacks")
     shares = {name: _finite(saved, name, len(schema.encoded_levels(name))) for name in saved}
     keys: set[Key] = {(name, None) for name in schema.numeric_names} if part["fills"] else set()
     keys |= {(name, level) for name in shares for level in schema.encoded_levels(name)}
     fills = tuple(_read_fill(item, keys) for item in listed(part, "fills", dict))
     centre = unpack(part, "centre", width)
     return Encoder(schema, centre, scale, fill, shares=shares, fills=fills, flagged=flagged)
+
+
+def _read_columns(part: Document) -> tuple[str, ...]:
+    """The columns' names. A great many that have none are saved as their number."""
+    if type(part["columns"]) is int:
+        require(0 < part["columns"] <= MOST_COLUMNS, "its number of columns is out of range")
+        return default_names(part["columns"])
+    columns = tuple(listed(part, "columns", str))
+    require(len(set(columns)) == len(columns) > 0, "its columns repeat or are missing")
+    return columns
 
 
 def _finite(part: Document, name: str, length: int) -> Array:
