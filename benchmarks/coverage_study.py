@@ -85,7 +85,9 @@ def control(X, y, chance, rows, delta):
     return CONTROL, bound, np.where(X[:, best] > 0, 1 - chance, chance).mean()
 
 
-def study(populations, sets, *, methods=METHODS, deltas=(0.05, 0.5), scalings=(False, True)):
+def study(
+    populations, sets, *, methods=METHODS, deltas=(0.05, 0.5), scalings=(False, True), lam=None
+):
     """Bound minus true risk, by (claim, standardize, delta) and then by population."""
     slack = defaultdict(lambda: defaultdict(list))
     for population in populations:
@@ -97,7 +99,7 @@ def study(populations, sets, *, methods=METHODS, deltas=(0.05, 0.5), scalings=(F
             y = (rng.random(n) < chance[rows]).astype(int)
             sample = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
             for scaled, delta in product(scalings, deltas):
-                options = {"delta": delta, "standardize": scaled, "progress": False}
+                options = {"delta": delta, "standardize": scaled, "lam": lam, "progress": False}
                 found = [control(X, y, chance, rows, delta)] if population is noise else []
                 for method in methods:
                     found += claims(gb.certify(sample, y, method=method, **options), X, chance)
@@ -174,7 +176,7 @@ def option_claims(c, X, chance, mass):
     if not c.class_bounds:
         yield "bound", c.bound - risks[0], 1
         return
-    slacks = np.array([c.bound, *c.class_bounds.values()]) - risks
+    slacks = np.array([c.bound, c.class_bounds[0], c.class_bounds[1]]) - risks
     # With a threshold, `bound` rests on the classes' bounds, and so on the whole of delta.
     yield "bound", slacks[0], 1 if c.max_class_error else 0.2
     yield "specificity", slacks[1], 0.4

@@ -3,17 +3,19 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse, stats
 from sklearn.svm import LinearSVC
 
 import ggdbayes as gb
+from ggdbayes.plots._bounds import width_surface
 
 METHODS = ["paper", "tight", "occam", "holdout"]
 GIBBS = ["paper", "tight"]
 
 
 def margins(c, X, y):
-    return (np.where(y == c.classes[1], 1, -1)[:, None] * c.transform(X))[c.rows]
+    return (np.where(y == c.positive, 1, -1)[:, None] * c.transform(X))[c.rows]
 
 
 def test_the_reported_parts_recompute_the_bound(certificate, data):
@@ -151,6 +153,55 @@ def test_the_printed_scorecard_is_the_certified_classifier(data):
             weight * ((1.0 if name == "(intercept)" else X[:, int(name[1:])]) - centre) / scale
         )
     np.testing.assert_allclose(scores, c.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("max_features", [0, 1, None])
+@pytest.mark.parametrize("method", ["occam", "holdout"])
+def test_the_equation_in_the_data_s_own_units_is_the_certified_classifier(
+    data, method, max_features
+):
+    X = pd.DataFrame(51.495 + data[0] / 1000).add_prefix("x")
+    c = gb.certify(X, data[1], method=method, max_features=max_features, positive="no")
+    card = c.scorecard().set_index("feature")["points"]
+    by_hand = X.assign(**{"(constant)": 1.0})[card.index] @ card
+    np.testing.assert_allclose(by_hand, c.decision_function(X), atol=1e-8)
+    if not c.features:
+        assert repr(str(c.predict(X)[0])) in c.equation
+        return
+    rule = c.equation.split(" if ")[1].split(",")[0].replace("×", "*").replace("−", "-")
+    assert np.array_equal(X.eval(rule), c.predict(X) == "no")
+
+
+def test_classes_are_sorted_and_each_rate_goes_by_its_class(data):
+    X, y = data
+    c = gb.certify(X, y, method="holdout", lam=1, positive="no", max_class_error={"no": 0.3})
+    assert c.classes.tolist() == c.to_dict()["classes"] == ["no", "yes"]
+    assert (c.positive, c.negative, c.sensitivity) == ("no", "yes", 0.7)
+    assert c.specificity == 1 - c.class_bounds["yes"] != c.sensitivity
+    assert np.array_equal(c.decision_function(X) > 0, c.predict(X) == "no")
+    assert gb.verify(c, X, y).class_bounds == c.class_bounds
+
+
+@pytest.mark.parametrize("certificate", ["tight"], indirect=True)
+def test_the_public_terms_recompute_a_certificate_from_its_prior_and_posterior(certificate, data):
+    c, (X, y) = certificate, data
+    error = gb.gibbs_error(c.transform(X)[c.rows], y[c.rows] == c.positive, c.posterior)
+    assert error.value == pytest.approx(c.empirical_error, abs=1e-5)
+    assert gb.kl(c.posterior, c.prior).value == pytest.approx(c.kl, rel=1e-6)
+
+
+@pytest.mark.parametrize("certificate", ["paper"], indirect=True)
+def test_the_plots_draw_the_certificate_s_own_numbers(certificate, data):
+    c, (X, y) = certificate, data
+    surface = width_surface(c, X, y, 3)
+    assert surface.bounds[1, 1] == pytest.approx(c.gibbs_bound, rel=1e-9)
+    assert surface.tuned == pytest.approx((surface.lams[1, 1], surface.qs[1, 1]))
+    with pytest.raises(gb.InputError, match="not the data"):
+        gb.plots.bound_surface(c, X + 1, y)
+    bars = gb.plots.certificates(c, ax=Figure().subplots()).patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(c.bound)
+    lines = gb.plots.sparsity(c, X, y, ax=Figure().subplots()).lines
+    assert [line.get_ydata()[0] for line in lines[:2]] == [c.bound, np.mean(c.predict(X) != y)]
 
 
 def test_numbered_columns_are_matched_by_their_labels(data):

@@ -36,13 +36,13 @@ def test_a_holdout_model_that_saw_every_row_fails_the_refit_alone(forged, tmp_pa
     assert result.bound is None and "%" not in str(result).splitlines()[0]
 
 
-@pytest.mark.parametrize("change", [{"format_version": 1}, {"settings": {}}])
-def test_without_settings_to_refit_the_verdicts_own_line_is_qualified(forged, tmp_path, change):
+@pytest.mark.parametrize("change", [{"settings": {}}, {"made_by": "0.0.1"}])
+def test_a_fit_that_this_release_cannot_repeat_is_verified_only_in_part(forged, tmp_path, change):
     c, X, y = forged
     c.save(path := tmp_path / "c.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     result = gb.verify(path, X, y)
-    assert str(result).startswith("Verified only in part")
+    assert result and str(result).startswith("Verified only in part")
     assert "only if the model never saw the held-out rows" in result.terms
 
 

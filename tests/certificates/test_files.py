@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +40,10 @@ def test_a_saved_certificate_comes_back_whole(certificate, data, tmp_path):
     assert loaded.to_dict() == certificate.to_dict()
     assert np.array_equal(loaded.decision_function(data[0]), certificate.decision_function(data[0]))
     assert gb.verify(tmp_path / "a.json", *data).bound == certificate.bound
+    assert pickle.loads(pickle.dumps(certificate)).to_dict() == certificate.to_dict()
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("method", ["tight", "occam", "holdout"])
 def test_a_file_of_every_format_version_loads_predicts_and_verifies(clinic, version, method):
     path = SAVED / f"version-{version}-{method}.json"
@@ -117,6 +119,43 @@ def test_verify_fails_on_other_data_but_not_on_other_storage(certificate, data):
 def test_verify_names_the_part_that_was_altered(certificate, data, tmp_path, changes, claim):
     result = gb.verify(edited(certificate, tmp_path / "c.json", **changes), *data)
     assert not result.ok and claim in list(result.checks)[-1] and "NOT verified" in str(result)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"bound": 0.01},
+        {"bound": lambda b: b - 1e-4},
+        {"bound": lambda b: b + 1e-3},
+        {"delta": 0.01},
+        {"empirical_error": lambda e: e / 2},
+        {"nats__confidence": 1.0},
+        {"majority_error": 0.99},
+        {"rows": lambda rows: rows[1:]},
+        {"rows": lambda rows: rows * 2},
+    ],
+)
+def test_load_refuses_a_claim_that_the_file_s_own_parts_do_not_give(certificate, tmp_path, changes):
+    with pytest.raises(gb.InputError, match="edited"):
+        gb.load(edited(certificate, tmp_path / "c.json", **changes))
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.json")), ids=lambda path: path.stem)
+def test_load_refuses_any_edited_bound_in_an_old_file(path, tmp_path):
+    content = json.loads(path.read_text())
+    for claim in (content, *content.get("further_claims", ())):
+        for key in ("bound", "gibbs_bound") if claim["gibbs_bound"] else ("bound",):
+            claim[key] -= 0.001
+            (tmp_path / "c.json").write_text(json.dumps(content))
+            with pytest.raises(gb.InputError, match="edited"):
+                gb.load(tmp_path / "c.json")
+            claim[key] += 0.001
+
+
+@pytest.mark.parametrize("certificate", ["occam", "tight"], indirect=True)
+def test_load_refuses_weights_that_the_bound_did_not_pay_for(certificate, tmp_path):
+    with pytest.raises(gb.InputError, match="edited"):
+        gb.load(edited(certificate, tmp_path / "c.json", weights__values=doubled))
 
 
 @pytest.mark.parametrize("certificate", ["tight"], indirect=True)

@@ -5,6 +5,7 @@ import math
 
 import coverage_study as coverage
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 
@@ -19,20 +20,39 @@ def test_bounds_cover_pure_noise_and_the_invalid_control_is_caught():
     assert not coverage.covers(slack[coverage.CONTROL, True, 0.5]["noise"], 0.5)
 
 
-@pytest.mark.parametrize("standardize", [False, True])
-def test_every_method_covers_every_population(standardize):
-    slack = coverage.study(coverage.POPULATIONS, 1, deltas=[0.05], scalings=[standardize])
-    del slack[coverage.CONTROL, standardize, 0.05]
-    assert len(slack) == 6
-    for groups in slack.values():
-        assert coverage.covers(np.concatenate(list(groups.values())), 0.05)
+@pytest.mark.parametrize("population", coverage.POPULATIONS)
+def test_no_bound_that_pays_for_its_model_is_violated(population):
+    """These are far from sharp even at δ = 0.5, so a single violation is a fault."""
+    scaled = population is not coverage.noise
+    options = {"deltas": [0.5], "scalings": [scaled], "methods": ["paper", "tight", "occam"]}
+    slack = coverage.study([population], 1, **options)
+    slack.pop((coverage.CONTROL, scaled, 0.5), None)
+    assert len(slack) == 5
+    for claim, found in slack.items():
+        assert found[population.__name__][0] >= 0, claim
 
 
-def test_holdout_covers_where_it_is_nearly_sharp():
-    options = {"deltas": [0.5], "scalings": [True], "methods": ["holdout"]}
-    slack = coverage.study([coverage.low_dimension], 30, **options)["holdout", True, 0.5]
-    assert coverage.covers(slack["low_dimension"], 0.5)
-    assert not coverage.covers(np.array(slack["low_dimension"]) - 0.04, 0.5)
+def test_holdout_fails_no_more_often_than_delta_on_any_population():
+    """This bound is sharp. Among 200 sets, a failure rate of 0.35 is caught nine times in ten."""
+    options = {"deltas": [0.2], "scalings": [True], "methods": ["holdout"], "lam": 1}
+    slack = coverage.study(coverage.POPULATIONS, 40, **options)["holdout", True, 0.2]
+    pooled = np.concatenate(list(slack.values()))
+    assert all(coverage.covers(found, 0.2) for found in (pooled, *slack.values()))
+    assert not coverage.covers(pooled - 0.03, 0.2)
+
+
+def test_a_q_that_has_memorised_coin_tosses_gets_no_bound_below_a_half():
+    """Its true risk is exactly a half, and only its KL keeps the bound from saying otherwise."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 3000)), rng.choice([-1, 1], 300)
+    centre, undercharged = np.linalg.pinv(X) @ y, []
+    options = {"prior_q": 2, "delta": 0.5, "standardize": False, "fit_intercept": False}
+    for margin_in_sds in (0.25, 0.5, 1, 2):
+        Q = dist.Normal(centre, 1 / margin_in_sds / math.sqrt(3000))
+        c = gb.certify(X, y, method="tight", Q=Q, **options)
+        assert c.empirical_error < 0.41 and c.gibbs_bound >= 0.5
+        undercharged.append(gb.pac_bayes_bound(c.empirical_error, c.kl / 4, 300, delta=0.5))
+    assert min(undercharged) < 0.5
 
 
 def test_the_bounds_rows_do_not_move_the_preprocessing_or_the_grid(certificate, data):
