@@ -12,13 +12,11 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import text_key
 from ggdbayes._bounds.accounting import Check, Measured, count_errors
 from ggdbayes._bounds.groups import grouping_of
 from ggdbayes._bounds.methods import METHODS
 from ggdbayes._bounds.split import Layout, Split, majority_error
 from ggdbayes._data.design import Design
-from ggdbayes._data.encoder import Encoder
 from ggdbayes._model.certified import Certified, Claim, Observed
 
 # How far another machine's arithmetic may move a recomputed number. The Gibbs error comes from
@@ -104,10 +102,8 @@ def _checks_on_rows(c: Certified, design: Design | None, found: Recomputed) -> I
     method = METHODS[c.settings.method]
     found.split = split = method.split(design, c.settings)
     yield "the rows follow from the seed", np.array_equal(split.rows, c.claims[0].rows)
-    yield (
-        "the preprocessing follows from the rows set aside",
-        _same_encoder(split.design.encoder, c.encoder),
-    )
+    same_encoder = split.design.encoder.agrees_with(c.encoder)
+    yield "the preprocessing follows from the rows set aside", same_encoder
     yield from method.conditions(split, c.model, c.settings)
     yield from method.row_conditions(split, c.model, c.settings)
     try:
@@ -164,25 +160,4 @@ def _close(stated: dict[str, float], actual: dict[str, float], tolerance: float)
     return stated.keys() == actual.keys() and all(
         math.isclose(stated[name], value, rel_tol=1e-7, abs_tol=tolerance)
         for name, value in actual.items()
-    )
-
-
-def _same_encoder(derived: Encoder, stored: Encoder) -> bool:
-    def keys(encoder: Encoder) -> dict[str, list[str]]:
-        return {name: list(map(text_key, levels)) for name, levels in encoder.schema.levels.items()}
-
-    unit = np.where(derived.scale == 1, 0.0, derived.scale)  # A scale of 1 is a stand-in.
-
-    def near(a: Array | None, b: Array | None) -> bool:
-        if a is None or b is None:
-            return a is b
-        return bool((np.abs(a - b) <= 1e-12 * (np.abs(a) + unit)).all())
-
-    return (
-        keys(derived) == keys(stored)
-        # Declared levels may differ in case alone, and then their order counts too.
-        and all(derived.schema.levels[k] == stored.schema.levels[k] for k in stored.schema.declared)
-        and near(derived.centre, stored.centre)
-        and near(derived.scale, stored.scale)
-        and near(derived.fill, stored.fill)
     )

@@ -84,6 +84,7 @@ def preprocessing_rows(design: Design) -> int:
 
 def make_split(design: Design, count: int, *, seed: int, fit_intercept: bool) -> Split:
     """Set `count` rows or groups aside, learn the encoder on them, and apply it to all."""
+    design.check_independent()
     order = shuffled_rows(observations(design), seed)
     set_aside, rows = np.sort(order[:count]), np.sort(order[count:])
     if (groups := design.groups) is not None:

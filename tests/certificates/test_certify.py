@@ -112,10 +112,9 @@ def test_degenerate_data_give_a_bound_that_says_it_is_useless(X, method, fit_int
 
 def test_the_summary_states_the_guarantee_and_keeps_names_as_text(data):
     X = pd.DataFrame(data[0]).rename(columns={0: "<b>x</b>", 1: "\x1b[2J"})
-    c = gb.certify(pd.concat([X, X[:3]]), np.append(data[1], data[1][:3]))
+    c = gb.certify(X, data[1])
     assert "95% confidence" in c.statement and "i.i.d." in c.statement
     assert float(c.statement.split("at most ")[1].split("%")[0]) >= 100 * c.bound
-    assert any(note.startswith("3 of the 153 rows duplicate") for note in c.notes)
     assert "&lt;b&gt;x" in c._repr_html_() and "<b>" not in c._repr_html_()
     assert "\x1b" not in str(c)
 

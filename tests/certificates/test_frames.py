@@ -62,12 +62,10 @@ def test_masked_cells_are_missing(plane):
     assert_array_equal(c.decision_function(masked), c.decision_function(gaps))
 
 
-def test_labels_with_the_index_in_another_order_are_warned_of(plane):
+def test_labels_with_the_index_in_another_order_are_aligned(plane):
     X, y = plane
-    with pytest.warns(InputWarning, match=r"y\.loc\[X\.index\]"):
-        c = gb.certify(X, y[::-1])
-    with pytest.warns(InputWarning, match=r"y\.loc\[X\.index\]"):
-        gb.verify(c, X, y[::-1])
+    c = gb.certify(X, y[::-1])
+    assert c.data_hash == gb.certify(X, y).data_hash and gb.verify(c, X, y[::-1])
 
 
 def test_a_models_weights_go_by_name(plane):

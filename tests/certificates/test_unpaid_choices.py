@@ -1,7 +1,6 @@
 """Choices that a bound does not pay for must show in what `certify` and `verify` say."""
 
 import json
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -44,14 +43,3 @@ def test_a_total_over_chosen_counts_qualifies_the_verdict(noise, tmp_path, colum
     result = gb.verify(with_reading(gb.certify(logged, y), tmp_path / "c", counts=names), X, y)
     assert result.ok and "log counts per million" in result.terms
     assert result.headline.startswith("Verified only in part") == doubted
-
-
-@pytest.mark.parametrize(("groups", "warned"), [("sample_id", True), ("patient_id", False)])
-def test_groups_that_split_a_subject_are_warned_of(noise, groups, warned):
-    X = noise[0].assign(patient_id=np.arange(60) // 6, sample_id=np.arange(60) // 2)
-    with pytest.warns(gb.InputWarning, match="patient_id") if warned else nullcontext():
-        certificate = gb.certify(X, noise[1], groups=groups)
-    result = gb.verify(certificate, X, noise[1])
-    for sentences in (certificate.notes, result.limits):
-        assert ("looks like an identifier" in " ".join(sentences)) == warned
-    assert repr(groups) in result.terms

@@ -41,7 +41,7 @@ from ggdbayes._model.storage.fields import (
 )
 
 FORMAT = "ggdbayes certificate"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_WEIGHT = 1e150  # No fit comes near it, and sums of such weights stay finite.
 OPTIONS = ("covariates", "groups", "per_class", "max_class_error", "correlated")  # Saved if set.
 

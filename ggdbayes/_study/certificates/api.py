@@ -14,14 +14,13 @@ from ggdbayes._base.arguments import (
     check_seed,
 )
 from ggdbayes._base.arrays import Array
-from ggdbayes._base.errors import InputError, warn
-from ggdbayes._bounds.groups import by_group
+from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.methods import LEAST_PRIOR_Q, METHODS
 from ggdbayes._data.design import check_design
 from ggdbayes._model.certified import Label, Model, Settings, Steering
 from ggdbayes._solver.api import check_q
-from ggdbayes._study.certificates.certificate import WARNING, Certificate
-from ggdbayes._study.certificates.certifier import certify_design
+from ggdbayes._study.certificates.certificate import Certificate
+from ggdbayes._study.certificates.certifier import certify_design, prepared
 from ggdbayes._study.certificates.given import check_model, check_own_q
 
 # The default exponents of the MAP fits: sparse starts for the searches, and a lasso to hold out.
@@ -43,6 +42,7 @@ def certify(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
     per_class: bool = False,
     max_class_error: Mapping[Any, float] | None = None,
     correlated: bool = False,
@@ -91,12 +91,16 @@ def certify(
         The most non-zero weights, not counting the intercept and the covariates.
     covariates : list of names or positions, optional
         Columns of X that every model may use. They pay for their values, but not for being chosen.
-    groups : name of a column of X, or array of shape (rows,), optional
+    groups : name of a column of X, array of shape (rows,), or False, optional
         Marks the rows of one subject. Groups are then taken as i.i.d. in place of rows, each
         enters the bound as one row drawn by the seed, and the bound is for a random row of a new
-        group.
+        group. By default an identifier that repeats gives the groups, and copied rows are refused.
+        False says that every row is independent.
     positive : label, optional
-        The class that a positive score predicts. By default the greater in sort order.
+        The class that a positive score predicts. By default the one that the words imply, as
+        "case" does beside "control", and otherwise the greater in sort order.
+    keep : list of names or positions, optional
+        Columns to use although they look like identifiers.
     per_class : bool
         Whether to bound each class's error too, in `class_bounds`, for "occam" or "holdout". All
         the bounds hold together, and the search aims at the mean of the two classes' errors.
@@ -107,8 +111,9 @@ def certify(
     correlated : bool
         Whether Q may have a full covariance on its support, for "tight". It is never looser.
     standardize : bool
-        Whether to centre and scale dense columns, as learnt on a few random rows that are then
-        left out of the bound.
+        Whether to scale columns, and centre dense ones, as learnt on a few random rows that are
+        then left out of the bound. Read counts then become log counts per million, and sparse
+        counts of words stay as they are.
     fit_intercept : bool
         Whether the classifier has an intercept, which pays like any weight.
     seed : int
@@ -142,25 +147,28 @@ def certify(
         correlated=correlated,
     )
     design = check_design(
-        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+        X,
+        y,
+        standardize=standardize,
+        covariates=covariates,
+        groups=groups,
+        positive=positive,
+        keep=keep,
     )
+    centred = design.standardize and not design.table.is_sparse
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
-    fit_intercept = bool(fit_intercept) or (model is not None and design.standardize)
+    fit_intercept = bool(fit_intercept) or (model is not None and centred)
     settings = replace(settings, fit_intercept=fit_intercept)
     given: tuple[Array, float] | Model | None = None
     if model is not None and Q is not None:
         raise InputError("model and Q each give the weights; give one of them")
     if model is not None or Q is not None:
-        split = METHODS[settings.method].split(by_group(design), settings)
+        split = METHODS[settings.method].split(prepared(design, settings.method), settings)
         if Q is None:
             given = check_model(model, split.design, fit_intercept)
         else:
             given = check_own_q(Q, split, settings)
-    certificate = certify_design(design, settings, given, progress)
-    for note in certificate.notes:
-        if note.startswith(WARNING):
-            warn(note.removeprefix(WARNING))
-    return certificate
+    return certify_design(design, settings, given, progress)
 
 
 def check_settings(

@@ -322,11 +322,21 @@ class Certificate(Certified, Result):
 
     def decision_function(self, X: Any) -> Array:
         """Each row's score; a positive one predicts `positive`."""
-        return self.predictor.decision_function(X)
+        coef, intercept = self.predictor.coef, self.predictor.intercept
+        used = np.flatnonzero(coef)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self.encoder.transform(X, used, complete=True) @ coef[used] + intercept
+        return (
+            np.asarray(scores) if np.isfinite(scores).all() else self.predictor.decision_function(X)
+        )
 
     def predict(self, X: Any) -> Array:
-        """Predictions in the caller's labels. A data frame's columns are matched by name."""
-        return self.predictor.predict(X)
+        """Predictions in the caller's labels.
+
+        A data frame's columns are matched by name, and it needs only those that the model uses. A
+        gap is refused in a column that had none in training, since the bound does not cover it.
+        """
+        return self.predictor.labels(self.decision_function(X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically."""

@@ -12,7 +12,6 @@ from ggdbayes._base.threads import one_blas_thread
 from ggdbayes._bounds.accounting import observed_errors
 from ggdbayes._bounds.groups import (
     by_group,
-    first_in_group,
     grouping_of,
     levels_by_group,
 )
@@ -21,9 +20,8 @@ from ggdbayes._bounds.split import Split, majority_error
 from ggdbayes._data.cells import counted
 from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
-from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._model.certified import Claim, Model, Settings
-from ggdbayes._study.certificates.certificate import WARNING, Certificate
+from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.certificates.given import with_priors
 from ggdbayes._study.certificates.search import holdout, occam, paper, tight
 from ggdbayes._study.certificates.search.fits import feature_count
@@ -49,7 +47,7 @@ def certify_design(
 
     Options that the method lacks are ignored, so that one set can serve several methods.
     """
-    design, name = by_group(design), settings.method
+    design, name = prepared(design, settings.method), settings.method
     settings, method = _suited(settings, design), METHODS[name]
     split = method.split(design, settings)
     if given is None:
@@ -66,7 +64,7 @@ def certify_design(
         ((method.account(split, model, settings), model) for model in models),
         key=lambda pair: pair[0][0].gibbs_bound or pair[0][0].bound,
     )
-    notes = [WARNING + note for note in repeated_subject_notes(design)]
+    notes = list(design.notes)
     if isinstance(given, Model):
         notes.append(f"Q is your own, with weights {split.design.encoder.units}.")
     notes += _remarks(split, settings, model, claims[0])
@@ -94,6 +92,29 @@ class Certifier:
 
     def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
         return certify_design(self._design, settings, given, self._progress)
+
+
+def prepared(design: Design, method: str) -> Design:
+    """The design as a certificate takes it. Each choice here is saved, as part of the schema."""
+    design = by_group(design)
+    table, schema = design.table, design.table.schema
+    if table.is_sparse and _holds_occurrences(table.numbers.data):
+        design = replace(design, standardize=False)
+    if method == "holdout" or not schema.gapped:
+        return design
+    # The few rows that the other methods set aside cannot teach a fill. So a missing number takes
+    # their mean, and missing text stays a state of its own, which is 0 in every level.
+    references = {n: level for n, level in schema.references.items() if n not in schema.gapped}
+    schema = replace(schema, models_gaps=False, references=references)
+    return replace(design, table=replace(table, schema=schema))
+
+
+def _holds_occurrences(values: Array) -> bool:
+    """Whether sparse cells count things such as words: they are whole, and most of them are 1.
+
+    Such columns share a unit, and a few rows would give them worse scales than that.
+    """
+    return not (values % 1).any() and 2 * np.count_nonzero(values == 1) >= np.count_nonzero(values)
 
 
 def _suited(settings: Settings, design: Design) -> Settings:
@@ -162,8 +183,9 @@ def _assumptions(design: Design, aside: int) -> list[str]:
     table, schema, notes = design.table, design.table.schema, []
     if table.has_missing_numbers:
         count = np.isnan(table.numbers).sum()
-        notes.append(f"{count} missing numbers are filled in with means of the rows set aside.")
-    notes.append("It assumes that the schema (columns, types, levels, gaps) was fixed in advance.")
+        notes.append(f"{count} missing numbers are filled in, as learnt on the rows set aside.")
+    kinds = "types, levels, gaps" + (", units of counts" if schema.reading.counts else "")
+    notes.append(f"It assumes that the schema (columns, {kinds}) was fixed in advance.")
     if open_ended := [name for name in table.texts if name in schema.open_ended]:
         notes.append(
             f"The levels of {preview(open_ended)} are open-ended, so only those in the "
@@ -180,11 +202,4 @@ def _assumptions(design: Design, aside: int) -> list[str]:
     if schema.reading.short_years:
         first = schema.reading.first_year
         notes.append(f"Years of two digits are read as {first} to {first + 99}.")
-    distinct_within = np.count_nonzero(first_in_group(design, design.row_hashes))
-    if repeats := distinct_within - len(np.unique(design.row_hashes)):
-        other = "another's features" if design.groups is None else "features in another group"
-        notes.append(
-            f"{repeats} of the {len(design)} rows duplicate {other}. If they are "
-            "copies, or the same subject, the rows are not independent and the bound may fail."
-        )
     return notes

@@ -14,16 +14,17 @@ from ggdbayes._bounds.groups import by_group, grouping_of
 from ggdbayes._bounds.methods import METHODS
 from ggdbayes._bounds.recomputation import is_certified, recompute, same_groups
 from ggdbayes._bounds.split import Split
+from ggdbayes._data.counts import find_counts
 from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
-from ggdbayes._data.frames import as_pandas, column_names, warn_if_reordered
+from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame
 from ggdbayes._data.inputs import check_groups, check_labels
 from ggdbayes._data.matrices import dense
+from ggdbayes._data.new_rows import conform
 from ggdbayes._data.reading import Reading
-from ggdbayes._data.study import split_off_groups
-from ggdbayes._data.subjects import repeated_subject_notes
-from ggdbayes._data.table import conform
+from ggdbayes._data.study import has_column, split_off_groups
+from ggdbayes._data.subjects import find_copies, identifier_columns, subject_column
 from ggdbayes._model.certified import Label, Steering
 from ggdbayes._study.certificates.certificate import (
     WARNING,
@@ -147,7 +148,7 @@ def verify(
     X, groups = _without_groups(c, X, groups)
     design = _design(c, X, y, groups)
     found = recompute(c, design)
-    checks, claims, (steps, unchecked) = found.checks, found.claims, _steps_before_hashing(c)
+    checks, claims, (steps, unchecked) = found.checks, found.claims, _steps_before_hashing(c, X)
     limits = [CANNOT_PROVE]
     if c.method == "holdout" and found.split is not None and all(checks.values()):
         steering = c.settings.steering
@@ -167,11 +168,7 @@ def verify(
     reason = ""
     if design is not None:
         limits += doubtful_levels(design)
-        read = replace(design.table.schema, reading=Reading.of(X))
-        repeated = repeated_subject_notes(design) or repeated_subject_notes(
-            replace(design, table=replace(design.table, schema=read))
-        )
-        limits += [WARNING + note for note in repeated]
+        limits += _signs_of_dependence(c, X, design)
         reason = (_how_groups_differ if is_certified(c, design) else _how_data_differ)(c, design)
     if c.covariates:
         limits.append("If these labels helped to choose the covariates, the bound is void.")
@@ -219,31 +216,29 @@ def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
     """X without the column of groups, and each row's group."""
     X = as_pandas(X)
     if groups is None and c.grouping:
-        if c.groups is None or text_key(c.groups) not in map(text_key, column_names(X) or ()):
+        if c.groups is None or not has_column(X, c.groups):
             source = "" if c.groups is None else f" from a column {c.groups!r} that X lacks"
             raise InputError(
                 f"the certificate was made with groups{source}; give them as groups= (--groups "
                 "on the command line)"
             )
         groups = c.groups
-    warn_if_reordered("groups", groups, X)
-    features, groups, column = split_off_groups(X, groups)
+    features, groups, column = split_off_groups(X, aligned("groups", groups, X))
     return X if column in c.encoder.schema.names else features, groups
 
 
 def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     """The rows under the certificate's schema, or None if their labels are not its classes."""
     table = conform(X, c.encoder.schema).described()
-    warn_if_reordered("y", y, X)
-    codes, classes = check_labels(y, len(table))
+    codes, classes = check_labels(aligned("y", y, X), len(table))
     # Labels that were read from a file may differ in type or letter case, and so in order.
     ours, theirs = c.labels.tolist(), classes.tolist()
     if ours not in (theirs, theirs[::-1]):
         ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
     if ours not in (theirs, theirs[::-1]):
         return None
-    # Nothing is learnt from sparse rows, so store them as the certified ones were.
-    if c.standardize or c.encoder.fill is not None:
+    # Only dense rows are centred and have their means learnt, so store them as they were.
+    if c.encoder.fill is not None:
         table = replace(table, numbers=dense(table.numbers))
     elif len(c.rows) < c.n_rows and not (table.texts or table.has_missing_numbers):
         table = replace(table, numbers=sparse.csr_array(table.numbers))
@@ -281,11 +276,27 @@ def _how_groups_differ(c: Certificate, design: Design) -> str:
     return "" if found.hash == stated.hash else "Some row is in another group."
 
 
+def _signs_of_dependence(c: Certificate, X: Any, design: Design) -> list[str]:
+    """A warning, if the rows look dependent and the certificate takes them as independent."""
+    if c.grouping:
+        return []
+    if (column := subject_column(X)) is not None:
+        sign = f"{column!r} looks like a subject's identifier, and repeats"
+    elif find_copies(design.table, design.row_hashes) is not None:
+        sign = "many rows are copies of others"
+    else:
+        return []
+    return [f"{WARNING}{sign}. If the rows are not independent, the bound is void."]
+
+
 def _unknown_columns(c: Certificate, X: Any) -> list[str]:
     """A warning, if the data or the file that they came from have columns that were left out."""
     schema, present = c.encoder.schema, column_names(X) or ()
     dropped = {*schema.reading.dropped, *Reading.of(X).dropped} - {*present, c.groups}
-    if not (extra := max(len(set(present) - {c.groups}) - schema.width, 0) + len(dropped)):
+    others = set(present) - {c.groups}
+    if len(others) > schema.width and is_frame(X):  # Identifiers are left out without the labels.
+        others -= {present[j] for j in identifier_columns(X)} - set(schema.names)
+    if not (extra := max(len(others) - schema.width, 0) + len(dropped)):
         return []
     return [
         f"Warning: the data have {extra:,} columns that the certificate does not know. If "
@@ -293,7 +304,7 @@ def _unknown_columns(c: Certificate, X: Any) -> list[str]:
     ]
 
 
-def _steps_before_hashing(c: Certificate) -> tuple[list[str], list[str]]:
+def _steps_before_hashing(c: Certificate, X: Any) -> tuple[list[str], list[str]]:
     """What the certificate does to the values before it compares them, and doubts about that.
 
     These steps are settings that nothing pays for. Where they could hide many choices, the verdict
@@ -302,13 +313,22 @@ def _steps_before_hashing(c: Certificate) -> tuple[list[str], list[str]]:
     schema, steps, doubts = c.encoder.schema, [], []
     if counts := schema.reading.counts:
         steps.append(f"log counts per million of {len(counts):,} columns")
-        if set(schema.numeric_names) - {*counts, *c.covariates}:
+        if set(schema.numeric_names) - {*counts, *c.covariates} and _usual_counts(c, X) != counts:
             doubts.append("the labels did not choose which columns make up a row's total count")
     if markers := schema.reading.missing_numbers:
         steps.append(f"{preview(markers)} read as missing")
         if len(markers) > USUAL_MARKERS:
             doubts.append("the labels did not choose which numbers are read as missing")
     return steps, doubts
+
+
+def _usual_counts(c: Certificate, X: Any) -> list[str]:
+    """The columns that the default rule, which sees no label, takes for read counts."""
+    schema, theirs = c.encoder.schema, Reading.of(X)
+    raw = conform(X, replace(schema, reading=replace(schema.reading, counts=theirs.counts)))
+    names = schema.numeric_names
+    usable = ~np.isin(names, [*c.covariates, *schema.reading.dates])
+    return [names[j] for j in find_counts(raw.numbers, names, usable, theirs.assay)]
 
 
 def _other_reading(c: Certificate, found: Reading) -> list[str]:
@@ -328,7 +348,7 @@ def _other_reading(c: Certificate, found: Reading) -> list[str]:
     what = ""
     if {found.first_index, stated.first_index} == {0, 1}:
         what = "first LIBSVM index"
-    elif schema.rules > 1 and (columns := list(filter(differs, schema.numeric_names))):
+    elif schema.recorded and (columns := list(filter(differs, schema.numeric_names))):
         what = f"decimal mark or order of dates in {preview(columns)}"
     sentence = (
         f"Warning: this file has another {what} than the certificate records. The bound holds "

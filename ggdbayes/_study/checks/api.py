@@ -81,6 +81,7 @@ def check_approximations(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
     standardize: bool | None = None,
     fit_intercept: bool = True,
     draws: int = CHECK_DRAWS,
@@ -130,7 +131,7 @@ def check_approximations(
         checked again at every combination, if it is a GGD. "q" and "lam" are Q's own q̃
         and λ̃; without "lam", each coordinate keeps its standard deviation. "features" keeps that
         many columns, those with the largest effect under Q's centre first, without a refit.
-    covariates, groups, positive
+    covariates, groups, positive, keep
         As in `certify`. The MAP leaves covariates unpenalised, and eq. (2) counts a group once.
     standardize : bool, optional
         Whether the weights multiply centred and scaled columns, as learnt on all rows. By default
@@ -163,7 +164,7 @@ def check_approximations(
     as_given = Q is not None and not isinstance(Q, Distribution)  # It was fitted to the user's X.
     scaled = not as_given if standardize is None else standardize
     design = check_design(
-        X, y, standardize=scaled, covariates=covariates, groups=groups, positive=positive
+        X, y, standardize=scaled, covariates=covariates, groups=groups, positive=positive, keep=keep
     )
     if posterior is not None:
         design = _as_sampled(design, posterior, own_units=standardize is None)
