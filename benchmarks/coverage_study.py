@@ -100,6 +100,7 @@ def study(
             sample = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
             for scaled, delta in product(scalings, deltas):
                 options = {"delta": delta, "standardize": scaled, "lam": lam, "progress": False}
+                options["groups"] = False  # A row that is drawn twice is two independent draws.
                 found = [control(X, y, chance, rows, delta)] if population is noise else []
                 for method in methods:
                     found += claims(gb.certify(sample, y, method=method, **options), X, chance)
@@ -215,14 +216,14 @@ def study_options(populations, sets, *, variants=VARIANTS | GIBBS_VARIANTS, delt
                 if name in GIBBS_VARIANTS and repeat % GIBBS_EVERY:
                     continue
                 c = gb.certify(
-                    sample, y, groups=None if groups is None else ids, **shared, **options
+                    sample, y, groups=False if groups is None else ids, **shared, **options
                 )
                 found += [(name, *claim) for claim in option_claims(c, X, chance, mass)]
                 if name == "holdout per_class":
                     controls = option_controls(c, sample, y, X, chance, mass)
                     found += [("control", *claim) for claim in controls]
                 if name == "holdout" and groups is not None:
-                    c = gb.certify(sample, y, **shared, **options)
+                    c = gb.certify(sample, y, groups=False, **shared, **options)
                     risk = true_errors(c.predict(X), chance, mass)[0]
                     found.append(("control", "groups ignored", c.bound - risk, 1))
             for name, claim, value, share in found:

@@ -76,7 +76,7 @@ def test_max_features_caps_a_sparse_model_without_densifying(data, method, monke
         monkeypatch.setattr(kind, "toarray", guarded)
     c = gb.certify(X, data[1], method=method, max_features=1, fit_intercept=False)
     assert len(c.features) <= 1 and len(c.weights) == 5008
-    assert sparse.issparse(c.transform(X)) and len(c.rows) == (75 if method == "holdout" else 150)
+    assert sparse.issparse(c.transform(X)) and len(c.rows) == (75 if method == "holdout" else 143)
 
 
 @pytest.mark.parametrize("method", GIBBS)

@@ -80,6 +80,6 @@ def test_verify_tells_another_order_from_other_values(clinic):
 @pytest.mark.parametrize("rows", [slice(None), slice(40)])
 def test_levels_that_look_collected_are_doubted_even_after_a_split(clinic, rows):
     X, y = clinic[0].astype({"town": "category", "site": "category"})[rows], clinic[1][rows]
-    c = gb.certify(X, y)
+    c = gb.certify(X, y, keep="town")
     for sentences in (c.notes, gb.verify(c, X, y).limits):
         assert any("levels of 'town' are taken as declared" in text for text in sentences)

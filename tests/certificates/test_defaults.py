@@ -34,7 +34,7 @@ def test_a_repeated_identifier_gives_the_groups(coin_tosses, as_index, tmp_path)
 @pytest.mark.parametrize("method", ["occam", "tight", "holdout"])
 def test_copied_rows_are_refused_until_the_groups_are_given(coin_tosses, method):
     X, y, subjects = coin_tosses
-    with pytest.raises(gb.InputError, match="copies.*groups"):
+    with pytest.raises(gb.InputError, match=r"copies.*groups"):
         gb.certify(X, y, method=method)
     c = gb.certify(X, y, method=method, groups=subjects, lam=3)
     assert c.bound > 0.5 and gb.verify(c, X, y, groups=subjects)

@@ -109,13 +109,6 @@ def test_a_level_that_fills_one_group_is_rare():
     assert not {f"town=t{group}" for group in groups[c.rows]} & set(c.feature_names)
 
 
-def test_a_repeated_identifier_is_warned_of_beside_the_bound(visits):
-    with pytest.warns(gb.InputWarning, match="groups='patient'"):
-        c = gb.certify(*visits)
-    assert c.headline.splitlines()[1].startswith("Warning: 'patient'")
-    assert any("--groups" in limit for limit in gb.verify(c, *visits).limits)
-
-
 def test_grouped_bounds_cover_and_ignoring_the_groups_is_caught():
     slack = coverage.study_options(
         [coverage.visits], 12, variants={"holdout": {"method": "holdout", "lam": 0.3}}

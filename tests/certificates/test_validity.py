@@ -77,7 +77,7 @@ def test_the_bounds_rows_do_not_move_imputed_values_or_open_ended_levels(clinic,
     c, changed = gb.certify(X, y, standardize=standardize), X.copy()
     changed.loc[c.rows, "dose"] += 50
     changed.loc[c.rows, "town"] = [f"new{row}" for row in c.rows]
-    other = gb.certify(changed, y, standardize=standardize)
+    other = gb.certify(changed, y, standardize=standardize, keep="town")
     assert len(c.rows) < len(y) and other.feature_names == c.feature_names
     assert np.array_equal(other.transform(X), c.transform(X))
 

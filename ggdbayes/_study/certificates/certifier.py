@@ -126,7 +126,9 @@ def _suited(settings: Settings, design: Design) -> Settings:
         found = [ours for ours in labels if ours == label]
         found = found or [ours for ours in labels if text_key(ours) == text_key(label)]
         if len(found) != 1:
-            raise InputError(f"max_class_error names {label!r}; give one of {preview(labels)}")
+            raise InputError(
+                f"max_class_error names {label!r}; give one of {preview(sorted(labels))}"
+            )
         if not settings.fit_intercept:
             raise InputError("max_class_error sets the intercept; give it with fit_intercept=True")
         target = {found[0]: error}
