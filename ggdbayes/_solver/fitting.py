@@ -127,11 +127,6 @@ def default_lams(
     return default_grid(rescaled, q, n_lams, lam_ratio, reach_small_columns, max_iter, tol)[0]
 
 
-def row_counts(design: Design) -> Array:
-    """How much each row's loss counts: its weight, over the size of its group."""
-    return design.row_weights
-
-
 def _rescaled(
     design: Design, q: float, fit_intercept: bool, penalty_weights: Array | None
 ) -> Rescaled:

@@ -94,7 +94,7 @@ def tune(
     found = cross_validate(
         design, folds, procedures, relearn=False, n_jobs=n_jobs, progress=progress
     )
-    scores = np.array(found).transpose(0, 2, 1)
+    scores: Array = np.array(found).transpose(0, 2, 1)
     means = scores.mean(axis=2)
     if np.isnan(means).all():
         raise InputError("scoring gave NaN at every q and lam; use another or fewer folds")

@@ -158,4 +158,4 @@ def _kept(estimator: BaseEstimator, names: Sequence[str]) -> list[str] | None:
     sizes = getattr(estimator, "coef_", getattr(estimator, "feature_importances_", None))
     if not isinstance(sizes, np.ndarray) or sizes.size != len(names):
         return None
-    return [str(names[j]) for j in np.flatnonzero(sizes)]
+    return [str(names[j]) for j in np.flatnonzero(sizes).tolist()]

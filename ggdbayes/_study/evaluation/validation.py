@@ -37,7 +37,7 @@ def with_classes_of(model: FittedModel, design: Design, positive: object) -> Des
     if places[0] == places[1]:
         raise InputError(f"y's labels {preview(given)} name one class of the model; give both")
     if positive is not None or places[1] == 1:
-        return replace(design, classes=known[places])
+        return replace(design, classes=known[np.array(places)])
     return replace(design, y=1 - design.y, classes=known)
 
 
