@@ -113,7 +113,7 @@ def test_a_fit_on_a_raw_design_takes_raw_rows_and_keeps_its_positive_class(data)
     y = np.where(data[1], "case", "control")
     design = check_design(X, y, standardize=True, positive="case").take(np.arange(150))
     fit = fit_at(design, 1, 1, fit_intercept=True)
-    assert fit.feature_names == ("a", "b", "site=north", "site=south")
+    assert fit.feature_names == design.encoder.feature_names
     assert fit.coef[0] > 0
     assert np.mean(fit.predict(X) == y) > 0.95
     assert_array_equal(fit.predict_proba(X)[:, 0] > 0.5, fit.predict(X) == "case")

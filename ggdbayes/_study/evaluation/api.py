@@ -23,7 +23,6 @@ from ggdbayes._data.folds import (
 from ggdbayes._data.folds import cross_validate as run_folds
 from ggdbayes._data.frames import as_pandas
 from ggdbayes._data.study import split_off_groups
-from ggdbayes._data.subjects import repeated_subject_notes
 from ggdbayes._solver.api import check_q
 from ggdbayes._solver.covariates import separation_notes
 from ggdbayes._study.evaluation.baselines import fit_baselines
@@ -47,6 +46,7 @@ def evaluate(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
     cv: Any = None,
     rebalance: bool = True,
     baselines: bool = True,
@@ -78,10 +78,13 @@ def evaluate(
         Columns that stay in every model, free of the sparse penalty.
     groups : a value for each row, or the name of a column, optional
         Marks the rows of one subject. Folds keep a group whole, and it counts once in every fit,
-        measure and interval.
+        measure and interval. By default a repeated identifier, or copies of rows, give the groups;
+        False turns that off.
     positive : label, optional
         The class of the sensitivity and the probabilities. By default it is the one that `select`
         takes, or a fitted model's own.
+    keep : list of column names or positions, optional
+        Columns to use although they look like identifiers.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
         By default 5 shuffled folds, balanced by class, or fewer if a class is smaller than that.
     rebalance : bool
@@ -94,7 +97,8 @@ def evaluate(
     q : float
         The exponent of the penalty of "map".
     standardize : bool
-        Whether to scale columns, other than 0/1 ones, on each fold's own rows.
+        Whether to scale columns, other than 0/1 ones, on each fold's own rows, and to normalise
+        read counts.
     fit_intercept : bool
         Whether "select", "map" and the baselines have an intercept.
     seed : int
@@ -133,7 +137,13 @@ def evaluate(
             raise InputError("a fitted model is scored as it is; leave out cv and covariates")
         return _validate(model, X, y, groups, positive, level)
     design = check_design(
-        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+        X,
+        y,
+        standardize=standardize,
+        covariates=covariates,
+        groups=groups,
+        positive=positive,
+        keep=keep,
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
@@ -198,7 +208,7 @@ def evaluate_design(
             name: _held_out(design, folds, [other[name] for other in others], level)
             for name in others[0]
         },
-        _remarks=(*warnings, *notes, *procedure.notes(design)),
+        _remarks=tuple(dict.fromkeys([*design.notes, *warnings, *notes, *procedure.notes(design)])),
     )
 
 
@@ -222,12 +232,12 @@ def _validate(
     predictions = predictions_of(model, split_off_groups(as_pandas(X), groups)[0], design.classes)
     fold, name = Fold.without(np.arange(len(design)), len(design)), type(model).__name__.lower()
     result = _summarize(design, [fold], [Fitted(predictions)], f"the fitted {name}", (), level, 0)
-    return replace(result, refitted=False)
+    return replace(result, refitted=False, _remarks=design.notes)
 
 
 def warn_of_study(design: Design) -> tuple[str, ...]:
-    """Warn of repeated subjects and of covariates that nearly separate. Return what was said."""
-    notes = (*repeated_subject_notes(design), *separation_notes(design))
+    """Warn of covariates that nearly separate the classes. Return what was said."""
+    notes = tuple(separation_notes(design))
     for note in notes:
         warn(note)
     return notes
