@@ -1,18 +1,18 @@
 """The package's own models, as procedures that are fitted to one fold and predict its test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
+from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.folds import Fold
+from ggdbayes._data.schema import Schema
 from ggdbayes._model.families import family_of
-from ggdbayes._model.predictor import linear_scores
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.fitting import fit_at
-from ggdbayes._solver.results import MapFit
 from ggdbayes._solver.tuning import tune
 from ggdbayes._study.evaluation.held_out import Predictions
 
@@ -75,7 +75,7 @@ class Map(Model):
         fit = fit_at(train, self.q, lam, fit_intercept=self.fit_intercept)
         kept = [fit.feature_names[j] for j in np.flatnonzero(fit.coef)]
         fault = "" if fit.converged else "the solver did not converge"
-        return Fitted(predictions_on(design.take(fold.test), fit), kept, fault)
+        return Fitted(predictions_on(design, fold, fit.predictor), kept, fault)
 
 
 @dataclass(frozen=True)
@@ -98,20 +98,15 @@ class Select(Model):
         found = select_features(
             design.take(fold.train), fit_intercept=self.fit_intercept, seed=seed
         )
-        test, signature = design.take(fold.test), found.signature()
-        posterior, small = (
-            _from_scores(model.predictor.decision_function(test.table), test)
-            for model in (found, signature)
-        )
+        signature = found.signature()
+        posterior, small = (predictions_on(design, fold, m.predictor) for m in (found, signature))
         fault = "" if found.reliable else "the chains failed their checks"
         return Fitted(posterior, found.features, fault, Fitted(small, signature.features, fault))
 
 
-def predictions_on(test: Design, fit: MapFit) -> Predictions:
-    """What a MAP fit says of rows that are encoded as its own were."""
-    return _from_scores(linear_scores(test.X, fit.coef, fit.intercept), test)
-
-
-def _from_scores(scores: Array, test: Design) -> Predictions:
-    probabilities = family_of(test).predict(scores)
+def predictions_on(design: Design, fold: Fold, predictor: Predictor) -> Predictions:
+    """What a predictor says of the fold's test rows, which the design has already encoded."""
+    as_given = replace(predictor, encoder=Encoder.identity(Schema(design.X.shape[1])))
+    scores = as_given.decision_function(design.X[fold.test])
+    probabilities = family_of(design).predict(scores)
     return Predictions(probabilities.argmax(axis=1), scores, probabilities)
