@@ -1,8 +1,8 @@
 """How often the 95% intervals of `evaluate` hold the truth, for every measure.
 
 The truth of a cross-validation is the mean performance, on new subjects, of the folds' models. To
-get it, each fold's model also predicts the same 2000 new subjects. The truth for a fitted model is
-its own performance on them. The negative control ignores that subjects repeat.
+get it, each fold's model also predicts forty times as many new subjects. The truth for a fitted
+model is its own performance on them. The negative control ignores that subjects repeat.
 
     python benchmarks/evaluation.py --model lasso --studies 200
     python benchmarks/evaluation.py --model fitted --studies 200
@@ -23,7 +23,7 @@ from ggdbayes._data.folds import Fold, smaller_class, stratified_folds
 from ggdbayes._study.evaluation.classifiers import Classifier
 from ggdbayes._study.evaluation.models import Map, Select
 
-NEW_SUBJECTS = 2000
+NEW_PER_SUBJECT = 40
 WITHIN_SUBJECT_SD = 0.5
 SIGNAL = np.array([3.0, 2.0, 1.0])
 CASES = {  # Subjects, features, the factor on the true weights, the most rows a subject, intercept.
@@ -98,7 +98,7 @@ def one_study(name, case, seed, ignore_groups=False):
     rng = np.random.default_rng([seed, list(CASES).index(case)])
     X, y, groups = study(rng, *CASES[case])
     groups = None if most_rows == 1 or ignore_groups else groups
-    new_X, new_y, _ = study(rng, NEW_SUBJECTS, features, strength, 1, intercept)
+    new_X, new_y, _ = study(rng, NEW_PER_SUBJECT * subjects, features, strength, 1, intercept)
     if name == "fitted":
         fit = gb.fit_map(*study(rng, subjects, features, strength, 1, intercept)[:2], q=1, lam=3)
         table = gb.evaluate(X, y, model=fit, groups=groups).table

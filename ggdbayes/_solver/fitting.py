@@ -47,7 +47,7 @@ def fit_at(
         n_iter=point.steps,
         q=q,
         lam=lam,
-        classes=design.classes,
+        _classes=design.classes,
         encoder=design.encoder,
     )
 
@@ -101,7 +101,7 @@ def fit_along(
         converged=converged[:done],
         n_iter=n_iter[:done],
         q=q,
-        classes=design.classes,
+        _classes=design.classes,
         encoder=design.encoder,
     )
 

@@ -21,8 +21,18 @@ if TYPE_CHECKING:
 class _Labelled(Result):
     coef: Array
     q: float
-    classes: Array
+    _classes: Array  # The negative label, then the positive one.
     encoder: Encoder
+
+    @property
+    def classes(self) -> Array:
+        """The labels in sort order, which is that of `predict_proba`."""
+        return np.sort(self._classes)
+
+    @property
+    def positive(self) -> Any:
+        """The class that a positive weight favours. From `fit_map` it is the greater label."""
+        return self._classes.tolist()[1]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -48,10 +58,6 @@ class MapFit(_Labelled):
         The Newton iterations taken, over all starts and moves.
     q, lam
         The penalty's exponent and strength.
-    classes
-        The negative label, then the positive one. From `fit_map` they are sorted.
-    feature_names
-        One name for each weight.
     encoder, predictor
         How new rows are checked and scored, for the package's own use.
     """
@@ -65,14 +71,14 @@ class MapFit(_Labelled):
     @property
     def predictor(self) -> Predictor:
         """The encoder, weights and classes, through which the fit predicts."""
-        return Predictor(self.encoder, self.coef, self.intercept, self.classes)
+        return Predictor(self.encoder, self.coef, self.intercept, self._classes)
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of ``classes[1]`` for each row of X."""
+        """The log odds of `positive` for each row of X."""
         return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each row of X; ``classes[0]`` in a tie."""
+        """The likelier label for each row of X; the negative one in a tie."""
         return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
@@ -91,7 +97,7 @@ class MapFit(_Labelled):
         return (
             f"MAP fit at q = {self.q:g}, lam = {self.lam:.4g}: {np.count_nonzero(self.coef)} of "
             f"{len(self.coef)} weights non-zero, intercept {self.intercept:.4g}, objective "
-            f"{self.objective:.6g}. Positive weights favour {preview(self.classes[1:])}."
+            f"{self.objective:.6g}. Positive weights favour {preview([self.positive])}."
             + ("" if self.converged else "\nThe solver did NOT converge.")
         )
 
@@ -108,7 +114,7 @@ class MapPath(_Labelled):
         The weights, as (lam, feature).
     intercept, objective, converged, n_iter
         As in `MapFit`, one for each lam.
-    q, classes, feature_names
+    q
         As in `MapFit`.
     """
 
@@ -131,7 +137,7 @@ class MapPath(_Labelled):
             n_iter=int(self.n_iter[i]),
             q=self.q,
             lam=float(self.lams[i]),
-            classes=self.classes,
+            _classes=self._classes,
             encoder=self.encoder,
         )
 

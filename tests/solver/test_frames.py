@@ -114,9 +114,9 @@ def test_a_fit_on_a_raw_design_takes_raw_rows_and_keeps_its_positive_class(data)
     design = check_design(X, y, standardize=True, positive="case").take(np.arange(150))
     fit = fit_at(design, 1, 1, fit_intercept=True)
     assert fit.feature_names == design.encoder.feature_names
-    assert fit.coef[0] > 0
+    assert fit.coef[0] > 0 and fit.positive == "case"
     assert np.mean(fit.predict(X) == y) > 0.95
-    assert_array_equal(fit.predict_proba(X)[:, 0] > 0.5, fit.predict(X) == "case")
+    assert_array_equal(fit.classes[fit.predict_proba(X).argmax(axis=1)], fit.predict(X))
 
 
 def test_fitting_and_the_exact_terms_load_no_heavy_library():

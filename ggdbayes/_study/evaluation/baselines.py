@@ -37,7 +37,7 @@ def fit_baselines(
     if len(covariates := design.covariate_columns):
         alone = _with_matrix(design, design.X[:, covariates], np.arange(len(covariates)))
         fit = fit_at(alone.take(fold.train), 2.0, 1.0, fit_intercept=fit_intercept)
-        found["covariates"] = predictions_on(alone.take(fold.test), fit)
+        found["covariates"] = predictions_on(alone, fold, fit.predictor)
     return found
 
 
@@ -63,9 +63,8 @@ def _tuned(design: Design, fold: Fold, q: float, fit_intercept: bool, seed: int)
             n_jobs=1,
             tol=TUNING_TOL,
         ).lam
-    return predictions_on(
-        design.take(fold.test), fit_at(train, q, lam, fit_intercept=fit_intercept)
-    )
+    fit = fit_at(train, q, lam, fit_intercept=fit_intercept)
+    return predictions_on(design, fold, fit.predictor)
 
 
 def _in_row_space(design: Design, fold: Fold) -> Design:
