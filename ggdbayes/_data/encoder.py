@@ -12,7 +12,7 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import preview, text_key
 from ggdbayes._data import gaps
-from ggdbayes._data.cells import counted
+from ggdbayes._data.cells import MISSING, counted
 from ggdbayes._data.frames import as_pandas, column_names
 from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.matrices import dense, mean_and_spread
@@ -336,7 +336,7 @@ class Encoder:
         return {
             level: count
             for level, code, count in zip(column.levels, codes, column.counts, strict=True)
-            if code < 0 and count
+            if code < 0 and count and text_key(level) not in MISSING
         }
 
     def _warn_of_unseen(self, name: str, column: TextColumn) -> None:

@@ -258,7 +258,7 @@ def _conform(X: Any, schema: Schema) -> Table:
             read[name] = _new_numbers(X.iloc[:, position], schema, name)
     values = frame_numbers(X, schema.names, texts, read)
     if theirs.delimiter and not theirs.decimal:
-        _warn_of_guessed_points(values, schema)
+        _check_decimal_points(values, schema)
     # Without a record of the unmarked columns, rows that a reader has marked are left as they are.
     if ours.missing_numbers and (schema.recorded or not theirs.missing):
         marked = ~np.isin(schema.numeric_names, ours.unmarked)
@@ -266,11 +266,11 @@ def _conform(X: Any, schema: Schema) -> Table:
     return Table(schema, values, texts)
 
 
-def _warn_of_guessed_points(values: Array, schema: Schema) -> None:
-    """For a file that showed no decimal mark, so that its 8.654 was read as a fraction."""
+def _check_decimal_points(values: Array, schema: Schema) -> None:
+    """Refuse a file that showed no decimal mark, if its 8.654 may have meant 8,654."""
     commas = [schema.reading.decimal_of(name) == "," for name in schema.numeric_names]
     if any(commas) and (values[:, commas] % 1 > 0).any():
-        warn(
+        raise InputError(
             "X was read with a decimal point, which nothing in its file proved, and the training "
             "file with a decimal comma; give read_data the decimal"
         )
@@ -289,6 +289,8 @@ def _new_numbers(column: "pd.Series", schema: Schema, name: str) -> Array:
 def _new_text(column: "pd.Series", schema: Schema, name: str) -> TextColumn:
     """A text column, in which a marker such as NA is missing unless it is one of the levels."""
     text = text_column(column, listed=schema.levels[name] if name in schema.declared else None)
+    if name in schema.open_ended:  # Its levels are only some of those in training.
+        return text
     markers = MISSING | set(map(text_key, schema.reading.missing))
     blank = [
         i

@@ -4,7 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import compress
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import clean, preview, spelling, text_key
+from ggdbayes._base.text import preview, spelling, text_key
 from ggdbayes._data import dates
-from ggdbayes._data.cells import is_blank, quote
+from ggdbayes._data.cells import quote
+from ggdbayes._data.columns import WrittenColumn
 from ggdbayes._data.frames import as_pandas, is_frame
 from ggdbayes._data.inputs import check_matrix, usual_positive
 from ggdbayes._data.matrices import dense
@@ -173,7 +176,7 @@ def _read(X: Any) -> Table:
             days[name] = dates.days_of(timestamps(X.iloc[:, position]))
         elif dtype.kind in "biuf":
             continue
-        elif (values := _as_numbers(name, column := X.iloc[:, position])) is not None:
+        elif (values := _as_numbers(name, column := X.iloc[:, position], reading)) is not None:
             marked[name] = values
         else:
             check_letter_case(name, column.dropna().unique(), 'use .astype("category")')
@@ -252,29 +255,24 @@ def check_real(name: str, column: "pd.Series") -> None:
         )
 
 
-def _as_numbers(name: str, column: "pd.Series") -> Array | None:
-    """A column without a numeric type as numbers, or None if it is text.
-
-    The markers that a file may have among numbers are missing, and a stray word is an error.
-    """
+def _as_numbers(name: str, column: "pd.Series", reading: Reading) -> Array | None:
+    """A column without a numeric type, read as a file's would be; or None if it is text."""
     import pandas as pd
 
     check_real(name, column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     codes, cells = column.astype(object).factorize()
-    values = np.append(pd.to_numeric(cells, errors="coerce").astype(np.float64), np.nan)[codes]
-    blank = np.array([*(is_blank(clean(str(cell))) for cell in cells), True])[codes]
-    words = ~blank & np.isnan(values)
-    if 0 < words.sum() < (~blank).sum() / 2:
-        row = int(words.argmax())
-        raise InputError(
-            f"column {name!r} holds numbers, but row {row} has {column.iloc[row]!r}; correct it, "
-            'or mark the column with .astype("category")'
-        )
-    if words.any() or (blank.all() and len(cells)):
-        return None
-    return column.astype(object).where(~blank, np.nan).to_numpy(np.float64)  # Rounded exactly.
+    if all(isinstance(cell, Real | Decimal) for cell in cells):
+        values: Array | None = cells.to_numpy(np.float64)
+    else:
+        values = WrittenColumn(
+            name,
+            list(map(str, cells)),
+            np.bincount(codes[codes >= 0]),
+            lambda code: f"row {np.argmax(codes == code)}, column {name!r}",
+        ).values(reading, defaultdict(list))
+    return None if values is None else np.append(values, np.nan)[codes]
 
 
 def text_column(column: "pd.Series", *, listed: Collection[object] | None = None) -> TextColumn:

@@ -63,7 +63,6 @@ def _dataset(
     table, asked = roles.table, set().union(*roles.chosen.values())
     if roles.subjects is not None and reading.options.get("groups") is not False:
         X.index = roles.subjects
-        notes.append(f"Made {quote(str(roles.subjects.name))} the index, as it names subjects.")
     replace(
         reading,
         kept=[table.names[j] for j in roles.used if j in asked],

@@ -17,8 +17,9 @@ from ggdbayes._data.cells import (
     is_blank,
     quote,
 )
+from ggdbayes._data.columns import Changes
 from ggdbayes._data.inputs import usual_positive
-from ggdbayes._readers.columns import Changes, categories, check_finite, report
+from ggdbayes._readers.columns import categories, check_finite, report
 from ggdbayes._readers.names import names_label, suggests_label
 from ggdbayes._readers.table import Table
 

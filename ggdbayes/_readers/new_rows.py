@@ -12,7 +12,7 @@ from scipy import sparse
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import spelling, text_key
-from ggdbayes._data.cells import counted, quote
+from ggdbayes._data.cells import MISSING, counted, quote
 from ggdbayes._data.new_rows import NewColumn
 from ggdbayes._data.schema import Schema
 from ggdbayes._readers.columns import check_finite, join_columns
@@ -171,7 +171,7 @@ def _levels(cells: Cells, schema: Schema, name: str, markers: Sequence[str]) -> 
     """
     texts, levels = [spelling(text) for text in cells.texts], schema.levels[name]
     codes = schema.level_codes(name, texts, of_file=True)
-    blank = set(map(text_key, schema.reading.missing)) - set(map(text_key, levels))
+    blank = (MISSING | set(map(text_key, schema.reading.missing))) - set(map(text_key, levels))
     blank |= {"", *map(text_key, markers)}
     known = [
         None if text_key(text) in blank else text if code < 0 else levels[code]

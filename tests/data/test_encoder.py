@@ -4,8 +4,9 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from ggdbayes import InputError, InputWarning
+from ggdbayes import InputError, InputWarning, read_data
 from ggdbayes._data.encoder import MOST_LEVELS, Encoder
+from ggdbayes._data.new_rows import conform
 from ggdbayes._data.table import check_table
 
 
@@ -55,6 +56,25 @@ def test_a_frame_is_imputed_and_encoded(frame):
     np.testing.assert_allclose(steps.transform(frame), expected)
 
 
+def test_a_frames_text_is_read_as_a_files_is(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "seen": ["04/03/2021", "25/12/2020", None, "01/01/2022"],
+            "price": ["$1,200.50", "3", "[Not Available]", "1,234"],
+            "dose": ["1,5", "2,125", "0", "7"],
+            "sure": ["true", "FALSE", "true", None],
+            "doors": ["5more", "5more", "2", "5more"],
+        }
+    )
+    frame.assign(outcome=[0, 1, 0, 1]).to_csv(tmp_path / "rows.csv", index=False)
+    ours, files = check_table(frame), check_table(read_data(tmp_path / "rows.csv").X)
+    np.testing.assert_array_equal(ours.numbers, files.numbers)
+    np.testing.assert_array_equal(ours.numbers[0], [44259, 1200.5, 1.5, 1])
+    assert ours.schema.levels == files.schema.levels == {"doors": ("2", "5more")}
+    for rows in (slice(None), slice(0, 1), slice(1, 2), slice(3, 4)):
+        np.testing.assert_array_equal(conform(frame[rows], ours.schema).numbers, ours.numbers[rows])
+
+
 def test_new_rows_match_by_name_and_an_unseen_level_counts_as_missing(frame):
     steps = learn(frame, standardize=False)
     new = pd.DataFrame({"extra": 0, "Smoker ": [1, 0], "site": ["hand", "ARM"], "dose": [None, 2]})
@@ -71,7 +91,7 @@ def test_an_open_ended_column_takes_its_levels_from_the_chosen_rows():
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"a": ["1", "2", "oops", "4"]}, "'a' holds numbers, but row 2 has 'oops'"),
+        ({"a": ["1", "2", "oops", "4"]}, "row 2, column 'a' holds 'oops'"),
         ({"a": [1, np.inf]}, "infinity at row 1, column 'a'"),
         ({"a": pd.to_timedelta(["1 day"])}, "real numbers or drop it"),
         ({"a": [f"x{i}" for i in range(MOST_LEVELS + 1)]}, "over the limit"),
