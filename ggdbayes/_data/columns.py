@@ -1,4 +1,4 @@
-"""What a column of text holds: numbers, booleans, dates or categories. Files and frames share it."""
+"""What a column of text holds, in a file or a frame: numbers, booleans, dates or categories."""
 
 import re
 from collections import defaultdict

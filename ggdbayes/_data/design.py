@@ -241,7 +241,7 @@ def check_design(
     if group_column in kept:
         raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
     if standardize and not reading.counts and reading.options.get("log_cpm") is not False:
-        table = _without_depth(table, {*kept, *reading.dates}, reading.assay, notes)
+        table = _without_depth(table, {*kept, *table.schema.reading.dates}, reading.assay, notes)
     groups, copied = check_groups(groups, len(table)), False
     if infer and (copies := find_copies(table, fingerprint.row_hashes(table))) is not None:
         merged = copies if groups is None else merged_groups(groups, copies)
