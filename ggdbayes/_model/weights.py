@@ -1,13 +1,19 @@
 """Draws of the weights, behind an interface that never needs all of them in memory at once."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._base.memory import check_fits
+from ggdbayes._base.memory import blocks, check_fits
 from ggdbayes._data.matrices import used_columns
+
+# A summary of every column reads about this many numbers, which takes a fraction of a second. It
+# never takes fewer draws than `LEAST_DRAWS`, and all for the `ALWAYS_IN_FULL` largest weights.
+SUMMARISED_NUMBERS, LEAST_DRAWS, ALWAYS_IN_FULL = 2**22, 100, 500
 
 
 class Weights(Protocol):
@@ -30,8 +36,11 @@ class Weights(Protocol):
     def mean(self) -> Array:
         """Each weight's posterior mean."""
 
-    def thinned(self, step: int) -> Self:
-        """Every `step`-th draw of each chain."""
+    def part(self, draws: slice) -> Self:
+        """Some of the draws of each chain."""
+
+    def among(self, columns: Array, width: int, fill: "PriorFill | None") -> Self:
+        """These as the weights of `columns` out of `width`. The rest are `fill`, or else 0."""
 
 
 @dataclass(frozen=True)
@@ -93,13 +102,45 @@ class StoredWeights:
     def mean(self) -> Array:
         return np.bincount(self.columns, self.values.mean(axis=(0, 1), dtype=float), self.width)
 
-    def thinned(self, step: int) -> Self:
-        return replace(self, values=self.values[:, ::step])
+    def part(self, draws: slice) -> Self:
+        return replace(self, values=self.values[:, draws])
+
+    def among(self, columns: Array, width: int, fill: PriorFill | None) -> Self:
+        return replace(self, columns=columns, width=width, fill=fill)
+
+
+def summarise(weights: Weights, summary: Callable[[Array], Array]) -> Array:
+    """`summary` of every column's draws, which it is given as (draw, column) a block at a time.
+
+    Among very many columns, all but the largest weights are summarised from fewer draws.
+    """
+    chains, draws, width = weights.shape
+
+    def over(weights: Weights, columns: Array) -> Array:
+        count = weights.shape[0] * weights.shape[1]
+        parts = (weights.take(columns[part]) for part in blocks(len(columns), 4 * count))
+        return np.concatenate([summary(x.reshape(count, -1)) for x in parts], axis=-1)
+
+    step = min(chains * draws * width // SUMMARISED_NUMBERS, chains * draws // LEAST_DRAWS, draws)
+    if step <= 1:
+        return over(weights, np.arange(width))
+    found = over(weights.part(np.s_[::step]), np.arange(width))
+    largest = np.argsort(-np.abs(weights.mean()))[:ALWAYS_IN_FULL]
+    found[..., largest] = over(weights, largest)
+    return found
+
+
+def quantiles(draws: Array, levels: Sequence[float]) -> Array:
+    """``np.quantile`` along the first axis of (draw, column), faster by sorting once."""
+    ordered = np.sort(np.ascontiguousarray(draws.T))
+    ranks = np.multiply(levels, len(draws) - 1)
+    below, above = ordered[:, np.floor(ranks).astype(int)], ordered[:, np.ceil(ranks).astype(int)]
+    return np.asarray((below + ranks % 1 * (above - below)).T)
 
 
 def products(X: Matrix, coef: Array) -> Array:
     """X·coef as (…, row), for weights of shape (…, column)."""
-    flat = coef.reshape(-1, coef.shape[-1])
+    flat = coef.reshape(math.prod(coef.shape[:-1]), coef.shape[-1])
     return np.asarray((X @ flat.T).T.reshape(*coef.shape[:-1], X.shape[0]))
 
 

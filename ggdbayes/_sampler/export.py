@@ -1,6 +1,6 @@
 """A posterior's draws as ArviZ groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -8,27 +8,25 @@ from numpyro.infer import Predictive
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import blocks, check_fits
-from ggdbayes._model.predictor import linear_scores
 from ggdbayes._sampler.chains import TRACING, Draws
 from ggdbayes._sampler.model import prior_model
 from ggdbayes._sampler.target import SITES, Target
 
 
-def log_likelihood(target: Target, sites: Mapping[str, Array]) -> Array:
+def log_likelihood(target: Target, draws: Draws) -> Array:
     """ln P(y_i | draw) as (chain, draw, row), with no prior term."""
-    result = _by_row(sites, target.X, "log-likelihood")
-    draws = Draws(dict(sites), {}, 1)
+    result = _by_row(draws, target.X, "log-likelihood")
     for rows in blocks(target.X.shape[0], result[..., 0].size):
         result[..., rows] = target.family.take(rows).by_row(target.scores(draws, rows))
     return result
 
 
-def predictive_labels(sites: Mapping[str, Array], X: Matrix, rng: np.random.Generator) -> Array:
-    """A 0/1 label for each draw and row, as (chain, draw, row)."""
-    result = _by_row(sites, X, "predictive draws", np.int64)
-    for rows in blocks(X.shape[0], result[..., 0].size):
-        scores = linear_scores(X[rows], sites["coef"], sites.get("intercept", 0.0))
-        result[..., rows] = scores > rng.logistic(size=scores.shape)
+def predictive_labels(target: Target, draws: Draws, rng: np.random.Generator) -> Array:
+    """A class, as its code, for each draw and row, as (chain, draw, row)."""
+    result = _by_row(draws, target.X, "predictive draws", np.int64)
+    for rows in blocks(target.X.shape[0], result[..., 0].size):
+        below = target.family.predict(target.scores(draws, rows)).cumsum(axis=-1)[..., :-1]
+        result[..., rows] = (rng.random((*below.shape[:-1], 1)) > below).sum(axis=-1)
     return result
 
 
@@ -54,8 +52,8 @@ def coordinate_labels(names: Sequence[str]) -> list[str]:
     return list(labels)
 
 
-def _by_row(sites: Mapping[str, Array], X: Matrix, what: str, dtype: type = float) -> Array:
-    chains, draws, _ = sites["coef"].shape
+def _by_row(sample: Draws, X: Matrix, what: str, dtype: type = float) -> Array:
+    chains, draws = sample.diverging.shape
     check_fits(
         f"the {what} of {X.shape[0]} rows under {chains * draws} draws",
         chains * draws * X.shape[0],

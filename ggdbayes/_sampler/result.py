@@ -1,6 +1,6 @@
 """Draws from the Bayesian posterior, and what can be read from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,24 +10,25 @@ import numpy as np
 from ggdbayes._base.arguments import check_number
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.memory import blocks
 from ggdbayes._base.results import Result
 from ggdbayes._data.design import Design
-from ggdbayes._model.padded_draws import PaddedDraws, PriorFill, by_column, held_part
 from ggdbayes._model.predictor import Predictor
-from ggdbayes._model.prior import Prior
+from ggdbayes._model.prior import NormPrior, Prior
 from ggdbayes._model.typical_norm import carrying_features
+from ggdbayes._model.weights import Weights, quantiles, summarise
 from ggdbayes._sampler import arviz_adapter, export
-from ggdbayes._sampler.diagnostics import Diagnostics, diagnose
-from ggdbayes._sampler.reported import diagnose_reported, is_learnt
+from ggdbayes._sampler.chains import Draws
+from ggdbayes._sampler.diagnostics import EVERY_PARAMETER, Diagnostics
+from ggdbayes._sampler.reported import Fit, diagnose_reported, norms_of, signs_of
 from ggdbayes._sampler.signs import Signs
-from ggdbayes._sampler.target import SITES, Target
+from ggdbayes._sampler.target import Target
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
-UNCHECKED = "The chains are UNCHECKED, because ArviZ is not installed."
+KERNEL_NAMES = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "ranked": "the ranked sampler"}
+MOST_EXPORTED = 2**26
 DENSE_FEATURES = 10  # A prior is dense if more weights than this carry its typical draw.
 DENSE_LEVEL = 0.1  # Where q is inferred, that must hold down to this quantile of its draws.
 # The data account for this share of the weights' squared norm when the mean is half of the sd.
@@ -40,16 +41,12 @@ class Posterior(Result):
 
     Attributes
     ----------
-    coef : array of shape (chain, draw, feature)
-        The weights, in the units of X as it was given. Where empty columns would make it exceed
-        256 MB, it is a stand-in that makes their draws on request: ``coef[..., columns]`` is then
-        cheap, and ``np.asarray(coef)`` gives the whole.
+    weights
+        The draws of the weights, which may be held in a compact form. ``weights.take(columns)``
+        gives those of some columns as (chain, draw, column), and `coef` gives them all.
     intercept : array of shape (chain, draw), or None
     q, lam : float, or array of shape (chain, draw) where the parameter had a prior
-    feature_names : tuple of str
-    classes : array of the two labels
-        ``classes[1]`` is the positive class.
-    kernel : "nuts" or "gibbs"
+    kernel : "gibbs", "nuts" or "ranked"
     thin : int
         Moves of the kernel for each draw kept.
     seed : int
@@ -62,12 +59,10 @@ class Posterior(Result):
         Those that were computed while such a posterior had its rows.
     """
 
-    coef: Array
+    weights: Weights
     intercept: Array | None
     q: float | Array
     lam: float | Array
-    feature_names: tuple[str, ...]
-    classes: Array
     kernel: str
     thin: int
     seed: int
@@ -76,36 +71,75 @@ class Posterior(Result):
     prior: Prior
     saved_diagnostics: Diagnostics | None = None
 
+    @cached_property
+    def coef(self) -> Array:
+        """Every weight's draws as (chain, draw, feature), in the units of X as it was given."""
+        return self.weights.take(np.arange(self.weights.shape[2]))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """One name for each weight."""
+        return self.design.encoder.feature_names
+
+    @property
+    def classes(self) -> Array:
+        """The labels in sort order, which is that of the columns of `predict_proba`."""
+        return np.sort(self.design.classes)
+
+    @property
+    def positive(self) -> Any:
+        """The label that a positive weight favours."""
+        return self.design.classes.tolist()[1]
+
+    @property
+    def draws(self) -> Draws:
+        """The draws as the sampler gave them. For the package's own use."""
+        sites = {name: x for name in ("intercept", "lam", "q") if np.ndim(x := getattr(self, name))}
+        return Draws(sites, self.sample_stats, self.thin, self.weights)
+
     @property
     def sites(self) -> dict[str, Array]:
         """Everything that was sampled, by site name. For the package's own use."""
-        return {name: x for name in SITES if np.ndim(x := getattr(self, name))}
+        return {"coef": self.coef} | self.draws.sites
 
     @property
     def predictor(self) -> Predictor:
-        """The draws as a classifier. For the package's own use."""
+        """The draws as a model of raw rows. For the package's own use."""
         intercept = 0.0 if self.intercept is None else self.intercept
-        return Predictor(self.design.encoder, self.coef, intercept, self.classes)
+        return Predictor(self.design.encoder, self.weights, intercept, self.design.classes)
 
     @cached_property
     def signs(self) -> Signs:
         """How sure each weight's sign is. For the package's own use."""
-        return Signs(self.design, self.sites)
+        return signs_of(self.design, self.weights, self.predictor.intercept)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """How the draws fit the training rows. For the package's own use."""
+        return Fit.of(self.design, self.weights, self.predictor.intercept)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        """R-hat, ESS, MCSE and divergences, with a verdict. Computed by ArviZ on first use.
+        """R-hat, ESS, MCSE and divergences, with a verdict.
 
-        They judge every parameter. Under the default prior on q or lam, where most weights may be
-        too small to matter, they judge the rows' scores, the log-likelihood, q, the scale and the
-        features' probabilities instead.
+        They judge every parameter that was sampled. Under the default prior on lam, where most
+        weights may be too small to matter, they judge the rows' scores, the log-likelihood, q, the
+        weights' norm and the features' probabilities instead.
         """
         if self.saved_diagnostics is not None:
             return self.saved_diagnostics
-        diverging = self.sample_stats.get("diverging", np.zeros(1))
+        draws, weights = self.draws, self.weights
         if self._is_learnt:
-            return diagnose_reported(self.design, self.prior, self.sites, self.signs, diverging)
-        return diagnose(self.sites, self._names(), diverging)
+            return diagnose_reported(
+                self.design, weights, self.q, self.fit, self.signs, draws.diverging
+            )
+        names = [self.feature_names[j] for j in weights.columns]
+        found = Diagnostics.of(
+            weights.take(weights.columns), names, draws.diverging, limits=EVERY_PARAMETER
+        )
+        for name, values in draws.sites.items():
+            found = found.joined(Diagnostics.of(values[..., None], name), same_run=True)
+        return found
 
     @cached_property
     def caveat(self) -> str:
@@ -114,9 +148,10 @@ class Posterior(Result):
         That is, the prior spreads its weight over more than 10 features, and the posterior mean
         holds under a fifth of a draw's squared norm. The prior's mean holds none of it.
         """
-        features = np.flatnonzero(~np.isin(held_part(self.coef)[0], self.prior.covariates))
-        least, carrying = carrying_features(np.quantile(self.q, [DENSE_LEVEL, 0.5]), len(features))
-        if least <= DENSE_FEATURES or (share := self._share_in_mean(features)) >= BARELY_MOVED:
+        if (features := len(self.weights.columns) - len(self.prior.covariates)) <= DENSE_FEATURES:
+            return ""
+        least, carrying = carrying_features(np.quantile(self.q, [DENSE_LEVEL, 0.5]), features)
+        if least <= DENSE_FEATURES or (share := self._share_in_mean()) >= BARELY_MOVED:
             return ""
         cure = "" if self._is_learnt else "; select learns how sparse the signal is"
         return (
@@ -151,26 +186,29 @@ class Posterior(Result):
         size that would matter, in the units of X.
         """
         size = check_number("size", size, 0, ends="[)")
-        return by_column(
-            self.coef,
-            lambda draws: np.mean([(np.abs(chain) > size).mean(axis=0) for chain in draws], axis=0),
-            lambda fill: fill.chance_above(size),
-        )
+        return summarise(self.weights, lambda draws: (np.abs(draws) > size).mean(axis=0))
 
     def to_frame(self) -> "pd.DataFrame":
         """Each parameter's mean, sd, quantiles and diagnostics.
 
         The column "run_ok" is ``diagnostics.ok``: where it is false, no row can be relied on.
-        Without ArviZ there are no diagnostics, and it is false. Under the default prior on q or
-        lam, single weights are not diagnosed; see `diagnostics`.
+        Single weights are not diagnosed under the default prior on lam; see `diagnostics`.
         """
-        summary = self._summary()
-        if not arviz_adapter.is_installed():
-            return summary.assign(run_ok=False)
-        if self._is_learnt:
-            return summary.assign(run_ok=self.diagnostics.ok)
-        table = self.diagnostics.table
-        return summary.assign(**{c: table[c].to_numpy() for c in table}, run_ok=self.diagnostics.ok)
+        import pandas as pd
+
+        sites = self.draws.sites
+        parts = [summarise(self.weights, _moments_and_quantiles)]
+        parts += [_moments_and_quantiles(values.reshape(-1, 1)) for values in sites.values()]
+        columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
+        index = pd.Index([*self.feature_names, *sites], name="parameter")
+        frame = pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
+        if not self._is_learnt:
+            sampled = np.append(
+                self.weights.columns, len(self.feature_names) + np.arange(len(sites))
+            )
+            table = self.diagnostics.table.set_axis(sampled).reindex(range(len(frame)))
+            frame = frame.assign(**{name: table[name].to_numpy() for name in table})
+        return frame.assign(run_ok=self.diagnostics.ok)
 
     def to_arviz(
         self,
@@ -182,18 +220,20 @@ class Posterior(Result):
         """The draws in ArviZ's container: `InferenceData` under 0.23, `DataTree` under 1.x.
 
         It has the groups posterior, sample_stats and observed_data, and those asked for here;
-        `prior_predictive` brings the group prior too. The variable "y" is 1 for ``classes[1]`` and
+        `prior_predictive` brings the group prior too. The variable "y" is 1 for `positive` and
         0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
         gets a number, as in "age (2)". A posterior that was loaded from a file has no rows, and so
-        has only the first two groups. Where `coef` is a stand-in, the empty columns are left out.
+        has only the first two groups. Where all the weights' draws would take over
+        `MOST_EXPORTED` numbers, which is 512 MB, "coef" holds the sampled features whose means are
+        largest.
         """
-        if isinstance(self.coef, PaddedDraws):
-            return self._without_empty_columns(self.coef).to_arviz(
-                log_likelihood=log_likelihood,
-                posterior_predictive=posterior_predictive,
-                prior_predictive=prior_predictive,
-            )
-        groups = {"posterior": self.sites, "sample_stats": self.sample_stats}
+        chains, draws, width = self.weights.shape
+        columns, most = np.arange(width), MOST_EXPORTED // (chains * draws)
+        if width > most:
+            sampled = self.weights.columns
+            columns = np.sort(sampled[np.argsort(-np.abs(self.weights.mean()[sampled]))[:most]])
+        coef = self.coef if width <= most else self.weights.take(columns)
+        groups = {"posterior": {"coef": coef} | self.draws.sites, "sample_stats": self.sample_stats}
         if len(self.design):
             groups |= self._groups_by_row(log_likelihood, posterior_predictive, prior_predictive)
         elif posterior_predictive or prior_predictive:
@@ -201,7 +241,7 @@ class Posterior(Result):
                 "predictive draws need the rows, which a saved selection does not hold; use the "
                 "result of select itself, or predict_proba(X)"
             )
-        coords = {"feature": export.coordinate_labels(self.feature_names)}
+        coords = {"feature": export.coordinate_labels([self.feature_names[j] for j in columns])}
         attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
         attrs["verdict"] = self.diagnostics.verdict
         return arviz_adapter.container(groups, coords, {"coef": ["feature"], "y": ["row"]}, attrs)
@@ -210,84 +250,45 @@ class Posterior(Result):
         """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
         arviz_adapter.save(self.to_arviz(**groups), path)
 
-    @cached_property
+    @property
     def _is_learnt(self) -> bool:
-        return is_learnt(self.prior, self.coef.shape[-1])
+        return isinstance(self.prior.lam, NormPrior)
 
-    def _without_empty_columns(self, coef: PaddedDraws) -> "Posterior":
-        design = self.design.with_columns(coef.columns)
-        return replace(
-            self,
-            coef=coef.held,
-            feature_names=design.encoder.feature_names,
-            design=design,
-            prior=self.prior.on_columns(coef.columns),
-            saved_diagnostics=self.diagnostics,
-        )
-
-    def _share_in_mean(self, features: Array) -> float:
-        """The squared norm of the mean direction of these held weights, from 0 to 1."""
-        held, total = held_part(self.coef)[1], np.zeros(len(features))
-        draws = held.reshape(-1, held.shape[-1])
-        for block in blocks(len(draws), len(features)):
-            weights = draws[block, features]
-            weights /= np.maximum(np.abs(weights).max(axis=1, keepdims=True), np.finfo(float).tiny)
-            total += (1 / np.maximum(np.linalg.norm(weights, axis=1), 1)) @ weights
-        return float(total @ total) / len(draws) ** 2
+    def _share_in_mean(self) -> float:
+        """The squared norm of the features' mean weights, over that of a typical draw."""
+        covariates = np.array(self.prior.covariates, int)
+        means = np.delete(self.weights.mean(), covariates)
+        return float(means @ means / np.mean(norms_of(self.weights, covariates) ** 2))
 
     def _groups_by_row(
         self, log_likelihood: bool, posterior_predictive: bool, prior_predictive: bool
     ) -> dict[str, dict[str, Array]]:
-        target, sites = Target.of(self.design, self.prior), self.sites
+        target = Target.of(self.design, self.prior)
         streams = np.random.default_rng([self.seed, 2]).spawn(2)
-        groups = {"observed_data": {"y": (target.signs > 0).astype(np.int64)}}
+        groups = {"observed_data": {"y": self.design.y}}
         if log_likelihood:
-            groups["log_likelihood"] = {"y": export.log_likelihood(target, sites)}
+            groups["log_likelihood"] = {"y": export.log_likelihood(target, self.draws)}
         if posterior_predictive:
-            labels = export.predictive_labels(sites, target.X, streams[0])
+            labels = export.predictive_labels(target, self.draws, streams[0])
             groups["posterior_predictive"] = {"y": labels}
         if prior_predictive:
-            groups["prior"] = export.prior_draws(target, self.coef.shape[1], self.seed)
-            labels = export.predictive_labels(groups["prior"], target.X, streams[1])
+            groups["prior"] = export.prior_draws(target, self.weights.shape[1], self.seed)
+            labels = export.predictive_labels(target, Draws(groups["prior"], {}, 1), streams[1])
             groups["prior_predictive"] = {"y": labels}
         return groups
 
-    def _names(self) -> tuple[str, ...]:
-        return (*self.feature_names, *(name for name in self.sites if name != "coef"))
-
-    def _summary(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        def of_prior(fill: PriorFill) -> list[float]:
-            return [0.0, fill.sd, *fill.quantiles(np.array(SUMMARY_QUANTILES))]
-
-        parts = [
-            by_column(draws, _moments_and_quantiles, of_prior) for draws in self.sites.values()
-        ]
-        columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
-        index = pd.Index(self._names(), name="parameter")
-        return pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
-
     def _headline(self) -> str:
-        chains, draws, features = self.coef.shape
+        chains, draws, features = self.weights.shape
         prior = ", ".join(
             f"{name} inferred" if np.ndim(value) else f"{name} = {value:g}"
             for name, value in (("q", self.q), ("lam", self.lam))
         )
-        verdict = self.diagnostics.verdict if arviz_adapter.is_installed() else UNCHECKED
         return (
             f"Bayesian posterior of {features} weights ({prior}): {chains} chains of {draws} "
-            f"draws by {'NUTS' if self.kernel == 'nuts' else 'Gibbs sampling'}.\n"
-            f"{verdict}\n{self.caveat}"
+            f"draws by {KERNEL_NAMES[self.kernel]}.\n{self.diagnostics.verdict}\n{self.caveat}"
         ).rstrip()
 
 
 def _moments_and_quantiles(draws: Array) -> Array:
-    """The mean, sd and `SUMMARY_QUANTILES` as (statistic, parameter), from (chain, draw, …)."""
-    flat, parts = draws.reshape(draws.shape[0] * draws.shape[1], -1), []
-    for block in blocks(flat.shape[1], len(flat)):
-        x = np.sort(np.ascontiguousarray(flat[:, block].T))  # Faster than partitioning six times.
-        ranks = np.array(SUMMARY_QUANTILES) * (len(flat) - 1)
-        below, above = x[:, np.floor(ranks).astype(int)], x[:, np.ceil(ranks).astype(int)]
-        parts.append([x.mean(axis=1), x.std(axis=1), *(below + ranks % 1 * (above - below)).T])
-    return np.hstack(parts)
+    """The mean, sd and `SUMMARY_QUANTILES` as (statistic, parameter), from (draw, parameter)."""
+    return np.vstack([draws.mean(axis=0), draws.std(axis=0), quantiles(draws, SUMMARY_QUANTILES)])

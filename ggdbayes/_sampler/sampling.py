@@ -1,6 +1,6 @@
 """The public entry to posterior sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, cast
@@ -10,13 +10,16 @@ import numpy as np
 from ggdbayes._base.arguments import check_choice, check_count, check_number, check_seed
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design, check_numeric_design
-from ggdbayes._model.padded_draws import PriorFill, padded
-from ggdbayes._model.prior import Prior, check_prior
-from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._model.prior import NormPrior, Prior, check_prior
+from ggdbayes._model.weights import PriorFill, StoredWeights
+from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.target import Target
 
-KERNELS = ("auto", "nuts", "gibbs")
+KERNELS = ("auto", "gibbs", "nuts", "ranked")
+DOUBLINGS = 3  # Past eight times the length, the user should decide on the wait.
+LEAST_JUDGED_DRAWS = 2000  # In all chains. With fewer, their own noise can fail the checks.
+# Given q and lam, an empty column's posterior is its prior, and needs no sampler.
 LEAST_EMPTY_SHARE = 0.1  # Fewer empty columns cost less to sample than to set aside.
 
 
@@ -50,8 +53,8 @@ def sample_posterior(
     q, lam : positive number, or a NumPyro distribution over one, optional
         The prior on each weight is ∝ exp(−lam·|w|^q), with q in [0.01, 100]. Given a
         distribution, the parameter is inferred along with the weights. So is one that is left
-        out: q is then log-uniform on [0.02, 2], and lam is such that the norm of a typical draw of
-        the weights is LogNormal(ln 3, 1.5), which suits standardised columns.
+        out: q is then log-uniform on [0.02, 2], and lam is such that the Euclidean norm of
+        the weights is HalfNormal(5), which suits standardised columns.
     fit_intercept : bool
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
@@ -60,12 +63,13 @@ def sample_posterior(
         The number of chains, and for each the draws kept and the moves discarded before them.
     thin : int, optional
         Moves for each draw kept. Raising it buys precision with time and no memory. By default
-        it is chosen for the kernel and q.
-    kernel : "auto", "nuts" or "gibbs"
-        Both kernels sample the same posterior. "gibbs" is the faster, and "auto" takes it wherever
-        it applies: q from 0.01 to 2, and an intercept prior that is a Normal centred at 0. "nuts"
-        runs NUTS on the NumPyro model under `GGDReparam`, and "auto" keeps it for your own prior
-        on q if that stays at 0.2 or above.
+        it is chosen for the kernel and q, and without `lam` a run that fails its checks goes on.
+    kernel : "auto", "gibbs", "nuts" or "ranked"
+        "auto" takes the fastest that applies. "ranked" is for wide data without `lam`, and takes
+        the sum of the small weights as normal. The other two are exact. "gibbs" needs a q from
+        0.01 to 2, and an intercept prior that is a Normal centred at 0. "nuts" runs NUTS on the
+        NumPyro model under `GGDReparam`, and "auto" keeps it for your own prior on q if that stays
+        at 0.2 or above.
     target_accept : float, optional
         The acceptance probability to which a step size is tuned: by default 0.9 for "gibbs" and
         0.95 for "nuts", or 0.99 if q is below 0.5 or inferred. Raise it against divergences.
@@ -120,7 +124,15 @@ def sample_posterior(
         intercept_prior=intercept_prior,
         columns=design.X.shape[1],
     )
-    return draw_posterior(design, prior, settings, check_choice("kernel", kernel, KERNELS))
+    lengthens = isinstance(prior.lam, NormPrior) and can_pass(settings)
+    kernel = check_choice("kernel", kernel, KERNELS)
+    return draw_posterior(design, prior, settings, kernel, DOUBLINGS if lengthens else 0)
+
+
+def can_pass(settings: Settings) -> bool:
+    """Whether a run's length is ours to choose, and it keeps enough draws to pass its checks."""
+    draws = settings.chains * settings.draws
+    return settings.thin is None and settings.chains > 1 and draws >= LEAST_JUDGED_DRAWS
 
 
 def draw_posterior(
@@ -128,68 +140,63 @@ def draw_posterior(
 ) -> Posterior:
     """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`.
 
-    A Gibbs run that fails its checks goes on until it is twice as long, up to `doublings` times.
-    The chains go on from where they are, and the number of draws stays the same.
+    A run that fails its checks goes on, until it is 2^`doublings` times as long.
     """
-    columns = sampled_columns(design, prior)
-    if len(columns) < design.X.shape[1]:
-        narrow = design.with_columns(columns), prior.on_columns(columns)
-        found = draw_posterior(*narrow, settings, kernel, doublings)
-        q, lam = cast(float, prior.q), cast(float, prior.lam)
-        return widened(found, design, prior, columns, PriorFill(q, -np.log(lam) / q, settings.seed))
-    design = _own_copy(design)
-    target = Target.of(design, prior)
-    kernel = target.choose_kernel(kernel)
-    if kernel == "nuts" or not doublings:
-        return _posterior(design, prior, target.sample(settings, kernel), kernel, settings)
-    with closing(target.lengthening(replace(settings, judged=True))) as runs:
-        posterior = _posterior(design, prior, next(runs), kernel, settings)
-        for _ in range(doublings):
-            if posterior.diagnostics.ok:
+    settings = replace(settings, judged=doublings > 0)
+    with closing(posteriors(design, prior, settings, kernel, 2**doublings)) as runs:
+        for posterior in runs:
+            if not doublings or posterior.diagnostics.ok:
                 break
-            posterior = _posterior(design, prior, next(runs), kernel, settings)
     return posterior
 
 
-def sampled_columns(design: Design, prior: Prior) -> Array:
-    """The columns that need a sampler. Given q and lam, an empty one's posterior is its prior."""
-    width, fixed = design.X.shape[1], isinstance(prior.q, float) and isinstance(prior.lam, float)
-    if fixed and len(columns := design.informative_columns) <= (1 - LEAST_EMPTY_SHARE) * width:
-        return columns
-    return np.arange(width)
+def posteriors(
+    design: Design,
+    prior: Prior,
+    settings: Settings,
+    kernel: str,
+    growth: float,
+    *,
+    columns: Array | None = None,
+    rows: int = 0,
+) -> Generator[Posterior, None, None]:
+    """A posterior, and then those of ever longer runs until one is `growth` times as long.
 
-
-def widened(
-    posterior: Posterior, design: Design, prior: Prior, columns: Array, fill: PriorFill | None
-) -> Posterior:
-    """A posterior of some `columns` as one of all of `design`. The rest are `fill`, or else 0."""
-    return replace(
-        posterior,
-        coef=padded(posterior.coef, columns, design.X.shape[1], fill),
-        feature_names=design.encoder.feature_names,
-        design=_own_copy(design),
-        prior=prior,
-    )
+    Only `columns` are sampled if they are given, and the other weights are 0. Runs on up to `rows`
+    rows share their compiled code.
+    """
+    design, fill = _own_copy(design), None
+    width, fixed = design.X.shape[1], not (prior.learns_q or prior.learns_lam)
+    if fixed and len(used := design.informative_columns) <= (1 - LEAST_EMPTY_SHARE) * width:
+        q, lam = cast(float, prior.q), cast(float, prior.lam)
+        columns, fill = used, PriorFill(q, -np.log(lam) / q, settings.seed)
+    target, columns = Target.of(design, prior), np.arange(width) if columns is None else columns
+    if len(columns) < width:
+        target = Target(design.X[:, columns], target.family, prior.on_columns(columns))
+    target = target.padded(rows)
+    kernel, first = target.choose_kernel(kernel), 0
+    with closing(target.lengthening(settings, kernel)) as runs:
+        for draws in runs:
+            sites: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam}
+            sites |= draws.sites
+            weights = draws.weights or StoredWeights.of(sites.pop("coef"))
+            yield Posterior(
+                weights=weights.among(columns, width, fill),
+                **sites,
+                kernel=kernel,
+                thin=draws.thin,
+                seed=settings.seed,
+                sample_stats=draws.stats,
+                design=design,
+                prior=prior,
+            )
+            if draws.thin >= growth * (first := first or draws.thin):
+                return
 
 
 def _own_copy(design: Design) -> Design:
-    """The result keeps the rows for its log-likelihood, and the caller may change them later."""
+    """The result keeps the rows, and the caller may change them later."""
+    if design.X is not design.table.numbers:
+        return design
     table = replace(design.table, numbers=design.table.numbers.copy())
     return replace(design, table=table, fixed=design.encoder)
-
-
-def _posterior(
-    design: Design, prior: Prior, draws: Draws, kernel: str, settings: Settings
-) -> Posterior:
-    values: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam, **draws.sites}
-    return Posterior(
-        **values,
-        feature_names=design.encoder.feature_names,
-        classes=design.classes,
-        kernel=kernel,
-        thin=draws.thin,
-        seed=settings.seed,
-        sample_stats=draws.stats,
-        design=design,
-        prior=prior,
-    )

@@ -18,6 +18,7 @@ from ggdbayes._sampler.gibbs.run import needs_jumps, obstacle, run_gibbs, start_
 from ggdbayes._sampler.matrices import DeviceMatrix, device_matrix
 from ggdbayes._sampler.model import normal_model
 from ggdbayes._sampler.nuts import run_nuts
+from ggdbayes._sampler.ranked import run as ranked
 
 SITES = ("coef", "intercept", "lam", "q")
 UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
@@ -45,7 +46,16 @@ class Target:
 
     @property
     def signs(self) -> Array:
-        return self.family.signs
+        return self.family.weights
+
+    def padded(self, rows: int) -> "Target":
+        """The same posterior with rows of weight 0 added, so that folds share compiled code."""
+        count = self.X.shape[0]
+        if rows <= count:
+            return self
+        at = np.arange(rows) % count
+        weights = np.pad(self.family.weights, (0, rows - count))
+        return replace(self, X=self.X[at], family=self.family.take(at).weighted(weights))
 
     def scores(self, draws: Draws, rows: Rows = slice(None)) -> Array:
         """x·coef + intercept as (chain, draw, row), whatever the rows' weights."""
@@ -60,29 +70,34 @@ class Target:
         )
 
     def choose_kernel(self, kernel: str = "auto") -> str:
-        """The kernel to run: Gibbs wherever it applies, unless the caller names one.
+        """The kernel to run: the one that the caller names, or else the fastest that applies.
 
         A prior on q that allows no sparse draws is left to NUTS.
         """
         prior, needed = self.prior, obstacle(self.prior)
         if kernel == "gibbs" and needed:
             raise InputError(f"kernel 'gibbs' needs {needed}; use kernel='nuts'")
+        if kernel == "ranked" and (lacking := ranked.obstacle(self.X, prior)):
+            raise InputError(f"kernel 'ranked' needs {lacking}; use kernel='auto'")
         if kernel != "auto":
             return kernel
+        if ranked.suits(self.X, prior):
+            return "ranked"
         own_q = prior.learns_q and not isinstance(prior.lam, NormPrior)
         return "nuts" if needed or (own_q and not needs_jumps(self.X, prior)) else "gibbs"
 
     def sample(self, settings: Settings, kernel: str = "auto") -> Draws:
-        """Draws of "coef", and of "intercept", "lam" and "q" where the model has them."""
+        """Draws of the weights, and of "intercept", "lam" and "q" where the model has them."""
         with closing(self.lengthening(settings, kernel)) as runs:
             return next(runs)
 
     def lengthening(self, settings: Settings, kernel: str = "auto") -> Generator[Draws, None, None]:
         """The draws of `sample`, and on each request as many from a longer run."""
-        if self.choose_kernel(kernel) == "nuts":
+        if (kernel := self.choose_kernel(kernel)) == "nuts":
             yield from self._nuts(settings)
         else:
-            yield from run_gibbs(self.X, self.family, self.prior, settings)
+            run = ranked.run_ranked if kernel == "ranked" else run_gibbs
+            yield from run(self.X, self.family, self.prior, settings)
 
     def _nuts(self, settings: Settings) -> Generator[Draws, None, None]:
         # Where q or lam is unknown, any ordinary value gives a start of the right order.

@@ -17,7 +17,8 @@ class Family(Protocol):
 
     It is a named tuple of arrays, so it passes into compiled code as a pytree, and it computes in
     the library and the precision of the scores that it is given. A row of weight 0 is absent: that
-    is how a row is held out without a change of shape.
+    is how a row is held out without a change of shape. Every method broadcasts over the scores'
+    leading axes. The solver also needs the log-likelihood to be concave and at most 0.
     """
 
     @property
@@ -39,9 +40,13 @@ class Family(Protocol):
         """The gradient of `log_likelihood`, and the diagonal of minus its Hessian."""
 
     def by_row(self, scores: Scores) -> Scores:
-        """Each row's own log-likelihood, unweighted. PSIS and passes over sparse rows need it."""
+        """Each row's own log-likelihood, unweighted, for PSIS and for passes over sparse rows.
 
-    def predict(self, scores: Array) -> Array:
+        A family that is not a sum over the rows sets this to None.
+        """
+
+    @staticmethod
+    def predict(scores: Array) -> Array:
         """What the scores say of the outcome: for classes, probabilities as (…, row, class)."""
 
     def take(self, rows: Rows) -> Self:

@@ -19,7 +19,6 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._base.results import json_values
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._model.padded_draws import PaddedDraws, held_part, padded
 from ggdbayes._model.selected import FeatureSet, Findings, Projection
 from ggdbayes._model.storage.encoders import encoder_document, read_encoder
 from ggdbayes._model.storage.fields import (
@@ -33,6 +32,7 @@ from ggdbayes._model.storage.fields import (
     require,
     typed,
 )
+from ggdbayes._model.weights import StoredWeights, Weights
 
 FORMAT = "ggdbayes selection"
 FORMAT_VERSION = 1
@@ -63,6 +63,7 @@ class Saved:
 
     encoder: Encoder
     classes: Array
+    weights: Weights
     sites: dict[str, Array]
     stats: dict[str, Array]
     covariates: tuple[int, ...]
@@ -87,9 +88,10 @@ def save(saved: Saved, labels: list[str], verdict: str, path: str | os.PathLike[
     with replacing(path) as temporary:
         temporary.touch()  # HDF5's own error for a missing folder is hard to read.
         with h5netcdf.File(temporary, "w") as file:
-            shape = saved.sites["coef"].shape[:2]
+            shape = saved.weights.shape[:2]
             posterior = _draws_group(file, "posterior", shape)
-            columns, held = held_part(saved.sites["coef"])
+            columns = saved.weights.columns
+            held = saved.weights.take(columns)
             posterior.dimensions["feature"] = len(columns)
             posterior.create_variable("feature", ("feature",), data=_texts(labels)[columns])
             posterior.attrs.update(inference_library="ggdbayes", verdict=verdict)
@@ -198,8 +200,8 @@ def _document(saved: Saved) -> Document:
         "signature": vars(findings.projection),
         "diagnostics": saved.diagnostics,
     }
-    if isinstance(coef := saved.sites["coef"], PaddedDraws):
-        content["held_columns"] = coef.columns
+    if len(saved.weights.columns) < saved.weights.shape[2]:
+        content["held_columns"] = saved.weights.columns
     return dict(json_values(content)) | encoder_document(saved.encoder)
 
 
@@ -213,8 +215,9 @@ def _read(content: Document, sites: dict[str, Array], stats: dict[str, Array]) -
         fits = values.shape == ((*shape, len(held)) if name == "coef" else shape) and values.size
         require(fits and np.isfinite(values).all(), f"the draws of {name} do not fit the model")
     require(list(held) == sorted(held), "held_columns are out of order")
-    if len(held) < width:
-        sites["coef"] = padded(sites["coef"], np.array(held), width, None)
+    coef = sites.pop("coef")
+    used = np.flatnonzero(coef.any(axis=(0, 1)))
+    weights = StoredWeights(coef[..., used], np.array(held)[used], width)
     require((sites["q"] > 0).all() and (sites["lam"] > 0).all(), "q or lam is not positive")
     classes = np.array(listed(content, "classes", str, bool, *NUMBER))
     require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
@@ -236,6 +239,7 @@ def _read(content: Document, sites: dict[str, Array], stats: dict[str, Array]) -
     return Saved(
         encoder=encoder,
         classes=classes,
+        weights=weights,
         sites=sites,
         stats=stats,
         covariates=covariates,
@@ -273,7 +277,9 @@ def _read_diagnostics(part: Document, chains: int) -> dict[str, Any]:
     return arrays | {
         "names": names,
         "features": features,
-        "half_chains": _numbers(part, "half_chains", (chains, 2, len(features))),
+        "batches": _numbers(part, "half_chains", (chains, 2, len(features)))
+        if "half_chains" in part
+        else np.array(part["batches"]),
         "divergences": typed(part, "divergences", int),
         "draws": typed(part, "draws", int),
     }

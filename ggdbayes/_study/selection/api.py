@@ -1,29 +1,37 @@
 """The public entry to feature selection."""
 
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ggdbayes._base.arguments import check_count, check_number, check_seed
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arguments import check_choice, check_count, check_number, check_seed
 from ggdbayes._base.errors import ConvergenceWarning, warn
 from ggdbayes._data.design import Design, check_design
-from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._data.folds import Fold
+from ggdbayes._model.families import family_of
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._sampler.chains import Settings
+from ggdbayes._sampler.diagnostics import PREDICTIONS, Diagnostics
 from ggdbayes._sampler.result import Posterior
-from ggdbayes._sampler.sampling import draw_posterior, widened
+from ggdbayes._sampler.sampling import KERNELS, can_pass, posteriors
+from ggdbayes._sampler.signs import batch_shares
 from ggdbayes._study.selection.projection import project
 from ggdbayes._study.selection.result import Selection
 from ggdbayes._study.selection.sets import find_sets
 
 CHAINS, DRAWS, WARMUP = 4, 500, 100
-# A run that fails goes on until it is twice as long, at most this often, and only while the entries
-# of X times that growth stay within a limit. Past it, the user should decide on the wait.
-MOST_DOUBLINGS, GROWN_ENTRIES = 4, 5_500_000
+AIMED_ERROR = 0.025  # With this error in each, two runs differ by under 0.1 in 99.5% of cases.
+# A run goes on until it is precise enough, but to at most this many times its length, and only
+# while its thinning times the entries of X is within a limit of about a minute.
+MOST_GROWTH, MOST_WORK = 32, 16_000_000
 SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many dense ones.
+RANKED_COST = 1000  # A sweep of the ranked sampler costs as much as this many entries for each row.
+FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, FOLD_GROWTH = 2, 200, 60, 8
+JUDGED_ROWS = 30  # Of a fold's test rows. All predictions move with the same weights.
 
 
 def select(
@@ -40,6 +48,7 @@ def select(
     chains: int = CHAINS,
     draws: int = DRAWS,
     thin: int | None = None,
+    kernel: str = "auto",
     seed: int = 0,
     progress: bool = True,
 ) -> Selection:
@@ -71,6 +80,8 @@ def select(
     thin : int, optional
         Moves for each draw kept. Raising it buys precision with time and no memory. By default the
         sampler chooses, and a run that fails its checks goes on for longer.
+    kernel : "auto", "ranked" or "gibbs"
+        "auto" takes the ranked sampler for wide data, and the exact Gibbs sampler otherwise.
     seed : int
         The same seed gives the same result on the same machine.
     progress : bool
@@ -108,11 +119,10 @@ def select(
         chains=check_count("chains", chains, 2),
         draws=check_count("draws", draws),
         thin=None if thin is None else check_count("thin", thin),
+        kernel=check_choice("kernel", kernel, KERNELS),
         seed=check_seed(seed),
         progress=progress,
     )
-    for note in selection.findings.notes:
-        warn(note)
     if not selection.reliable:
         warn(selection.diagnostics.verdict, ConvergenceWarning)
     return selection
@@ -127,67 +137,94 @@ def select_features(
     chains: int = CHAINS,
     draws: int = DRAWS,
     thin: int | None = None,
+    kernel: str = "auto",
     seed: int = 0,
     progress: bool = False,
 ) -> Selection:
     """`select` on checked arguments. It issues no warning: the result holds them."""
+    settings = Settings(chains, draws, WARMUP, thin, seed, progress=progress)
+    growth = MOST_GROWTH if can_pass(settings) else 1
+    with closing(_runs(design, settings, kernel, growth, fit_intercept, expected_features)) as runs:
+        for posterior in runs:
+            if _is_precise(posterior.diagnostics) or _too_long(posterior):
+                break
+    return summarize(posterior, threshold, expected_features)
+
+
+def select_on_fold(
+    design: Design, fold: Fold, *, fit_intercept: bool, seed: int, kernel: str = "auto"
+) -> Selection:
+    """The selection from a fold's training rows, by chains that are long enough for predictions.
+
+    `design` has every row, encoded as learnt on those. The result's diagnostics judge only its
+    predictions for the fold's test rows, whose labels it never reads.
+    """
+    settings = Settings(FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, None, seed)
+    train, X = design.take(fold.train), design.X[fold.test[:JUDGED_ROWS]]
+    names = [f"row {row}" for row in fold.test[:JUDGED_ROWS]]
+    with closing(
+        _runs(train, settings, kernel, FOLD_GROWTH, fit_intercept, None, len(design))
+    ) as runs:
+        for posterior in runs:
+            draws, fit = posterior.draws, posterior.fit.log_likelihood[..., None]
+            chances = posterior.predictor.family.predict(draws.scores(X))[..., 1]
+            verdict = Diagnostics.of(fit, "the log-likelihood", draws.diverging, limits=PREDICTIONS)
+            verdict = verdict.with_probabilities(names, batch_shares(FOLD_DRAWS) @ chances)
+            if verdict.ok:
+                break
+    return summarize(replace(posterior, saved_diagnostics=verdict), 0.9)
+
+
+def _runs(
+    design: Design,
+    settings: Settings,
+    kernel: str,
+    growth: float,
+    fit_intercept: bool,
+    expected_features: float | None,
+    rows: int = 0,
+) -> Generator[Posterior, None, None]:
+    """Ever longer runs under the default prior, in which an empty column has weight 0."""
     columns = design.informative_columns
-    used = design if len(columns) == design.X.shape[1] else design.with_columns(columns)
     prior = check_prior(
         q=None,
         lam=None,
         fit_intercept=fit_intercept,
         columns=len(columns),
-        covariates=used.covariate_columns,
+        covariates=design.covariate_columns,
         expected_features=expected_features,
+        norm_scale=family_of(design).norm_scale,
     )
-    settings = Settings(
-        chains=chains, draws=draws, warmup=WARMUP, thin=thin, seed=seed, progress=progress
-    )
-    entries = min(len(used) * len(columns), SPARSE_COST * used.X.size + 1)
-    affordable = int(np.log2(max(GROWN_ENTRIES / entries, 1)))
-    doublings = min(MOST_DOUBLINGS, affordable) if thin is None and draws >= DRAWS else 0
-    posterior = draw_posterior(used, prior, settings, "gibbs", doublings)
-    selection = summarize(posterior, threshold, expected_features)
-    return selection if used is design else _with_empty_columns(selection, design, columns)
+    return posteriors(design, prior, settings, kernel, growth, columns=columns, rows=rows)
 
 
-def _with_empty_columns(selection: Selection, design: Design, columns: Array) -> Selection:
-    """A selection among some `columns` as one among all. The others have weight 0."""
-    posterior, found = selection.posterior, selection.findings
-    prior = replace(posterior.prior, covariates=tuple(design.covariate_columns.tolist()))
-    posterior = replace(posterior, saved_diagnostics=posterior.diagnostics)
-    mean_signs = np.zeros(design.X.shape[1])
-    mean_signs[columns] = found.mean_signs
+def _is_precise(diagnostics: Diagnostics) -> bool:
+    return diagnostics.ok and diagnostics.max_probability_error <= AIMED_ERROR
 
-    def moved(part: Any) -> Any:
-        return replace(part, columns=tuple(int(columns[j]) for j in part.columns))
 
-    findings = replace(
-        found,
-        mean_signs=mean_signs,
-        sets=tuple(map(moved, found.sets)),
-        projection=moved(found.projection),
-        notes=tuple(repeated_subject_notes(design)),
-    )
-    return Selection(widened(posterior, design, prior, columns, None), findings)
+def _too_long(posterior: Posterior) -> bool:
+    """Whether the run has had as much work as it gets unless the user asks for more."""
+    rows, X = len(posterior.design), posterior.design.X
+    entries = min(rows * len(posterior.weights.columns), SPARSE_COST * X.size + 1)
+    work = RANKED_COST * rows if posterior.kernel == "ranked" else entries
+    return posterior.thin * work >= MOST_WORK
 
 
 def summarize(
     posterior: Posterior, threshold: float, expected_features: float | None = None
 ) -> Selection:
     """The selection that a posterior's draws make."""
-    design, signs = posterior.design, posterior.signs
-    probabilities, intercept = np.abs(signs.means), posterior.intercept is not None
+    design, means, fit = posterior.design, posterior.signs.means, posterior.fit
+    probabilities, intercept = np.abs(means), posterior.intercept is not None
     findings = Findings(
-        mean_signs=signs.means,
-        sets=find_sets(design, posterior.coef, signs, probabilities, threshold),
-        projection=project(design, signs.predictions, probabilities, intercept),
-        separated=signs.separated,
+        mean_signs=means,
+        sets=find_sets(design, posterior.weights, probabilities, threshold),
+        projection=project(design, fit.predictions[:, 1], probabilities, intercept),
+        separated=fit.separated,
         threshold=threshold,
         expected_features=None if expected_features is None else float(expected_features),
         rows=len(design),
         groups=None if design.groups is None else int(design.groups.max()) + 1,
-        notes=tuple(repeated_subject_notes(design)),
+        notes=tuple(design.notes),
     )
     return Selection(posterior, findings)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.encoder import Encoder
+from ggdbayes._model.weights import Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +66,7 @@ def contrasts(encoder: Encoder, columns: Iterable[int]) -> Iterator[Contrast]:
 
 def odds_ratios(
     encoder: Encoder,
-    coef: Array,
+    coef: Array | Weights,
     columns: Iterable[int],
     covariates: Iterable[int],
     probabilities: Array | None = None,
@@ -84,8 +85,10 @@ def odds_ratios(
     found = list(contrasts(encoder, [*map(int, columns), *(j for j in kept if j not in firsts)]))
     logs = np.full((len(found), 3), np.nan)
     for row, one in zip(logs, found, strict=True):
-        weights = coef[..., one.column] - (0.0 if one.against is None else coef[..., one.against])
-        if coef.ndim == 1:
+        pair = np.array([one.column] if one.against is None else [one.column, one.against])
+        values = coef[pair] if isinstance(coef, np.ndarray) else coef.take(pair)
+        weights = values @ np.array([1.0, -1.0])[: len(pair)]
+        if isinstance(coef, np.ndarray):
             row[0] = weights
         else:
             row[:] = np.quantile(weights, [0.5, *INTERVAL])

@@ -65,7 +65,7 @@ def project(design: Design, targets: Array, probabilities: Array, intercept: boo
         fits = search.forward(fits[0], better.columns[fixed:])
     used = fits[-1].columns
     path = np.array([np.pad(fit.coef, (0, len(used) - len(fit.coef))) for fit in fits])
-    wrong = (path @ X[:, used].T > 0) != (design.signs > 0)
+    wrong = (path @ X[:, used].T > 0) != design.y
     return Projection(
         columns=tuple(pool[np.array(used[fixed:], int) - fixed].tolist()),
         weights=path / sizes[used],

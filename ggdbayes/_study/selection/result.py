@@ -10,14 +10,12 @@ import numpy as np
 from ggdbayes._base.arguments import check_count
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.memory import blocks
 from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html
 from ggdbayes._base.text import plain
-from ggdbayes._model.padded_draws import held_part
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Findings
+from ggdbayes._model.weights import quantiles, summarise
 from ggdbayes._sampler.diagnostics import Diagnostics
-from ggdbayes._sampler.reported import text_columns
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._study.selection import saving, wording
 from ggdbayes._study.selection.odds import INTERVAL, odds_ratios
@@ -57,7 +55,7 @@ class Selection(Result):
     @property
     def classes(self) -> Array:
         """The two labels. A positive weight favours ``classes[1]``."""
-        return self.posterior.classes
+        return self.posterior.design.classes
 
     @property
     def predictor(self) -> Predictor:
@@ -91,17 +89,18 @@ class Selection(Result):
         Only differences between a text column's levels mean anything, so each level is shown less
         the first, which "against" names.
         """
-        encoder, coef = self.predictor.encoder, self.posterior.coef
+        encoder, coef = self.predictor.encoder, self.posterior.weights
         columns = np.array(self.posterior.prior.covariates, int)
         firsts = np.searchsorted(encoder.sources, encoder.sources[columns])
-        is_text = text_columns(encoder, columns)
+        is_text = np.array([encoder.levels[j] is not None for j in columns], bool)
+        is_text &= np.bincount(encoder.sources)[encoder.sources[columns]] > 1
         kept = ~is_text | (columns != firsts)
         columns, firsts, is_text = columns[kept], firsts[kept], is_text[kept]
-        draws = coef[..., columns] - np.where(is_text, coef[..., firsts], 0.0)
+        draws = coef.take(columns) - np.where(is_text, coef.take(firsts), 0.0)
         counted_signs = np.sign(draws).mean(axis=(0, 1))
         mean_signs = np.where(is_text, counted_signs, self.findings.mean_signs[columns])
         return self._describe_signs(columns, mean_signs).assign(
-            **dict(zip(SUMMARY, _summary(draws), strict=True)),
+            **dict(zip(SUMMARY, _summary(np.concatenate(draws)), strict=True)),
             against=np.where(is_text, [encoder.feature_names[j] for j in firsts], ""),
         )
 
@@ -226,7 +225,7 @@ class Selection(Result):
             columns = self._ranked[: check_count("top", top, 0)]
         posterior, chances = self.posterior, self._probabilities
         table = odds_ratios(
-            self.predictor.encoder, posterior.coef, columns, posterior.prior.covariates, chances
+            self.predictor.encoder, posterior.weights, columns, posterior.prior.covariates, chances
         )
         return table.assign(reliable=self.reliable)
 
@@ -349,14 +348,14 @@ class Selection(Result):
     @cached_property
     def _sampled(self) -> Array:
         """The features that are not empty columns, whose weights are 0 in every draw."""
-        columns, draws = held_part(self.posterior.coef)
-        return np.setdiff1d(columns[draws[:, -1].any(axis=0)], self.posterior.prior.covariates)
+        return np.setdiff1d(self.posterior.weights.columns, self.posterior.prior.covariates)
 
     def _describe_features(self, columns: Array) -> "pd.DataFrame":
-        coef, summary = self.posterior.coef, np.zeros((len(SUMMARY), len(columns)))
-        used = np.flatnonzero(np.isin(columns, self._sampled))
-        for part in blocks(len(used), coef[..., 0].size):
-            summary[:, used[part]] = _summary(coef[..., columns[used[part]]])
+        weights = self.posterior.weights
+        if len(columns) <= MOST_SHOWN:
+            summary = _summary(np.concatenate(weights.take(columns)))
+        else:
+            summary = summarise(weights, _summary)[:, columns]
         return self._describe_signs(columns).assign(
             **dict(zip(SUMMARY, summary, strict=True)), set=self._places(columns)
         )
@@ -401,10 +400,8 @@ class Selection(Result):
 
 
 def _summary(draws: Array) -> Array:
-    """The mean and the interval's ends of (chain, draw, weight), as (3, weight)."""
-    chains, length, count = draws.shape
-    weights = np.ascontiguousarray(draws.reshape(chains * length, count).T)
-    return np.vstack([weights.mean(axis=1), *np.quantile(weights, INTERVAL, axis=1)])
+    """The mean and the interval's ends of (draw, weight), as (3, weight)."""
+    return np.vstack([draws.mean(axis=0), quantiles(draws, INTERVAL)])
 
 
 def _rounded(table: "pd.DataFrame") -> "pd.DataFrame":

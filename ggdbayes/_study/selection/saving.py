@@ -16,8 +16,8 @@ from ggdbayes._data.table import Table
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._model.storage import selections as storage
+from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.export import coordinate_labels
-from ggdbayes._sampler.reported import ReportedDiagnostics
 from ggdbayes._sampler.result import Posterior
 
 
@@ -27,8 +27,9 @@ def save(posterior: Posterior, findings: Findings, path: str | PathLike[str]) ->
     diagnostics = posterior.diagnostics
     saved = storage.Saved(
         encoder=posterior.design.encoder,
-        classes=posterior.classes,
-        sites=posterior.sites,
+        classes=posterior.design.classes,
+        weights=posterior.weights,
+        sites=posterior.draws.sites,
         stats=posterior.sample_stats,
         covariates=posterior.prior.covariates,
         q_range=(float(q_prior.low), float(q_prior.high)),
@@ -55,19 +56,17 @@ def load(path: str | PathLike[str]) -> tuple[Posterior, Findings]:
         covariates=saved.covariates,
     )
     posterior = Posterior(
-        coef=saved.sites["coef"],
+        weights=saved.weights,
         intercept=saved.sites.get("intercept"),
         q=saved.sites["q"],
         lam=saved.sites["lam"],
-        feature_names=saved.encoder.feature_names,
-        classes=saved.classes,
         kernel=saved.kernel,
         thin=saved.thin,
         seed=saved.seed,
         sample_stats=saved.stats,
         design=_without_rows(saved.encoder, saved.classes),
         prior=prior,
-        saved_diagnostics=ReportedDiagnostics(**saved.diagnostics),
+        saved_diagnostics=Diagnostics(**saved.diagnostics),
     )
     return posterior, saved.findings
 

@@ -4,6 +4,8 @@ A set's probability is that of one feature, applied to the sum of its members' w
 aligned. Compare the credible sets of SuSiE (Wang, Sarkar, Carbonetto and Stephens 2020).
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -11,11 +13,12 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import dense, with_ones
 from ggdbayes._model.selected import FeatureSet
-from ggdbayes._sampler.signs import Signs
+from ggdbayes._model.weights import Weights
 
 LEAST_CORRELATION = 0.5  # Between any two members. It is SuSiE's default purity.
 COPY_CORRELATION = 1 - 1e-9  # Columns this close are copies, and join a set together.
 MOST_STEPS = 30  # A set that needs more members, copies apart, no longer points at anything.
+POOL = 300  # The likeliest features, from which sets are made.
 MOST_STARTS = 200  # The likeliest features, from which a set is tried.
 CONSTANT = 1e-12  # A column with this share of its sum of squares left over has no variance.
 
@@ -23,9 +26,9 @@ CONSTANT = 1e-12  # A column with this share of its sum of squares left over has
 class Correlations:
     """Correlations between columns, once the intercept and the covariates are taken out."""
 
-    def __init__(self, design: Design) -> None:
-        self._X = X = sparse.csc_array(design.X) if sparse.issparse(design.X) else design.X
-        basis = linalg.orth(with_ones(dense(X[:, design.covariate_columns])))
+    def __init__(self, design: Design, pool: Array) -> None:
+        self._X = X = design.X[:, pool].tocsc() if sparse.issparse(design.X) else design.X[:, pool]
+        basis = linalg.orth(with_ones(dense(design.X[:, design.covariate_columns])))
         self._explained = np.asarray(X.T @ basis)
         squares = np.asarray((X * X).sum(axis=0)).ravel()
         left = squares - (self._explained**2).sum(axis=1)
@@ -41,13 +44,13 @@ class Correlations:
 
 
 def find_sets(
-    design: Design, coef: Array, signs: Signs, probabilities: Array, threshold: float
+    design: Design, weights: Weights, probabilities: Array, threshold: float
 ) -> tuple[FeatureSet, ...]:
     """Disjoint sets whose probability reaches `threshold`, among features whose own does not."""
-    correlations = Correlations(design)
-    free = (probabilities < threshold) & (correlations.spreads > 0)
-    free[design.covariate_columns] = False
-    order = np.argsort(-probabilities, kind="stable")
+    pool = np.argsort(-probabilities, kind="stable")[:POOL]
+    correlations, coef, order = Correlations(design, pool), weights.take(pool), np.arange(len(pool))
+    free = (probabilities[pool] < threshold) & (correlations.spreads > 0)
+    free[np.isin(pool, design.covariate_columns)] = False
     found = []
     for start in order[free[order]][:MOST_STARTS]:
         if not free[start]:
@@ -56,9 +59,9 @@ def find_sets(
         near = order[(free & (np.abs(aligned) >= LEAST_CORRELATION))[order]]
         near = np.append(start, near[near != start])
         factors = np.sign(aligned) * correlations.spreads
-        if len(near) > 1 and (one := _grow(near, factors, coef, signs, correlations, threshold)):
+        if len(near) > 1 and (one := _grow(near, factors, coef, correlations, threshold)):
             free[list(one.columns)] = False
-            found.append(one)
+            found.append(replace(one, columns=tuple(pool[list(one.columns)].tolist())))
     return tuple(sorted(found, key=lambda one: -one.probability))
 
 
@@ -66,7 +69,6 @@ def _grow(
     candidates: Array,
     factors: Array,
     coef: Array,
-    signs: Signs,
     correlations: Correlations,
     threshold: float,
 ) -> FeatureSet | None:
@@ -81,11 +83,8 @@ def _grow(
         joining[0], purity = True, min(purity, closeness[0])
         members = np.append(members, candidates[joining])
         total += coef[..., candidates[joining]] @ factors[candidates[joining]]
-        # Counting signs costs nothing, and is precise enough to tell when to look closely.
-        if len(members) > 1 and abs(np.sign(total).mean()) >= threshold:
-            probability = abs(float(signs.of_sum(members, factors[members]).mean()))
-            if probability >= threshold:
-                return FeatureSet(tuple(members.tolist()), probability, float(purity))
+        if len(members) > 1 and (probability := abs(float(np.sign(total).mean()))) >= threshold:
+            return FeatureSet(tuple(members.tolist()), probability, float(purity))
         closeness = np.minimum(closeness, with_next)
         left = ~joining & (closeness >= LEAST_CORRELATION)
         candidates, closeness = candidates[left], closeness[left]

@@ -1,0 +1,152 @@
+"""A whole run of the ranked sampler: where it applies, its starts, and its warm-up."""
+
+from collections.abc import Generator, Mapping
+from typing import Any, cast
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._model.families import Family
+from ggdbayes._model.prior import LEARNT_QS, NormPrior, Prior, value_range
+from ggdbayes._sampler.chains import Draws, Settings, Sweep, check_draws_fit, running
+from ggdbayes._sampler.ranked.layout import Layout, in_single
+from ggdbayes._sampler.ranked.model import Model, Parts
+from ggdbayes._sampler.ranked.moves import Place, State, Trade, Tuning, hamiltonian
+from ggdbayes._sampler.ranked.offers import Offers
+
+# The rows can tell apart about one large weight for every eight of them.
+ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 8, 32, 128
+LEAST_COLUMNS_A_RANK = 5  # With fewer, the small weights are too few for their sum to be normal.
+MOST_ROWS = 2000  # A leapfrog step costs rows², which beyond here is more than the exact sweep.
+WIDE_RATIO = 2.0
+
+# These gave the most effective draws a second on the colon, leukemia, prostate and lung data.
+SWEEPS, LEAPFROG_STEPS, CANDIDATES, TARGET_ACCEPT = 3, 16, 24, 0.75
+PLACINGS_A_RANK, TRADES_A_RANK = 0.5, 0.5
+STAGES = (0.1, 0.25, 0.5, 1.0)  # The shares of warm-up after which the offers are learnt again.
+FIRST_STEP = 0.1
+REPLACED_RANKS = 3  # The offers include stand-ins for this many of the largest weights.
+FULL_VISIT = 4.0  # A large weight's place counts in full once it moves the log-likelihood so much.
+
+
+def obstacle(X: Matrix, prior: Prior) -> str:
+    """What the ranked sampler needs and does not have, or ""."""
+    least, most = value_range(prior.q)
+    own_q = prior.learns_q and not isinstance(prior.q, dist.LogUniform)
+    if not isinstance(prior.lam, NormPrior):
+        return "the default prior on lam"
+    if own_q or least < LEARNT_QS[0] or most > LEARNT_QS[1]:
+        return f"a q from {LEARNT_QS[0]:g} to {LEARNT_QS[1]:g}, fixed or with a log-uniform prior"
+    intercept = prior.intercept
+    if intercept is not None and not (isinstance(intercept, dist.Normal) and intercept.loc == 0):
+        return "an intercept prior that is a Normal centred at 0"
+    if X.shape[1] - len(prior.covariates) < (needed := LEAST_COLUMNS_A_RANK * LEAST_RANKS):
+        return f"at least {needed} features"
+    return ""
+
+
+def suits(X: Matrix, prior: Prior) -> bool:
+    """Whether the ranked sampler applies, and the data are wide enough for it to be the better."""
+    rows, columns = X.shape
+    return not obstacle(X, prior) and WIDE_RATIO * rows <= columns and rows <= MOST_ROWS
+
+
+def ranks_for(rows: int, features: int) -> int:
+    """How many weights are explicit. It is a multiple of 16, so that folds share their code."""
+    wanted = min(rows / ROWS_A_RANK, MOST_RANKS, features / LEAST_COLUMNS_A_RANK)
+    return max(16 * round(wanted / 16), LEAST_RANKS)
+
+
+def run_ranked(
+    X: Matrix, family: Family, prior: Prior, settings: Settings, ranks: int | None = None
+) -> Generator[Draws, None, None]:
+    """Draws, and on each request as many from a longer run."""
+    rows = X.shape[0]
+    ranks = ranks or ranks_for(rows, X.shape[1] - len(prior.covariates))
+    check_draws_fit(settings, 3 * (rows + ranks))
+    layout = Layout.of(X, family, prior, ranks)
+    model, thin = layout.model, settings.thin or SWEEPS
+    placing = Place(round(PLACINGS_A_RANK * ranks), CANDIDATES)
+    moves = hamiltonian, placing, Trade(round(TRADES_A_RANK * ranks))
+    sweep = Sweep(moves, _record, cells=rows * (rows + ranks) // 4)
+    starts = _starts(model, family.width, settings)
+    with running(sweep, starts, (in_single(family), model), settings) as chains:
+        tuning = _tuning(model, family, None, settings)
+        ends = np.unique(np.ceil(np.multiply(STAGES, settings.warmup)).astype(int))
+        for length in np.diff(ends, prepend=0):
+            found = chains.run(jax.device_put(tuning), length, thin).sites
+            tuning = _tuning(model, family, found, settings)
+        tuning = jax.device_put(tuning._replace(adapting=np.zeros((), np.float32)))
+        for states in chains.lengthening(tuning, thin):
+            yield layout.draws(states, settings.seed)
+
+
+def _record(state: State, model: Model) -> dict[str, jax.Array]:
+    names = ("sizes", "small_norm", "normals", "log_q", "last_arrival")
+    parts = {name: getattr(state.parts, name) for name in names}
+    return parts | {"signed": state.signed, "effects": state.effects}
+
+
+def _starts(model: Model, width: int, settings: Settings) -> list[State]:
+    """Chains that start evenly spread over the prior of q, with small weights in random places."""
+    rng, states, zeros = np.random.default_rng(settings.seed), [], cast(Any, np.zeros)
+    zero, normals = zeros(()), zeros((width, len(model.small_effects)))
+    # The first move computes the parts and the effects, and so these give only their shapes.
+    parts = Parts(zeros(model.ranks), zero, normals, zero, zero, zero)
+    effects = zeros((width, model.effects.shape[1]))
+    for share in (np.arange(settings.chains) + 0.5) / settings.chains:
+        position = zeros(model.dimension(width))
+        position[:2] = np.log(model.norm_scale / 5), np.log(share / (1 - share))
+        places = rng.choice(width * model.columns, model.ranks, replace=False)
+        signed = (2 * places + rng.integers(2, size=model.ranks)).astype(np.int32)
+        tuning = np.log(FIRST_STEP), 1 + 0 * position, zero
+        states.append(in_single(State(position, signed, parts, effects, *tuning)))
+    return states
+
+
+def _tuning(
+    model: Model, family: Family, found: Mapping[str, Array] | None, settings: Settings
+) -> Tuning:
+    """What a stretch of warm-up, as `_record` saw it, says of good offers and of the curvature.
+
+    A place is promising if its column lines up with some chain's mean residuals: those of the
+    empty model, of the chain's own, or of its own without one of its largest weights.
+    """
+    width, rows, count = family.width, model.rows, int(model.columns)
+    columns, visits = model.effects[:count, :rows], np.zeros(2 * width * count)
+    gradient, curvatures = family.derivatives(np.zeros((1, width * rows)))
+    residuals = [gradient]
+    if found is not None:
+        sizes, signed = found["sizes"], found["signed"]
+        scores = found["effects"][..., :rows].reshape(*sizes.shape[:2], -1).astype(float)
+        gradient, curvatures = family.derivatives(scores)
+        residuals.append(gradient.mean(axis=1))
+        for rank in range(min(REPLACED_RANKS, model.ranks)):
+            block, column = np.divmod(signed[..., rank, None] >> 1, count)
+            weight = sizes[..., rank, None] * (1 - 2 * (signed[..., rank, None] & 1))
+            own = (weight * (block == np.arange(width)))[..., None] * columns[column]
+            residuals.append(family.derivatives(scores - own.reshape(scores.shape))[0].mean(axis=1))
+        nats = np.minimum(sizes**2 * curvatures.mean() * rows, FULL_VISIT)
+        visits += np.bincount(signed.ravel(), nats.ravel(), len(visits))
+    statistics = _score_statistics(columns, np.vstack(residuals))
+    curvatures = curvatures.reshape(-1, rows).mean(axis=0)
+    tuning = Tuning(
+        offers=Offers.of(statistics, visits, 2 * width * len(model.effects)),
+        adapting=np.ones(()),
+        target_accept=np.array(settings.target_accept or TARGET_ACCEPT),
+        curvatures=model.small_effects[:, :rows] ** 2 @ curvatures,
+        steps=np.array(LEAPFROG_STEPS, np.int32),
+    )
+    return in_single(tuning)
+
+
+def _score_statistics(columns: Array, residuals: Array) -> Array:
+    """For each signed place, its greatest correlation with any of the residuals."""
+    tiny = np.finfo(np.float32).tiny
+    units = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + tiny)
+    products = units.reshape(-1, columns.shape[1]).astype(np.float32) @ columns.T
+    products /= np.sqrt(np.einsum("cr,cr->c", columns, columns)) + tiny
+    products = products.reshape(len(residuals), -1)
+    return np.stack([products.max(axis=0), -products.min(axis=0)], axis=1).ravel()
