@@ -68,7 +68,8 @@ def same_groups(c: Certified, design: Design) -> bool:
 
 def _checks_of_parts(c: Certified) -> Iterator[Check]:
     method, encoder = METHODS[c.settings.method], c.encoder
-    covariates = np.flatnonzero(np.isin(encoder.schema.names, c.covariates)[encoder.sources])
+    sources = encoder.schema.positions(c.covariates) if c.covariates else []
+    covariates = np.flatnonzero(np.isin(encoder.sources, sources))
     layout = Layout(len(encoder.feature_names), c.settings.fit_intercept, covariates, c.labels)
     rows = c.claims[0].rows
     in_order = len(rows) > 0 and rows[0] >= 0 and rows[-1] < c.n_rows and (np.diff(rows) > 0).all()

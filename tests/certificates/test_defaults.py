@@ -116,3 +116,11 @@ def test_sequencing_depth_earns_no_bound_and_the_counts_verify_in_full():
     c = gb.certify(X, y, method="holdout")
     assert c.bound > 0.4 > 0.1 > gb.certify(X, y, method="holdout", lam=1, standardize=False).bound
     assert str(gb.verify(c, X, y)).startswith("Verified:")
+
+
+def test_empty_columns_change_no_hold_out_model(data):
+    X, y = sparse.csr_array(data[0]), data[1]
+    wide = sparse.hstack([sparse.csr_array((150, 3000)), X], format="csr")
+    ours, theirs = (gb.certify(rows, y, method="holdout") for rows in (wide, X))
+    np.testing.assert_allclose(ours.weights[3000:], theirs.weights, atol=1e-6)
+    assert ours.bound == theirs.bound and not ours.weights[:3000].any()

@@ -198,7 +198,8 @@ def _read(content: Document) -> Certified:
     require(labels <= set(classes.tolist()), "max_class_error names no class")
     options = content["settings"]
     covariates = listed(options, "covariates", str) if "covariates" in options else []
-    require(set(covariates) <= set(encoder.schema.names), "a covariate is not among its columns")
+    known_covariates = not covariates or set(covariates) <= set(encoder.schema.names)
+    require(known_covariates, "a covariate is not among its columns")
     return Certified(
         settings=settings,
         encoder=encoder,

@@ -346,10 +346,10 @@ def _other_reading(c: Certificate, found: Reading) -> list[str]:
         other_mark = bool(shows_mark) and found.decimal_of(name) != stated.decimal_of(name)
         return other_mark or orders == set(ORDERS)
 
-    what = ""
+    what, comparable = "", schema.recorded and (found.delimiter or found.dates)
     if {found.first_index, stated.first_index} == {0, 1}:
         what = "first LIBSVM index"
-    elif schema.recorded and (columns := list(filter(differs, schema.numeric_names))):
+    elif comparable and (columns := list(filter(differs, schema.numeric_names))):
         what = f"decimal mark or order of dates in {preview(columns)}"
     sentence = (
         f"Warning: this file has another {what} than the certificate records. The bound holds "

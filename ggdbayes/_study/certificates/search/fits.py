@@ -41,6 +41,11 @@ def map_fits(
         constant = np.append(np.zeros(design.X.shape[1]), signs_of(design)[:fit_intercept])
         return np.ones(1), [constant]
     design, kept = balanced(design, settings), len(design.covariate_columns)
+    width, columns = design.X.shape[1], design.informative_columns
+    if 2 * len(columns) > width:
+        columns = np.arange(width)
+    else:  # Most columns are empty, as hashed features are, and would fill memory along a path.
+        design = design.with_columns(columns)
     if lams is not None and len(lams) == 1:
         fits = [fit_at(design, q, lams[0], fit_intercept=fit_intercept)]
     else:
@@ -59,7 +64,10 @@ def map_fits(
     fits = [
         f for f in fits if max_features is None or feature_count(design, f.coef) <= max_features
     ]
-    weights = [np.append(fit.coef, [fit.intercept] if fit_intercept else []) for fit in fits]
+    weights = [np.zeros(width + fit_intercept) for _ in fits]
+    for whole, fit in zip(weights, fits, strict=True):
+        used = np.flatnonzero(fit.coef)
+        whole[columns[used]], whole[width:] = fit.coef[used], fit.intercept
     return np.array([fit.lam for fit in fits]), weights
 
 

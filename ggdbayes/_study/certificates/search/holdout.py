@@ -72,7 +72,7 @@ def _brier(settings: Settings, q: float, lams: Array, design: Design, fold: Fold
     part = design.take(fold.train)
     weights = map_fits(part, settings, q, lams * observations(part) / observations(design), None)[1]
     X = with_ones(design.X[fold.test]) if settings.fit_intercept else design.X[fold.test]
-    margins = signs_of(design)[fold.test, None] * (X @ np.transpose(weights))
+    margins = signs_of(design)[fold.test, None] * np.column_stack([X @ fit for fit in weights])
     counts = balanced(design, settings).row_weights[fold.test]
     return np.broadcast_to(counts @ special.expit(-margins) ** 2, len(lams))
 

@@ -19,6 +19,10 @@ class Columns:
             X = sparse.csc_array(X)
         self.X = sparse.csc_array(X) if sparse.issparse(X) else np.asfortranarray(X)
         self.squares = self.X * self.X
+        self._used, self._candidates = np.arange(X.shape[1]), (self.X, self.squares)
+        if sparse.issparse(X):  # An empty column can never help, and there may be millions.
+            self._used = np.flatnonzero(np.diff(self.X.indptr))
+            self._candidates = self.X[:, self._used], self.squares[:, self._used]
 
     def take(self, indices: Array) -> Array:
         """Some columns, as a dense array."""
@@ -31,13 +35,15 @@ class Columns:
 
         `slope` and `curvature` are the first two derivatives of each row's loss in its score.
         """
-        gradient, total = self.X.T @ slope, self.squares.T @ curvature
+        X, squares = self._candidates
+        support = np.searchsorted(self._used, support[np.isin(support, self._used)])
+        gradient, total = X.T @ slope, squares.T @ curvature
         remaining = total
         if len(support):
-            inside = self.take(support)
+            inside = dense(X[:, support])
             weighted = inside * curvature[:, None]
             sizes = np.sqrt(total[support]) + 1e-300
-            cross = np.asarray(self.X.T @ weighted) / sizes
+            cross = np.asarray(X.T @ weighted) / sizes
             inverse = np.linalg.pinv(cross[support] / sizes[:, None], rcond=1e-10, hermitian=True)
             explained = cross @ inverse
             gradient = gradient - explained @ (gradient[support] / sizes)
@@ -47,4 +53,4 @@ class Columns:
         gain[support] = 0
         best = np.argsort(-gain, kind="stable")[:count]
         best = best[gain[best] > 0]
-        return best, -gradient[best] / remaining[best]
+        return self._used[best], -gradient[best] / remaining[best]
