@@ -243,7 +243,7 @@ def check_design(
     if standardize and not reading.counts and reading.options.get("log_cpm") is not False:
         table = _without_depth(table, {*kept, *table.schema.reading.dates}, reading.assay, notes)
     groups, copied = check_groups(groups, len(table)), False
-    if infer and (copies := find_copies(table, fingerprint.row_hashes(table))) is not None:
+    if infer and (copies := find_copies(table)) is not None:
         merged = copies if groups is None else merged_groups(groups, copies)
         if groups is None or merged.max() < groups.max():
             groups, copied = check_groups(merged, len(table)), True

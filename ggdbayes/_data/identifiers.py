@@ -169,6 +169,9 @@ def find_identifiers(
     those of `text`, and `distinct` gives the values of any one.
     """
     rows = len(numbers)
+    with np.errstate(invalid="ignore"):  # A fraction at the top rules out most of a wide table.
+        whole = np.flatnonzero(~(numbers[:LEAST_ROWS] % 1 > 0).any(axis=0)).tolist()
+    names = {j: names[j] for j in whole if j in names}
     named = (j for j, name in names.items() if name == "#" or _ANY_NAME.fullmatch(words(name)))
     found = {j for j in named if is_named_identifier(names[j], distinct(j), rows)}
     if rows >= LEAST_ROWS:

@@ -49,7 +49,9 @@ def identifier_columns(X: "pd.DataFrame") -> list[int]:
     if isinstance(X.columns, pd.RangeIndex):  # Its columns are known by position, like a matrix's.
         return []
     kept = {*reading.kept, *reading.dates, *reading.counts}
-    for j, (name, dtype) in enumerate(zip(map(str, X.columns), X.dtypes, strict=True)):
+    for j, (name, dtype) in enumerate(
+        zip(map(str, X.columns.tolist()), X.dtypes.tolist(), strict=True)
+    ):
         if name in kept or dtype.kind in "Mmcb" or isinstance(dtype, pd.SparseDtype):
             continue
         if dtype.kind not in "iuf":
@@ -131,15 +133,18 @@ def _beyond_chance(distinct: Table, repeated: Array) -> Array:
     return np.asarray((log_chance + 2 * np.log(rows) < np.log(CHANCE)) & ~blank)
 
 
-def find_copies(table: Table, hashes: Array) -> Array | None:
+def find_copies(table: Table) -> Array | None:
     """A number for each row that only its copies share; or None, if chance explains equal rows.
 
     Rows that are equal by chance have common values. Since columns are not independent, that is not
     sign enough. Where chance makes rows equal, it also makes other rows equal them in half of their
     columns. So a copy has no such neighbour in one half, and copies outnumber such near misses.
     """
+    some = slice(None, None, 1 + table.numbers.shape[1] // CHANCE_COLUMNS)
+    if not table.is_sparse and _ties(table, some).max() == 1:  # This settles most wide tables.
+        return None
     first, codes, counts = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
+        row_hashes(table), return_index=True, return_inverse=True, return_counts=True
     )[1:]
     if len(table) - len(first) <= LEAST_COPIED_SHARE * len(table):
         return None
