@@ -1,9 +1,7 @@
 """Refuse an array that would not fit in memory, before the work of filling it."""
 
-import ctypes
 import math
 import os
-import sys
 from pathlib import Path
 
 from ggdbayes._base.errors import InputError
@@ -47,12 +45,6 @@ def check_fits(what: str, numbers: int, cure: str) -> None:
             f"{what} would take {needed / 1e9:,.1f} GB, and at most {allowed / 1e9:,.1f} GB "
             f"fits in {where}; {cure}"
         )
-
-
-def return_freed() -> None:
-    """Hand freed memory back. The GNU C library keeps each thread's, which adds up to a lot."""
-    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
-        library.malloc_trim(0)
 
 
 def blocks(count: int, numbers_each: int) -> list[slice]:

@@ -1,43 +1,42 @@
-"""Progress on standard error, shown only once work has proved to be long."""
+"""Progress on standard error: the work done so far, shown once it has proved to be long."""
 
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
 Outcome = TypeVar("Outcome")
+Advance: TypeAlias = Callable[[int], None]
 
 QUIET_SECONDS = 2.0  # Work that ends sooner shows nothing.
-LINE_SECONDS = 10.0  # Logs and notebooks cannot redraw a bar, so they get a line this often.
+# Logs and notebooks cannot redraw a bar. They get lines, at gaps that double between these limits.
+FIRST_GAP_SECONDS, LAST_GAP_SECONDS = 15.0, 120.0
+BAR = "{desc}: {n_fmt} of {total_fmt} |{bar}| {elapsed}"
 
 
-Advance: TypeAlias = Callable[[int], None]
-# Within a stage of a larger job, that job is told of the steps, and shows them in its own way.
-WATCHER: ContextVar[Callable[[int, float], AbstractContextManager[Advance]] | None] = ContextVar(
-    "watcher", default=None
-)
+class _Log:
+    """Occasional lines of progress, for a stream that cannot redraw a bar."""
+
+    def __init__(self, label: str) -> None:
+        self.label, self._gap = label, FIRST_GAP_SECONDS
+        self._due = time.monotonic() + QUIET_SECONDS
+
+    def write(self, count: str = "") -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due, self._gap = now + self._gap, min(2 * self._gap, LAST_GAP_SECONDS)
+            print(f"{self.label}{count}", file=sys.stderr, flush=True)
 
 
-def duration(seconds: float) -> str:
-    """A time that is only known roughly."""
-    if seconds < 90:
-        return f"{max(5 * round(seconds / 5), 5)} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+# The work within a job's stages shares one log, whose lines name the stage.
+_JOB_LOG: ContextVar[_Log | None] = ContextVar("job_log", default=None)
 
 
 @contextmanager
-def track(label: str, total: int, *, show: bool = True, share: float = 0.0) -> Iterator[Advance]:
-    """Yield ``advance(steps)``, which any thread may call as `total` steps get done.
-
-    Within a stage, the steps make up this `share` of its expected work.
-    """
-    if (watcher := WATCHER.get()) is not None:
-        with watcher(total, share) as advance:
-            yield advance
-        return
+def track(label: str, total: int, *, show: bool = True) -> Iterator[Advance]:
+    """Yield ``advance(steps)``, which any thread may call as `total` steps get done."""
     if not show or sys.stderr is None:
         yield lambda steps: None
         return
@@ -45,7 +44,7 @@ def track(label: str, total: int, *, show: bool = True, share: float = 0.0) -> I
     if sys.stderr.isatty():
         from tqdm import tqdm
 
-        with tqdm(total=total, desc=label, delay=QUIET_SECONDS, leave=False) as bar:
+        with tqdm(total=total, desc=label, delay=QUIET_SECONDS, leave=False, bar_format=BAR) as bar:
 
             def redraw(steps: int) -> None:
                 with lock:
@@ -53,23 +52,42 @@ def track(label: str, total: int, *, show: bool = True, share: float = 0.0) -> I
 
             yield redraw
         return
-
-    # The rate is measured from the first step, since compilation may come before it.
-    done, due, first = 0, time.monotonic() + QUIET_SECONDS, None
+    log, done = _JOB_LOG.get() or _Log(label), 0
 
     def write_line(steps: int) -> None:
-        nonlocal done, due, first
+        nonlocal done
         with lock:
-            done, now = done + steps, time.monotonic()
-            first = first or (now, done)
-            if now >= due:
-                due, line = now + LINE_SECONDS, f"{label}: {done} of {total}"
-                if first[1] < done < total:
-                    left = (now - first[0]) * (total - done) / (done - first[1])
-                    line += f", about {duration(left)} left"
-                print(line, file=sys.stderr, flush=True)
+            done += steps
+            log.write(f": {done} of {total}")
 
     yield write_line
+
+
+@contextmanager
+def track_stages(total: int, *, show: bool) -> Iterator[Callable[[str], None]]:
+    """Yield ``begin(purpose)``, to be called at the start of each of a job's `total` stages."""
+    if not show or sys.stderr is None:
+        yield lambda purpose: None
+        return
+    from tqdm import tqdm
+
+    log, begun, redraws = _Log(""), 0, sys.stderr.isatty()
+
+    def begin(purpose: str) -> None:
+        nonlocal begun
+        begun += 1
+        log.label = f"Step {begun} of {total}, {purpose}"
+        if redraws:
+            line.set_description_str(log.label)
+        else:
+            log.write()
+
+    token = _JOB_LOG.set(log)
+    try:
+        with tqdm(bar_format="{desc}", leave=False, disable=not redraws) as line:
+            yield begin
+    finally:
+        _JOB_LOG.reset(token)
 
 
 def run_jobs(

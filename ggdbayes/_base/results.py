@@ -107,7 +107,7 @@ def table_html(frame: "pd.DataFrame", words: Collection[str] = ()) -> str:
     if len(looks) > MOST_COLUMNS:
         classes += " wide"
 
-    def row(cells: Iterable[Any], tag: str) -> str:
+    def row(cells: Iterable[object], tag: str) -> str:
         texts = (html.escape(printable(str(cell))) for cell in cells)
         pairs = zip(looks, texts, strict=True)
         return f"<tr>{''.join(f'<{tag}{look}>{text}</{tag}>' for look, text in pairs)}</tr>"

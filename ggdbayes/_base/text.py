@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, count, islice
-from typing import Any
 
 LONGEST_NAME = 40
 MARGIN = 8  # Characters beside a cut, on both sides together. A difference there is easily missed.
@@ -61,13 +60,15 @@ def distinct(
     names: Sequence[str], among: Iterable[str] = (), most: int = LONGEST_NAME
 ) -> list[str]:
     """`shortened` for each name, but keeping what tells it from the others and from `among`."""
-    kin: dict[str, set[str]] = {name[: most // 3]: set() for name in names if len(name) > most}
-    if not kin:
+    same_start: dict[str, set[str]] = {
+        name[: most // 3]: set() for name in names if len(name) > most
+    }
+    if not same_start:
         return list(names)
     for other in chain(names, among):
-        if len(other) > most and other[: most // 3] in kin:
-            kin[other[: most // 3]].add(other)
-    ordered = {start: sorted(group) for start, group in kin.items()}
+        if len(other) > most and other[: most // 3] in same_start:
+            same_start[other[: most // 3]].add(other)
+    ordered = {start: sorted(group) for start, group in same_start.items()}
     alike = defaultdict(list)
     for other in chain(*ordered.values()):
         alike[shortened(other, most - MARGIN)].append(other)
@@ -84,7 +85,7 @@ def distinct(
 
 
 def _own_place(name: str, ordered: Sequence[str]) -> int:
-    """Where a name parts from the last of some sorted names, among which it is."""
+    """The position from which a name differs from every other name in a sorted list."""
     place = bisect_left(ordered, name)
     neighbours = [*ordered[max(place - 1, 0) : place], *ordered[place + 1 : place + 2]]
     return max(_shared_length(name, other) for other in neighbours)
@@ -109,7 +110,7 @@ def _shared_length(one: str, other: str) -> int:
     return next(differences, min(len(one), len(other)))
 
 
-def preview(values: Collection[Any], most: int = 5) -> str:
+def preview(values: Collection[object], most: int = 5) -> str:
     """The first few values, quoted, for a one-line message."""
     shown = [repr(v.item() if hasattr(v, "item") else v) for v in islice(values, most)]
     return ", ".join(shown) + (f" and {len(values) - most} more" if len(values) > most else "")

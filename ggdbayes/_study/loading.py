@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str]) -> "Certificate | Selection":
     -------
     Selection or Certificate
         It predicts from raw rows, and needs none of those that it was fitted to. A certificate's
-        numbers are taken on trust; `verify` recomputes them.
+        bound is checked against its own parts; `verify` checks those against the data.
 
     Raises
     ------
@@ -42,6 +42,30 @@ def load(path: str | os.PathLike[str]) -> "Certificate | Selection":
     ...     gb.load(path).predict([[2.0, 0.0, 0.0]])
     array([ True])
     """
+    # Each is imported only if it is needed, since a selection brings NumPyro.
+    if _is_selection(path):
+        from ggdbayes._study.selection.result import Selection
+
+        return Selection.load(path)
+    from ggdbayes._study.certificates.certificate import Certificate
+
+    return Certificate.load(path)
+
+
+def read_certificate(path: str | os.PathLike[str]) -> "Certificate":
+    """A saved certificate whose numbers may be false, so that `verify` can say what is wrong."""
+    from ggdbayes._study.certificates.certificate import read_unchecked
+
+    if _is_selection(path):
+        raise InputError(
+            f"{os.fspath(path)!r} is a selection, which holds estimates and no bound to verify; "
+            "give a certificate"
+        )
+    return read_unchecked(path)
+
+
+def _is_selection(path: str | os.PathLike[str]) -> bool:
+    """Whether a file starts as a selection does. One that is no certificate either is refused."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must name a file, and not be a {type(path).__name__}")
     name = repr(os.fspath(path))
@@ -50,15 +74,8 @@ def load(path: str | os.PathLike[str]) -> "Certificate | Selection":
             head = file.read(HEAD_SIZE)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}; check the path") from None
-    # Each is imported only if it is needed, since a selection brings NumPyro.
-    if head.startswith(MAGIC):
-        from ggdbayes._study.selection.result import Selection
-
-        return Selection.load(path)
-    if b"{" in head:
-        from ggdbayes._study.certificates.certificate import Certificate
-
-        return Certificate.load(path)
+    if head.startswith(MAGIC) or b"{" in head:
+        return head.startswith(MAGIC)
     raise InputError(
         f"{name} is damaged, or is not a certificate or a selection; give a file that "
         "`--out` or a result's save method wrote"

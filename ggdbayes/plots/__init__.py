@@ -5,7 +5,7 @@ For trace and rank plots, give ``posterior.to_arviz()`` to ArviZ.
 
 from ggdbayes.plots._bounds import bound_surface, certificates, sparsity
 from ggdbayes.plots._checks import checks, row_errors
-from ggdbayes.plots._evaluation import calibration, roc
+from ggdbayes.plots._evaluation import calibration, net_benefit, roc
 from ggdbayes.plots._models import comparison, path, penalty, prior, weights
 from ggdbayes.plots._selection import selection, signature, sparsity_posterior
 
@@ -15,6 +15,7 @@ __all__ = [
     "certificates",
     "checks",
     "comparison",
+    "net_benefit",
     "path",
     "penalty",
     "prior",

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from ggdbayes._base.arguments import check_count, check_number
 from ggdbayes._base.errors import InputError
 from ggdbayes._ggd.formulas import log_normaliser
-from ggdbayes._model.padded_draws import mean_weights
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes.plots import _style as style
 
@@ -177,14 +176,14 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
 
     style.expect("fit", fit, MapFit)
     style.expect("posterior", posterior, Posterior)
-    if len(fit.coef) != posterior.coef.shape[-1]:
+    if len(fit.coef) != posterior.weights.shape[-1]:
         raise InputError("fit and posterior have different features; fit both to the same X")
     top, means = check_count("top", top), np.zeros(len(fit.coef))
     if top > np.count_nonzero(fit.coef):  # Otherwise only the draws of those shown are read.
-        means = mean_weights(posterior.coef)
+        means = posterior.weights.mean()
     shown = np.lexsort((-np.abs(means), -np.abs(fit.coef)))[:top]
     rows = np.arange(len(shown))
-    ends = np.quantile(posterior.coef[..., shown], [0.05, 0.25, 0.75, 0.95], axis=(0, 1))
+    ends = np.quantile(posterior.weights.take(shown), [0.05, 0.25, 0.75, 0.95], axis=(0, 1))
     xlabel = style.favouring("weight", fit.predictor.classes)
     if not posterior.diagnostics.ok:
         xlabel += f"\n({style.FAILED})"

@@ -44,7 +44,9 @@ def axes(ax: Axes | None, xlabel: str, ylabel: str, *, height: float = 4.0) -> A
     return ax
 
 
-def labels(names: Iterable[Any], among: Iterable[str] = (), most: int = LONGEST_NAME) -> list[str]:
+def labels(
+    names: Iterable[object], among: Iterable[str] = (), most: int = LONGEST_NAME
+) -> list[str]:
     """Users' names, short but distinct, also from those in `among`. Draw them without mathtext."""
     return [printable(name) for name in distinct([str(name) for name in names], among, most)]
 
@@ -61,7 +63,7 @@ def favouring(text: str, classes: Array) -> str:
 
 
 def name_rows(
-    ax: Axes, names: Iterable[Any], among: Iterable[str] = (), marks: Sequence[str] = ()
+    ax: Axes, names: Iterable[object], among: Iterable[str] = (), marks: Sequence[str] = ()
 ) -> None:
     """Name the rows 0, 1, … from the top down. `marks` follow the names, and are never cut."""
     texts = labels(names, among)
@@ -89,7 +91,7 @@ def legend(ax: Axes, *args: Any, above: bool = False, **options: Any) -> None:
         text.set_parse_math(False)
 
 
-def expect(name: str, value: Any, kind: type) -> None:
+def expect(name: str, value: object, kind: type) -> None:
     """Refuse an argument that is not the result which a plot draws."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")

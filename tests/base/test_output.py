@@ -29,3 +29,13 @@ def test_only_long_work_shows_progress(monkeypatch, capsys, quiet, show, expecte
     with progress.track("Work", 5, show=show) as advance:
         advance(2)
     assert capsys.readouterr() == ("", expected)
+
+
+def test_a_log_names_the_stage_and_gets_no_flood_of_lines(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with progress.track_stages(2, show=True) as begin:
+        begin("reading")
+        with progress.track("Inner work", 1000) as advance:
+            for _ in range(1000):
+                advance(1)
+    assert capsys.readouterr() == ("", "Step 1 of 2, reading\n")

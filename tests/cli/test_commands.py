@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import ggdbayes as gb
 from ggdbayes._base.spreadsheets import csv_text
@@ -38,20 +39,19 @@ def test_certify_then_verify_then_predict(run, table, tmp_path, method):
     status, out, err = run("certify", *table, "--method", method, "--json", "--out", tmp_path / "o")
     result, saved = json.loads(out), tmp_path / "o" / "certificate.json"
     assert status == 0 and "80 rows" in err and "'id'" in err
-    assert (result["n_rows"], result["n_features"], result["classes"][1]) == (80, 5, "ill")
+    assert (result["n_rows"], result["n_features"], result["positive"]) == (80, 4, "ill")
     assert (result["holdout"] is None) == (method == "holdout")
 
     status, out, _ = run("verify", saved, table[0], "--json")
     assert status == 0 and json.loads(out)["bound"] == result["bound"]
 
     frame = pd.read_csv(table[0])
-    new = frame.drop(columns="kind").iloc[:, ::-1].replace({"site": {"arm": "ear"}})
+    new = frame.drop(columns="kind").iloc[:, ::-1]
     new.to_csv(tmp_path / "new.csv", index=False, sep=";")
-    status, out, err = run("predict", saved, tmp_path / "new.csv")
+    status, out, _ = run("predict", saved, tmp_path / "new.csv")
     predicted = pd.read_csv(io.StringIO(out))
-    assert status == 0 and "'ear'" in err and predicted["id"].equals(frame["id"])
-    with pytest.warns(gb.InputWarning, match="'ear'"):
-        assert predicted["prediction"].tolist() == gb.Certificate.load(saved).predict(new).tolist()
+    assert status == 0 and predicted["id"].equals(frame["id"])
+    assert predicted["prediction"].tolist() == gb.load(saved).predict(new).tolist()
     assert ((predicted["prediction"] == "ill") == (frame["kind"] == "ill")).mean() > 0.7
 
     frame[:-1].to_csv(tmp_path / "other.csv", index=False)
@@ -59,11 +59,15 @@ def test_certify_then_verify_then_predict(run, table, tmp_path, method):
     assert status == 1 and "NOT verified" in out
 
 
-def test_the_default_data_certify_and_verify(run, tmp_path):
-    status, out, _ = run("certify", "--out", tmp_path)
-    assert status == 0 and "integer scorecard" in out and "--method holdout certifies" in out
-    status, out, _ = run("verify", tmp_path / "certificate.json")
-    assert status == 0 and "No check can prove" in out
+def test_certify_passes_on_its_settings_and_defaults_to_the_breast_cancer_data(run, tmp_path):
+    settings = "--method paper --prior-q 0.5,1 --q 1 --lam 20 --delta 0.1 --seed 3"
+    switches = "--no-standardize --no-intercept --no-progress --json"
+    out = run("certify", *settings.split(), *switches.split(), "--out", tmp_path)[1]
+    assert json.loads(out)["n_rows"] == 569 and 0 < json.loads(out)["holdout"]["bound"] < 0.2
+    c = gb.load(tmp_path / "certificate.json")
+    assert (c.method, c.prior_q, c.delta, c.seed) == ("paper", (0.5, 1), 0.1, 3)
+    assert (c.standardize, c.fit_intercept, c.positive) == (False, False, "malignant")
+    assert run("verify", tmp_path / "certificate.json")[0] == 0
 
 
 def test_a_libsvm_file_stays_whole_through_every_command(run, tmp_path):
@@ -80,49 +84,6 @@ def test_new_libsvm_rows_keep_the_index_base_that_was_certified(run, tmp_path):
     run("certify", tmp_path / "old", "--out", tmp_path)
     out = run("predict", tmp_path / "certificate.json", tmp_path / "new", "--json")[1]
     assert json.loads(out)["predictions"] == [1, -1]
-
-
-@pytest.mark.arviz
-def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
-    import arviz as az
-
-    out_dir = tmp_path / "<i>out"
-    flags = "--lam", 1, "--draws", 200, "--covariates", "site", "--json", "--out", out_dir
-    status, out, _ = run("analyze", *table, *flags)
-    assert status == 0 and json.loads(out) == json.loads((out_dir / "analysis.json").read_text())
-    draws = az.from_netcdf(out_dir / "posterior.nc").posterior["coef"]
-    assert draws.shape == (4, 200, 5) and list(draws["feature"].values[:3]) == HOSTILE
-    assert (out_dir / "checks.png").read_bytes().startswith(b"\x89PNG")
-    assert "\n'=1+1," in (out_dir / "weights.csv").read_text()
-    page = (out_dir / "report.html").read_text(encoding="utf-8")
-    assert "&lt;b&gt;x&lt;/b&gt;" in page and "--draws 200" in page and "Seed 0" in page
-    assert not any(tag in page for tag in ("<b>", "<i>", "<script", "http"))
-    assert page.index("What was read?") < page.index("<img") < page.index("Diagnostics")
-    assert run("verify", out_dir / "certificate-paper.json", table[0])[0] == 0
-    assert page.count("<img") == 11 and "site=leg (covariate)" in page and "against arm" in page
-    assert "\n'=1+1," in (out_dir / "odds-ratios.csv").read_text()
-    assert "\n'=1+1," in (out_dir / "selection.csv").read_text()
-    errors = pd.read_csv(out_dir / "out-of-fold.csv").eval("label != prediction")
-    assert errors.mean() == json.loads(out)["evaluation"]["table"]["error"]["value"]
-
-    # These have the same shapes as the analysis, so they share its compiled sampler.
-    flags = "--draws", 100, "--covariates", "site", "--json", "--out", tmp_path / "s"
-    assert json.loads(run("select", *table, *flags)[1]) == json.loads(out)["selection"]
-    frame, saved = pd.read_csv(table[0]), tmp_path / "s" / "selection.nc"
-    status, out, err = run("predict", saved, table[0])
-    predicted, model = pd.read_csv(io.StringIO(out)), gb.load(out_dir / "selection.nc")
-    assert status == 0 and "Probabilities are of 'ill'" in err
-    column = sorted(model.classes).index("ill")
-    np.testing.assert_allclose(predicted["probability"], model.predict_proba(frame)[:, column])
-    np.testing.assert_allclose(predicted[["lower", "upper"]], model.predict_interval(frame))
-    assert ((predicted["probability"] > 0.5) == (frame["kind"] == "ill")).mean() > 0.9
-    status, _, err = run("verify", saved, table[0])
-    assert status == 2 and "no bound to verify" in err
-
-    status, out, err = run("analyze", *table, "--lam", 1, "--stages", "map", "--out", out_dir)
-    page = (out_dir / "report.html").read_text(encoding="utf-8")
-    assert status == 0 and "<img" not in page and "Left out, as asked: selection" in page
-    assert "not from this one: certificate-holdout.json" in err
 
 
 @pytest.mark.parametrize(
@@ -143,7 +104,10 @@ def test_analyze_saves_everything_and_keeps_names_as_text(run, table, tmp_path):
         ("certify --max-class-error 0.1", "cancer=0.1"),
         ("certify --max-class-error a=0.1 --max-class-error b=0.1", "give it once"),
         ("certify --method tight --per-class", "occam"),
-        ("certify --method best", "--method"),
+        ("certify --method best", "method must"),
+        ("evaluate --q 1", "--model map"),
+        ("evaluate --level 95", "level must"),
+        ("analyze --thin 0", "thin must"),
         ("certify --method paper --prior-q 0.5,2", "prior_q"),
         ("certify --max-features -1", "max_features"),
         ("certify --out data.csv", "is a file"),
@@ -169,9 +133,52 @@ def test_out_replaces_only_its_own_unedited_files(run, table, tmp_path):
     assert status == 2 and "did not write" in err and files(folder) == before
 
 
+@pytest.mark.parametrize("change", ["rows", "outcome"])
+def test_out_refuses_a_folder_that_holds_results_of_other_data(run, table, tmp_path, change):
+    folder, quick = tmp_path / "o", ("--lam", 1, "--stages", "map")
+    assert run("analyze", *table, *quick, "--out", folder)[0] == 0
+    # Other flags and other commands on the same file are the same study.
+    assert run("certify", *table, "--drop", "site", "--no-holdout", "--out", folder)[0] == 0
+    before, other = files(folder), (table[0], "--target", "site")
+    if change == "rows":
+        pd.read_csv(table[0])[1:].to_csv(tmp_path / "other.csv", index=False)
+        other = tmp_path / "other.csv", *table[1:]
+    status, _, err = run("evaluate", *other, "--model", "map", "--out", folder)
+    assert status == 2 and "other data" in err and files(folder) == before
+    for file in folder.glob("[!.]*"):
+        file.unlink()
+    assert run("certify", *other, "--no-holdout", "--out", folder)[0] == 0
+
+
+def test_a_saved_certificate_is_scored_on_a_new_cohort_as_it_is(run, table, tmp_path):
+    run("certify", *table, "--drop", "site", "--no-holdout", "--out", tmp_path / "o")
+    saved, cohort = tmp_path / "o" / "certificate.json", pd.read_csv(table[0])[10:]
+    cohort.drop(columns="site").iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False)
+    flags = "--model", saved, "--level", 0.8, "--json", "--out", tmp_path / "new"
+    status, out, _ = run("evaluate", tmp_path / "new.csv", *flags)
+    wrong = (gb.load(saved).predict(cohort) == "ill") != (cohort["kind"] == "ill")
+    interval = stats.binomtest(int(wrong.sum()), 70).proportion_ci(0.8, "wilson")
+    assert status == 0 and json.loads(out)["table"]["error"] == pytest.approx(
+        {"value": wrong.mean(), "lower": interval.low, "upper": interval.high}
+    )
+    assert len(pd.read_csv(tmp_path / "new" / "out-of-fold.csv")) == 70
+
+
+def test_a_certificate_predicts_from_a_file_of_just_its_own_columns(run, table, tmp_path):
+    run("certify", *table, "--max-features", 1, "--no-holdout", "--out", tmp_path)
+    saved, frame = tmp_path / "certificate.json", pd.read_csv(table[0])[10:]
+    frame[["id", *gb.load(saved).features]].to_csv(tmp_path / "new.csv", index=False)
+    out = run("predict", saved, tmp_path / "new.csv", "--json")[1]
+    assert json.loads(out)["predictions"] == gb.load(saved).predict(frame).tolist()
+
+
 @pytest.mark.parametrize(
     ("failure", "expected"),
-    [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left on device"), 1)],
+    [
+        (KeyboardInterrupt(), 130),
+        (OSError(errno.ENOSPC, "No space left on device"), 1),
+        (MemoryError(), 1),
+    ],
 )
 def test_a_failed_save_leaves_earlier_results_whole(
     run, table, tmp_path, monkeypatch, failure, expected
@@ -187,6 +194,8 @@ def test_a_failed_save_leaves_earlier_results_whole(
     monkeypatch.setattr("pathlib.Path.write_text", half_write)
     assert run(*words, "--seed", 1)[0] == expected
     assert files(tmp_path / "o") == before
+    assert run(*words, "--out", tmp_path / "new" / "deeper")[0] == expected
+    assert not (tmp_path / "new").exists()
 
 
 def test_csv_cells_cannot_run_as_formulas_but_numbers_are_left_alone():

@@ -30,7 +30,7 @@ def passed(run, data, monkeypatch):
             seen.update(options, X=X, models=models)
             raise InputError("recorded")
 
-        monkeypatch.setattr("ggdbayes._study.comparison.api.compare", record)
+        monkeypatch.setattr("ggdbayes.compare", record)
         assert "recorded" in run("compare", *data, *flags)[2]
         return seen
 

@@ -25,12 +25,11 @@ def study(tmp_path):
     return tmp_path / "study.csv", "--target", "status", "--positive", "cancer"
 
 
-def test_repeated_patients_are_flagged_and_groups_take_back_the_false_gain(run, study, tmp_path):
-    status, out, err = run("certify", *study, "--no-holdout", "--json")
-    assert status == 0 and "warning" in err and "--groups" in " ".join(json.loads(out)["notes"])
-    flags = "--groups", "patient_id", "--covariates", "age", "--json", "--out", tmp_path
-    status, grouped, err = run("certify", *study, *flags)
-    assert status == 0 and "warning" not in err and json.loads(grouped)["n_groups"] == 60
+def test_repeated_patients_count_once_unless_that_is_turned_off(run, study, tmp_path):
+    status, out, _ = run("certify", *study, "--groups", "none", "--no-holdout", "--json")
+    assert status == 0 and json.loads(out)["n_groups"] is None
+    status, grouped, _ = run("certify", *study, "--covariates", "age", "--json", "--out", tmp_path)
+    assert status == 0 and json.loads(grouped)["n_groups"] == 60
     assert json.loads(grouped)["bound"] > 1.3 * json.loads(out)["bound"]
     assert json.loads(grouped)["holdout"]["training_rows"] == 30
     status, out, _ = run("verify", tmp_path / "certificate.json", study[0])
@@ -45,13 +44,14 @@ def test_verify_finds_the_groups_of_a_certificate_that_was_made_in_python(run, s
     assert run("verify", tmp_path / "c.json", study[0], "--target", "status")[0] == 0
 
 
-def test_analyze_passes_the_study_to_each_stage_and_flags_repeats_without_it(run, study):
-    words = "analyze", *study, "--lam", 1, "--stages"
-    assert "--groups" in run(*words, "evaluation")[1]
-    flags = "--groups patient_id --covariates age --max-class-error cancer=0.4 --json"
-    result = json.loads(run(*words, "evaluation,certificates", *flags.split())[1])
-    assert result["selection"] is None and not result["warnings"]
+def test_analyze_passes_the_study_to_each_stage(run, study):
+    words = "analyze", *study, "--lam", 1, "--stages", "evaluation,certificates"
+    flags = "--covariates age --max-class-error cancer=0.4 --level 0.9 --json"
+    result = json.loads(run(*words, *flags.split())[1])
+    assert result["selection"] is None and "patient_id" in result["notes"][0]
     assert result["evaluation"]["n_groups"] == 60 and "age" in result["map"]["features"]
+    assert result["evaluation"]["level"] == 0.9
+    assert result["guarantee"]["class_bounds"]["cancer"] <= 0.4
     for name, certificate in result["certificates"].items():
         assert (certificate["n_groups"], certificate["covariates"]) == (60, ["age"])
         assert bool(certificate["class_bounds"]) == (name in ("occam", "holdout"))
@@ -59,10 +59,10 @@ def test_analyze_passes_the_study_to_each_stage_and_flags_repeats_without_it(run
 
 
 def test_evaluate_gives_what_python_does(run, study):
-    flags = "--groups patient_id --covariates age --cv 2 --q 1 --seed 3 --json"
+    flags = "--groups patient_id --covariates age --model map --cv 2 --q 1 --seed 3 --json"
     printed = json.loads(run("evaluate", *study, *flags.split())[1])
     frame, roles = pd.read_csv(study[0]), {"groups": "patient_id", "covariates": "age"}
     y = frame.pop("status")
-    result = gb.evaluate(frame, y, positive="cancer", cv=2, q=1, seed=3, **roles)
+    result = gb.evaluate(frame, y, model="map", positive="cancer", cv=2, q=1, seed=3, **roles)
     assert_allclose(printed["probabilities"], result.probabilities)
-    assert printed["classes"] == ["normal", "cancer"] and printed["kept"]["g1"] == 1
+    assert printed["positive"] == "cancer" and printed["kept"]["g1"] == 1

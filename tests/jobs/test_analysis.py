@@ -1,29 +1,55 @@
+"""One whole analysis, run from the command line, which all these tests share."""
+
+import io
 import json
-from dataclasses import replace
+import pickle
+import re
+from contextlib import redirect_stdout
+from types import SimpleNamespace
 
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from numpyro.infer.util import log_density
-from scipy import sparse
 
 import ggdbayes as gb
+from ggdbayes._app.cli import saving
+from ggdbayes._app.cli.main import main
 
 pytestmark = pytest.mark.arviz
+
+NAMES = ["$a_{$", "=1+1", "<b>x</b>", "d"]
+JARGON = r"\b(posterior|prior|MAP|KL|nats?|lam|delta|i\.i\.d|Gibbs|R-hat|sampler|lasso|log.loss)\b"
 
 
 @pytest.fixture(scope="module")
 def data():
+    """The positive class comes first in sort order, and the columns are far from standard."""
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(3, 2, size=(120, 4)), columns=["$a_{$", "_b", "c", "d"])
-    return X, np.where(X["$a_{$"] - X["_b"] + rng.logistic(size=120) / 2 > 0, "yes", "no")
+    X = pd.DataFrame(rng.normal(50, 10, size=(100, 4)).round(2), columns=NAMES)
+    return X, np.where(X[NAMES[0]] - X[NAMES[1]] > 4 * rng.logistic(size=100), "case", "well")
 
 
 @pytest.fixture(scope="module")
-def result(data):
-    return gb.analyze(*data)
+def run(data, tmp_path_factory):
+    """The result, what was printed, the folder of ``--out``, and the data file."""
+    root, found, analyze = tmp_path_factory.mktemp("analysis"), [], gb.analyze
+    data[0].assign(y=data[1]).to_csv(root / "data.csv", index=False)
+    words = ["analyze", str(root / "data.csv"), "--positive", "case", "--out", str(root / "<i>")]
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as printed:
+        patch.setattr(gb, "analyze", lambda **given: found.append(analyze(**given)) or found[0])
+        assert main(words) == 0
+    return SimpleNamespace(
+        result=found[0], printed=printed.getvalue(), out=root / "<i>", file=root / "data.csv"
+    )
+
+
+@pytest.fixture(scope="module")
+def result(run):
+    return run.result
 
 
 @pytest.mark.parametrize("q", [0.3, 1.0])
@@ -41,171 +67,156 @@ def test_the_map_objective_is_the_models_negative_log_density(wdbc, q):
     np.testing.assert_allclose(gaps, 0, atol=1e-9)
 
 
-def test_the_main_job_fits_samples_checks_and_certifies(result, data):
-    X, y = data
+def test_the_job_selects_and_does_the_papers_analysis(result, data):
+    assert set(result.selection.features) == set(NAMES[:2])
     assert result.map.coef[0] > 0 > result.map.coef[1] and result.posterior.diagnostics.ok
-    assert result.posterior.feature_names == result.map.feature_names == tuple(X.columns)
+    assert (result.posterior.q, result.posterior.lam) == (result.map.q, result.map.lam)
     assert {"tuned", "fitted", "draws"} <= set(result.checks.table["Q"])
     assert list(result.certificates) == ["paper", "tight", "occam", "holdout"]
-    assert all(gb.verify(c, X, y) for c in result.certificates.values())
-    assert (result.posterior.predict(result.transform(X)) != y).mean() < 0.2
+    scores = result.map.decision_function(data[0])
+    assert_allclose(result.certificates["paper"].decision_function(data[0]), scores)
 
 
-def test_the_selection_answers_which_features_matter_and_predicts(result, data):
-    assert set(result.selection.features) == {"$a_{$", "_b"}
-    assert np.array_equal(result.predict_proba(data[0]), result.selection.predict_proba(data[0]))
-    assert np.mean(result.predict(data[0]) != data[1]) < 0.2
-    assert "WHICH FEATURES MATTER? 2 of 4 features" in str(result)
-    assert (result.posterior.q, result.posterior.lam) == (result.map.q, result.map.lam)
+def test_the_model_that_predicts_is_the_one_evaluated_and_saved(run, result, data):
+    X, y = data
+    assert_array_equal(result.predict_proba(X), result.selection.predict_proba(X))
+    saved = gb.load(run.out / "selection.nc")
+    assert_allclose(saved.predict_proba(X), result.predict_proba(X), atol=0.02)
+    # Only the posterior of select has a signature, and the MAP fit gives other probabilities.
+    of_map = gb.evaluate(X, y, model="map", positive="case", baselines=False)
+    assert result.evaluation.signature is not None and of_map.signature is None
+    assert np.abs(result.evaluation.probabilities - of_map.probabilities).max() > 0.01
 
 
-def test_a_stage_gives_the_same_alone_and_the_rest_are_left_out(result, data):
-    alone = gb.analyze(*data, lam=result.map.lam, stages="evaluation")
-    assert [alone.selection, alone.posterior, alone.checks, alone.certificates] == [None] * 4
-    assert "Left out, as asked: selection, posterior, checks, certificates." in str(alone)
-    assert np.array_equal(alone.map.coef, result.map.coef)
-    assert np.array_equal(alone.predict(data[0]), alone.map.predict(alone.transform(data[0])))
-    assert alone.to_dict().keys() == result.to_dict().keys()
-    assert alone.to_frame()["parameter"].equals(result.to_frame()["parameter"])
-    model = gb.LqLogisticRegression(q=0.5, lam=result.map.lam)
-    expected = gb.evaluate(*data, model=model).probabilities
-    np.testing.assert_allclose(alone.evaluation.probabilities, expected, atol=1e-6)
-    # A lam that was tuned on every row must not reach the folds.
-    assert np.abs(result.evaluation.probabilities - expected).max() > 1e-3
-
-
-def test_a_class_too_small_to_cross_validate_leaves_out_only_the_evaluation(data):
-    result = gb.analyze(data[0], np.arange(120) < 2, lam=1, stages=["evaluation"])
-    assert result.evaluation is None and "because a class occurs in only 2 rows" in str(result)
-
-
-def test_the_paper_certificate_is_of_the_map_fit_itself(result, data):
-    scores = result.map.decision_function(result.transform(data[0]))
-    np.testing.assert_allclose(result.certificates["paper"].decision_function(data[0]), scores)
+def test_the_guarantee_is_fixed_in_advance_and_its_equation_can_be_applied_by_hand(run, data):
+    (X, y), result = data, run.result
+    alone = gb.certify(X, y, method="holdout", max_features=6, positive="case")
+    assert result.guarantee.bound == alone.bound
+    assert_array_equal(result.guarantee.weights, alone.weights)
+    printed = " ".join(run.printed.split())
+    assert 0 <= float(re.search(r"at most ([\d.]+)%", printed)[1]) / 100 - alone.bound < 1e-3
+    equation = re.search(r"Predict 'case' if (.*) > 0", printed)[1].replace("−", "-")
+    terms = re.findall(r"([+-]) ([\d.e-]+) × (\S+)", equation)
+    score = float(equation.split()[0]) + sum(float(s + w) * X[name] for s, w, name in terms)
+    assert_array_equal(score > 0, alone.predict(X) == "case")
+    agreement = np.mean(alone.predict(X) == result.predict(X))
+    assert result.to_dict()["guarantee"]["agreement"] == agreement and f"{agreement:.1%}" in printed
 
 
 def test_the_cross_validated_lam_never_reaches_the_holdout_model(result, data):
-    alone = gb.certify(*data, method="holdout")
-    assert np.array_equal(result.certificates["holdout"].weights, alone.weights)
+    alone = gb.certify(*data, method="holdout", positive="case")
+    assert_array_equal(result.certificates["holdout"].weights, alone.weights)
 
 
-def test_the_summary_fits_the_screen_s_width_and_its_json_is_strict(result):
-    lines = str(result).splitlines()
-    assert len(lines) <= 120 and max(map(len, lines)) <= 100 and "failed" not in str(result)
-    content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    assert content["certificates"]["occam"]["bound"] == result.certificates["occam"].bound
-    assert result.to_frame()["map"].tolist() == [*result.map.coef, result.map.intercept]
-    assert result._repr_html_().count("<table") == 6
-    assert "a positive one favours 'yes'" in " ".join(lines)
+@pytest.mark.parametrize("part", ["selection", "guarantee", "map", "posterior"])
+def test_every_part_takes_raw_rows_in_any_order_of_columns(result, data, part):
+    (X, y), model = data, getattr(result, part)
+    assert np.mean(model.predict(X[NAMES[::-1]]) != y) < 0.25
+    assert_array_equal(model.predict(X[7:8]), model.predict(X)[7:8])
 
 
-def test_every_stage_exports_its_tables_and_figures(result, data, tmp_path):
-    from ggdbayes._app.report.export import EVERY_FILE
+def test_rows_cannot_be_scaled_twice_but_the_weights_can_still_be_applied(result, data):
+    with pytest.raises(AttributeError, match="raw rows"):
+        result.map.predict(result.transform(data[0]))
+    scores = result.design_matrix(data[0]) @ result.map.coef + result.map.intercept
+    assert_allclose(scores, result.map.decision_function(data[0]))
 
-    names = {path.name for path in result.export(tmp_path, figures="svg")}
-    expected = {name for name in EVERY_FILE if not name.endswith(("pdf", "png"))}
-    assert names ^ expected == {
-        "captions.txt",
-        "methods.txt",
-        "class-bounds.csv",
-        "class-bounds.tex",
+
+def test_the_classes_are_in_the_order_of_the_probabilities(result, data):
+    assert (result.classes.tolist(), result.positive) == (["case", "well"], "case")
+    likeliest = result.classes[result.predict_proba(data[0]).argmax(axis=1)]
+    assert_array_equal(likeliest, result.predict(data[0]))
+
+
+def test_the_terminal_gets_one_screen_with_plain_words_before_the_papers_table(run):
+    lines = run.printed.splitlines()
+    assert len(lines) <= 44 and max(map(len, lines)) <= 100
+    before, after = run.printed.split("random weights")
+    assert not re.search(JARGON, before) and re.search(JARGON, after)
+    for row in (
+        run.result.checks.table.query("term == 'error'").dropna(subset="analytic").itertuples()
+    ):
+        assert re.search(f"{row.analytic:.4f} +{row.exact:.4f} +{row.sampled:.4f}", after)
+
+
+def test_the_page_says_each_thing_once_and_keeps_names_as_text(run):
+    page = (run.out / "report.html").read_text(encoding="utf-8")
+    paragraphs = re.findall(r"<(?:p|figcaption)\b[^>]*>([^<]{40,})<", page)
+    assert len(paragraphs) == len(set(paragraphs)) > 20
+    assert "&lt;b&gt;x&lt;/b&gt;" in page and not re.search("<b>|<i>|<script|http:|https:", page)
+    story = page[: page.index('<h2 id="paper"')]
+    assert not re.search(r"\b(MAP|occam|signature)\b", re.sub(r"<img[^>]*>", "", story))
+
+
+def test_out_holds_files_that_verify_and_predict(run, data, capsys):
+    content = json.loads((run.out / "analysis.json").read_text())
+    assert {path.name for path in run.out.glob("[!.]*")} == {*saving.ANALYSIS_FILES} - {
+        "class-bounds.csv"
     }
-    odds = pd.read_csv(tmp_path / "odds-ratios.csv", index_col="feature").loc["_b"]
-    draws = result.selection.posterior.coef[..., 1] / data[0]["_b"].std(ddof=0)
+    assert all("\n'=1+1," in (run.out / f"{n}.csv").read_text() for n in ("weights", "selection"))
+    errors = pd.read_csv(run.out / "out-of-fold.csv").eval("label != prediction")
+    assert errors.mean() == pytest.approx(content["evaluation"]["table"]["error"]["value"])
+    for path in (run.out / "guarantee.json", *run.out.glob("certificate-*.json")):
+        assert main(["verify", str(path), str(run.file)]) == 0
+    assert main(["verify", str(run.out / "selection.nc"), str(run.file)]) == 2
+    capsys.readouterr()
+    assert main(["predict", str(run.out / "selection.nc"), str(run.file)]) == 0
+    predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    model = gb.load(run.out / "selection.nc")
+    assert_allclose(predicted["probability"], model.predict_proba(data[0])[:, 0])
+    assert_allclose(predicted[["lower", "upper"]], model.predict_interval(data[0]))
+
+
+def test_the_saved_draws_give_no_row_away_and_many_are_thinned(run, tmp_path, monkeypatch):
+    import arviz as az
+
+    coef, whole = run.result.posterior.coef, az.from_netcdf(run.out / "posterior.nc")
+    assert_array_equal(whole.posterior["coef"], coef)
+    assert not hasattr(whole, "log_likelihood")
+    monkeypatch.setattr(saving, "MOST_WEIGHTS", coef.size // 4)
+    saving.save_draws(run.result.posterior, tmp_path / "thin.nc")
+    thin = az.from_netcdf(tmp_path / "thin.nc").posterior["coef"]
+    assert_array_equal(thin, coef[:, ::4].astype(np.float32))
+
+
+def test_the_exported_odds_ratios_are_quantiles_of_the_draws(result, data, tmp_path):
+    result.export(tmp_path, figures=[])
+    odds = pd.read_csv(tmp_path / "odds-ratios.csv", index_col="feature").loc[NAMES[0]]
+    draws = 10 * result.selection.posterior.coef[..., 0] / data[0][NAMES[0]].std(ddof=0)
     ends = np.exp(np.quantile(draws, [0.05, 0.5, 0.95]))
-    np.testing.assert_allclose(odds[["lower", "odds_ratio", "upper"]].astype(float), ends)
-    assert (odds["comparison"], odds["odds_of"]) == ("per 1", "yes")
-    assert "4 chains of 500 draws, which passed" in result.methods
+    assert_allclose(odds[["lower", "odds_ratio", "upper"]].astype(float), ends, rtol=1e-5)
+    assert (odds["comparison"], odds["odds_of"]) == ("per 10", "case")
 
 
-def test_a_fit_that_keeps_no_feature_is_still_summarised(result, tmp_path):
-    empty = replace(result, selection=None, map=replace(result.map, coef=0 * result.map.coef))
-    assert "It keeps 0 features." in " ".join(str(empty).split()) and empty.odds_ratios().empty
-    empty.export(tmp_path, figures=[])
-    assert pd.read_csv(tmp_path / "paper-weights.csv").empty
+def test_a_result_is_frozen_and_survives_pickling(result):
+    with pytest.raises(AttributeError):
+        result.map = None
+    copy = pickle.loads(pickle.dumps(result))
+    assert str(copy) == str(result) and copy.to_frame().equals(result.to_frame())
 
 
-def test_a_failed_sampler_is_named_beside_every_number_that_rests_on_it(data):
-    X = sparse.csr_array(data[0].to_numpy())
-    settings = {"lam": 1, "draws": 50, "fit_intercept": False, "stages": ["posterior", "checks"]}
-    result = gb.analyze(X, data[1], evidence=True, **settings)
-    resting = [
-        line
-        for line in str(result).splitlines()
-        if " ".join(line.split()).startswith(("x0 ", "x1 ", "fitted to draws", "the draws error"))
-        and " per 1 " not in line  # The MAP fit's odds ratios rest on no sampler.
-    ]
-    assert len(resting) == 5 and all(line.endswith("sampler failed") for line in resting)
-    assert not result.to_frame()["run_ok"].any() and not result.to_dict()["posterior"]["ok"]
-    assert "posterior's own KL" in str(result).replace("\n", " ")
-    assert "FAILED" in gb.plots.weights(result.map, result.posterior).get_xlabel()
-    plt.close("all")
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"q": 2}, "q must"),
-        ({"delta": 0}, "delta"),
-        ({"X": np.full((120, 1), np.nan)}, "NaN"),
-        ({"stages": ["bounds"]}, "stages must be one of"),
-        ({"stages": ["map"], "evidence": True}, "add posterior"),
-        ({"stages": ["map"], "per_class": True}, "add certificates"),
-    ],
-)
-def test_bad_input_is_refused(data, change, message):
-    with pytest.raises(gb.InputError, match=message):
-        gb.analyze(**{"X": data[0], "y": data[1]} | change)
-
-
-PLOTS = {
-    "prior": lambda r, X, y: (),
-    "penalty": lambda r, X, y: (),
-    "path": lambda r, X, y: (gb.fit_path(X, y, q=0.5, n_lams=6),),
-    "weights": lambda r, X, y: (r.map, r.posterior),
-    "selection": lambda r, X, y: (r.selection,),
-    "sparsity_posterior": lambda r, X, y: (r.selection,),
-    "signature": lambda r, X, y: (r.selection,),
-    "roc": lambda r, X, y: (r.evaluation,),
-    "calibration": lambda r, X, y: (r.evaluation,),
-    "checks": lambda r, X, y: (r.checks,),
-    "row_errors": lambda r, X, y: (r.checks,),
-    "certificates": lambda r, X, y: (r.certificates,),
-    "sparsity": lambda r, X, y: (r.certificates.values(), X, y),
-    "bound_surface": lambda r, X, y: (r.certificates["paper"], X, y),
-    "comparison": lambda r, X, y: (
-        gb.compare(X, y, {"$a_{$": {"q": 0.5, "lam": 1}, "b": {"q": 0.5, "lam": 30}}),
-    ),
-}
-
-
-@pytest.mark.parametrize("name", gb.plots.__all__)
-def test_every_plot_draws_on_the_given_axes_with_labels(result, data, name):
-    figure, ax = plt.subplots()
-    assert getattr(gb.plots, name)(*PLOTS[name](result, *data), ax=ax) is ax
-    figure.canvas.draw()  # Fails if a name such as "$a_{$" is taken for mathematics.
-    assert ax.get_xlabel() and ax.get_ylabel() and ax.has_data()
-    assert plt.get_fignums() == [figure.number]
-    plt.close(figure)
+def test_failed_samplers_are_named_and_give_a_status_of_their_own(run, tmp_path, capsys):
+    short = [str(run.file), "--positive", "case", "--draws", "10", "--thin", "1"]
+    stages = ["--lam", "1", "--stages", "selection,posterior,checks"]
+    assert main(["analyze", *short, *stages, "--out", str(tmp_path)]) == 3
+    out = capsys.readouterr().out
+    resting = [line for line in out.splitlines() if line.startswith((NAMES[0], "fitted to draws"))]
+    assert len(resting) == 3 and all(line.endswith("sampler failed") for line in resting)
+    assert main(["select", *short, "--draws", "5"]) == 3
+    capsys.readouterr()
+    assert main(["predict", str(tmp_path / "selection.nc"), str(run.file)]) == 0
+    assert capsys.readouterr().err.count("warning") == 1
 
 
 def test_plots_show_the_results_own_numbers(result, data):
     ax = gb.plots.certificates(result.certificates)
     ends = [bar.get_x() + bar.get_width() for bar in ax.containers[-1]]
-    np.testing.assert_allclose(ends, [c.bound for c in result.certificates.values()])
+    assert_allclose(ends, [c.bound for c in result.certificates.values()])
+    ax = gb.plots.weights(result.map, result.posterior, top=2)
+    assert_allclose(sorted(ax.lines[-1].get_xdata()), sorted(result.map.coef[:2]))
+    assert "favours 'case'" in ax.get_xlabel()
     w, density = gb.plots.prior([1], lam=2).lines[0].get_data()
-    np.testing.assert_allclose(density, np.exp(-2 * np.abs(w)))
-    names = gb.plots.path(gb.fit_path(*data, q=1), top=2).get_legend().get_texts()
-    assert {text.get_text() for text in names} == {"$a_{$", "_b"}
+    assert_allclose(density, np.exp(-2 * np.abs(w)))
+    ax = gb.plots.path(gb.fit_path(result.design_matrix(data[0]), data[1], q=1), top=2)
+    assert {text.get_text() for text in ax.get_legend().get_texts()} == {"x0", "x1"}
     plt.close("all")
-
-
-def test_the_bound_surface_passes_through_the_certificate(data):
-    from ggdbayes._study.certificates.surface import width_surface
-
-    c = gb.certify(*data, method="paper", prior_q=0.5)
-    surface = width_surface(c, *data, 3)
-    assert surface.bounds[1, 1] == pytest.approx(c.gibbs_bound, rel=1e-9)
-    assert surface.tuned == pytest.approx((surface.lams[1, 1], surface.qs[1, 1]))
-    with pytest.raises(gb.InputError, match="not the data"):
-        gb.plots.bound_surface(replace(c, data_hash=""), *data)

@@ -1,23 +1,17 @@
-"""Progress, the notice of a long job, memory limits, and what survives a failure."""
+"""Memory limits, and what survives a failure."""
 
 import json
 import os
-import re
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._app.analysis import costs, pipeline
+from ggdbayes._app.analysis import job
 from ggdbayes._app.cli.main import main
-from ggdbayes._base import board, progress
-
-QUICK = ["checks", "evaluation", "certificates"]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +25,7 @@ def data():
 def command(data, tmp_path):
     data[0].assign(y=data[1]).to_csv(tmp_path / "data.csv", index=False)
     words = [tmp_path / "data.csv", "--lam", 1, "--out", tmp_path / "out", "--stages"]
-    return ["analyze", *map(str, words), "evaluation,checks"]
+    return ["analyze", *map(str, words), "checks"]
 
 
 def raising(error):
@@ -41,62 +35,19 @@ def raising(error):
     return stage
 
 
-def test_the_time_left_follows_the_measured_speed(monkeypatch):
-    now = 0.0
-    monkeypatch.setattr(board.time, "monotonic", lambda: now)
-    shown = board.Board({"first": 1000, "second": 1000}, 2, "")
-    assert shown.seconds_left() == 1000
-    shown.stages["first"].ended, shown.stages["second"].started, now = True, 2000.0, 2000.0
-    assert shown.seconds_left() == pytest.approx(2000, rel=0.02)
-    assert shown.line() == "Running second: 1 of 2 stages remain, about 33 min left"
-
-
-def test_a_log_gets_the_stage_the_count_and_the_time_left(monkeypatch, capsys, data):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.01)
-    monkeypatch.setattr(progress, "LINE_SECONDS", 0.01)
-    monkeypatch.setattr(pipeline, "run_checks", lambda *_, **__: time.sleep(0.3))
-    gb.analyze(*data, lam=1, stages=["checks"])
-    out, err = capsys.readouterr()
-    assert re.search(r"Running checks: 1 of 2 stages remain, about \d+ s left\n", err) and not out
-    assert "This will take" not in err
-    gb.analyze(*data, lam=1, stages=["checks"], progress=False)
-    assert capsys.readouterr() == ("", "")
-
-
-def test_a_long_job_says_so_before_it_starts(monkeypatch, capsys, data):
-    slow = {"map": 1.0, "checks": 1.0, "evaluation": 1e4, "certificates": 1.0}
-    monkeypatch.setattr(costs, "stage_costs", lambda *_: slow)
-    monkeypatch.setattr(pipeline, "tune", raising(KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt):
-        gb.analyze(*data, stages=QUICK)
-    notice = capsys.readouterr().err
-    assert "This will take about" in notice and "--stages map,checks,certificates" in notice
-
-
-def test_a_failed_stage_lets_the_others_finish(monkeypatch, data):
-    monkeypatch.setattr(pipeline, "_certificates", raising(ZeroDivisionError("broken")))
+def test_a_failed_stage_leaves_those_before_it_on_the_error(monkeypatch, data):
+    monkeypatch.setattr(job, "run_checks", raising(ZeroDivisionError("broken")))
     with pytest.raises(ZeroDivisionError) as caught:
-        gb.analyze(*data, lam=1, stages=QUICK)
+        gb.analyze(*data, lam=1, stages=["evaluation", "checks"])
     kept = caught.value.partial_result
-    assert kept.evaluation is not None and kept.certificates is None and kept.checks is None
-    assert "PARTIAL" in str(kept) and "a stage failed" in str(kept)
+    assert kept.evaluation is not None and kept.checks is None and kept.to_dict()["partial"]
+    assert "PARTIAL" in str(kept) and "PARTIAL" in kept.headline
 
 
-def test_an_interrupt_stops_the_stages_in_other_threads(monkeypatch, data):
-    def endless(*_, **__):
-        with progress.track("Sampling", 1) as advance:
-            while time.monotonic() < patience:
-                advance(0)
-                time.sleep(0.01)
-        return "finished"
-
-    patience, before = time.monotonic() + 60, threading.active_count()
-    monkeypatch.setattr(pipeline, "select_features", endless)
-    monkeypatch.setattr(pipeline, "run_checks", raising(KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt) as caught:
-        gb.analyze(*data, lam=1, stages=["selection", "checks"], progress=False)
-    assert caught.value.partial_result.selection is None
-    assert threading.active_count() == before
+def test_draws_that_would_not_fit_are_refused_before_any_work(monkeypatch, data):
+    monkeypatch.setattr(job, "tune", raising(AssertionError("work began")))
+    with pytest.raises(gb.InputError, match="fewer draws"):
+        gb.analyze(*data, draws=10**12)
 
 
 def test_a_partial_result_is_kept_and_never_replaces_a_whole_one(monkeypatch, command, tmp_path):
@@ -104,14 +55,14 @@ def test_a_partial_result_is_kept_and_never_replaces_a_whole_one(monkeypatch, co
 
     def interrupted():
         with monkeypatch.context() as patch:
-            patch.setattr(pipeline, "run_checks", raising(KeyboardInterrupt))
+            patch.setattr(job, "run_checks", raising(KeyboardInterrupt))
             assert main(command) == 130
 
     interrupted()
     summary = json.loads((out / "analysis.json").read_text())
-    assert summary["partial"] and summary["evaluation"] and summary["checks"] is None
+    assert summary["partial"] and summary["map"] and summary["checks"] is None
     assert "PARTIAL" in (out / "report.html").read_text(encoding="utf-8")
-    assert main(command) == 0
+    assert main([*command[:-1], "map"]) == 0
     whole = {file.name: file.read_bytes() for file in out.iterdir()}
     assert not json.loads(whole["analysis.json"])["partial"]
     interrupted()

@@ -1,18 +1,13 @@
 """Odds ratios in the data's own units, against closed forms and scikit-learn."""
 
-import json
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
 import ggdbayes as gb
-from ggdbayes._data.design import check_design
-from ggdbayes._study.selection.odds import odds_ratios
+from ggdbayes._app.report.sections.features import ratio_texts
 
 UNPENALISED = {"q": 1, "lam": 1e-7, "stages": ["map"]}
 
@@ -76,32 +71,9 @@ def test_log_counts_per_million_are_per_doubling(tmp_path):
     model = LogisticRegression(C=1e12, tol=1e-10, max_iter=1000).fit(logs - 18, y)
     assert_allclose(odds["odds_ratio"], np.exp(model.coef_[0]), rtol=1e-3)
     assert set(odds["comparison"]) == {"per doubling of 1 + CPM"}
-    assert "log2(1 + counts per million)" in result.methods
 
 
-def test_intervals_are_quantiles_of_the_contrast_and_overflow_keeps_its_logarithm(rows):
-    encoder = check_design(*rows, standardize=True).encoder
-    normal = special.ndtri((np.arange(4000) + 0.5) / 4000).reshape(2, -1)
-    coef = np.zeros((2, 2000, 8))
-    coef[..., 0], coef[..., 2] = 5000 + normal, 0.6 + 0.3 * normal
-    # The levels share a large unknown shift, which no comparison between them sees.
-    coef[..., 5], coef[..., 7] = 9 * normal[::-1], 9 * normal[::-1] + 1 + 0.2 * normal
-    odds = odds_ratios(encoder, coef, [0, 2, 7], [])
-    ends, per_ten = ["odds_ratio", "lower", "upper"], 10 / rows[0]["age"].std(ddof=0)
-    for name, mean, sd in (("age", 0.6 * per_ten, 0.3 * per_ten), ("site=c", 1, 0.2)):
-        expected = stats.lognorm(sd, scale=np.exp(mean)).ppf([0.5, 0.05, 0.95])
-        assert_allclose(odds.loc[name, ends].astype(float), expected, rtol=1e-3)
-    assert odds.loc["tiny", "odds_ratio"] == np.inf
-    per_step = 1e-9 / rows[0]["tiny"].std(ddof=0)
-    assert odds.loc["tiny", "log_odds_ratio"] == pytest.approx(5000 * per_step)
-
-
-def test_the_summary_neither_overflows_nor_rounds_a_small_effect_away():
-    X = np.random.default_rng(2).normal(size=(40, 5))
-    result = gb.analyze(X, X[:, 0] > 0, lam=1, standardize=False, stages=["map"])
-    coef = np.array([1e4, -1e4, 3.2e-12, -0.0021, np.log(12345)])
-    result = replace(result, map=replace(result.map, coef=coef))
-    shown = {line.split()[0]: line.split()[-1] for line in str(result).splitlines() if line}
-    expected = [">1,000,000", "<0.000001", "1+3.2e-12", "0.9979", "12,300"]
-    assert [shown[f"x{j}"] for j in range(5)] == expected
-    assert json.dumps(result.to_dict(), allow_nan=False)
+def test_a_shown_ratio_neither_overflows_nor_rounds_a_small_effect_away():
+    logs = [1e4, -1e4, 3.2e-12, -0.0021, np.log(12345)]
+    shown = [ratio_texts([log, np.nan, np.nan])[0] for log in logs]
+    assert shown == [">1,000,000", "<0.000001", "1+3.2e-12", "0.9979", "12,300"]

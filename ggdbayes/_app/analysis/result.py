@@ -1,28 +1,26 @@
 """The result of `analyze`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from ggdbayes._app.report import methods, summary, tables
+from ggdbayes._app.report import export, methods, page, summary
 from ggdbayes._app.report.contents import Contents
+from ggdbayes._app.report.sections import features, guarantee, sections
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.results import Result, json_values
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._study.certificates.certificate import Certificate
-from ggdbayes._study.certificates.choosing import choose
 from ggdbayes._study.checks.result import Checks
 
 if TYPE_CHECKING:
     from ggdbayes._sampler.evidence.api import Evidence
-
-CERTIFIED = ("paper", "tight", "occam", "holdout")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,84 +30,78 @@ class Analysis(Contents, Result):
     Attributes
     ----------
     selection : Selection
-        Which features matter, from the posterior that learns q and lam. It takes raw rows.
+        The model: the posterior that learns q and lam, and says which features matter.
+    evaluation : Evaluation
+        Cross-validated estimates for the model behind `predict`.
+    guarantee : Certificate
+        The small model that carries the report's guarantee. It is that of ``certify`` with
+        ``method="holdout", max_features=6``, whatever the data.
     map : MapFit
-        The MAP estimate, over the columns of `transform`. It is always there.
+        The paper's MAP estimate. It is always there.
     posterior : Posterior
-        Draws from the paper's posterior at the MAP's q and lam, over the same columns.
+        Draws from the paper's posterior, at the MAP's q and lam.
     checks : Checks
         Eqs. (3) and (4) beside sampled and exact values.
-    evaluation : Evaluation
-        Cross-validated estimates for the MAP fit, with any choice of lam redone in each fold.
     certificates : dict of Certificate
-        One for each method, by name. Each holds on its own.
+        The paper's bound and those of the other methods, by name. Each holds on its own.
     evidence : Evidence
         The log evidence and the posterior's KL from the prior, if asked for.
     classes : array
-        The negative label, then the positive one.
+        The labels in sort order, which is that of the columns of `predict_proba`.
+    positive : label
+        The class that a positive weight favours.
     context
         For the package's own use.
     """
 
-    def predict(self, X: Any) -> Array:
-        """The likelier label for each raw row. No certificate covers these.
+    @property
+    def predictor(self) -> Predictor:
+        """The model: `selection`, or `map` if that was left out. For the package's own use."""
+        return (self.map if self.selection is None else self.selection).predictor
 
-        They come from `selection`, or from `map` if that stage was left out.
+    def predict(self, X: Any) -> Array:
+        """The likelier label for each raw row, by `selection`, or by `map` if that was left out.
+
+        `evaluation` estimates how often these are wrong. No certificate covers them.
         """
-        return self._predictor.predict(X)
+        return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities for raw rows, as (row, class), with the classes in sort order."""
-        return self._predictor.predict_proba(X)
+        """Probabilities for raw rows, as (row, class), in the order of `classes`."""
+        return self.predictor.predict_proba(X)
 
-    def transform(self, X: Any) -> Matrix:
-        """New rows, encoded and scaled for `map` and `posterior`. The rest take them raw."""
-        return self.context.encoder.transform(X).copy()
+    def design_matrix(self, X: Any) -> Matrix:
+        """The encoded and scaled rows that the `coef` of `map` and `posterior` multiply.
+
+        Do not predict from these: every `predict` takes raw rows.
+        """
+        return self.map.predictor.encoder.transform(X).copy()
 
     @property
-    def _predictor(self) -> Predictor:
-        if self.selection is not None:
-            return self.selection.predictor
-        return replace(self.map.predictor, encoder=self.context.encoder)
+    def transform(self) -> NoReturn:
+        """An error, so that no program scales its rows twice. For the package's own use."""
+        raise AttributeError(
+            "an analysis has no transform, since each of its parts takes raw rows; call "
+            "result.map.predict(X), or multiply result.design_matrix(X) by the weights"
+        )
 
     @property
     def methods(self) -> str:
-        """A methods paragraph with the settings of the stages that ran, and then its references.
-
-        Examples
-        --------
-        >>> import numpy as np, ggdbayes as gb
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(100, 3))
-        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
-        >>> result = gb.analyze(X, y, lam=3, stages=["map"], progress=False)
-        >>> "with q = 0.5 and λ = 3;" in result.methods
-        True
-        """
-        return methods.as_text(self)
+        """A methods paragraph with the settings of the stages that ran, and then its references."""
+        return methods.as_text(sections(self))
 
     def odds_ratios(self) -> pd.DataFrame:
-        """Odds ratios for ``classes[1]`` in the data's own units, with other columns held fixed.
+        """Odds ratios for `positive` in the data's own units, with other columns held fixed.
 
         Returns
         -------
-        data frame of shape (features + covariates, 11), indexed by name
+        data frame, indexed by name
             That of `Selection.odds_ratios`. If the selection was left out, the rows are the
             features that `map` keeps, and their probabilities and intervals are NaN.
-
-        Examples
-        --------
-        >>> import numpy as np, ggdbayes as gb
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(100, 3))
-        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
-        >>> result = gb.analyze(100 * X, y, lam=3, stages=["map"], progress=False)
-        >>> result.odds_ratios().loc["x1", "comparison"]
-        'per 100'
         """
-        return tables.odds_frame(self)
+        return features.odds_frame(self)
 
-    def to_html(self, path: str | PathLike[str], *, title: str = "ggdbayes analysis") -> None:
+    def to_html(self, path: str | PathLike[str], *, title: str = page.TITLE) -> None:
         """Write the report: one page that holds its own pictures, and needs no network.
 
         Parameters
@@ -118,19 +110,8 @@ class Analysis(Contents, Result):
             The file. One that exists is replaced, and is left whole if writing fails.
         title : str
             The page's heading.
-
-        Examples
-        --------
-        >>> import numpy as np, ggdbayes as gb
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(100, 3))
-        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
-        >>> result = gb.analyze(X, y, lam=3, stages=["map"], progress=False)
-        >>> result.to_html("report.html", title="Pilot study")
         """
-        from ggdbayes._app.report.page import write_report
-
-        write_report(self, path, title=str(title))
+        page.write_report(self, path, title=str(title))
 
     def export(
         self,
@@ -141,14 +122,13 @@ class Analysis(Contents, Result):
     ) -> list[Path]:
         """Write the tables, the figures and the methods paragraph as files for a paper.
 
-        Only the stages that ran have files. The tables are odds-ratios, evaluation, confusion,
-        certificates, class-bounds, checks and paper-weights. Each of the report's figures has its
-        own file. methods.txt and captions.txt are always written.
+        Each table and figure of the report has its own file. methods.txt and captions.txt are
+        always written.
 
         Parameters
         ----------
         folder : str or path
-            It is made if need be. Files of the same names are replaced, once all are written.
+            It is made if need be. Nothing in it changes until all the files are written.
         tables : list of "csv" and "tex"
             CSV has every digit. LaTeX is rounded as in the report, needs the package booktabs,
             and brings methods.tex. Give an empty list for no tables.
@@ -160,24 +140,18 @@ class Analysis(Contents, Result):
         list of pathlib.Path
             The files that were written, in order of name.
 
+        Raises
+        ------
+        InputError
+            If that would replace a file that ggdbayes did not write or that has been edited, or if
+            the folder holds results of other data.
+
         Warns
         -----
         InputWarning
-            If the folder holds tables or figures that this export did not replace.
-
-        Examples
-        --------
-        >>> import numpy as np, ggdbayes as gb
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(100, 3))
-        >>> y = 2 * X[:, 1] > rng.logistic(size=100)
-        >>> result = gb.analyze(X, y, lam=3, stages=["evaluation"], progress=False)
-        >>> [path.name for path in result.export("paper", tables="tex", figures=[])][1:4]
-        ['confusion.tex', 'evaluation.tex', 'methods.tex']
+            If the folder holds earlier results that this export did not replace.
         """
-        from ggdbayes._app.report.export import export
-
-        return export(self, folder, tables, figures)
+        return export.export(self, folder, tables, figures)
 
     def to_frame(self) -> pd.DataFrame:
         """Each parameter's MAP estimate, with the summary and diagnostics of `posterior`.
@@ -192,7 +166,7 @@ class Analysis(Contents, Result):
         else:
             frame = posterior.to_frame().reset_index()
         frame.insert(1, "map", np.append(fit.coef, fit.intercept)[: len(frame)])
-        frame["positive_favours"] = self.classes.tolist()[1]
+        frame["positive_favours"] = self.positive
         if posterior is not None:
             frame["caveat"] = "barely moved from a dense prior" if posterior.caveat else ""
         return frame
@@ -206,14 +180,16 @@ class Analysis(Contents, Result):
             "n_groups": context.groups,
             "n_features": len(fit.coef),
             "classes": self.classes,
+            "positive": self.positive,
             "covariates": context.covariates,
             "q": fit.q,
             "lam": fit.lam,
             "lam_cross_validated": context.cross_validated,
             "delta": context.delta,
             "seed": self.seed,
-            "units": context.encoder.units,
+            "units": fit.predictor.encoder.units,
             "majority_error": context.majority_error,
+            "notes": context.notes,
             "warnings": context.warnings,
             "left_out": context.left_out,
             "partial": context.partial,
@@ -231,41 +207,38 @@ class Analysis(Contents, Result):
             "evidence": self.evidence and _evidence_values(self.evidence),
             "evaluation": self.evaluation and self.evaluation.to_dict(),
             "certificates": certificates or None,
-            "guarantee": self.certificates and _guarantee_values(self, self.certificates),
+            "guarantee": self.guarantee and _guarantee_values(self, self.guarantee),
             "methods": self.methods,
         }
         return dict(json_values(content))
 
     def _headline(self) -> str:
-        return summary.headline(self)
+        return summary.headline(sections(self))
 
     def __repr__(self) -> str:
-        return summary.as_text(self)
+        return summary.as_text(sections(self), self.map.feature_names)
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self)
+        return summary.as_html(sections(self))
 
 
 def _posterior_values(posterior: Posterior) -> dict[str, Any]:
     figures = ("ok", "verdict", "max_rhat", "min_ess_bulk", "min_ess_tail", "max_mcse")
     return {
         "kernel": posterior.kernel,
-        "chains": posterior.coef.shape[0],
-        "draws": posterior.coef.shape[1],
+        "chains": posterior.weights.shape[0],
+        "draws": posterior.weights.shape[1],
         **{name: getattr(posterior.diagnostics, name) for name in (*figures, "divergences")},
         "caveat": posterior.caveat,
     }
 
 
-def _guarantee_values(result: Analysis, certificates: dict[str, Certificate]) -> dict[str, Any]:
-    choice = choose(certificates)
-    return {
-        "statement": summary.guarantee(result)[0],
-        "method": choice.certificate.method,
-        "among": choice.among,
-        "delta": choice.delta,
-        "bound": choice.bound,
-        "useful": choice.useful,
+def _guarantee_values(result: Analysis, small: Certificate) -> dict[str, Any]:
+    return small.to_dict() | {
+        "statement": guarantee.statement(result, small),
+        "equation": small.equation,
+        "agreement": result.context.agreement,
+        "useful": small.beats_guessing,
     }
 
 

@@ -1,41 +1,45 @@
-"""What each command does. Each returns whether it succeeded."""
+"""What each command does. Each returns its exit status."""
 
+import json
+import runpy
 import shlex
 from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy.special import expit
 
 import ggdbayes as gb
-from ggdbayes._app.cli import comparing, saving
-from ggdbayes._app.cli.output import Folder, json_text
+from ggdbayes._app.cli import DONE, FAILED, UNRELIABLE, saving
+from ggdbayes._app.cli.saving import json_text
 from ggdbayes._app.cli.streams import note
-from ggdbayes._base.arguments import check_count, check_delta, check_number, check_seed
+from ggdbayes._app.folder import Folder, file_hash
+from ggdbayes._base.arguments import check_number, check_seed
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._base.results import percent_up, wrap
 from ggdbayes._base.spreadsheets import csv_text, write_csv
-from ggdbayes._base.text import plain, preview
-from ggdbayes._data.reading import Reading
-from ggdbayes._data.table import conform
+from ggdbayes._base.text import plain
+from ggdbayes._data.schema import Schema
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._readers import options
-from ggdbayes._readers.api import read_labelled
+from ggdbayes._readers.api import read_certified
 from ggdbayes._readers.new_rows import read_features
 from ggdbayes._readers.results import Dataset
-from ggdbayes._study.certificates.certificate import EACH_ALONE, Certificate, percent_right
+from ggdbayes._study.certificates.certificate import Certificate, percent_right
+from ggdbayes._study.loading import read_certificate
 
-GUARANTEES = ("delta", "per_class", "max_class_error", "correlated")
 INTERVAL = 0.9  # Of a predicted probability, as in a selection's table of weights.
 
 
-def _read(path: str | None, given: dict[str, Any], earlier: Reading) -> Dataset:
-    """A labelled file, read with the `given` options and otherwise as an `earlier` one was."""
+def _read(path: str | None, given: dict[str, Any], schema: Schema | None = None) -> Dataset:
+    """A labelled file, read with the `given` options and otherwise as a model's own file was."""
     if path is not None:
-        known = gb.read_data.__kwdefaults__ or {}
-        stored = {k: v for k, v in earlier.options.items() if k in known and k != "labels"}
-        if earlier.first_index is not None:
-            stored["first_index"] = earlier.first_index
-        return read_labelled(path, earlier.first_year, **stored | given)
+        return (
+            gb.read_data(path, **given) if schema is None else read_certified(path, schema, **given)
+        )
     if unused := [name for name in given if (name, given[name]) != ("target", "diagnosis")]:
         raise InputError(f"--{unused[0].replace('_', '-')} needs a DATA file; name one")
     from sklearn.datasets import load_breast_cancer
@@ -43,16 +47,44 @@ def _read(path: str | None, given: dict[str, Any], earlier: Reading) -> Dataset:
     cancer = load_breast_cancer(as_frame=True)
     y, names = cancer.target_names[cancer.target], tuple(cancer.data.columns)
     remark = "No DATA was named, so these are the Wisconsin breast-cancer data from scikit-learn."
-    return Dataset(cancer.data, y, names, "diagnosis", ("benign", "malignant"), True, (remark,))
+    return Dataset(
+        X=cancer.data,
+        y=y,
+        feature_names=names,
+        target="diagnosis",
+        class_names=("benign", "malignant"),
+        named=True,
+        notes=(remark,),
+    )
 
 
-def _begin(args: Namespace, files: tuple[str, ...]) -> tuple[Dataset, Folder | None]:
-    """Check what can be checked before any work, then read the data and say what was read."""
+def _begin(
+    args: Namespace, files: tuple[str, ...], schema: Schema | None = None
+) -> tuple[Dataset, Folder | None]:
+    """Read the data and say what was read, and check ``--out`` before any long work."""
     check_seed(args.seed)
-    folder = None if args.out is None else Folder(args.out, files)
-    data = _read(args.data, options.from_arguments(args), Reading())
+    given, folder = options.from_arguments(args), None
+    if schema is not None and schema.named and args.data is not None:
+        given = {"drop": None} | given  # A new cohort need not have the columns that were dropped.
+    data = _read(args.data, given, schema)
+    if args.out is not None:
+        # Other flags may change between runs. The files and the outcome say which study this is.
+        paths = [path for path in (args.data, given.get("labels")) if path and Path(path).is_file()]
+        source = "-".join([*map(file_hash, paths), repr(data.target).encode().hex()])
+        folder = Folder(args.out, files, {"file": source})
     note(data.summary())
     return data, folder
+
+
+def _save(folder: Folder | None, write: Callable[[Path], object]) -> None:
+    if folder is None:
+        return
+    with folder.staging() as scratch:
+        write(scratch)
+        others = set(folder.names) - {file.name for file in scratch.iterdir()}
+    note(f"Saved in {folder.path}")
+    if stale := sorted(others.intersection(folder.results())):
+        note(f"These are from an earlier run, and not from this one: {', '.join(stale)}")
 
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -68,72 +100,93 @@ def _study(args: Namespace, data: Dataset) -> dict[str, Any]:
     return {"X": data.X, "y": y, **roles, **settings}
 
 
+def _labels_for(model: Predictor, data: Dataset) -> Array:
+    """The labels as a model knows them. One made in Python has them as `read_data` coded them."""
+    coded = set(model.classes.tolist()) == set(data.classes.tolist())
+    return data.y if coded else data.own_labels()[0]
+
+
 def _show(args: Namespace, content: dict[str, Any], text: object) -> None:
     print(json_text(content) if args.json else f"{text}\n", end="", flush=True)
 
 
-def analyze(args: Namespace) -> bool:
-    from ggdbayes._app.analysis.api import check_analysis_q, check_stages
-    from ggdbayes._study.certificates.api import check_max_class_error
+def analyze(args: Namespace) -> int:
+    from ggdbayes._app.analysis.job import Options
 
-    check_analysis_q(args.q)
-    check_count("chains", args.chains)
-    check_count("draws", args.draws)
-    check_delta(args.delta)
-    if args.lam is not None:
-        check_number("lam", args.lam, 0)
-    target = check_max_class_error(args.max_class_error)
-    check_stages(args.stages, args.evidence, bool(args.per_class or target or args.correlated))
+    settings = {field.name: getattr(args, field.name) for field in fields(Options)}
+    Options(**settings)  # Bad flags are refused before a large file is read.
     data, folder = _begin(args, saving.ANALYSIS_FILES)
-    settings = _given(args, "q", "lam", "chains", "draws", "kernel", "evidence", "stages")
 
-    def save(result: Any, folder: Folder) -> None:
-        with folder.staging() as stage:
-            command = shlex.join(["ggdbayes", *args.words])
-            saving.save_analysis(result, stage, command=command, notes=data.summary())
+    def save(result: "gb.Analysis", folder: Folder | None) -> None:
+        about = {"command": shlex.join(["ggdbayes", *args.words]), "notes": data.summary()}
+        if folder:
+            folder.data["table"] = result.context.fingerprint  # For `Analysis.export`.
+        _save(folder, lambda scratch: saving.save_analysis(result, scratch, **about))
 
     try:
-        result = gb.analyze(**_study(args, data), **settings, **_given(args, *GUARANTEES))
+        result = gb.analyze(**_study(args, data) | settings)
     except (Exception, KeyboardInterrupt) as error:
         if folder and (partial := getattr(error, "partial_result", None)) is not None:
             note("Keeping the stages that finished, marked as partial.")
-            save(partial, folder.for_partial("analysis.json"))
+            save(partial, _for_partial(folder))
         raise
-    _show(args, result.to_dict(), result)
-    if folder:
-        save(result, folder)
-    return True
+    hint = "" if folder else "\nWith --out DIR, the full report is DIR/report.html."
+    _show(args, result.to_dict(), f"{result}{hint}")
+    save(result, folder)
+    return DONE if result.selection is None or result.selection.reliable else UNRELIABLE
 
 
-def select(args: Namespace) -> bool:
-    if args.threshold is not None:
-        check_number("threshold", args.threshold, 0, 1)
+def _for_partial(folder: Folder) -> Folder:
+    """Where a partial result may go: here if nothing whole would be lost, and otherwise below."""
+    earlier = set(folder.results()).intersection(folder.names)
+    if not earlier or (
+        "analysis.json" in earlier
+        and json.loads((folder.path / "analysis.json").read_text()).get("partial")
+    ):
+        return folder
+    return Folder(folder.path / "partial", folder.names, folder.data)
+
+
+def select(args: Namespace) -> int:
+    check_number("threshold", args.threshold, 0, 1)
     data, folder = _begin(args, saving.SELECTION_FILES)
     settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin")
     result = gb.select(**_study(args, data), **settings)
     _show(args, result.to_dict(), result)
-    if folder:
-        with folder.staging() as stage:
-            saving.save_selection(result, stage)
-    return True
+    _save(folder, lambda scratch: saving.save_selection(result, scratch))
+    return DONE if result.reliable else UNRELIABLE
 
 
-def evaluate(args: Namespace) -> bool:
-    data, folder = _begin(args, saving.EVALUATION_FILES)
-    result = gb.evaluate(**_study(args, data), **_given(args, "model", "q", "cv"), n_jobs=args.jobs)
+def evaluate(args: Namespace) -> int:
+    check_number("level", args.level, 0, 1)
+    settings = _given(args, "level", "q", "cv")
+    if args.q is not None and args.model != "map":
+        raise InputError("--q is the exponent of the MAP's penalty; give it with --model map")
+    if args.model in ("select", "map"):
+        data, folder = _begin(args, saving.EVALUATION_FILES)
+        result = gb.evaluate(**_study(args, data), model=args.model, n_jobs=args.jobs, **settings)
+    else:
+        if not Path(args.model).exists():
+            raise InputError(f"--model must be select, map or a saved model, not {args.model!r}")
+        model = gb.load(args.model)
+        data, folder = _begin(args, saving.EVALUATION_FILES, model.predictor.encoder.schema)
+        y, positive = _labels_for(model.predictor, data), None
+        if args.positive is not None:
+            positive = y[data.y == data.classes[1]][0]
+        result = gb.evaluate(
+            data.X, y, model=model, groups=data.groups, positive=positive, **settings
+        )
     _show(args, result.to_dict(), result)
-    if folder:
-        with folder.staging() as stage:
-            saving.save_evaluation(result, stage)
-    return True
+    _save(folder, lambda scratch: saving.save_evaluation(result, scratch))
+    return DONE
 
 
-def certify(args: Namespace) -> bool:
+def certify(args: Namespace) -> int:
     from ggdbayes._study.certificates.api import check_settings
 
-    names = ("method", "q", "lam", "prior_q", "max_features", *GUARANTEES)
-    settings = {name: getattr(args, name) for name in names}
-    check_settings(**settings, seed=args.seed)
+    settings = _given(args, "method", "q", "lam", "prior_q", "max_features", "correlated")
+    settings |= _given(args, "delta", "per_class", "max_class_error")
+    check_settings(**settings)
     data, folder = _begin(args, ("certificate.json",))
     certificate = gb.certify(**_study(args, data), **settings)
     content, text = certificate.to_dict() | {"holdout": None}, str(certificate)
@@ -141,10 +194,8 @@ def certify(args: Namespace) -> bool:
         content["holdout"], beside = _holdout_beside(args, data)
         text += "\n" + plain(wrap(beside))
     _show(args, content, text)
-    if folder:
-        with folder.staging() as stage:
-            certificate.save(stage / "certificate.json")
-    return True
+    _save(folder, lambda scratch: certificate.save(scratch / "certificate.json"))
+    return DONE
 
 
 def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | None, str]:
@@ -156,54 +207,78 @@ def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | No
         return None, f"There is no --method holdout to compare with: {error}."
     unit, units = ("rows", other.n_rows) if other.n_groups is None else ("groups", other.n_groups)
     trained, claims = units - len(other.rows), percent_up(other.bound)
-    if other.class_bounds:
-        specificity, sensitivity = (
-            percent_right(other.class_bounds[label]) for label in other.predictor.classes.tolist()
-        )
-        claims += f", with sensitivity {sensitivity} and specificity {specificity},"
+    for label, bound in other.class_bounds.items():
+        claims += f", right on {percent_right(bound)} of {label!r}"
     content = {
         "bound": other.bound,
         "class_bounds": other.to_dict()["class_bounds"],
         "training_rows": trained,
     }
     return content, (
-        f"For comparison, --method holdout certifies {claims} for a model of "
-        f"{len(other.features)} features, trained on only {trained} of the {unit}. {EACH_ALONE}"
+        f"For comparison, --method holdout certifies {claims}, for a model of "
+        f"{len(other.features)} features, trained on only {trained} of the {unit}. Each bound "
+        "holds on its own; to keep the lesser, give each half of delta."
     )
 
 
-def compare(args: Namespace) -> bool:
+def compare(args: Namespace) -> int:
+    models = _priors(args.q, args.lam) | ({"learnt": "learnt"} if args.learnt else {})
+    for path in args.model or []:
+        name = Path(path).stem
+        models[path if name in models else name] = _load_model(path)
     data, folder = _begin(args, ("comparison.json", "comparison.csv"))
-    result = comparing.run(args, _study(args, data))
+    settings = _given(args, "cv", "evidence", "chains", "draws")
+    result = gb.compare(models=models, n_jobs=args.jobs, **settings, **_study(args, data))
     _show(args, result.to_dict(), result)
-    if folder:
-        with folder.staging() as stage:
-            (stage / "comparison.json").write_text(json_text(result.to_dict()))
-            write_csv(result.table.rename_axis("model").reset_index(), stage / "comparison.csv")
-    return True
+
+    def write(scratch: Path) -> None:
+        (scratch / "comparison.json").write_text(json_text(result.to_dict()))
+        write_csv(result.table.rename_axis("model").reset_index(), scratch / "comparison.csv")
+
+    _save(folder, write)
+    return DONE
 
 
-def predict(args: Namespace) -> bool:
-    model = gb.load(args.certificate)
+def _priors(qs: list[float], lams: list[float] | None) -> dict[str, Any]:
+    """The models that ``--q`` and ``--lam`` name."""
+    if lams is None:
+        return {f"q={q:g}": {"q": q} for q in qs}
+    if len(qs) == 1 or len(lams) == 1:
+        pairs = [(q, lam) for q in qs for lam in lams]
+    elif len(qs) == len(lams):
+        pairs = list(zip(qs, lams, strict=True))
+    else:
+        raise InputError(f"--lam has {len(lams)} values but --q has {len(qs)}; give 1, or one a q")
+    return {f"q={q:g} lam={lam:g}": {"q": q, "lam": lam} for q, lam in pairs}
+
+
+def _load_model(path: str) -> object:
+    try:
+        names = runpy.run_path(path)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(f"--model {path} could not be run ({cause}); correct it") from error
+    if not callable(names.get("model")):
+        raise InputError(f"--model {path} has no function named model; define model(X, y=None)")
+    return names["model"]
+
+
+def predict(args: Namespace) -> int:
+    model = gb.load(args.model)
     predictor = model.predictor
-    encoder = predictor.encoder
-    rows = read_features(args.data, encoder.schema, **options.from_arguments(args))
-    table = conform(rows.X, encoder.schema)
-    scores = predictor.decision_function(table)
+    encoder, used = predictor.encoder, predictor.columns
+    needed = None if used is None else encoder.inputs(used)  # The file may hold just these.
+    rows = read_features(args.data, encoder.schema, needed, **options.from_arguments(args))
+    scores = predictor.decision_function(rows.X)
     labels = predictor.labels(scores)
-    for line in (f"Read {len(table):,} rows.", *rows.notes):
+    for line in (f"Read {len(scores):,} rows.", *rows.notes):
         note(line)
-    if table.has_missing_numbers:
-        note(f"Filled in {np.isnan(table.numbers).sum():,} missing numbers with means.")
-    for name in sorted(encoder.schema.open_ended):  # In the other columns they are warned of.
-        if unseen := encoder.unseen_levels(name, table.texts[name]):
-            note(f"Column {name!r} has unseen levels, which score 0: {preview(unseen)}.")
-    ids = list(rows.ids or range(1, len(table) + 1))
+    ids = list(rows.ids or range(1, len(scores) + 1))
     header = ["id" if rows.ids else "row", "prediction", "score"]
     columns = {"ids": ids, "predictions": labels.tolist(), "scores": scores.tolist()}
     about = {"positive": predictor.classes.tolist()[1]}
     if not isinstance(model, Certificate):
-        lower, upper = predictor.predict_interval(table, INTERVAL).T.tolist()
+        lower, upper = predictor.predict_interval(rows.X, INTERVAL).T.tolist()
         header += ["probability", "lower", "upper"]
         columns |= {"probabilities": expit(scores).tolist(), "lower": lower, "upper": upper}
         about |= {"level": INTERVAL, "reliable": model.reliable}
@@ -214,29 +289,22 @@ def predict(args: Namespace) -> bool:
         print(json_text(columns | about), end="")
     else:
         print(csv_text(header, zip(*columns.values(), strict=True)), end="")
-    return True
+    return DONE
 
 
-def verify(args: Namespace) -> bool:
-    certificate = gb.load(args.certificate)
-    if not isinstance(certificate, Certificate):
-        raise InputError(
-            f"{args.certificate!r} is a selection, which holds estimates and no bound to verify; "
-            "give a certificate"
-        )
+def verify(args: Namespace) -> int:
+    certificate = read_certificate(args.certificate)
     given, schema = options.from_arguments(args), certificate.encoder.schema
     if args.data is not None and schema.named:
         # One made from a data frame has no reading options, and these may look like identifiers.
         roles = {"groups": certificate.groups, "covariates": list(certificate.covariates)}
         given = {k: v for k, v in roles.items() if v and k not in schema.reading.options} | given
-    data = _read(args.data, given, schema.reading)
-    # A certificate made in Python has the labels as `read_data` coded them.
-    coded = set(certificate.classes.tolist()) == set(data.classes.tolist())
-    y = data.y if coded else data.own_labels()[0]
+    data = _read(args.data, given, schema)
+    y = _labels_for(certificate.predictor, data)
     result = gb.verify(certificate, data.X, y, groups=data.groups)
     note(data.summary())
     keys = ("ok", "bound", "terms", "limits", "checks", "reason")
     content = {name: getattr(result, name) for name in keys}
     content["class_bounds"] = {str(label): bound for label, bound in result.class_bounds.items()}
     _show(args, content, result)
-    return result.ok
+    return DONE if result.ok else FAILED

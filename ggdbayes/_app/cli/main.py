@@ -2,20 +2,24 @@
 
 import argparse
 import io
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ggdbayes import __version__
-from ggdbayes._app.analysis.stages import STAGES
-from ggdbayes._app.cli import comparing, process
+from ggdbayes._app.analysis import KERNELS, STAGES
+from ggdbayes._app.cli import BAD_INPUT, FAILED, INTERRUPTED
 from ggdbayes._app.cli.streams import outliving_readers
 from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
 from ggdbayes._readers import options
-from ggdbayes._study.certificates import methods
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+if TYPE_CHECKING:
+    Commands = argparse._SubParsersAction["_Parser"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,11 +27,9 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def _add_job(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+def _add_job(commands: "Commands", name: str, purpose: str) -> argparse.ArgumentParser:
     """A command that fits to labelled data."""
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name, help=purpose, description=purpose, allow_abbrev=False
-    )
+    parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
     add = parser.add_argument
     add("data", nargs="?", metavar="DATA", help="a data file (default: breast-cancer data)")
     add("--seed", type=int, default=0, metavar="N", help="fixes every random choice (default 0)")
@@ -40,16 +42,20 @@ def _add_job(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _add_use(commands: Any, name: str, purpose: str, data: dict[str, Any]) -> None:
-    """A command that takes a saved result."""
-    parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-    if name == "verify":
-        parser.add_argument("certificate", metavar="CERT", help="a saved certificate")
-    else:
-        parser.add_argument("certificate", metavar="MODEL", help="a saved selection or certificate")
-    parser.add_argument("data", metavar="DATA", **data)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    options.add_arguments(parser, labelled=name == "verify")
+def _add_uses(commands: "Commands") -> None:
+    """The commands that take a saved result."""
+    purpose = "apply a saved model to new rows"
+    predict = commands.add_parser("predict", help=purpose, description=purpose, allow_abbrev=False)
+    predict.add_argument("model", metavar="MODEL", help="a saved selection or certificate")
+    predict.add_argument("data", metavar="DATA", help="the new rows")
+    purpose = "recompute a certificate from its parts"
+    verify = commands.add_parser("verify", help=purpose, description=purpose, allow_abbrev=False)
+    verify.add_argument("certificate", metavar="CERT", help="a saved certificate")
+    certified = "the data that were certified (default: breast-cancer data)"
+    verify.add_argument("data", nargs="?", metavar="DATA", help=certified)
+    for parser in (predict, verify):
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+        options.add_arguments(parser, labelled=parser is verify)
 
 
 def _class_error(text: str) -> dict[str, float]:
@@ -64,6 +70,13 @@ def _class_error(text: str) -> dict[str, float]:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError("give numbers separated by commas") from None
 
 
 class _Once(argparse.Action):
@@ -90,21 +103,66 @@ def _add_guarantees(parser: argparse.ArgumentParser) -> None:
     add("--correlated", action="store_true", help="let the Q of tight have a full covariance")
 
 
-def _add_select(parser: argparse.ArgumentParser) -> None:
+def _add_select(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[str]) -> None:
     add = parser.add_argument
-    add("--threshold", type=float, metavar="P", help="the probability to reach (default 0.9)")
+    add("--threshold", type=float, default=0.9, metavar="P", help="to be listed (default 0.9)")
     add("--expected-features", type=float, metavar="N", help="about how many you expect to matter")
-    add("--chains", type=int, metavar="N", help="sampler chains (default 4)")
-    add("--draws", type=int, metavar="N", help="draws a chain (default 500)")
+    add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
+    add("--draws", type=int, default=draws, metavar="N", help=f"draws a chain (default {draws})")
     add("--thin", type=int, metavar="N", help="moves for each draw kept (default: as needed)")
+    add("--kernel", choices=kernels, default="auto", help="the sampler (default: by the data)")
+
+
+def _add_level(parser: argparse.ArgumentParser) -> None:
+    text = "the coverage of the estimates' intervals (default 0.95)"
+    parser.add_argument("--level", type=float, default=0.95, metavar="P", help=text)
+
+
+def _add_analyze(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    stages = f"run only these, among {', '.join(STAGES)}"
+    add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
+    _add_select(parser, 1000, KERNELS)
+    _add_level(parser)
+    _add_guarantees(parser)
+    add("--q", type=float, default=0.5, help="the paper's exponent, up to 1 (default 0.5)")
+    add("--lam", type=float, help="the paper's penalty (default: by cross-validation)")
+    add("--target-accept", type=float, metavar="P", help="raise it against divergences")
+    add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", choices=("map", "select"), default="map", help="what to fit (default map)")
-    add("--q", type=float, default=0.5, help="the exponent of the MAP's penalty (default 0.5)")
+    model = "cross-validate select (default) or map, or score a saved model as it is"
+    add("--model", default="select", metavar="select|map|FILE", help=model)
+    _add_level(parser)
+    add("--q", type=float, help="with --model map, the penalty's exponent (default 0.5)")
     add("--cv", type=int, metavar="K", help="use K folds (default 5)")
     add("--jobs", type=int, metavar="N", help="processes for the folds (-1: one a core)")
+
+
+def _add_certify(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--method", default="occam", help="occam (default), holdout, tight or paper")
+    _add_guarantees(parser)
+    add("--q", type=float, help="the exponent of the fits that the search starts from")
+    add("--lam", type=float, help="start from this one fit, not a path")
+    add("--prior-q", type=_numbers, metavar="Q,Q,...", help="the prior's grid, for tight and paper")
+    add("--max-features", type=int, metavar="N", help="the most features that the model may use")
+    add("--no-holdout", dest="holdout", action="store_false", help="skip the hold-out comparison")
+
+
+def _add_compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--q", type=_numbers, default=[0.5, 1, 2], metavar="Q,Q,...", help="default 0.5,1,2")
+    add("--lam", type=_numbers, metavar="LAM,...", help="one, or one a q (default: a fair prior)")
+    add("--learnt", action="store_true", help="add the prior of select, which learns q and lam")
+    add("--model", action="append", metavar="FILE.py", help="run this file and add its `model`")
+    add("--cv", type=int, metavar="K", help="use K folds (default: leave-one-out if it is safe)")
+    add("--evidence", action="store_true", help="add the log evidence and Bayes factors")
+    add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
+    add("--draws", type=int, default=500, metavar="N", help="draws a chain (default 500)")
+    add("--jobs", type=int, metavar="N", help="processes to spread the fits over (-1: one a core)")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -115,45 +173,30 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ggdbayes {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    job = _add_job(commands, "analyze", "select, fit, check, evaluate and certify a classifier")
-    add = job.add_argument
-    stages = f"run only these, among {', '.join(STAGES)}"
-    add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
-    add("--q", type=float, default=0.5, help="the penalty's exponent, up to 1 (default 0.5)")
-    add("--lam", type=float, help="the penalty's strength (default: by cross-validation)")
-    _add_guarantees(job)
-    add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
-    add("--draws", type=int, default=1000, metavar="N", help="draws a chain (default 1000)")
-    kernels = ("auto", "nuts", "gibbs")
-    add("--kernel", choices=kernels, default="auto", help="the sampler (default: the faster)")
-    add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
-
-    _add_select(_add_job(commands, "select", "find the features that matter"))
-    _add_evaluate(_add_job(commands, "evaluate", "estimate performance by cross-validation"))
-
-    job = _add_job(commands, "certify", "fit a classifier and bound its risk")
-    add = job.add_argument
-    add(
-        "--method", choices=methods.NAMES, default="occam", help="the kind of bound (default occam)"
-    )
-    _add_guarantees(job)
-    add("--q", type=float, help="the exponent of the fits that the search starts from")
-    add("--lam", type=float, help="start from this one fit, not a path")
-    add(
-        "--prior-q",
-        type=comparing.numbers,
-        metavar="Q,Q,...",
-        help="the prior's grid, for tight and paper",
-    )
-    add("--max-features", type=int, metavar="N", help="the most features that the model may use")
-    add("--no-holdout", dest="holdout", action="store_false", help="skip the hold-out comparison")
-
-    comparing.add_arguments(_add_job(commands, "compare", "compare priors by predictive accuracy"))
-    _add_use(commands, "predict", "apply a saved model to new rows", {"help": "the new rows"})
-    certified = {"nargs": "?", "help": "the data that were certified (default: breast-cancer data)"}
-    _add_use(commands, "verify", "recompute a certificate from its parts", certified)
+    _add_analyze(_add_job(commands, "analyze", "run a whole study, and write its report"))
+    kernels = [kernel for kernel in KERNELS if kernel != "nuts"]
+    _add_select(_add_job(commands, "select", "find the features that matter"), 500, kernels)
+    _add_evaluate(_add_job(commands, "evaluate", "estimate how well a model predicts"))
+    _add_certify(_add_job(commands, "certify", "fit a classifier and bound its risk"))
+    _add_compare(_add_job(commands, "compare", "compare priors by predictive accuracy"))
+    _add_uses(commands)
     return parser
+
+
+def _own_process() -> None:
+    """Treat a request to end, as from a cluster's time limit, like Ctrl-C; and keep compiled code.
+
+    JAX's own variables override the cache: JAX_COMPILATION_CACHE_DIR moves it, and
+    JAX_ENABLE_COMPILATION_CACHE=false turns it off.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    with suppress(OSError, RuntimeError):  # There is no home, or it cannot be written to.
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ggdbayes"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
 
 
 def _complain(kind: str, message: object) -> None:
@@ -165,7 +208,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
-        process.configure()
+        _own_process()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     with outliving_readers() as output:
@@ -182,7 +225,7 @@ def _run(words: list[str]) -> int:
             for category in (InputWarning, ConvergenceWarning):
                 warnings.simplefilter("default", category)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-            succeeded = getattr(commands, args.command)(args)
+            status: int = getattr(commands, args.command)(args)
         sys.stdout.flush()
     except InputError as error:
         _complain("error", error)
@@ -196,4 +239,4 @@ def _run(words: list[str]) -> int:
     except KeyboardInterrupt:
         _complain("stopped", "interrupted; earlier results are left as they were")
         return INTERRUPTED
-    return 0 if succeeded else FAILED
+    return status

@@ -1,50 +1,44 @@
-"""The files that ``--out`` writes for an analysis, a selection and an evaluation."""
+"""The files that ``--out`` writes."""
 
+import json
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ggdbayes._app.cli.output import json_text
+import numpy as np
+
 from ggdbayes._base.spreadsheets import write_csv
-from ggdbayes._study.certificates.methods import NAMES
+from ggdbayes._bounds.methods import METHODS
 
 if TYPE_CHECKING:
     from ggdbayes._app.analysis.result import Analysis
+    from ggdbayes._app.report.parts import Picture
+    from ggdbayes._sampler.result import Posterior
     from ggdbayes._study.evaluation.result import Evaluation
     from ggdbayes._study.selection.result import Selection
 
-SELECTION_FILES = (
-    "selection.nc",
-    "selection.json",
-    "selection.csv",
-    "selection.png",
-    "odds-ratios.csv",
-)
+MOST_WEIGHTS = 2_000_000  # Of the draws in posterior.nc, which is 8 MB in single precision.
+SELECTION_FILES = (*(f"selection.{x}" for x in ("nc", "json", "csv", "png")), "odds-ratios.csv")
 EVALUATION_FILES = (
-    "evaluation.json",
-    "evaluation.csv",
-    "out-of-fold.csv",
-    "evaluation.png",
-    "confusion.csv",
+    *(f"evaluation.{x}" for x in ("json", "csv", "png")),
+    *("out-of-fold.csv", "confusion.csv", "baselines.csv"),
 )
 ANALYSIS_FILES = (
-    "report.html",
-    "analysis.json",
-    "weights.csv",
-    "methods.txt",
-    "certificates.csv",
-    "class-bounds.csv",
-    "checks.csv",
-    "checks.png",
-    "posterior.nc",
-    *(f"certificate-{method}.json" for method in NAMES),
-    *SELECTION_FILES,
-    *EVALUATION_FILES,
+    *("report.html", "analysis.json", "methods.txt", *SELECTION_FILES, *EVALUATION_FILES),
+    *("guarantee.json", "scorecard.csv", "class-bounds.csv"),
+    *("weights.csv", "posterior.nc", "checks.csv", "checks.png", "certificates.csv"),
+    *(f"certificate-{method}.json" for method in METHODS),
 )
+
+
+def json_text(content: dict[str, Any]) -> str:
+    """Strict JSON."""
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
 def save_selection(result: "Selection", folder: Path) -> None:
     """The model that `predict` opens, and its findings."""
-    from ggdbayes._app.report import figures
+    from ggdbayes._app.report.sections import features
 
     result.save(folder / "selection.nc")
     (folder / "selection.json").write_text(json_text(result.to_dict()))
@@ -54,45 +48,71 @@ def save_selection(result: "Selection", folder: Path) -> None:
     write_csv(table, folder / "selection.csv")
     odds = result.odds_ratios().reset_index().assign(odds_of=positive)
     write_csv(odds, folder / "odds-ratios.csv")
-    figures.save_sheet(figures.selection(result), folder / "selection.png")
+    _save_sheet(features.pictures(result), folder / "selection.png")
 
 
 def save_evaluation(result: "Evaluation", folder: Path) -> None:
     """The estimates, and each row's prediction. Rows and folds count from 1, as in `predict`."""
-    from ggdbayes._app.report import figures
+    from ggdbayes._app.report.sections import prediction
 
     (folder / "evaluation.json").write_text(json_text(result.to_dict()))
-    write_csv(result.to_frame(), folder / "evaluation.csv")
-    predictions = result.predictions.assign(probability_of=result.confusion.index[0])
+    for table in prediction.tables(result):
+        write_csv(table.values, folder / f"{table.name}.csv")
+    predictions = result.predictions.assign(probability_of=result.positive)
     predictions[["row", "fold"]] += 1
     write_csv(predictions, folder / "out-of-fold.csv")
-    write_csv(result.confusion_rows(), folder / "confusion.csv")
-    figures.save_sheet(figures.evaluation(result), folder / "evaluation.png")
+    _save_sheet(prediction.pictures(result), folder / "evaluation.png")
 
 
 def save_analysis(result: "Analysis", folder: Path, *, command: str, notes: str) -> None:
     """The report, and the files of each stage that ran."""
-    from ggdbayes._app.report import figures, tables
-    from ggdbayes._app.report.export import write_text
-    from ggdbayes._app.report.page import write_report
+    from ggdbayes._app.report import export, page
+    from ggdbayes._app.report.sections import features, guarantee, paper
 
     (folder / "analysis.json").write_text(json_text(result.to_dict()))
     write_csv(result.to_frame(), folder / "weights.csv")
-    write_text(result.methods, folder / "methods.txt")
+    export.write_text(result.methods, folder / "methods.txt")
+    tables = []
     if result.selection is None:
-        write_csv(tables.odds_ratios(result).values, folder / "odds-ratios.csv")
+        tables.append(features.odds_table(result))
     else:
         save_selection(result.selection, folder)
-    if result.posterior is not None:
-        result.posterior.to_netcdf(folder / "posterior.nc")
-    if result.checks is not None:
-        write_csv(result.checks.table, folder / "checks.csv")
-        figures.save_sheet(figures.checks(result.checks), folder / "checks.png")
     if result.evaluation is not None:
         save_evaluation(result.evaluation, folder)
+    if result.guarantee is not None:
+        result.guarantee.save(folder / "guarantee.json")
+        tables += guarantee.tables(result.guarantee)
+    if result.posterior is not None:
+        save_draws(result.posterior, folder / "posterior.nc")
+    if result.checks is not None:
+        write_csv(result.checks.table, folder / "checks.csv")
+        _save_sheet(paper.pictures(result.checks), folder / "checks.png")
     if result.certificates is not None:
-        for table in tables.guarantees(result):
-            write_csv(table.values, folder / f"{table.name}.csv")
+        tables.append(paper.bounds(result.certificates))
         for name, certificate in result.certificates.items():
             certificate.save(folder / f"certificate-{name}.json")
-    write_report(result, folder / "report.html", command=command, notes=notes)
+    for table in tables:
+        write_csv(table.values, folder / f"{table.name}.csv")
+    page.write_report(result, folder / "report.html", command=command, notes=notes)
+
+
+def _save_sheet(pictures: "list[Picture]", path: Path) -> None:
+    from ggdbayes._app.report.parts import SHEET_WIDTH, save_pictures
+
+    save_pictures(pictures, path, width=SHEET_WIDTH)
+
+
+def save_draws(posterior: "Posterior", path: Path) -> None:
+    """The draws for ArviZ. Too many are thinned, and kept in single precision.
+
+    The rows' log-likelihoods are left out: beside the draws, they would give the rows away.
+    """
+    from ggdbayes._sampler import arviz_adapter
+
+    data = posterior.to_arviz(log_likelihood=False)
+    if (size := data["posterior"]["coef"].size) > MOST_WEIGHTS / 2:
+        data = data.isel(draw=slice(None, None, math.ceil(size / MOST_WEIGHTS)))
+        coef = data["posterior"]["coef"]
+        if np.abs(coef).max() < np.finfo(np.float32).max:  # At a tiny q, weights can be larger.
+            data["posterior"]["coef"] = coef.astype(np.float32)
+    arviz_adapter.save(data, path)

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ggdbayes._base.arrays import Array
-from ggdbayes._data.encoder import Encoder
+from ggdbayes._model.certified import Label
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
@@ -17,6 +15,10 @@ from ggdbayes._study.selection.result import Selection
 if TYPE_CHECKING:
     from ggdbayes._sampler.evidence.api import Evidence
 
+# The most features that the guaranteed model may use, covariates apart. It is a rule of thumb: an
+# equation of this size fits on two or three lines. It must never be chosen by the bound.
+SMALL_MODEL = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Context:
@@ -24,41 +26,41 @@ class Context:
 
     Attributes
     ----------
-    certifies_map
-        Whether the "paper" certificate is of the MAP fit itself, and not of a refit.
-    warnings
-        Sentences on the data that bear on every stage.
+    class_counts
+        The number of rows of each class, the positive class first.
+    covariates, covariate_columns
+        The user's columns that are in every model, and the encoded columns that come from them.
+    training_error
+        The share of the rows that the MAP fit gets wrong.
+    agreement
+        The share of the rows to which the model and the guaranteed model give the same label.
+    cross_validated
+        Whether lam was chosen by cross-validation.
+    notes, warnings
+        Sentences on the defaults that acted on the data, and on doubts that bear on every stage.
     left_out
         Each stage that did not run, with the reason.
     partial
         Whether a stage that was asked for failed or was interrupted.
-    has_missing
-        Whether some numbers were missing, and were filled in.
     """
 
-    encoder: Encoder
     rows: int
-    positives: int
+    class_counts: dict[Label, int]
     groups: int | None
     covariates: tuple[str, ...]
+    covariate_columns: Array
+    has_missing: bool
     fingerprint: str
     majority_error: float
     training_error: float
+    agreement: float | None
     delta: float
     fit_intercept: bool
     cross_validated: bool
-    certifies_map: bool
+    notes: tuple[str, ...]
     warnings: tuple[str, ...]
     left_out: dict[str, str]
-    partial: bool = False
-    has_missing: bool = False
-
-    @property
-    def covariate_columns(self) -> Array:
-        """The encoded columns that come from `covariates`."""
-        wanted, names = set(self.covariates), self.encoder.schema.names
-        places = [place for place, name in enumerate(names) if name in wanted] if wanted else []
-        return np.flatnonzero(np.isin(self.encoder.sources, places))
+    partial: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +68,14 @@ class Contents:
     """The members of an `Analysis`, which documents them. Any stage but `map` may be None."""
 
     selection: Selection | None
+    evaluation: Evaluation | None
+    guarantee: Certificate | None
     map: MapFit
     posterior: Posterior | None
     checks: Checks | None
-    evaluation: Evaluation | None
     certificates: dict[str, Certificate] | None
     evidence: "Evidence | None"
     classes: Array
+    positive: Label
     seed: int
     context: Context

@@ -1,24 +1,25 @@
-"""One self-contained page: the answers in brief, each in full, and how to reproduce them."""
+"""One self-contained page: the answers in brief, their details, and how to reproduce them."""
 
 import base64
 import html
 import io
 import os
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from ggdbayes import __version__
-from ggdbayes._app.report import figures, methods, summary
+from ggdbayes._app.report import methods
 from ggdbayes._app.report.contents import Contents
+from ggdbayes._app.report.parts import Folded, Picture, Section, Table, save_pictures
+from ggdbayes._app.report.sections import sections
+from ggdbayes._app.report.summary import block_html
 from ggdbayes._base.files import replacing
 from ggdbayes._base.results import table_html, text_html
 from ggdbayes._base.text import plain
-from ggdbayes._sampler import diagnostics, reported, runs
-from ggdbayes._study.certificates.certificate import EACH_ALONE
 
 TITLE = "ggdbayes analysis"
 PACKAGES = ("numpyro", "jax", "arviz", "numpy", "scipy", "scikit-learn", "pandas")
-WORST_MIXING = 8  # Parameters listed under the sampler's verdict.
 LOOKS = {True: "answer", False: "answer doubtful", None: "answer absent"}
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
@@ -36,7 +37,7 @@ th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #e2e2
 th { vertical-align: bottom; border-color: #999 }
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 td { vertical-align: top }
-td.words:first-child { max-width: 22rem; overflow-wrap: break-word }
+td.words { max-width: 30rem; overflow-wrap: break-word }
 .pictures { display: grid; gap: 1.2rem 2rem; margin: 1.2rem 0;
             grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
 figure { margin: 0; break-inside: avoid } img { width: 100%; max-width: 32rem }
@@ -74,103 +75,54 @@ def write_report(
 
     `command` is what reproduces the result, and `notes` are the file reader's.
     """
-    parts, heading = summary.sections(result), html.escape(plain(title))
+    parts, heading = sections(result), html.escape(plain(title))
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{heading}</title><style>{STYLE}</style></head><body><h1>{heading}</h1>"
-        f"{_in_brief(parts, notes)}{_in_full(result, parts)}{_methods(result)}"
-        f"{_diagnostics(result)}{_certificates(result)}{_provenance(result, command)}"
-        "</body></html>\n"
+        f"{''.join(map(_answer, parts))}{''.join(map(_details, parts))}{_methods(parts)}"
+        f"{_provenance(result, command)}{text_html(notes)}</body></html>\n"
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _in_brief(parts: list[summary.Section], notes: str) -> str:
-    boxes = []
-    for part in parts:
-        title, text = html.escape(part.title), text_html(part.answer)
-        if part.details:
-            title = f'<a href="#{part.key}">{title}</a>'
-        if part.key == "data" and notes:
-            text += f'<div class="caption">{text_html(notes)}</div>'
-        boxes.append(f'<div class="{LOOKS[part.good]}"><h3>{title}</h3>{text}</div>')
-    return "".join(boxes)
+def _answer(part: Section) -> str:
+    title = html.escape(part.title)
+    if part.details:
+        title = f'<a href="#{part.key}">{title}</a>'
+    return f'<div class="{LOOKS[part.good]}"><h3>{title}</h3>{text_html(part.answer)}</div>'
 
 
-def _in_full(result: Contents, parts: list[summary.Section]) -> str:
-    pictures, pieces = figures.by_section(result), []
-    for part in parts:
-        if part.details:
-            drawn = "".join(map(_embedded, pictures[part.key]))
-            pieces += [
-                f'<h2 id="{part.key}">{html.escape(part.title)}</h2>',
-                f'<div class="{LOOKS[part.good]}">{text_html(part.answer)}</div>',
-                summary.details_html(part),
-                f'<div class="pictures">{drawn}</div>' if drawn else "",
-            ]
-    return "".join(pieces)
-
-
-def _embedded(picture: figures.Picture) -> str:
-    file = io.BytesIO()
-    figures.save(figures.figure([picture]), file)
-    source = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
-    text = html.escape(picture.caption)
-    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
-
-
-def _methods(result: Contents) -> str:
-    text, references = methods.paragraph(result)
-    listed = text_html("\n".join(references))
-    return f'<h2 id="methods">Methods</h2>{text_html(text)}<div class="references">{listed}</div>'
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{html.escape(title)}</summary>{body}</details>"
-
-
-def _mixing(health: diagnostics.Diagnostics, rule: str) -> str:
-    worst = health.table.sort_values("ess_bulk", na_position="first").head(WORST_MIXING)
-    text = f"{health.verdict}\nTo pass, {rule}. These mixed worst:"
-    return text_html(text) + table_html(worst.reset_index())
-
-
-def _diagnostics(result: Contents) -> str:
-    parts = []
-    if result.selection is not None:
-        rule = (
-            f"R-hat must be below {runs.RHAT_LIMIT}, the effective sample size at least "
-            f"{runs.LEAST_ESS}, each probability's Monte Carlo error at most "
-            f"{reported.MOST_ERROR} and its gap between chains under {reported.MOST_GAP}, and "
-            f"at most {runs.DIVERGENT_SHARE:.0%} of the draws may diverge"
-        )
-        parts.append(
-            _folded("The selection's sampler", _mixing(result.selection.diagnostics, rule))
-        )
-    if result.posterior is not None:
-        rule = (
-            f"R-hat must be below {diagnostics.RHAT_LIMIT} (up to "
-            f"{diagnostics.MOST_ABOVE:.0%} of the parameters may exceed that, by as much as chance "
-            f"allows among so many), the effective sample size at least {diagnostics.LEAST_ESS}, "
-            "and no draw may diverge"
-        )
-        parts.append(_folded("The paper's posterior", _mixing(result.posterior.diagnostics, rule)))
-    if result.checks is not None:
-        worst = result.checks.worst_rows.rename(columns=lambda name: name.replace("_", " "))
-        text = result.checks.verdict
-        if len(worst):
-            text += "\nThe rows, counted from 0, where eq. (3) is furthest off:"
-        parts.append(_folded("The shortcuts, case by case", text_html(text) + table_html(worst)))
-    return f"<h2>Diagnostics</h2>{''.join(parts)}" if parts else ""
-
-
-def _certificates(result: Contents) -> str:
-    if result.certificates is None:
+def _details(part: Section) -> str:
+    """Text and tables in their order, then the pictures in a grid, and then what is folded."""
+    if not part.details:
         return ""
-    folded = "".join(_folded(name, c._repr_html_()) for name, c in result.certificates.items())
-    return f"<h2>The certificates in full</h2>{text_html(EACH_ALONE)}{folded}"
+    body = "".join(block_html(one) for one in part.details if isinstance(one, str | Table))
+    drawn = "".join(_embedded(one) for one in part.details if isinstance(one, Picture))
+    folded = "".join(_folded(one) for one in part.details if isinstance(one, Folded))
+    grid = f'<div class="pictures">{drawn}</div>' if drawn else ""
+    return f'<h2 id="{part.key}">{html.escape(part.title)}</h2>{body}{grid}{folded}'
+
+
+def _embedded(picture: Picture) -> str:
+    file = io.BytesIO()
+    save_pictures([picture], file)
+    source = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    name, text = html.escape(picture.name), html.escape(picture.caption)
+    image = f'<img src="{source}" alt="Plot: {name}">'
+    return f"<figure>{image}<figcaption>{text}</figcaption></figure>"
+
+
+def _folded(part: Folded) -> str:
+    body = text_html(part.text) + ("" if part.frame is None else table_html(part.frame))
+    return f"<details><summary>{html.escape(part.title)}</summary>{body}</details>"
+
+
+def _methods(parts: Sequence[Section]) -> str:
+    text = "\n".join(part.methods for part in parts if part.methods)
+    listed = text_html("\n".join(methods.paragraph(parts)[1]))
+    return f'<h2 id="methods">Methods</h2>{text_html(text)}<div class="references">{listed}</div>'
 
 
 def _provenance(result: Contents, command: str) -> str:

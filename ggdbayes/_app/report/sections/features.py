@@ -1,0 +1,173 @@
+"""Which features matter, and their odds ratios."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes import plots
+from ggdbayes._app.report.contents import Contents
+from ggdbayes._app.report.parts import NAMED_ROWS, Block, Picture, Section, Table, height_for
+from ggdbayes._app.report.sections import paper
+from ggdbayes._app.report.sections.data import unanswered
+from ggdbayes._base.text import preview
+from ggdbayes._data.cells import counted
+from ggdbayes._study.selection.odds import odds_ratios
+from ggdbayes._study.selection.result import Selection
+
+TITLE = "Which features matter?"
+BRIEF_ROWS, BRIEF_SETS, BRIEF_MEMBERS = 5, 4, 3  # What the terminal has room for.
+MOST_RATIO = 1e6  # Beyond this an odds ratio says only that the classes are nearly separable.
+NEAR_ONE, NEAREST_ONE = 0.05, 1e-4  # Log ratios below these need more digits, and then an exponent.
+
+
+def section(result: Contents) -> Section:
+    selection, table = result.selection, odds_table(result)
+    if selection is None:
+        answer = f"{unanswered(result, 'selection')} The model is the paper's MAP fit instead."
+        return Section("selection", TITLE, answer, None, [_brief(result, table)], [table])
+    details: list[Block] = [
+        *_sets(selection),
+        table,
+        selection.remarks,
+        *pictures(selection),
+        paper.mixing("How well the model's sampler mixed", selection.diagnostics),
+    ]
+    good = selection.reliable and bool(selection.features or selection.sets)
+    brief = [_brief(result, table)]
+    return Section(
+        "selection", TITLE, _answer(selection), good, brief, details, _methods(selection)
+    )
+
+
+def pictures(selection: Selection) -> list[Picture]:
+    """The probabilities, and the posterior of q."""
+    rows = int(np.clip(len(selection.predictor.encoder.feature_names), 4, NAMED_ROWS))
+    return [
+        Picture(
+            "features",
+            "The probability that each of the likeliest features matters.",
+            height_for(rows),
+            partial(plots.selection, selection, top=NAMED_ROWS),
+        ),
+        Picture(
+            "sparsity",
+            "How sparse the signal is: the posterior of the exponent q, against its prior.",
+            2.6,
+            partial(plots.sparsity_posterior, selection),
+        ),
+    ]
+
+
+def _answer(selection: Selection) -> str:
+    listed, sets, sure = selection.features, selection.sets, f"{100 * selection.threshold:g}%"
+    if listed:
+        text = (
+            f"With a probability of {sure} or more: {preview(listed)}. Expected number of false "
+            f"entries: {selection.expected_false:.2f}."
+        )
+    else:
+        text = f"No single feature reaches a probability of {sure}."
+    if sets:
+        named = (f"({preview(members, BRIEF_MEMBERS)})" for members in sets[:BRIEF_SETS])
+        more = f" and {counted(rest, 'more set')}" if (rest := len(sets[BRIEF_SETS:])) else ""
+        text += (
+            " Features that are too alike to tell apart, but matter as a set: "
+            f"{', '.join(named)}{more}."
+        )
+    if selection.reliable:
+        return text
+    return f"NOT RELIABLE. {selection.diagnostics.verdict}\n{text}"
+
+
+def _sets(selection: Selection) -> list[Table]:
+    if not selection.sets:
+        return []
+    values = selection.set_table.reset_index()
+    values["features"] = values["features"].map(", ".join)
+    shown = pd.DataFrame(
+        {
+            "set": values["set"].astype(str),
+            "features": values["features"],
+            "probability": values["probability"].map("{:.2f}".format),
+        }
+    )
+    caption = "Sets of correlated features that matter together, although no member need alone."
+    return [Table("sets", caption, shown, ("features",), values)]
+
+
+def odds_frame(result: Contents) -> pd.DataFrame:
+    """The selection's odds ratios, or else those of the MAP fit."""
+    if result.selection is not None:
+        return result.selection.odds_ratios()
+    fit, covariates = result.map, result.context.covariate_columns
+    frame = odds_ratios(fit.predictor.encoder, fit.coef, paper.map_columns(result), covariates)
+    return frame.assign(reliable=fit.converged)
+
+
+def odds_table(result: Contents) -> Table:
+    """The leading features and the covariates, in the data's own units."""
+    frame, selection, rows = odds_frame(result), result.selection, []
+    for row in frame.itertuples():
+        name = f"{row.Index} (covariate)" if row.covariate else row.Index
+        ratio, *ends = ratio_texts([row.log_odds_ratio, row.log_lower, row.log_upper])
+        chance = "" if row.covariate else f"{row.probability:.2f}"
+        interval = " to ".join(ends) + ("" if row.reliable else paper.FAILED)
+        rows.append((name, chance, row.comparison, ratio, interval))
+    columns = ["feature", "probability", "comparison", "odds ratio", "90% interval"]
+    shown = pd.DataFrame(rows, columns=columns)
+    caption = (
+        f"Odds ratios for {result.positive!r} in the data's own units, with other columns held "
+        "fixed"
+    )
+    if selection is None:
+        shown = shown.drop(columns=["probability", "90% interval"])
+        caption += ", from the MAP fit. The penalty shrinks them, and they have no intervals."
+    else:
+        caption += f": posterior medians and credible intervals. {selection.separation}"
+    values = frame.reset_index().assign(odds_of=result.positive)
+    return Table("odds-ratios", caption.rstrip(), shown, ("feature", "comparison"), values)
+
+
+def _brief(result: Contents, table: Table) -> Table:
+    """The first few features of the table, and every covariate."""
+    kept = (np.arange(len(table.values)) < BRIEF_ROWS) | table.values["covariate"].to_numpy(bool)
+    caption = f"Odds ratios for {result.positive!r}, with the other features held fixed"
+    if not kept.all():
+        caption += f" ({kept.sum()} of the report's {len(kept)} rows)"
+    return table._replace(caption=f"{caption}:", shown=table.shown[kept])
+
+
+def ratio_texts(logs: Sequence[float]) -> list[str]:
+    """A ratio and its interval's ends as text, from their logarithms. A NaN is left out."""
+    centre, lower, upper = logs
+    # A small effect that is real must not be rounded to 1, but a vanishing weight should be.
+    small = 0 < abs(centre) < NEAR_ONE and not lower <= 0 <= upper
+
+    def text(log: float) -> str:
+        if abs(log) > math.log(MOST_RATIO):
+            return f">{MOST_RATIO:,.0f}" if log > 0 else f"<{1 / MOST_RATIO:f}"
+        ratio, change = math.exp(log), math.expm1(log)
+        if small and abs(log) < NEAREST_ONE:
+            return f"1{'+' if log > 0 else '-'}{abs(change):.1e}"
+        if small and abs(log) < NEAR_ONE:
+            return f"{ratio:.{1 - math.floor(math.log10(abs(change)))}f}"
+        digits = 3 if ratio >= 1 else 2
+        ratio = float(f"{ratio:.{digits}g}")
+        decimals = 2 if ratio == 1 else digits - 1 - math.floor(math.log10(ratio))
+        return f"{ratio:,.{max(decimals, 0)}f}"
+
+    return [text(log) for log in logs if not math.isnan(log)]
+
+
+def _methods(selection: Selection) -> str:
+    return (
+        "The model was a Bayesian logistic regression with a generalised Gaussian prior on the "
+        "weights (Kabán), whose exponent q and scale were inferred. Its posterior was sampled "
+        f"{paper.sampling(selection.posterior)}. A feature was listed if its probability of "
+        f"mattering reached {selection.threshold:g}; for a numeric feature, that is "
+        "|P(w > 0) − P(w < 0)|, or one minus twice the local false sign rate (Stephens 2017). Odds "
+        "ratios are posterior medians with equal-tailed 90% credible intervals."
+    )
