@@ -128,9 +128,10 @@ def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
         least, most = qs[np.minimum(ends, len(qs) - 1)]
         low = min(least, high / LEAST_Q_RANGE)
         high = max(most, low * LEAST_Q_RANGE)
-    # NumPyro would take these logarithms in float32.
+    # NumPyro would take the logarithms in float32. NumPy's arrays then serve either precision.
     with jax.enable_x64(True):
-        return dist.LogUniform(float(low), float(high))
+        prior: dist.LogUniform = jax.device_get(dist.LogUniform(float(low), float(high)))
+    return prior
 
 
 def learnt_lam(q: Any, features: int) -> NormPrior:

@@ -77,7 +77,8 @@ class Sweep:
 # A call into compiled code costs as much as a cheap move, so one call makes several draws: up to
 # this many, and few enough on large data that progress and Ctrl-C stay prompt.
 MOST_BLOCK, BLOCK_CELLS = 50, 2_000_000
-MOST_SMALL_CELLS = 200_000  # Up to here, a sweep is compiled as one on small arrays.
+# Up to here, a sweep is compiled as one on small arrays. It pays on 569 × 30, but not on 62 × 2000.
+MOST_SMALL_CELLS = 50_000
 GROWTH = 1.5  # The factor by which a run is lengthened. A small one stops soon after it is enough.
 # How a statistic carries over the moves between two kept draws. Others take the last value.
 MERGES: dict[str, Callable[[jax.Array, jax.Array, jax.Array], jax.Array]] = {

@@ -13,8 +13,8 @@ Option = tuple[str, str | int]
 
 # The first pass would spread each lookup in a large matrix over threads, which the chains already
 # use. The second would drop `optimization_barrier`, and so repeat work in loops that do not
-# vectorise.
-PASSES = "cpu-parallel-task-assigner,cse_barrier_expander"
+# vectorise. The third would make a tiny loop one kernel, which cannot hold such a barrier.
+PASSES = "cpu-parallel-task-assigner,cse_barrier_expander,small-while-loop-hoisting"
 FOR_LARGE_ARRAYS: tuple[Option, ...] = (("xla_disable_hlo_passes", PASSES),)
 # On small arrays, compiling is much of the wait, and each operation's overhead is most of the rest.
 FOR_SMALL_ARRAYS: tuple[Option, ...] = (

@@ -102,8 +102,10 @@ class DenseMatrix(DeviceMatrix):
 
     def gram(self, sds: jax.Array) -> jax.Array:
         """X·diag(sds²)·Xᵀ, for a width of 1."""
-        scaled = self._padded(sds).T * self.values
-        return jnp.matmul(scaled.T, scaled, precision="highest")
+        # The product is fastest with the long axis last, and a multiple of 8 rows.
+        scaled = jnp.pad(self.values.T * self._padded(sds), ((0, -self.rows % 8), (0, 0)))
+        scaled = jax.lax.optimization_barrier(scaled)
+        return jnp.matmul(scaled, scaled.T, precision="highest")[: self.rows, : self.rows]
 
     def _product(self, weights: jax.Array) -> jax.Array:
         values = jnp.asarray(self.values)
@@ -154,7 +156,7 @@ class SparseMatrix(DeviceMatrix):
         return jnp.zeros((len(columns), self.rows)).at[at].add(values)
 
     def _squares(self, by_row: jax.Array) -> jax.Array:
-        terms = by_row.T[self.entry_rows] * self.values[:, None] ** 2
+        terms = jnp.take(by_row.T, self.entry_rows, axis=0) * self.values[:, None] ** 2
         return jax.ops.segment_sum(terms, self.entry_columns, self.columns).T
 
 

@@ -9,10 +9,11 @@ from numpyro.diagnostics import effective_sample_size
 from scipy import sparse, special, stats
 
 import ggdbayes as gb
-from ggdbayes._model.prior import Prior
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._sampler import matrices
 from ggdbayes._sampler.chains import Settings
-from ggdbayes._sampler.gibbs import leapfrog, sampler
+from ggdbayes._sampler.gibbs import leapfrog, run
 from ggdbayes._sampler.target import Target
 
 MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
@@ -111,18 +112,51 @@ def test_the_comparison_notices_a_prior_that_is_a_fifth_stronger():
     assert two_feature_error(posterior.coef, posterior.intercept, 3, 0.5, 1.8) > MOST_ERRORS
 
 
-def test_masked_rows_do_not_count():
-    masked = Target(ROWS, SIGNS * 1.0, Prior(1.0, 1.0, NARROW), strengths=np.arange(6) < 4)
-    sites = masked.sample(Settings(chains=2, draws=3000, warmup=60)).sites
-    assert two_feature_error(sites["coef"], sites["intercept"], 4, 1.0, 1.0) < MOST_ERRORS
-    assert two_feature_error(sites["coef"], sites["intercept"], 6, 1.0, 1.0) > MOST_ERRORS
+@pytest.mark.parametrize(("rows", "kept"), [(6, 4), (3, 2)])
+def test_rows_of_weight_zero_do_not_count(rows, kept):
+    family = Binomial(SIGNS[:rows] * 1.0, 1.0 * (np.arange(rows) < kept))
+    target = Target(ROWS[:rows], family, Prior(1.0, 1.0, NARROW))
+    sites = target.sample(Settings(chains=2, draws=3000, warmup=60)).sites
+    assert two_feature_error(sites["coef"], sites["intercept"], kept, 1.0, 1.0) < MOST_ERRORS
+    assert two_feature_error(sites["coef"], sites["intercept"], rows, 1.0, 1.0) > MOST_ERRORS
+
+
+def test_a_model_of_covariates_alone_has_their_normal_prior():
+    prior = check_prior(q=None, lam=None, intercept_prior=NARROW, columns=2, covariates=[0, 1])
+    target = Target(ROWS, Binomial(SIGNS * 1.0, np.ones(6)), prior)
+    draws = target.sample(Settings(chains=2, draws=3000, warmup=60))
+    coef, intercept = draws.sites["coef"], draws.sites["intercept"]
+    assert set(draws.sites) == {"coef", "intercept"} and "step_size" in draws.stats
+    assert two_feature_error(coef, intercept, 6, 2.0, 1 / (2 * 5**2)) < MOST_ERRORS
+    assert two_feature_error(coef, intercept, 6, 2.0, 1 / (2 * 4**2)) > MOST_ERRORS
+
+
+def test_a_lengthened_run_spans_the_old_one_and_leaves_it_as_it_was():
+    target = Target(ROWS, Binomial(SIGNS * 1.0, np.ones(6)), Prior(1.0, 1.0, NARROW))
+    runs = target.lengthening(Settings(chains=2, draws=3000, warmup=60, thin=2))
+    first = next(runs)
+    old, second = first.sites["coef"].copy(), next(runs)
+    runs.close()
+    new = second.sites["coef"]
+    assert second.thin == 3 and new.shape == old.shape and (first.sites["coef"] == old).all()
+    assert (new[:, [0, 1999]] == old[:, [0, -1]]).all() and not np.isin(new[:, 2010:], old).any()
+    assert two_feature_error(new, second.sites["intercept"], 6, 1.0, 1.0) < MOST_ERRORS
+
+
+def test_a_path_that_fails_is_reported_as_a_divergence(monkeypatch):
+    """Where the billiard cannot take over, a low target leaves steps too long for the walls."""
+    monkeypatch.setattr(run, "WALL_ROWS", 0)
+    separable = ROWS[:, 0] > 0.1
+    options = RUN | {"draws": 300, "target_accept": 0.3, "intercept_prior": NARROW}
+    posterior = gb.sample_posterior(1e4 * ROWS, separable, q=1.0, lam=1.0, **options)
+    assert posterior.sample_stats["diverging"].mean() > 0.05
 
 
 def test_sparse_products_and_a_partly_diagonal_mass_match_quadrature(monkeypatch):
-    monkeypatch.setattr(leapfrog, "BLOCK_WORTH", 1)  # The block then has two of the three weights.
+    monkeypatch.setattr(leapfrog, "BLOCK_WORTH", 0.5)  # The block then has one of the features.
     monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
     monkeypatch.setattr(matrices, "SPARSE_SHARE", 1.0)
-    monkeypatch.setattr(leapfrog, "MOST_CHOLESKY_SIZE", 0)
+    monkeypatch.setattr(leapfrog, "MOST_CORRELATED", 0)
     posterior = fit_two_features(6, 0.5, 1.5, X=sparse.csr_array(ROWS))
     assert two_feature_error(posterior.coef, posterior.intercept, 6, 0.5, 1.5) < MOST_ERRORS
 
@@ -174,7 +208,7 @@ def test_separable_rows_under_a_wide_prior_go_to_the_billiard(toy):
 
 
 def test_a_billiard_with_overlong_paths_hands_over_to_the_leapfrog(monkeypatch):
-    monkeypatch.setattr(sampler, "BOUNCE_BUDGET", 0.01)
+    monkeypatch.setattr(run, "BOUNCE_BUDGET", 0.01)
     posterior = fit_two_features(3, 1.0, 1.0)
     assert not used_billiard(posterior)
     assert two_feature_error(posterior.coef, posterior.intercept, 3, 1.0, 1.0) < MOST_ERRORS

@@ -1,7 +1,9 @@
-"""The moves for sparse posteriors, each against importance sampling from the prior.
+"""Each move, and whole sweeps with their adaptation, against importance sampling from the prior.
 
-A move that leaves the posterior as it is changes no importance-weighted mean.
+A move that leaves the posterior as it is changes no posterior mean.
 """
+
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,203 +12,261 @@ import pytest
 from numpyro.diagnostics import effective_sample_size
 from scipy import integrate, sparse, special, stats
 
-import ggdbayes as gb
-from ggdbayes._data.design import check_design
-from ggdbayes._model.prior import check_prior, learnt_q
-from ggdbayes._model.typical_norm import TypicalNorm, carrying_features, log_typical_norm
-from ggdbayes._sampler import chains, matrices
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.prior import NormPrior, check_prior
+from ggdbayes._model.typical_norm import carrying_features, log_typical_norm
+from ggdbayes._sampler import matrices, noise
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.gibbs import (
+    billiard,
     each_weight,
-    jumping_run,
+    hyperparameters,
     large_weights,
+    leapfrog,
     lines,
-    noise,
+    quantiles,
+    run,
     small_weights,
 )
-from ggdbayes._sampler.gibbs.columns import SparseColumns, as_columns
-from ggdbayes._sampler.gibbs.hyperparameters import Hyperprior, Point, transport
 from ggdbayes._sampler.gibbs.local_scales import draw_log_stable
-from ggdbayes._sampler.sampling import draw_posterior
+from ggdbayes._sampler.gibbs.state import State, Tuning
 from ggdbayes._sampler.target import Target
 
-MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
-FEATURES, INTERCEPT_SD = 6, 1.5
+MOST_ERRORS = 4.5  # Standard errors. With about 300 comparisons, a false alarm has chance 2e-3.
+FEATURES, NORM_SCALE, INTERCEPT_SD = 6, 3.0, 1.5
 X = np.random.default_rng(0).normal(size=(5, FEATURES))
+X[2, 0] = 0
 SIGNS = np.array([1.0, -1, 1, 1, -1])
-ROWS = SIGNS[:, None] * np.column_stack([X, np.ones(5)])
-ROW_WEIGHTS = np.array([1, 0.5, 0.5, 1, 1])
+GROUPED, HELD_OUT = (Binomial(SIGNS, np.array(w)) for w in ([1, 0.5, 0.5, 1, 1], [1.0, 1, 0, 1, 1]))
+OPTIONS = {"intercept_prior": dist.Normal(0.0, INTERCEPT_SD), "norm_scale": NORM_SCALE}
+MOVES = {
+    "hyperparameters": hyperparameters.move,
+    "small": small_weights.move,
+    "each": each_weight.move,
+    "large": large_weights.Jumps(2),
+    "lines": lines.move,
+    "leapfrog": leapfrog.Leapfrog(),
+    "billiard": billiard.move,
+}
 
 
-@pytest.fixture
-def float64():
-    with jax.enable_x64(True):
-        yield
-
-
-def from_prior(count, features=FEATURES):
-    """Draws under the default prior, by SciPy: the GGD's weights, q and ln scale."""
-    rng, grid = np.random.default_rng(1), np.geomspace(0.02, 2, 400)
-    q = stats.loguniform.rvs(0.02, 2, size=count, random_state=rng)
-    levels = (np.arange(features) + 0.5) / features
-    logs = np.log(stats.gamma.isf(levels, 1 / grid[:, None])) / grid[:, None]
-    log_norms = np.interp(np.log(q), np.log(grid), grid * special.logsumexp(2 * logs, axis=1) / 2)
-    log_scale = rng.normal(np.log(3), 1.5, count) - log_norms / q
+def from_prior(count, features, q=None, lam=None, norm_scale=NORM_SCALE):
+    """Draws by SciPy of the GGD's weights, q and ln scale. `lam` is a SciPy prior, or None."""
+    rng = np.random.default_rng(1)
+    q = (
+        stats.loguniform.rvs(0.02, 2, size=count, random_state=rng)
+        if q is None
+        else q.rvs(count, rng)
+    )
     sizes = np.log(rng.gamma(1 / q[:, None], size=(count, features))) / q[:, None]
+    if lam is None:
+        norms = stats.halfnorm.rvs(scale=norm_scale, size=count, random_state=rng)
+        log_scale = np.log(norms) - special.logsumexp(2 * sizes, axis=1) / 2
+    else:
+        log_scale = -np.log(lam.rvs(count, rng)) / q
     return rng.choice([-1, 1], sizes.shape) * np.exp(sizes + log_scale[:, None]), q, log_scale
 
 
-def summaries(weights, q, log_scale):
-    logs = np.log(np.abs(weights))
+def summaries(coef, free, q, log_scale):
+    logs, weights = np.log(np.abs(coef)), np.concatenate([coef, free], -1)
     relative = q[..., None] * (logs[..., :2] - log_scale[..., None])
-    parts = [np.log(q), q * log_scale, logs[..., :-1].max(axis=-1), logs[..., :-1].mean(axis=-1)]
-    return np.concatenate([np.stack(parts, -1), relative, np.arcsinh(weights), logs[..., -1:]], -1)
+    parts = [np.log(q), q * log_scale, logs.max(axis=-1), logs.mean(axis=-1)]
+    parts += [np.arcsinh(np.linalg.norm(x, axis=-1)) for x in (coef, free)]
+    return np.concatenate([np.stack(parts, -1), relative, np.arcsinh(weights)], -1)
 
 
-@pytest.fixture(scope="module")
-def sample():
-    coef, q, log_scale = from_prior(120_000)
-    weights = np.column_stack([coef, np.random.default_rng(2).normal(0, INTERCEPT_SD, len(q))])
-    return Point(weights, weights @ ROWS.T, q, log_scale)
+def error_after(name, prior, draws):
+    """A function of the sampler's own prior and row weights: how far some moves shift the means."""
+    family, (coef, q, log_scale) = HELD_OUT if name == "billiard" else GROUPED, draws
+    free = np.random.default_rng(2).normal(0, INTERCEPT_SD, (len(q), 1))
+    scores = coef @ X.T + free
+    chances = np.exp(special.log_expit(SIGNS * scores) @ family.weights)
+    kept = np.random.default_rng(3).random(len(q)) < chances  # Rejection sampling.
+    start = [x[kept] for x in (coef, free, scores, q, log_scale)]
+    data = run.Problem.of(X, family, prior).data(ranked=True)
+    learnt = leapfrog.Adaptation.start(data, np.ones(5))._replace(block=np.eye(7) + 0.1)
 
+    @jax.jit
+    def move(point, seed, family, data):
+        def one(index, *point):
+            state = State(*point, 0, jax.numpy.asarray(hyperparameters.first_log_steps()), learnt)
+            key = noise.fold_in(jax.random.key(seed), index)
+            return MOVES[name](state, key, family, data, Tuning(0, 0.9))[0][:5]
 
-def make_move(name):
-    columns, norm = as_columns(ROWS, 3), TypicalNorm.of(FEATURES)
-    prior = Hyperprior(learnt_q(FEATURES), norm, norm)
-    free = lines.Free.of(ROWS[:, -1:], np.array([INTERCEPT_SD]), ROW_WEIGHTS)
-    ranking = jax.device_put(large_weights.Ranking.by(np.arange(FEATURES) - 2.5))
+        return jax.vmap(one)(np.arange(kept.sum()), *point)
 
-    batches = each_weight.Batches.of(ROWS[:, :-1], ROW_WEIGHTS)
-
-    def move(point, seed, row_weights):
-        steps, (cut, kind, accept) = noise.uniforms(noise.child(seed, 0), (2,), (3,))
-        if name == "transport":
-            log_cut = jax.numpy.where(kind < 0.5, np.inf, 4 * cut - 2)
-            arguments = row_weights, prior, 2 * steps - 1, log_cut, accept
-            return transport(point, FEATURES, columns, *arguments)[0]
-        if name == "small":
-            return small_weights.refresh(point, FEATURES, columns, row_weights, 3 * cut, seed)[0]
-        if name == "each":
-            tiers = [
-                tier._replace(row_weights=jax.numpy.append(row_weights, 0)[tier.rows])
-                for tier in batches.tiers
-            ]
-            return each_weight.update(point, batches._replace(tiers=tiers), seed)[0]
-        if name == "large":
-            return large_weights.move(point, columns, row_weights, cut, ranking, seed, 2, 2)
-        return lines.move(point, columns, row_weights, free, prior, seed)
-
-    return jax.jit(jax.vmap(move, (0, 0, None)))
-
-
-@pytest.mark.parametrize("name", ["transport", "small", "each", "large", "lines"])
-def test_each_move_keeps_the_posterior_and_no_other(float64, sample, name):
-    importance = np.exp(special.log_expit(sample.margins) @ ROW_WEIGHTS)
-    kept = np.random.default_rng(3).random(len(importance)) < importance  # Rejection sampling.
-    start, move = jax.tree.map(lambda x: x[kept], sample), make_move(name)
-
-    def worst_error(row_weights):
-        point, rng = start, np.random.default_rng(4)
-        for _ in range(6):
-            point = move(point, rng.integers(2**63, size=kept.sum(), dtype=np.uint64), row_weights)
-        point = jax.tree.map(np.asarray, point)
-        assert np.isfinite(point.weights).all()
-        np.testing.assert_allclose(point.margins, point.weights @ ROWS.T, atol=1e-6)
-        assert (point.weights != start.weights).any(axis=1).mean() > 0.5
-        changes = summaries(point.weights, *point[2:]) - summaries(start.weights, *start[2:])
-        fits = [special.log_expit(p.margins).clip(-20) @ ROW_WEIGHTS for p in (point, start)]
+    def error(prior, weights=family.weights):
+        own, point = family.weighted(weights), tuple(start)
+        batches = each_weight.Batches.of(X, own) if name == "each" else None
+        for seed in range(24 if name == "hyperparameters" else 6):
+            point = move(point, seed, own, data._replace(prior=prior, batches=batches))
+        coef, free, scores, q, log_scale = (np.asarray(x, float) for x in point)
+        np.testing.assert_allclose(scores, coef @ X.T + free, rtol=1e-3, atol=1e-3)
+        assert (abs(coef / start[0] - 1) > 1e-3).any(axis=1).mean() > 0.5
+        changes = summaries(coef, free, q, log_scale) - summaries(*start[:2], *start[3:])
+        fits = [special.log_expit(SIGNS * x).clip(-20) @ family.weights for x in (scores, start[2])]
         changes = np.column_stack([changes, fits[0] - fits[1]])
-        changes = changes[:, changes.std(axis=0) > 1e-9]
+        changes = changes[:, changes.std(axis=0) > 1e-4]
         return np.abs(changes.mean(axis=0) / stats.sem(changes)).max()
 
-    assert worst_error(ROW_WEIGHTS) < MOST_ERRORS < worst_error(0.3 * ROW_WEIGHTS)
+    return error
 
 
-def test_prior_draws_follow_scipy(float64):
+@pytest.mark.parametrize("name", MOVES)
+def test_each_move_keeps_the_default_posterior_and_no_other_in_float32(name):
+    prior = check_prior(q=None, lam=None, columns=FEATURES, **OPTIONS)
+    error = error_after(name, prior, from_prior(60_000, FEATURES))
+    assert error(prior) < MOST_ERRORS < error(prior, np.array([1.0, 0, 0, 0, 0]))
+    # The first two change the norm very little, so they need a prior that is further out.
+    wrong = NORM_SCALE / (10 if name in ("hyperparameters", "small") else 1.5)
+    assert error(type(prior)(prior.q, NormPrior(wrong), prior.intercept)) > MOST_ERRORS
+
+
+@pytest.mark.parametrize("name", ["hyperparameters", "lines"])
+def test_the_moves_of_the_scale_follow_a_given_prior_on_lam(name):
+    def prior(log_median):
+        q, lam = dist.Uniform(0.5, 2.0), dist.LogNormal(log_median, 0.5)
+        return check_prior(q=q, lam=lam, columns=FEATURES, **OPTIONS)
+
+    draws = from_prior(60_000, FEATURES, stats.uniform(0.5, 1.5), stats.lognorm(0.5))
+    error = error_after(name, prior(0.0), draws)
+    assert error(prior(0.0)) < MOST_ERRORS < error(prior(0.3))
+
+
+class Softmax(NamedTuple):
+    """Three classes, whose scores are three blocks of rows."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    width, by_row = 3, None
+
+    def log_likelihood(self, scores):
+        return (self._log_chances(scores) * self.labels * self.weights).sum(axis=(-2, -1))
+
+    def derivatives(self, scores):
+        chances = np.e ** self._log_chances(scores)
+        parts = self.labels - chances, chances * (1 - chances)
+        return tuple((self.weights * part).reshape(scores.shape) for part in parts)
+
+    def _log_chances(self, scores):
+        library = special if isinstance(scores, np.ndarray) else jax.nn
+        return library.log_softmax(scores.reshape(*scores.shape[:-1], 3, -1), axis=-2)
+
+
+class UnknownNoise(NamedTuple):
+    """Normal errors whose variance is integrated out, so that it is no sum over the rows."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    width, by_row = 1, None
+
+    def log_likelihood(self, scores):
+        log = scores.__array_namespace__().log
+        return -(self.weights.sum() + 1) / 2 * log(8 + (self.y - scores) ** 2 @ self.weights)
+
+    def derivatives(self, scores):
+        precision = (self.weights.sum() + 1) / (8 + (self.y - scores) ** 2 @ self.weights)
+        return precision * self.weights * (self.y - scores), precision * self.weights
+
+
+THREE_CLASSES = Softmax(np.eye(3)[[0, 1, 2, 0, 1]].T, np.array([1.0, 1, 1, 0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("route", "family", "q", "stats_of_route"),
+    [
+        ("wide", GROUPED, None, {"acceptance_rate"}),
+        ("tall", THREE_CLASSES, None, {"acceptance_rate", "n_steps", "step_size"}),
+        ("tall and sparse", GROUPED, None, {"acceptance_rate"}),
+        ("wide", HELD_OUT, 0.5, {"acceptance_rate", "n_steps", "diverging"}),
+        ("tall", UnknownNoise(2 * SIGNS, np.ones(5)), 0.3, {"step_size", "diverging"}),
+        ("nuts", THREE_CLASSES, None, {"energy"}),
+    ],
+)
+def test_whole_runs_match_importance_sampling(monkeypatch, route, family, q, stats_of_route):
+    """With a covariate, an intercept and the default prior on the norm."""
+    rows = np.insert(X, 1, [0.5, 0.5, -0.5, 0, 0], axis=1)
+    if route != "wide":
+        monkeypatch.setattr(run, "FEW_ROWS", 0)
+        monkeypatch.setattr(run, "WIDE_ROWS", 0)
+    if route == "tall and sparse":
+        monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
+        monkeypatch.setattr(matrices, "SPARSE_SHARE", 2.0)
+    prior = check_prior(q=q, lam=None, columns=7, covariates=[1], **OPTIONS)
+    target = Target(sparse.csr_array(rows), family, prior)
+    draws = target.sample(Settings(2, 1500, 100, thin=1), "nuts" if route == "nuts" else "gibbs")
+    assert stats_of_route <= set(draws.stats)
+    assert ("diverging" in draws.stats) == (q is not None or route == "nuts")
+    sites, width = draws.sites, family.width
+    coef = sites["coef"].reshape(2, 1500, width, 7)
+    free = np.dstack([coef[..., 1], sites["intercept"]])
+    qs = sites.get("q", np.full((2, 1500), q))
+    found = summaries(
+        np.delete(coef, 1, -1).reshape(2, 1500, -1), free, qs, -np.log(sites["lam"]) / qs
+    )
+    found = np.dstack([found, np.arcsinh(target.scores(draws))])[..., q is not None :]
+
+    def worst_error(norm_scale):
+        fixed = None if q is None else stats.uniform(q, 1e-12)
+        coef, qs, log_scale = from_prior(60_000, width * FEATURES, fixed, None, norm_scale)
+        free = np.random.default_rng(2).normal(0, [[5.0], [INTERCEPT_SD]], (len(qs), 2, width))
+        scores = coef.reshape(-1, width, FEATURES) @ X.T + free.mT @ [rows[:, 1], np.ones(5)]
+        scores, free = scores.reshape(len(qs), -1), free.reshape(len(qs), -1)
+        shares = special.softmax(family.log_likelihood(scores))
+        values = np.hstack([summaries(coef, free, qs, log_scale), np.arcsinh(scores)])
+        means = shares @ (values := values[:, q is not None :])
+        variances = found.var((0, 1)) / effective_sample_size(found)
+        variances += shares**2 @ (values - means) ** 2
+        return np.max(np.abs(found.mean((0, 1)) - means) / np.sqrt(variances))
+
+    assert worst_error(NORM_SCALE) < MOST_ERRORS < worst_error(1.5 * NORM_SCALE)
+
+
+def test_uniforms_are_uniform_and_independent_within_and_between_streams():
+    def streams(index):
+        return noise.uniforms(noise.fold_in(jax.random.key(0), index), (500,), (500,))
+
+    first, second = (np.asarray(part, float) for part in jax.vmap(streams)(np.arange(500)))
+    assert 0 < first.min() < first.max() < 1
+    for one, other in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
+        counts = np.histogram2d(one.ravel(), other.ravel(), 32, [(0, 1), (0, 1)])[0]
+        assert stats.chisquare(counts.ravel()).pvalue > 1e-3
+
+
+def test_prior_draws_follow_scipy():
+    (uniforms,) = noise.uniforms(jax.random.key(7), (3, 20_000))
     for q in (0.02, 0.3, 2.0):
-        (uniforms,) = noise.uniforms(np.uint64(7), (3, 20_000))
-        draws = np.asarray(noise.prior_weights(q, -1 / q, uniforms)) * np.exp(1 / q)
+        draws = np.asarray(jax.jit(quantiles.prior_weights)(q, np.log(q) / q, uniforms), float)
         assert np.isfinite(draws).mean() > 0.7
-        assert stats.kstest(draws[np.isfinite(draws)], stats.gennorm(q).cdf).pvalue > 1e-3
+        law = stats.gennorm(q, scale=q ** (1 / q))
+        assert stats.kstest(draws[np.isfinite(draws)], law.cdf).pvalue > 1e-3
 
 
-def test_variances_given_a_weight_have_the_laplace_transform_of_the_mixture(float64):
+def test_variances_given_a_weight_have_the_laplace_transform_of_the_mixture():
     """As exp(−|x|^q) = E exp(−S·x²), E[exp(−S·s) | x] = exp(|x|^q − (x² + s)^(q/2))."""
     draw = jax.jit(draw_log_stable)
-    for q in (0.02, 0.5, 1.2, 1.9):
-        for power in (0.3, 1.05, 4.0, 90.0):
+    for q in (0.02, 0.5, 1.2, 1.9, 1.999):
+        for power in (0.3, 1.05, 4.0, 90.0, 3000.0):
             log_x = np.log(power) / q
-            log_s = np.asarray(draw(np.uint64(5), np.full(8000, log_x), q))
+            log_s = np.asarray(draw(jax.random.key(5), np.full(8000, log_x), q), float)
             for rise in (0.3, 2.0):
                 log_extra = 2 * log_x + np.log(np.expm1(2 / q * np.log1p(rise / power)))
                 values = np.exp(-np.exp(log_s + log_extra))
                 assert abs(values.mean() - np.exp(-rise)) < MOST_ERRORS * stats.sem(values)
-    np.testing.assert_allclose(draw(np.uint64(5), np.linspace(-3, 3, 8000), 2.0), 0, atol=1e-3)
+    np.testing.assert_allclose(draw(jax.random.key(5), np.linspace(-3, 3, 8000), 2.0), 0, atol=1e-3)
 
 
 def test_batches_hold_each_column_once_and_share_no_row():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(300, 400)) * (rng.random((300, 400)) < np.geomspace(1e-3, 0.5, 400))
     rebuilt, seen = np.zeros((301, 401)), []
-    tiers = each_weight.Batches.of(sparse.csr_array(rows), np.ones(300)).tiers
+    tiers = each_weight.Batches.of(sparse.csr_array(rows), Binomial.of(np.ones(300))).tiers
     for tier in tiers:
         np.add.at(rebuilt, (tier.rows, tier.columns[..., None]), tier.values)
         seen += tier.columns[tier.columns < 400].tolist()
         assert all(np.bincount(batch[batch < 300], minlength=1).max() <= 1 for batch in tier.rows)
     assert sorted(seen) == list(range(400)) and tiers[0].columns.shape[1] > 8
     np.testing.assert_array_equal(rebuilt[:300, :400], rows)
-
-
-@pytest.mark.parametrize("stored_sparse", [False, True])
-def test_the_whole_sweep_matches_importance_sampling(monkeypatch, stored_sparse):
-    """With a covariate and groups: by leapfrog in vectorised chains, or by `each_weight`."""
-    monkeypatch.setattr(jumping_run, "FEW_ROWS", 0)
-    monkeypatch.setattr(jumping_run, "WIDE_ROWS", 0)
-    monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
-    monkeypatch.setattr(matrices, "SPARSE_SHARE", 2.0 * stored_sparse)
-    assert isinstance(as_columns(sparse.csr_array(ROWS), 3), SparseColumns) == stored_sparse
-    features = np.column_stack([[1, 1, 0, 1, 1] * X[:, 0], [1, 1, -1, 0, 0], X[:, 1:]])
-    design = check_design(
-        sparse.csr_array(features), SIGNS, standardize=False, covariates=[1], groups=[0, 1, 1, 2, 3]
-    )
-    narrow = dist.Normal(0.0, INTERCEPT_SD)
-    prior = check_prior(q=None, lam=None, intercept_prior=narrow, columns=7, covariates=[1])
-    run = draw_posterior(
-        design,
-        prior,
-        Settings(4, 1000, 40, thin=1 + 3 * stored_sparse, vectorized=not stored_sparse),
-    )
-    assert run.kernel == "gibbs" and ("step_size" in run.sample_stats) != stored_sparse
-    draws = np.concatenate([run.coef, run.intercept[..., None]], axis=-1)[
-        ..., [0, 2, 3, 4, 5, 6, 7, 1]
-    ]
-    found = summaries(draws, run.q, -np.log(run.lam) / run.q)
-
-    coef, q, log_scale = from_prior(200_000)
-    free = np.random.default_rng(2).normal(0, [INTERCEPT_SD, 5.0], (len(q), 2))
-    scores = coef @ np.delete(features, 1, 1).T + free @ [np.ones(5), features[:, 1]]
-    shares = special.softmax(special.log_expit(SIGNS * scores) @ ROW_WEIGHTS)
-    values = summaries(np.column_stack([coef, free]), q, log_scale)
-    means = shares @ values
-    variances = shares**2 @ (values - means) ** 2 + found.var((0, 1)) / effective_sample_size(found)
-    assert (np.abs(found.mean((0, 1)) - means) < MOST_ERRORS * np.sqrt(variances)).all()
-
-
-def test_the_numpyro_model_has_the_default_prior():
-    from numpyro.infer.util import log_density
-
-    point = {"q": 0.1, "lam": 9.0, "coef": np.linspace(-1, 2, FEATURES), "intercept": 0.5}
-    with jax.enable_x64(True):
-        found = log_density(gb.logistic_model, (X, SIGNS), {}, point)[0]
-    log_norm = np.log(np.linalg.norm(stats.gennorm.isf((np.arange(6) + 0.5) / 12, 0.1)))
-    expected = (
-        stats.loguniform.logpdf(0.1, 0.02, 2)
-        + stats.lognorm.logpdf(9.0, 0.15, scale=np.exp(0.1 * (log_norm - np.log(3))))
-        + stats.gennorm.logpdf(point["coef"], 0.1, scale=9.0**-10).sum()
-        + stats.norm.logpdf(0.5, scale=10)
-        + special.log_expit(SIGNS * (X @ point["coef"] + 0.5)).sum()
-    )
-    assert float(found) == pytest.approx(expected, abs=0.01)
 
 
 def test_the_typical_norm_of_many_normal_weights_is_their_root_mean_square():
@@ -232,17 +292,5 @@ def test_the_typical_norm_of_many_normal_weights_is_their_root_mean_square():
 )
 def test_the_kernel_suits_the_prior(q, lam, kernel, jumps):
     prior = check_prior(q=q, lam=lam, columns=FEATURES)
-    assert Target(X, SIGNS, prior, np.ones(5)).choose_kernel() == kernel
-    assert jumping_run.needs_jumps(X, prior) == jumps
-
-
-def test_the_compilers_options_change_no_draw(monkeypatch):
-    def draws():
-        chains._compile.cache_clear()
-        return gb.sample_posterior(X, SIGNS, chains=2, draws=3, warmup=1, thin=1).coef
-
-    tuned = draws()
-    monkeypatch.setattr(chains, "compiler_options", lambda *_: {})
-    plain = draws()
-    chains._compile.cache_clear()
-    np.testing.assert_allclose(tuned, plain, rtol=1e-4)
+    assert Target(X, GROUPED, prior).choose_kernel() == kernel
+    assert run.needs_jumps(X, prior) == jumps

@@ -11,12 +11,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from numpyro import handlers, infer
 from numpyro.infer.util import log_density
-from scipy import sparse, special, stats
+from scipy import integrate, sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._ggd.reparam import normal_from_weights, weights_from_normal
 from ggdbayes._sampler.matrices import DenseMatrix, SparseMatrix, device_matrix
-from ggdbayes._sampler.model import bare_model
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(7, 3))
@@ -57,10 +56,33 @@ def test_traced_data_give_the_same_density():
         assert_allclose(density(X, np.ones(7, int)), by_scipy(positive=1), rtol=1e-12)
 
 
-def test_a_row_of_strength_zero_is_a_coin():
-    arguments = (X, POSITIVE, 0.5, 2.0, dist.Normal(0, 10), None, np.arange(7) < 4)
-    expected = by_scipy(slice(4)) - 3 * np.log(2)
-    assert_allclose(log_density(bare_model, arguments, {}, POINT)[0], expected)
+def test_the_default_prior_is_a_ggd_direction_times_a_half_normal_norm():
+    """In the plane, the direction's density is the GGD's integrated along the ray."""
+    coef, q = np.array([0.4, -1.3]), 0.6
+    norm = np.linalg.norm(coef)
+    ray = integrate.quad(lambda r: r * stats.gennorm.pdf(r * coef / norm, q).prod(), 0, np.inf)[0]
+    expected = (
+        stats.loguniform.logpdf(q, 0.02, 2)
+        + np.log(ray * stats.halfnorm.pdf(norm, scale=5) / norm)
+        + stats.bernoulli(special.expit(X[:, :2] @ coef)).logpmf(POSITIVE).sum()
+    )
+    point, options = {"q": q, "coef": coef}, {"fit_intercept": False}
+    assert_allclose(
+        log_density(gb.logistic_model, (X[:, :2], POSITIVE), options, point)[0], expected
+    )
+
+
+@pytest.mark.parametrize("config", [{}, {"coef": gb.GGDReparam()}])
+def test_the_default_prior_can_be_drawn_from_in_float32(config):
+    model = handlers.reparam(gb.logistic_model, config=config)
+    with jax.enable_x64(False):
+        draws = infer.Predictive(model, num_samples=3000)(jax.random.key(0), X)
+    coef, q = np.asarray(draws["coef"], float), np.asarray(draws["q"], float)
+    assert stats.kstest(np.linalg.norm(coef, axis=1), stats.halfnorm(scale=5).cdf).pvalue > 1e-3
+    powers = np.abs(coef) ** q[:, None]  # Independent Gamma(1/q) draws, up to a common factor.
+    shares = powers[:, 0] / powers.sum(axis=1)
+    assert stats.kstest(stats.beta.cdf(shares, 1 / q, 2 / q), "uniform").pvalue > 1e-3
+    assert stats.kstest(stats.beta.cdf(shares, 2 / q, 4 / q), "uniform").pvalue < 1e-3
 
 
 def test_the_intercept_prior_can_be_replaced():
@@ -160,11 +182,27 @@ def test_numpyros_own_nuts_mixes_under_reparam_in_float32(toy):
     assert abs(w.mean() - 2.766026) < 4 * w.std() / np.sqrt(ess)
 
 
-def test_a_sparse_design_multiplies_as_scipy_does():
-    matrix = sparse.random_array((300, 500), density=0.01, format="csr", rng=0)
-    design, coef = device_matrix(matrix), jnp.asarray(RNG.normal(size=500))
-    assert isinstance(design, SparseMatrix)
-    assert_allclose(design @ coef, matrix @ np.asarray(coef), atol=1e-12)
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("kind", [DenseMatrix, SparseMatrix])
+def test_a_device_matrix_acts_as_copies_of_x_down_a_diagonal(kind, width):
+    matrix = sparse.random_array((300, 501), density=0.01, format="csr", rng=0)
+    design = device_matrix(matrix if kind is SparseMatrix else matrix.toarray(), width)
+    whole = sparse.block_diag([matrix] * width).toarray()
+    coef, by_score = RNG.normal(size=width * 501), RNG.normal(size=width * 300)
+    some = RNG.choice(len(coef), 20)
+
+    @jax.jit
+    def results(X, coef):
+        in_last_block = X.for_each_weight(jnp.arange(X.blocks) == X.blocks - 1)
+        return X @ coef, X.squares(by_score), X.take(some), X.by_block(coef), in_last_block
+
+    scores, squares, columns, by_block, in_last_block = results(design, coef)
+    assert isinstance(design, kind) and in_last_block.sum() == width
+    assert_allclose(scores, whole @ coef, atol=1e-12)
+    assert_allclose(squares, by_score @ whole**2, atol=1e-12)
+    assert_array_equal(columns, whole.T[some])
+    assert_allclose(by_block.sum(axis=0), whole @ coef, atol=1e-12)
+    assert_allclose(by_block[-1], whole @ (coef * np.asarray(in_last_block)), atol=1e-12)
 
 
 def test_float32_is_used_only_where_it_keeps_the_scores():

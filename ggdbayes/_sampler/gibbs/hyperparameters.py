@@ -20,6 +20,7 @@ from ggdbayes._sampler.gibbs.state import (
     Moved,
     State,
     Tuning,
+    constant,
     log_abs,
     log_hyperprior,
     log_norm_prior,
@@ -58,7 +59,7 @@ def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tunin
     anchor = sizes.max()
     if many_fixed:  # XLA's quick `top_k` takes only float32.
         anchor = jax.lax.top_k(sizes.astype(jnp.float32), min(ANCHOR_RANK, len(sizes)))[0].min()
-    log_cut = jnp.log(anchor.astype(float)) + jnp.asarray(LOG_CUTS)[cut] + for_jitter - 0.5
+    log_cut = jnp.log(anchor.astype(float)) + constant(LOG_CUTS)[cut] + for_jitter - 0.5
 
     proposal, log_ratio = _propose(state, data, steps, log_cut)
     before, after = family.log_likelihood(jnp.stack([state.scores, proposal.scores]))

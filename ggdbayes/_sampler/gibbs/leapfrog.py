@@ -22,7 +22,7 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._model.families import Family
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs import local_scales
-from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning, select
+from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning, constant, select
 
 # A normal forgets its start after π/2. A little more helps the directions that are wider than the
 # mass matrix says.
@@ -102,7 +102,9 @@ class Leapfrog:
     ) -> Moved:
         assert state.leapfrog is not None
         warming = state.age < tuning.warm_sweeps
-        new_window = warming & (state.age == jnp.floor(WINDOW_STARTS * tuning.warm_sweeps)).any()
+        new_window = (
+            warming & (state.age == jnp.floor(constant(WINDOW_STARTS) * tuning.warm_sweeps)).any()
+        )
         learnt = jax.lax.cond(new_window, _new_window, lambda old, _: old, state.leapfrog, data)
         early = state.age < EARLY_SHARE * tuning.warm_sweeps
         steps = jnp.ceil(PATH_LENGTH / _step_size(jnp.where(warming, *learnt.averaging[:2])))

@@ -22,8 +22,8 @@ FLAT_PRECISION = 0.16  # Below this, a uniform angle is accepted more often than
 DEEPEST_TANGENT = 20.0  # In −ln v. It keeps the tangent's slope finite.
 MOST_TRIES = 200  # A third of the tries succeed, so only a weight that is not finite gets here.
 # The rejection sampler works on about this many weights at a time, and each lane goes on to its
-# next weight after a success. Trying all the weights until the last succeeds took 5 times the work.
-LANES = 128
+# next weight after a success. On 2000 weights, this was the fastest of 32 to 512.
+LANES = 64
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
 
 

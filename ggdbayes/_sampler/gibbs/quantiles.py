@@ -12,6 +12,7 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._sampler import noise
+from ggdbayes._sampler.gibbs.state import constant
 
 LEAST_Q, MOST_Q = 0.01, 2.0
 LOG_QS = np.linspace(np.log(LEAST_Q), np.log(MOST_Q), 96)
@@ -34,7 +35,7 @@ def log_sizes(q: jax.Array, log_scale: jax.Array) -> jax.Array:
     """ln|w| at each node."""
     place = (jnp.log(q) - LOG_QS[0]) / (LOG_QS[1] - LOG_QS[0])
     node = jnp.clip(place, 0, len(LOG_QS) - 2).astype(jnp.int32)
-    below, above = jax.lax.dynamic_slice_in_dim(_table(), node, 2)
+    below, above = jax.lax.dynamic_slice_in_dim(constant(_table()), node, 2)
     return log_scale + ((below + (place - node) * (above - below)) * jnp.sqrt(q) - jnp.log(q)) / q
 
 
@@ -42,7 +43,7 @@ def log_size_at(q: jax.Array, logit: jax.Array) -> jax.Array:
     """ln|w| at scale 1, at the quantile with these log odds."""
     sizes, cell = log_sizes(q, jnp.zeros(())), jnp.sum(logit > LOGITS[1:-1])
     (low, high), (below, above) = (
-        jax.lax.dynamic_slice_in_dim(x, cell, 2) for x in (LOGITS, sizes)
+        jax.lax.dynamic_slice_in_dim(x, cell, 2) for x in (constant(LOGITS), sizes)
     )
     return below + (logit - low) / (high - low) * (above - below)
 
@@ -53,14 +54,11 @@ def random_cut(q: jax.Array, log_scale: jax.Array, count: int, uniform: jax.Arra
     return jnp.exp(log_scale + log_size_at(q, jnp.log(count / large)))
 
 
-def interpolate(
-    x: jax.Array, nodes: jax.Array | Array, values: jax.Array | Array
-) -> tuple[jax.Array, jax.Array]:
+def interpolate(x: jax.Array, nodes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The piecewise linear map from rising nodes to values, and ln of its slope.
 
     The end pieces reach outwards, so exchanging nodes and values gives the inverse.
     """
-    nodes, values = jnp.asarray(nodes), jnp.asarray(values)
     slopes = jnp.diff(values) / jnp.diff(nodes)
     pieces = jnp.stack([values[:-1] - slopes * nodes[:-1], slopes, jnp.log(slopes)], axis=1)
     x, pieces = jax.lax.optimization_barrier((x, pieces))
@@ -82,11 +80,11 @@ def _cells(nodes: jax.Array, x: jax.Array) -> jax.Array:
 
 def log_sizes_below(q: jax.Array, log_scale: jax.Array, log_cut: jax.Array) -> jax.Array:
     """`log_sizes` for the GGD given that ln|w| < `log_cut`, which may be infinite."""
-    nodes = log_sizes(q, log_scale)
-    logit = interpolate(log_cut, nodes, LOGITS)[0]
+    nodes, logits = log_sizes(q, log_scale), constant(LOGITS)
+    logit = interpolate(log_cut, nodes, logits)[0]
     # The odds of u·F(cut) are those of u over 1 + odds(1 − F(cut))/(1 − u).
-    below = LOGITS - jax.nn.softplus(np.logaddexp(0, LOGITS) - logit)
-    return interpolate(below, LOGITS, nodes)[0]
+    below = logits - jax.nn.softplus(np.logaddexp(0, LOGITS) - logit)
+    return interpolate(below, logits, nodes)[0]
 
 
 def prior_weights(q: jax.Array, log_scale: jax.Array, uniforms: jax.Array) -> jax.Array:

@@ -107,6 +107,15 @@ def quick_log_likelihood(family: Family, scores: jax.Array) -> jax.Array:
     return family.log_likelihood(scores.astype(jnp.float32)).astype(float)
 
 
+def constant(table: Array) -> jax.Array:
+    """A lasting NumPy array, for compiled code.
+
+    JAX remembers an array's 32-bit or 64-bit form by its identity, whatever the precision is
+    later. A view is a new object, so the same move can be compiled in both.
+    """
+    return jnp.asarray(table.view())
+
+
 def log_abs(weights: jax.Array) -> jax.Array:
     """ln|w|, finite even for a weight that has underflowed."""
     return jnp.log(jnp.maximum(abs(weights), jnp.finfo(weights.dtype).tiny))
