@@ -212,6 +212,8 @@ def check_design(
     X = as_pandas(X)
     reading = Reading.of(X)
     y, groups = aligned("y", y, X), aligned("groups", groups, X)
+    if groups is None and reading.groups in (column_names(X) or ()):
+        groups = reading.groups
     infer = groups is None and reading.options.get("groups") is not False
     features, groups, group_column = split_off_groups(X, groups)
     names = column_names(X) or ()
@@ -241,7 +243,9 @@ def check_design(
     if group_column in kept:
         raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
     if standardize and not reading.counts and reading.options.get("log_cpm") is not False:
-        table = _without_depth(table, {*kept, *table.schema.reading.dates}, reading.assay, notes)
+        table = _without_depth(
+            table, {*kept, *reading.kept, *table.schema.reading.dates}, reading.assay, notes
+        )
     groups, copied = check_groups(groups, len(table)), False
     if infer and (copies := find_copies(table)) is not None:
         merged = copies if groups is None else merged_groups(groups, copies)

@@ -13,7 +13,7 @@ KEY = "ggdbayes_reading"
 VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count two-digit years from here.
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
 MILLION = 1e6
-FOR_THE_FIT = ("guessed", "columns", "kept", "assay", "positive")  # No model saves these.
+FOR_THE_FIT = ("guessed", "columns", "kept", "assay", "positive", "groups")  # No model saves these.
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Reading:
     columns
         The names of a sparse matrix's columns, which it cannot carry itself.
     kept
-        The columns that look like identifiers, and that the user chose to keep.
+        The columns that the user chose to use, which are no identifiers and no read counts.
     assay
         Whether the format says that the numeric columns are genes or the like.
-    positive
-        The positive class, where the labels are words.
+    positive, groups
+        The positive class, where the labels are words; and the column that was named as the groups.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -72,6 +72,7 @@ class Reading:
     kept: list[str] = field(default_factory=list)
     assay: bool = False
     positive: str | None = None
+    groups: str | None = None
 
     @property
     def missing(self) -> list[str]:

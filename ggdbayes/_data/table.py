@@ -185,7 +185,7 @@ def _read(X: Any) -> Table:
     dated = {name: order for name, order in reading.dates.items() if name in kept}
     numbers = frame_numbers(X, names, texts, days | marked)
     markers = reading.missing_numbers
-    held = np.isin(numbers, markers).any(axis=0).tolist() if markers else []
+    held = np.isin(numbers, markers).sum(axis=0) if markers else ()
     unmarked = list(compress((name for name in names if name in kept), held))
     reading = replace(reading, dates=dict.fromkeys(days) | dated, unmarked=unmarked)
     references = {

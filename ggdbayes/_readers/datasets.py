@@ -60,13 +60,15 @@ def _dataset(
     X: Matrix, names: tuple[str, ...], roles: Roles, reading: Reading, notes: list[str]
 ) -> Dataset:
     """The result, with what the jobs need to know riding on X."""
-    table, asked = roles.table, set().union(*roles.chosen.values())
+    table, asked = roles.table, set().union(*roles.chosen.values()) - roles.chosen["groups"]
+    groups = next(iter(roles.names("groups")), None)
     if roles.subjects is not None and reading.options.get("groups") is not False:
         X.index = roles.subjects
     replace(
         reading,
         kept=[table.names[j] for j in roles.used if j in asked],
         assay=table.assay,
+        groups=groups,
         positive=roles.class_names[1] if roles.y.dtype.kind == "U" else None,
     ).attach_to(X)
     return Dataset(
@@ -77,7 +79,7 @@ def _dataset(
         class_names=roles.class_names,
         named=reading.named,
         notes=tuple(notes),
-        groups=next(iter(roles.names("groups")), None),
+        groups=groups,
         covariates=tuple(roles.names("covariates")),
     )
 

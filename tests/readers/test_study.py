@@ -15,6 +15,7 @@ def test_groups_and_covariates_stay_in_X_and_are_never_the_target(read):
     assert (data.target, data.groups, data.covariates) == ("sick", "patient_id", ("sex",))
     assert list(data.X) == ["patient_id", "sex", "x"]
     assert Reading.of(data.X).options == {"groups": "Patient_ID", "covariates": [2]}
+    assert check_design(data.X, data.y, standardize=True).group_column == "patient_id"
 
 
 @pytest.mark.parametrize("drop", [(), "patient_id"])
