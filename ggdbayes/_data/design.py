@@ -24,7 +24,6 @@ from ggdbayes._data.inputs import (
     usual_positive,
 )
 from ggdbayes._data.matrices import dense, used_columns
-from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.study import check_columns, separate, split_off_groups
@@ -149,20 +148,6 @@ class Design:
             taught=None,
             fixed=self.encoder,
         )
-
-    def encoded(self) -> "Design":
-        """`X` as features of their own, for a result that takes rows already encoded.
-
-        Its encoder warns when it is given the raw rows instead.
-        """
-        encoder, ranges = self.encoder, None
-        if encoder.rescales:
-            ranges = Ranges.learn(self.X, *encoder.offsets_and_scales())
-        names = encoder.feature_names if self.table.schema.given_names else None
-        schema = Schema(self.X.shape[1], names, names is not None)
-        table, fixed = Table(schema, self.X, {}), Encoder.identity(schema, ranges)
-        covariates = tuple(schema.names[j] for j in self.covariate_columns)
-        return replace(self, table=table, standardize=False, fixed=fixed, covariates=covariates)
 
     @property
     def informative_columns(self) -> Array:

@@ -17,7 +17,6 @@ from ggdbayes._data.frames import as_pandas, column_names
 from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.matrices import dense, mean_and_spread
 from ggdbayes._data.new_rows import conform
-from ggdbayes._data.ranges import Ranges
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table, TextColumn
 
@@ -66,15 +65,14 @@ class Encoder:
     scale: Array
     fill: Array | None
     as_given: bool = False
-    ranges: Ranges | None = None
     shares: dict[str, Array] = field(default_factory=dict)
     fills: tuple[Fill, ...] = ()
     flagged: frozenset[str] = frozenset()
 
     @classmethod
-    def identity(cls, schema: Schema, ranges: Ranges | None = None) -> "Encoder":
+    def identity(cls, schema: Schema) -> "Encoder":
         """The encoder of a model that uses X as given."""
-        return cls(schema, np.zeros(schema.width), np.ones(schema.width), None, True, ranges)
+        return cls(schema, np.zeros(schema.width), np.ones(schema.width), None, True)
 
     @classmethod
     def learn(

@@ -72,10 +72,6 @@ class Schema:
     spellings: tuple[str, ...] = tuple(SPELLINGS)
     recorded: bool = True
 
-    @property
-    def rules(self) -> int:
-        return 1 + self.recorded
-
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns' names, or else x0, x1 and so on."""

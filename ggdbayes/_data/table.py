@@ -287,9 +287,3 @@ def text_column(column: "pd.Series", *, listed: Collection[object] | None = None
     position = {identity(text): index for index, text in enumerate(levels)}
     recode = np.array([position.get(identity(text), -1) for text in spellings] + [-1])
     return TextColumn(tuple(levels), recode[codes], len(shown) < len(set(every) - {""}))
-
-
-def conform(X: Any, schema: Schema) -> Table:
-    from ggdbayes._data import new_rows
-
-    return new_rows.conform(X, schema)

@@ -142,10 +142,6 @@ def read_certified(path: str | os.PathLike[str], schema: Schema, **options: Any)
     return _read(schema, path, **stored | options)
 
 
-def read_labelled(path: Any, first_year: int = FIRST_YEAR, /, **options: Any) -> Dataset:
-    return _read(Schema(0, reading=Reading(first_year=first_year)), path, **options)
-
-
 def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     """The labelled rows of a file. With a `model`, none of its columns or levels is left out."""
     refused = {name: False for name in ("groups", "log_cpm") if options.get(name) is False}

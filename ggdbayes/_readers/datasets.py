@@ -77,7 +77,6 @@ def _dataset(
         feature_names=names,
         target=roles.target,
         class_names=roles.class_names,
-        named=reading.named,
         notes=tuple(notes),
         groups=groups,
         covariates=tuple(roles.names("covariates")),

@@ -40,8 +40,6 @@ class Dataset(Result):
         The name of the column that held the labels.
     class_names
         The negative and the positive class in the file's words, whichever way `y` codes them.
-    named
-        Whether the feature names come from the file.
     notes
         A sentence on each thing that was guessed, dropped or changed.
     groups, covariates
@@ -54,7 +52,6 @@ class Dataset(Result):
     feature_names: tuple[str, ...]
     target: str
     class_names: tuple[str, str]
-    named: bool
     notes: tuple[str, ...]
     groups: str | None = None
     covariates: tuple[str, ...] = ()

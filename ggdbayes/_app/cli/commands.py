@@ -53,7 +53,6 @@ def _read(path: str | None, given: dict[str, Any], schema: Schema | None = None)
         feature_names=names,
         target="diagnosis",
         class_names=("benign", "malignant"),
-        named=True,
         notes=(remark,),
     )
 
