@@ -10,6 +10,7 @@ model is its own performance on them. The negative control ignores that subjects
 """
 
 import argparse
+from unittest.mock import patch
 
 import numpy as np
 from common import print_header, print_row
@@ -19,9 +20,10 @@ from sklearn.linear_model import LogisticRegression
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._data.folds import Fold, smaller_class, stratified_folds
+from ggdbayes._data.folds import Fold
 from ggdbayes._study.evaluation.classifiers import Classifier
-from ggdbayes._study.evaluation.models import Map, Select
+from ggdbayes._study.evaluation.models import Map
+from ggdbayes._study.selection import api as selection
 
 NEW_PER_SUBJECT = 40
 WITHIN_SUBJECT_SD = 0.5
@@ -36,10 +38,10 @@ CASES = {  # Subjects, features, the factor on the true weights, the most rows a
     "tall": (300, 10, 1.0, 1, 0.0),
 }
 MODELS = {
-    "lasso": Classifier(gb.LqLogisticRegression(q=1, lam=3)),
-    "ridge": Classifier(LogisticRegression()),  # Overconfident on wide data.
-    "map": Map(0.5, None, True),
-    "select": Select(True),
+    "lasso": gb.LqLogisticRegression(q=1, lam=3),
+    "ridge": LogisticRegression(),  # It is overconfident on wide data.
+    "map": "map",
+    "select": "select",
 }
 LEAST_CHANCE = np.finfo(float).eps
 
@@ -68,27 +70,26 @@ def truth(y, chances):
 
 def cross_validated(model, X, y, groups, new_X, new_y, seed):
     """The evaluation's table, and each fold's probabilities for the new subjects."""
-    design = check_design(X, y, standardize=True, groups=groups)
-    folds = stratified_folds(design, min(5, smaller_class(design)), seed)
-    given = {Map: "map", Select: "select"}.get(type(model)) or model.estimator
     options = {"groups": groups, "seed": seed, "baselines": False, "progress": False}
-    result = gb.evaluate(X, y, model=given, **options)
-    new = len(y) + np.arange(len(new_y))
-    both = check_design(
-        np.vstack([X, new_X]),
-        np.append(y, new_y),
-        standardize=True,
-        groups=None if groups is None else np.append(groups, new),
-    )
-    if isinstance(model, Select):  # Its cost grows with the rows, so it never gets the new ones.
-        from ggdbayes._study.selection import api
+    if (
+        model == "select"
+    ):  # Its folds are costly, so their models are recorded and not fitted again.
+        fits, fit_fold = [], selection.select_on_fold
 
-        fits = (
-            api.select_on_fold(design.learnt_on(f.train), f, fit_intercept=True, seed=seed)
-            for f in folds
-        )
-        return result.table, np.array([fit.predict_proba(new_X)[:, 1] for fit in fits])
-    fits = (model.fit_fold(both.learnt_on(f.train), Fold(f.train, new), seed) for f in folds)
+        def recorded(*arguments, **keywords):
+            fits.append(fit_fold(*arguments, **keywords))
+            return fits[-1]
+
+        with patch.object(selection, "select_on_fold", recorded):
+            table = gb.evaluate(X, y, **options).table
+        return table, np.array([fit.predict_proba(new_X)[:, 1] for fit in fits])
+    result = gb.evaluate(X, y, model=model, **options)
+    new, fold_of = len(y) + np.arange(len(new_y)), result.predictions["fold"]
+    groups = None if groups is None else np.append(groups, new)
+    both = check_design(np.vstack([X, new_X]), np.append(y, new_y), standardize=True, groups=groups)
+    procedure = Map(0.5, None, True) if model == "map" else Classifier(model)
+    folds = (Fold(np.flatnonzero(fold_of != k), new) for k in range(result.n_folds))
+    fits = (procedure.fit_fold(both.learnt_on(fold.train), fold, seed) for fold in folds)
     return result.table, np.array([fit.predictions.probabilities[:, 1] for fit in fits])
 
 

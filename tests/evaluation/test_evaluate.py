@@ -16,6 +16,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import confusion_matrix
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -26,7 +27,6 @@ import ggdbayes as gb
 from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._study.evaluation import intervals
 from ggdbayes._study.evaluation.two_classes import calibration_slope
-from ggdbayes.plots._evaluation import net_benefit
 
 evaluate = partial(gb.evaluate, baselines=False, progress=False)
 RIDGE = LogisticRegression(tol=1e-10)
@@ -70,6 +70,7 @@ def test_every_value_is_that_of_a_pipeline_refitted_in_each_fold(data):
     curve = found.roc
     area = np.trapezoid(curve["sensitivity"], curve["false_positive_rate"])
     assert area == pytest.approx(np.mean(pairs))
+    assert_array_equal(found.confusion, confusion_matrix(y, p > 0.5, labels=[True, False]))
     benefit = found.net_benefit.set_index("threshold").loc[0.2]
     gains = np.where(y, 1, -0.25)
     assert_allclose(benefit, [np.mean(gains * (p >= 0.2)), gains.mean(), 0])
@@ -94,7 +95,7 @@ def test_select_and_its_signature_are_the_default_and_never_see_a_fold_s_test_ro
     split = [(np.arange(40), np.arange(40, 60))]
     found = evaluate(X, y, cv=split)
     alone = gb.select(X[:40], y[:40], progress=False)
-    assert_allclose(found.probabilities[40:], alone.predict_proba(X[40:])[:, 1], atol=0.06)
+    assert_allclose(found.probabilities[40:], alone.predict_proba(X[40:])[:, 0], atol=0.06)
     assert set(found.kept.index[found.kept == 1]) == set(alone.features) == {"age", "<b>"}
     assert (found.signature.kept[["age", "<b>"]] == 1).all() and found.reliable
     same = found.predictions["prediction"] == found.signature.predictions["prediction"]
@@ -108,7 +109,7 @@ def test_select_and_its_signature_are_the_default_and_never_see_a_fold_s_test_ro
 
     for model in (alone, alone.signature()):
         scored = evaluate(X[40:], y[40:], model=model)
-        assert_allclose(scored.probabilities, model.predict_proba(X[40:])[:, 1])
+        assert_allclose(scored.probabilities, model.predict_proba(X[40:])[:, 0])
 
 
 def test_a_fold_whose_fit_fails_is_reported(data, monkeypatch):
@@ -268,7 +269,7 @@ def test_it_prints_saves_and_plots_with_names_as_text(result):
     assert bins["observed"] @ bins["rows"] == pytest.approx(
         (result.predictions["label"] == "$a_{$").sum()
     )
-    for plot in (gb.plots.roc, gb.plots.calibration, net_benefit):
+    for plot in (gb.plots.roc, gb.plots.calibration, gb.plots.net_benefit):
         ax = plot(result)
         ax.figure.canvas.draw()  # Fails if the class is taken for mathematics.
         assert "a_{" in ax.get_xlabel() + ax.get_ylabel() and ax.has_data()

@@ -15,12 +15,12 @@ from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import (
     Fold,
+    cross_validate,
     given_folds,
     rebalanced,
     smaller_class,
     stratified_folds,
 )
-from ggdbayes._data.folds import cross_validate as run_folds
 from ggdbayes._data.frames import as_pandas
 from ggdbayes._data.study import split_off_groups
 from ggdbayes._solver.api import check_q
@@ -193,7 +193,7 @@ def evaluate_design(
         procedure = Classifier.of(model)
     folds, notes = _check_folds(cv, design, seed, rebalance)
     work = partial(_fit_fold, procedure, baselines, fit_intercept, seed)
-    [found] = run_folds(
+    [found] = cross_validate(
         design, folds, [work], n_jobs=n_jobs, progress=progress, label="Evaluation folds"
     )
     fits, others = [fit for fit, _ in found], [other for _, other in found]
@@ -210,17 +210,6 @@ def evaluate_design(
         },
         _remarks=tuple(dict.fromkeys([*design.notes, *warnings, *notes, *procedure.notes(design)])),
     )
-
-
-def check_folds(cv: Any, design: Design, seed: int) -> Any:
-    """The argument that `cross_validate` takes."""
-    return cv
-
-
-def cross_validate(design: Design, model: Map | Select, folds: Any, **options: Any) -> Evaluation:
-    """`evaluate_design`, for a model that is already made."""
-    kind = "map" if isinstance(model, Map) else "select"
-    return evaluate_design(design, model=kind, cv=folds, **vars(model), **options)
 
 
 def _validate(

@@ -93,10 +93,10 @@ class Select(Model):
         return design.table.schema.names
 
     def fit_fold(self, design: Design, fold: Fold, seed: int) -> Fitted:
-        from ggdbayes._study.selection.api import select_features  # Importing JAX is slow.
+        from ggdbayes._study.selection.api import select_on_fold  # Importing JAX is slow.
 
-        found = select_features(
-            design.take(fold.train), fit_intercept=self.fit_intercept, seed=seed
+        found = select_on_fold(
+            design, fold, fit_intercept=self.fit_intercept, seed=seed, kernel=self.kernel
         )
         signature = found.signature()
         posterior, small = (predictions_on(design, fold, m.predictor) for m in (found, signature))

@@ -272,12 +272,6 @@ class Evaluation(Result):
         ]
         return pd.DataFrame(rows if len(rows) > 1 else [], columns=["same folds", *COMPARED])
 
-    confusion_caption = "Held-out predictions against the true class."
-
-    def confusion_rows(self) -> pd.DataFrame:
-        """`confusion` with one count a row."""
-        return self.confusion.stack().rename("count").reset_index()
-
     def rounded_confusion(self) -> pd.DataFrame:
         """`confusion` as text. For the package's own summaries."""
         confusion = self.confusion
