@@ -118,36 +118,36 @@ class GGD(Distribution):
         return np.broadcast_shapes(*map(np.shape, (self.loc, self.log_scale, self.q)))
 
     @property
-    def scale(self) -> Any:
+    def scale(self) -> Numeric:
         """lam^(−1/q). Where that leaves the floating-point range, use `log_scale`."""
         return _library(self.log_scale).exp(self.log_scale)
 
     @property
-    def lam(self) -> Any:
+    def lam(self) -> Numeric:
         """scale^(−q), the weight of the penalty |w − loc|^q."""
         return _library(self.log_scale, self.q).exp(-self.q * self.log_scale)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         """loc + scale·U·G^(1/q), with U uniform on (−1, 1) and G ~ Gamma(1 + 1/q)."""
         loc, log_scale, q = kernels.floats(self.loc, self.log_scale, self.q)
         return loc + kernels.noise(key, log_scale, q, (*sample_shape, *self.batch_shape))
 
     @validate_sample
-    def log_prob(self, value: Any) -> jax.Array:
+    def log_prob(self, value: Numeric) -> jax.Array:
         """−lam·|value − loc|^q − ln(2·scale·Γ(1 + 1/q)). Its slope at loc is taken to be 0."""
         value, loc, log_scale, q = kernels.floats(value, self.loc, self.log_scale, self.q)
         return kernels.log_density(value - loc, log_scale, q)
 
-    def log_cdf(self, value: Any) -> jax.Array:
+    def log_cdf(self, value: Numeric) -> jax.Array:
         """ln `cdf`, accurate where `cdf` underflows and where it rounds to 1."""
         value, loc, log_scale, q = kernels.floats(value, self.loc, self.log_scale, self.q)
         return kernels.log_cdf(value - loc, log_scale, q)
 
-    def cdf(self, value: Any) -> jax.Array:
+    def cdf(self, value: Numeric) -> jax.Array:
         """½ + ½·sign(value − loc)·P(1/q, lam·|value − loc|^q), with P the incomplete gamma."""
         return jnp.exp(self.log_cdf(value))
 
-    def icdf(self, q: Any) -> jax.Array:
+    def icdf(self, q: Numeric) -> jax.Array:
         """The quantile at probability `q` (NumPyro's name, not the shape); NaN outside [0, 1]."""
         p, loc, log_scale, shape = kernels.floats(q, self.loc, self.log_scale, self.q)
         return loc + kernels.quantile_gap(p, log_scale, shape)
@@ -209,7 +209,9 @@ def _checked(name: str, value: Any, *, positive: bool = False) -> Any:
     return value if isinstance(value, jax.Array) else array[()]
 
 
-def parameters(distribution: Any, xp: ModuleType = jnp) -> tuple[Numeric, Numeric, Numeric]:
+def parameters(
+    distribution: Distribution, xp: ModuleType = jnp
+) -> tuple[Numeric, Numeric, Numeric]:
     """The loc, log scale and q of a GGD, or of the GGD that equals a Normal or Laplace."""
     if isinstance(distribution, GGD):
         return distribution.loc, distribution.log_scale, distribution.q
@@ -219,7 +221,7 @@ def parameters(distribution: Any, xp: ModuleType = jnp) -> tuple[Numeric, Numeri
     return distribution.loc, log_scale, 1.0
 
 
-def _exact_kl(Q: Any, P: Any) -> jax.Array:
+def _exact_kl(Q: Distribution, P: Distribution) -> jax.Array:
     """KL(Q‖P) for each member of the batch. Never eq. (4): NumPyro trusts it to be exact."""
     loc_q, log_scale_q, q, loc_p, log_scale_p, p = kernels.floats(*parameters(Q), *parameters(P))
     return kernels.divergence(loc_q - loc_p, log_scale_q, q, log_scale_p, p)

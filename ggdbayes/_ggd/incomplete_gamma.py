@@ -30,7 +30,9 @@ def _elementwise(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]
         return _elementwise(derivative)
 
     @wrapped.defjvp
-    def rule(args: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> Any:
+    def rule(
+        args: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+    ) -> tuple[jax.Array, jax.Array]:
         terms = (partial(index)(*args) * tangent for index, tangent in enumerate(tangents))
         return wrapped(*args), sum(terms)
 

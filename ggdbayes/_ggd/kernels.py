@@ -6,13 +6,12 @@ gradients stay finite at the cusp and at extreme q, in float32 too.
 
 import math
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.scipy import special
 
-from ggdbayes._ggd.formulas import shift_penalty
+from ggdbayes._ggd.formulas import Numeric, shift_penalty
 from ggdbayes._ggd.incomplete_gamma import log_gamma_quantile, log_gamma_tails
 from ggdbayes._ggd.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
 
@@ -20,7 +19,7 @@ from ggdbayes._ggd.kl_integral import centred_kl, scaled_shift_cost, tanh_sinh
 KL_STEPS_64, KL_STEPS_32 = 64, 32
 
 
-def floats(*values: Any) -> list[jax.Array]:
+def floats(*values: Numeric) -> list[jax.Array]:
     """The values as JAX arrays of one floating type."""
     arrays = [jnp.asarray(value) for value in values]
     dtype = jnp.result_type(*arrays, float)

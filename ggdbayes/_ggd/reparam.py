@@ -6,7 +6,6 @@ spline holds it for every q. JAX has no inverse gamma function, and a spline is 
 """
 
 from functools import cache
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from scipy import ndimage, special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
+from ggdbayes._ggd.formulas import Numeric
 from ggdbayes._ggd.ggd import GGD
 
 LEAST_Q, MOST_Q = 0.01, 100.0  # Below 0.01, weights overflow float64 at ordinary lam.
@@ -53,7 +53,9 @@ class GGDReparam(Reparam):
     ['coef_base', 'coef']
     """
 
-    def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, jax.Array]:
+    def __call__(
+        self, name: str, fn: dist.Distribution, obs: jax.Array | None
+    ) -> tuple[None, jax.Array]:
         if obs is not None:
             raise InputError(f"site {name!r} is observed; use GGDReparam on latent sites only")
         if hasattr(fn, "from_normals"):  # The default prior of logistic_model is built from a GGD.
@@ -65,11 +67,11 @@ class GGDReparam(Reparam):
             raise InputError(f"site {name!r} is a {type(fn).__name__}; GGDReparam needs a GGD")
         if not isinstance(fn.q, jax.Array) and not np.all((fn.q >= LEAST_Q) & (fn.q <= MOST_Q)):
             raise InputError(f"q at site {name!r} must be in [{LEAST_Q:g}, {MOST_Q:g}]")
-        z: Any = numpyro.sample(f"{name}_base", dist.Normal().expand(shape).to_event(event_dim))
+        z: Numeric = numpyro.sample(f"{name}_base", dist.Normal().expand(shape).to_event(event_dim))
         return None, fn.loc + weights_from_normal(z, fn.q, fn.log_scale)
 
 
-def weights_from_normal(z: Any, q: Any, log_scale: Any) -> jax.Array:
+def weights_from_normal(z: Numeric, q: Numeric, log_scale: Numeric) -> jax.Array:
     """w − loc = F⁻¹(Φ(z)), differentiable in every argument. NaN if q is out of range."""
     z, q = jnp.broadcast_arrays(jnp.asarray(z), jnp.asarray(q))[0], jnp.asarray(q)
     log_z = jnp.minimum(jnp.log(jnp.maximum(jnp.abs(z), np.exp(LEAST_LOG_Z))), MOST_LOG_Z)
@@ -83,7 +85,7 @@ def weights_from_normal(z: Any, q: Any, log_scale: Any) -> jax.Array:
     return z * jnp.exp(log_ratio + jnp.where((q >= LEAST_Q) & (q <= MOST_Q), log_scale, jnp.nan))
 
 
-def normal_from_weights(w: Any, q: Any, log_scale: Any) -> Array:
+def normal_from_weights(w: Numeric, q: Numeric, log_scale: Numeric) -> Array:
     """z = Φ⁻¹(F(w)) for a GGD centred at 0, by SciPy. The inverse of `weights_from_normal`."""
     with np.errstate(divide="ignore"):
         log_t = q * (np.log(np.abs(w)) - log_scale)

@@ -77,6 +77,8 @@ def test_a_models_weights_go_by_name(plane):
         (swapped, swapped.decision_function(X[["b", "a"]])),
     ]:
         assert_allclose(gb.certify(X, y, method="paper", model=model).decision_function(X), scores)
+    with pytest.raises(gb.InputError, match="cannot be matched"):
+        gb.certify(X.set_axis(["a", "c"], axis=1), y, method="paper", model=swapped)
     with pytest.warns(InputWarning, match="matched by position"):
         gb.certify(X, y, method="paper", model=pd.Series({"u": 2.0, "v": 0.1}))
 

@@ -457,7 +457,7 @@ def test_the_cost_of_a_shortcut_is_its_change_in_eq_2(data):
     exact = gb.pac_bayes_bound(error.exact, kl.exact, 40)
     assert_allclose(error.cost, gb.pac_bayes_bound(error.analytic, kl.exact, 40) - exact)
     assert_allclose(kl.cost, gb.pac_bayes_bound(error.exact, kl.analytic, 40) - exact)
-    assert kl.cost > 0.01 and f"{kl.cost:.2g}" in checks.verdict
+    assert kl.cost > 0.01 and f"{exact + kl.cost:.3f}" in checks.verdict
 
 
 def test_weights_that_are_plainly_for_the_unscaled_columns_are_refused(data):

@@ -68,9 +68,9 @@ def _by_name(coef: Array, model: Any, names: tuple[str, ...]) -> Array:
     if position.keys() == set(names):
         return coef[[position[name] for name in names]]
     if moved := [name for j, name in enumerate(names) if position.get(name, j) != j]:
-        warn(
-            f"model has {preview(moved)} in another place than X, but not all of X's names, so its "
-            "weights are matched by position; give X the columns that it was fitted on"
+        raise InputError(
+            f"model has {preview(moved)} in another place than X, and not all of X's names, so its "
+            "weights cannot be matched; give X the columns that it was fitted on"
         )
     return coef
 

@@ -200,7 +200,7 @@ class Checks(Result):
         else:
             line += (
                 f"the error shortcut, eq. (3), is {finding} ({error.analytic:.3g} against "
-                f"{_reference(error):.3g}){_cost(error)}. "
+                f"{_reference(error):.3g}){self._cost(error)}. "
             )
         line += self._kl_sentence(kl)
         worst = self.worst_rows[self.worst_rows["Q"] == error.Q]
@@ -215,7 +215,7 @@ class Checks(Result):
         if not np.isnan(kl.analytic):
             return (
                 f"The KL bound, eq. (4), is {kl.verdict.removesuffix(FAILED)} ({kl.analytic:.4g} "
-                f"against {kl.exact:.4g}){_cost(kl)}."
+                f"against {kl.exact:.4g}){self._cost(kl)}."
             )
         if np.isinf(kl.exact):
             return "Its KL is infinite, because it has point masses and the prior has none."
@@ -223,6 +223,15 @@ class Checks(Result):
             return "Draws have no density, so their KL is unknown."
         cause = "it needs GGDs or a Gaussian" if np.isnan(kl.exact) else "the prior's q is above 1"
         return f"Its KL is {_reference(kl):.4g}, and eq. (4) does not apply, because {cause}."
+
+    def _cost(self, row: Row) -> str:
+        """What a shortcut that is off does to the bound, as a clause."""
+        if row.verdict.startswith(("accurate", "tight")) or np.isnan(row.cost):
+            return ""
+        bound = self.bound_estimates.set_index("Q")["estimate"][row.Q]
+        if abs(row.cost) < LEAST_TOLD:
+            return f", though eq. (2) is {bound:.3f} either way"
+        return f", which moves eq. (2) from {bound:.3f} to {bound + row.cost:.3f}"
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `table`."""
@@ -238,15 +247,6 @@ class Checks(Result):
 
 def _reference(row: Row) -> float:
     return float(row.sampled if pd.isna(row.exact) else row.exact)
-
-
-def _cost(row: Row) -> str:
-    """What a shortcut that is off does to the bound, as a clause."""
-    if row.verdict.startswith(("accurate", "tight")) or np.isnan(row.cost):
-        return ""
-    if abs(row.cost) < LEAST_TOLD:
-        return f", which moves eq. (2) by under {LEAST_TOLD:g}"
-    return f", which {'raises' if row.cost > 0 else 'lowers'} eq. (2) by {abs(row.cost):.2g}"
 
 
 def _caveat(row: Row) -> str:
