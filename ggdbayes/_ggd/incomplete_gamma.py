@@ -34,7 +34,7 @@ def _elementwise(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]
         args: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
     ) -> tuple[jax.Array, jax.Array]:
         terms = (partial(index)(*args) * tangent for index, tangent in enumerate(tangents))
-        return wrapped(*args), sum(terms)
+        return wrapped(*args), jnp.asarray(sum(terms))
 
     return wrapped
 

@@ -14,6 +14,7 @@ from scipy import sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._study.checks.api import run_checks
 
 PRIOR = {"q": 0.5, "lam": 2.0}
@@ -155,7 +156,7 @@ def test_a_failed_posterior_is_flagged_on_every_row_that_rests_on_it(data, poste
     if stuck:
         coef[..., 0] = 1
     checks = gb.check_approximations(
-        *data, **PRIOR, posterior=dataclasses.replace(posterior, coef=coef)
+        *data, **PRIOR, posterior=dataclasses.replace(posterior, weights=StoredWeights.of(coef))
     )
     for frame, column in [(checks.table, "verdict"), (checks.worst_rows, "reason")]:
         assert (frame[column].str.endswith("sampler failed") == (frame.Q != "tuned")).all()
@@ -278,9 +279,10 @@ def test_the_posterior_s_own_eq_2_is_an_estimate_that_agrees_with_quadrature(toy
     ratio = likelihood / likelihood.mean()
     draws = dataclasses.replace(  # Independent draws from the grid save compiling a sampler.
         posterior,
-        coef=np.random.default_rng(0).choice(w, (4, 1000, 1), p=ratio / len(w)),
+        weights=StoredWeights.of(
+            np.random.default_rng(0).choice(w, (4, 1000, 1), p=ratio / len(w))
+        ),
         intercept=None,
-        feature_names=("x0",),
         design=check_design(X, y, standardize=False),
         prior=dataclasses.replace(posterior.prior, intercept=None),
     )

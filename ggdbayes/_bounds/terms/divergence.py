@@ -319,7 +319,8 @@ def kl(
         return traced_terms.analytic_kl(*_check_pair(Q, P), method)
     if method == "sampled":
         products = is_product(Q) and is_product(P)
-        return sampled_kl(*(_check_pair if products else _with_densities)(Q, P), sampling)
+        Q, P = _check_pair(Q, P) if products else _with_densities(Q, P)
+        return sampled_kl(Q, P, sampling)
     left, right = _check_pair(Q, P)
     found = _concrete(left, right, method)
     if is_ggd(Q) and is_ggd(P):

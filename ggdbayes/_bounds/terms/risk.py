@@ -33,7 +33,6 @@ from ggdbayes._bounds.terms.margins import (
 from ggdbayes._bounds.terms.multivariate import Gaussian, joint_part, score_log_sds
 from ggdbayes._bounds.terms.sampled import (
     Sampling,
-    draw_scores,
     draws_gibbs_error,
     sampled_gibbs_error,
 )
@@ -44,6 +43,7 @@ from ggdbayes._ggd.formulas import NORMAL_LOG_SCALE, Numeric, log_sd
 from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.weights import StoredWeights
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -150,7 +150,7 @@ def joint_gibbs_error(
 def _holds_draws(Q: object) -> bool:
     """Whether Q is an array, or a result whose predictor holds draws."""
     if isinstance(predictor := getattr(Q, "predictor", None), Predictor):
-        return predictor.coef.ndim > 1
+        return not isinstance(predictor.weights, np.ndarray)
     return hasattr(Q, "__array__") and hasattr(Q, "ndim")
 
 
@@ -167,7 +167,8 @@ def _of_given_draws(X: Any, y: Any, Q: Any, method: str, delta: float) -> GibbsE
         elif not np.isin(predictor.classes, (-1, 0, 1)).all() or predictor.classes[1] != 1:
             raise InputError(f"y must hold the posterior's labels, {predictor.classes.tolist()}")
         signs = check_signs(y, X.shape[0])
-        return draws_gibbs_error(draw_scores(X, predictor.coef, predictor.intercept), signs, delta)
+        assert not isinstance(predictor.weights, np.ndarray)
+        return draws_gibbs_error(X, signs, predictor.weights, predictor.intercept, delta)
     X, coef = check_matrix(X), np.asarray(Q)
     if coef.ndim not in (2, 3) or coef.shape[-1] != X.shape[1] or coef.size < 2 * X.shape[1]:
         raise InputError(
@@ -177,7 +178,8 @@ def _of_given_draws(X: Any, y: Any, Q: Any, method: str, delta: float) -> GibbsE
         )
     if coef.dtype.kind not in "iuf" or not np.isfinite(coef).all():
         raise InputError("the draws in Q must be finite numbers")
-    return draws_gibbs_error(draw_scores(X, coef, 0.0), check_signs(y, X.shape[0]), delta)
+    weights = StoredWeights.of(coef.reshape(1, -1, X.shape[1]))
+    return draws_gibbs_error(X, check_signs(y, X.shape[0]), weights, 0.0, delta)
 
 
 def _traced(X: Any, y: Any, Q: "Distribution", method: str) -> GibbsError:

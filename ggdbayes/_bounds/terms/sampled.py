@@ -21,7 +21,8 @@ from ggdbayes._bounds.terms.margins import log_sizes, signed_margins
 from ggdbayes._data.matrices import used_columns
 from ggdbayes._ggd.formulas import Numeric, log_normaliser
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._model.predictor import linear_scores, reached
+from ggdbayes._model.predictor import score_blocks
+from ggdbayes._model.weights import Weights
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -68,16 +69,6 @@ def weight_draws(Q: "Distribution", sizes: list[int], seed: int) -> Iterator[Arr
         if not np.isfinite(weights).all():
             raise InputError("draws from Q are not all finite; check its parameters")
         yield weights
-
-
-def draw_scores(X: Matrix, coef: Array, intercept: Array | float) -> Iterator[Array]:
-    """The scores under (…, feature) draws, as (draw, row) blocks in the draws' order."""
-    X, coef = reached(X, coef)
-    intercepts = np.broadcast_to(intercept, coef.shape[:-1]).ravel()
-    flat, start = coef.reshape(len(intercepts), -1), 0
-    for size in draw_blocks(len(flat), X.shape[0]):
-        yield linear_scores(X, flat[start : start + size], intercepts[start : start + size])
-        start += size
 
 
 def sampled_gibbs_error(
@@ -131,17 +122,16 @@ def _product_mistakes(
         yield signs * noise.T <= -margins
 
 
-def draws_gibbs_error(scores: Iterable[Array], signs: Array, delta: float) -> GibbsError:
-    """The mean error of given draws, from (draw, row) blocks of their scores.
-
-    Its interval comes from batch means, which allow for draws that follow a Markov chain.
-    """
-    by_row, blocks = np.zeros(len(signs)), []
-    for block in scores:
-        wrong = ~(signs * block > 0)
-        by_row += np.count_nonzero(wrong, axis=0)
-        blocks.append(wrong.mean(axis=1))
-    rates = np.concatenate(blocks)
+def draws_gibbs_error(
+    X: Matrix, signs: Array, weights: Weights, intercept: Array | float, delta: float
+) -> GibbsError:
+    """The mean error of given draws. Batch means allow for draws that follow a Markov chain."""
+    by_row, by_draw = np.zeros(len(signs)), np.empty(weights.shape[:2])
+    for part, scores in score_blocks(X, weights, intercept):
+        wrong = ~(signs * scores > 0)
+        by_row += np.count_nonzero(wrong, axis=(0, 1))
+        by_draw[:, part] = wrong.mean(axis=2)
+    rates = by_draw.ravel()
     means = [part.mean() for part in np.array_split(rates, min(BATCHES, len(rates)))]
     value, error = float(rates.mean()), float(np.std(means, ddof=1) / len(means) ** 0.5)
     half_width = t_quantile(len(means), delta) * error

@@ -53,7 +53,7 @@ def _sparse_sums(X: Matrix, loc: jax.Array, log_weights: jax.Array) -> tuple[jax
     return jax.ops.segment_sum(values * loc[cells.col], cells.row, count), squares, top
 
 
-def row_errors(X: Matrix | jax.Array, signs: Numeric, Q: Coordinates | Gaussian) -> jax.Array:
+def row_errors(X: Matrix, signs: Numeric, Q: Coordinates | Gaussian) -> jax.Array:
     """Eq. (3) for each row."""
     if isinstance(Q, Gaussian):
         X, loc, factor = kernels.floats(X.toarray() if sparse.issparse(X) else X, *Q)

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
 THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
 EQUATION_DIGITS = 4  # Rounding then moves a score by about a thousandth of its largest term.
-WARNING = "Warning: "  # Starts a note that is shown right beside the bound.
-EACH_ALONE = "Each bound holds on its own; to pick the least of K afterwards, use delta/K for each."
+WARNING = "Warning: "  # Starts a note of an older file that is shown right beside the bound.
 
 
 def percent_right(bound: float) -> str:
@@ -313,7 +312,7 @@ class Certificate(Certified, Result):
     def predictor(self) -> Predictor:
         """The classifier, for the package's own use."""
         coef, intercept = np.split(self.weights, [len(self.feature_names)])
-        return Predictor(self.encoder, coef, float(intercept.sum()), self.labels)
+        return Predictor(self.encoder, coef, float(intercept.sum()), self.labels, complete=True)
 
     def transform(self, X: Any) -> Matrix:
         """The matrix that `weights` multiply. With an intercept, its last column is ones."""
@@ -322,13 +321,7 @@ class Certificate(Certified, Result):
 
     def decision_function(self, X: Any) -> Array:
         """Each row's score; a positive one predicts `positive`."""
-        coef, intercept = self.predictor.coef, self.predictor.intercept
-        used = np.flatnonzero(coef)
-        with np.errstate(over="ignore", invalid="ignore"):
-            scores = self.encoder.transform(X, used, complete=True) @ coef[used] + intercept
-        return (
-            np.asarray(scores) if np.isfinite(scores).all() else self.predictor.decision_function(X)
-        )
+        return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
         """Predictions in the caller's labels.
@@ -336,7 +329,7 @@ class Certificate(Certified, Result):
         A data frame's columns are matched by name, and it needs only those that the model uses. A
         gap is refused in a column that had none in training, since the bound does not cover it.
         """
-        return self.predictor.labels(self.decision_function(X))
+        return self.predictor.predict(X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically."""

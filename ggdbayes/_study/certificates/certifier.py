@@ -86,14 +86,6 @@ def certify_design(
     )
 
 
-class Certifier:
-    def __init__(self, design: Design, progress: bool) -> None:
-        self._design, self._progress = design, progress
-
-    def certify(self, settings: Settings, given: tuple[Array, float] | None = None) -> Certificate:
-        return certify_design(self._design, settings, given, self._progress)
-
-
 def prepared(design: Design, method: str) -> Design:
     """The design as a certificate takes it. Each choice here is saved, as part of the schema."""
     design = by_group(design)
@@ -114,7 +106,8 @@ def _holds_occurrences(values: Array) -> bool:
 
     Such columns share a unit, and a few rows would give them worse scales than that.
     """
-    return not (values % 1).any() and 2 * np.count_nonzero(values == 1) >= np.count_nonzero(values)
+    mostly_ones = 2 * np.count_nonzero(values == 1) >= np.count_nonzero(values)
+    return bool(mostly_ones and not (values % 1).any())
 
 
 def _suited(settings: Settings, design: Design) -> Settings:

@@ -28,7 +28,6 @@ from ggdbayes._data.study import has_column, split_off_groups
 from ggdbayes._data.subjects import find_copies, identifier_columns, subject_column
 from ggdbayes._model.certified import Label, Steering
 from ggdbayes._study.certificates.certificate import (
-    WARNING,
     Certificate,
     percent_right,
     read_unchecked,
@@ -283,11 +282,11 @@ def _signs_of_dependence(c: Certificate, X: Any, design: Design) -> list[str]:
         return []
     if (column := subject_column(X)) is not None:
         sign = f"{column!r} looks like a subject's identifier, and repeats"
-    elif find_copies(design.table, design.row_hashes) is not None:
+    elif find_copies(design.table) is not None:
         sign = "many rows are copies of others"
     else:
         return []
-    return [f"{WARNING}{sign}. If the rows are not independent, the bound is void."]
+    return [f"Warning: {sign}. If the rows are not independent, the bound is void."]
 
 
 def _unknown_columns(c: Certificate, X: Any) -> list[str]:

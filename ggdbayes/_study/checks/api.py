@@ -411,7 +411,7 @@ def _of_draws(
     design: Design, posterior: "Posterior", evidence: "Evidence | None", prior: GGD, delta: float
 ) -> tuple[list[Record], list[Record]]:
     """Rows of the table and estimates of eq. (2): the correlated Gaussian's, then the draws'."""
-    from ggdbayes._sampler.arviz_adapter import error_of_mean, mcse_mean  # Slow to import.
+    from ggdbayes._sampler.convergence import error_of_mean, mcse_mean  # Slow to import.
 
     scored, weights = score_draws(design, posterior), design.group_weights
     n = len(design) if weights is None else round(weights.sum())

@@ -13,11 +13,10 @@ from ggdbayes._bounds.split import signs_of
 from ggdbayes._bounds.terms.divergence import correlated_kl
 from ggdbayes._bounds.terms.margins import clt_errors
 from ggdbayes._bounds.terms.multivariate import Gaussian
-from ggdbayes._bounds.terms.sampled import draw_scores
 from ggdbayes._ggd.characteristic import MOST_Q
 from ggdbayes._ggd.fitting import LEAST_FITTED_Q, best_log_scale, fit_sorted
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._model.padded_draws import by_column, held_part
+from ggdbayes._model.predictor import score_blocks
 from ggdbayes._study.checks.tables import Record
 from ggdbayes._study.checks.terms import score_moments
 
@@ -50,18 +49,14 @@ class Scored(NamedTuple):
 
 def score_draws(design: "Design", posterior: "Posterior") -> Scored:
     """A Gaussian's error needs only each row's mean score and its variance."""
-    coef, intercept, signs = posterior.coef, posterior.predictor.intercept, signs_of(design)
-    rates, group_rates = [], []
-    for scores in draw_scores(design.X, coef, intercept):
+    weights, intercept, signs = posterior.weights, posterior.predictor.intercept, signs_of(design)
+    rates, group_rates = np.empty((2, *weights.shape[:2]))
+    for part, scores in score_blocks(design.X, weights, intercept):
         wrong = signs * scores <= 0
-        rates.append(wrong.mean(axis=1))
-        group_rates.append(np.average(wrong, axis=1, weights=design.group_weights))
-    mean, sd = score_moments(draw_scores(design.X, coef, intercept))
-    return Scored(
-        np.concatenate(rates).reshape(coef.shape[:2]),
-        np.concatenate(group_rates).reshape(coef.shape[:2]),
-        clt_errors(signs * mean, sd),
-    )
+        rates[:, part] = wrong.mean(axis=2)
+        group_rates[:, part] = np.average(wrong, axis=2, weights=design.group_weights)
+    mean, sd = score_moments(scores for _, scores in score_blocks(design.X, weights, intercept))
+    return Scored(rates, group_rates, clt_errors(signs * mean, sd))
 
 
 def reference_record(term: str, value: float, mcse: float, delta: float) -> Record:
@@ -82,32 +77,36 @@ def _weights(posterior: "Posterior") -> Array:
 
 def fitted_product(posterior: "Posterior") -> Coordinates | None:
     """A GGD for each weight, by maximum likelihood; None if some weight never moved."""
-    width = len(held_part(posterior.coef)[0]) + (posterior.intercept is not None)
-    step = max(1, posterior.coef[..., 0].size // max(FIT_VALUES // width, LEAST_FIT_DRAWS))
-
-    def fit(draws: Array) -> Array:
-        flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)[::step]
-        parts = blocks(flat.shape[1], WORK_ARRAYS * len(flat))
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            return np.hstack(list(pool.map(fit_block, (flat[:, part] for part in parts))))
-
-    def fit_block(flat: Array) -> Array:
-        samples = np.sort(np.ascontiguousarray(flat.T, dtype=float))
-        if (samples[:, 0] == samples[:, -1]).any():
-            return np.full((3, len(samples)), np.nan)
-        loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
-        rounded = MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP))
-        q = np.maximum(rounded, LEAST_FITTED_Q)
-        return np.array([loc, best_log_scale(samples, loc, q), q])
-
-    sites = [draws for draws in (posterior.coef, posterior.intercept) if draws is not None]
-    found = np.hstack([by_column(x, fit, lambda fill: (0, fill.log_scale, fill.q)) for x in sites])
+    weights, intercept = posterior.weights, posterior.intercept
+    (chains, draws, width), sampled = weights.shape, weights.columns
+    wanted = max(FIT_VALUES // len(sampled), LEAST_FIT_DRAWS)
+    thinning = slice(None, None, max(1, chains * draws // wanted))
+    kept, found = weights.part(thinning), np.zeros((3, width))
+    if (fill := getattr(weights, "fill", None)) is not None:  # An empty column keeps its prior.
+        found[1:] = [[fill.log_scale], [fill.q]]
+    parts = blocks(len(sampled), WORK_ARRAYS * chains * kept.shape[1])
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        fits = pool.map(lambda part: _fit(kept.take(sampled[part])), parts)
+        found[:, sampled] = np.hstack(list(fits))
+    if intercept is not None:
+        found = np.hstack([found, _fit(intercept[:, thinning, None])])
     return Coordinates(*found) if (found[2] > 0).all() else None
+
+
+def _fit(draws: Array) -> Array:
+    """The loc, log scale and q of each column of (chain, draw, column); NaN if one is constant."""
+    samples = np.sort(np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T, dtype=float))
+    if (samples[:, 0] == samples[:, -1]).any():
+        return np.full((3, len(samples)), np.nan)
+    loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
+    rounded = MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP))
+    q = np.maximum(rounded, LEAST_FITTED_Q)
+    return np.array([loc, best_log_scale(samples, loc, q), q])
 
 
 def gaussian_kl(posterior: "Posterior", P: Coordinates) -> float | None:
     """The correlated Gaussian's exact KL, if the draws are enough to fix its covariance."""
-    if posterior.coef[..., 0].size < DRAWS_PER_WEIGHT * len(P.loc):
+    if np.prod(posterior.weights.shape[:2]) < DRAWS_PER_WEIGHT * len(P.loc):
         return None
     flat = _weights(posterior)
     try:

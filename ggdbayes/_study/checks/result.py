@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.results import Result
-from ggdbayes._data.cells import counted
 from ggdbayes._ggd.ggd import GGD
 from ggdbayes._study.checks.given import Given
 from ggdbayes._study.checks.tables import CLOSE
@@ -133,27 +132,6 @@ class Checks(Result):
                 f"Warning: eq. (3) is optimistic at {count} of the sweep's {points} points."
             )
         return "\n".join([*lines, RULE])
-
-    @property
-    def answer(self) -> str:
-        """The verdicts on each shortcut, counted. For the package's own summaries."""
-        table = self.table[self.table["analytic"].notna()]
-        trusted = table[~table["verdict"].str.endswith(FAILED)]
-        sentences = []
-        for term, name in (("error", "error, eq. (3),"), ("KL", "KL, eq. (4),")):
-            counts = trusted["verdict"][trusted["term"] == term].value_counts()
-            if len(counts):
-                found = (f"{verdict} in {counted(n, 'case')}" for verdict, n in counts.items())
-                sentences.append(f"The shortcut to the {name} is {' and '.join(found)}.")
-        sentences.append(f"The tolerance is {CLOSE:.0%} of the exact value.")
-        if len(trusted) < len(table):
-            sentences.append("Cases that rest on a sampler that FAILED its checks are not counted.")
-        widths = self.widths[self.widths["exact"] >= LEAST_TOLD]
-        if self.optimistic:
-            sentences.append("Warning: an optimistic shortcut understates the error.")
-        elif (widths["verdict"] == "optimistic").any():
-            sentences.append("With more or less noise on the weights, eq. (3) can be optimistic.")
-        return " ".join([*sentences, "No certificate here rests on eq. (3)."])
 
     @property
     def posterior_estimate(self) -> str:

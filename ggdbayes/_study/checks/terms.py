@@ -18,7 +18,6 @@ from ggdbayes._bounds.terms.risk import clt_gibbs_error, exact_gibbs_error
 from ggdbayes._bounds.terms.sampled import (
     Sampling,
     draw_blocks,
-    draw_scores,
     draws_gibbs_error,
     sampled_gibbs_error,
     sampled_kl,
@@ -28,6 +27,8 @@ from ggdbayes._ggd.characteristic import LEAST_Q, MOST_Q
 from ggdbayes._ggd.formulas import NORMAL_LOG_SCALE
 from ggdbayes._ggd.ggd import GGD
 from ggdbayes._model.coordinates import Coordinates
+from ggdbayes._model.predictor import score_blocks
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._study.checks.given import Given
 
 # The KL's relative error falls with the weights as it does with the draws, so many weights get
@@ -85,8 +86,9 @@ def errors(X: Matrix, signs: Array, Q: Given, sampling: Sampling) -> Errors:
         sampled = sampled_gibbs_error(X, signs, product, sampling)
         return Errors(clt_gibbs_error(X, signs, product).per_row, sampled, exact)
     if isinstance(Q, np.ndarray):
-        mean, sd = score_moments(draw_scores(X, Q, 0.0))
-        sampled = draws_gibbs_error(draw_scores(X, Q, 0.0), signs, sampling.delta)
+        draws = StoredWeights.of(Q[None])
+        mean, sd = score_moments(scores for _, scores in score_blocks(X, draws, 0.0))
+        sampled = draws_gibbs_error(X, signs, draws, 0.0, sampling.delta)
         return Errors(clt_errors(signs * mean, sd), sampled, unknown)
     sampled, moments = sampled_gibbs_error(X, signs, Q, sampling), _moments(Q)
     if moments is None:
@@ -135,9 +137,10 @@ def divergences(Q: Given, P: Coordinates, sampling: Sampling) -> Divergences:
 
 
 def score_moments(scores: Iterable[Array]) -> tuple[Array, Array]:
-    """Each row's mean score and its standard deviation, from (draw, row) blocks."""
+    """Each row's mean score and its standard deviation, from blocks of shape (…, row)."""
+    blocks = (block.reshape(-1, block.shape[-1]) for block in scores)
     counts, means, variances = zip(
-        *((len(block), block.mean(axis=0), block.var(axis=0)) for block in scores), strict=True
+        *((len(block), block.mean(axis=0), block.var(axis=0)) for block in blocks), strict=True
     )
     mean = np.average(means, axis=0, weights=counts)
     return mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._data.matrices import dense
+from ggdbayes._data.matrices import dense, used_columns
 
 # This share of a column's own curvature is added to it, which keeps a near copy of a chosen
 # column, or a very rare one, from taking a huge step.
@@ -21,7 +21,7 @@ class Columns:
         self.squares = self.X * self.X
         self._used, self._candidates = np.arange(X.shape[1]), (self.X, self.squares)
         if sparse.issparse(X):  # An empty column can never help, and there may be millions.
-            self._used = np.flatnonzero(np.diff(self.X.indptr))
+            self._used = used_columns(sparse.csr_array(X))
             self._candidates = self.X[:, self._used], self.squares[:, self._used]
 
     def take(self, indices: Array) -> Array:
