@@ -24,7 +24,6 @@ def analyze(
     positive: Any = None,
     keep: Any = None,
     threshold: float = 0.9,
-    expected_features: float | None = None,
     per_class: bool = False,
     max_class_error: Mapping[Any, float] | None = None,
     correlated: bool = False,
@@ -60,7 +59,7 @@ def analyze(
         The coverage of the evaluation's intervals.
     covariates, groups, positive, keep, standardize, fit_intercept
         As in `select`. They apply to every stage.
-    threshold, expected_features
+    threshold : float
         As in `select`.
     per_class, max_class_error, correlated
         As in `certify`. The first two apply to the guarantee, "occam" and "holdout", and the last
@@ -118,7 +117,6 @@ def analyze(
         delta=delta,
         level=level,
         threshold=threshold,
-        expected_features=expected_features,
         per_class=per_class,
         max_class_error=max_class_error,
         correlated=correlated,

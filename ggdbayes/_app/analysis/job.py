@@ -54,7 +54,6 @@ class Options:
     delta: float
     level: float
     threshold: float
-    expected_features: float | None
     per_class: bool
     max_class_error: Mapping[Label, float] | None
     correlated: bool
@@ -73,7 +72,7 @@ class Options:
         check_number("q", self.q, LEAST_Q, 1, ends="[]")
         check_number("level", self.level, 0, 1)
         check_number("threshold", self.threshold, 0, 1)
-        for name, high in (("lam", np.inf), ("expected_features", np.inf), ("target_accept", 1)):
+        for name, high in (("lam", np.inf), ("target_accept", 1)):
             if (value := getattr(self, name)) is not None:
                 check_number(name, value, 0, high)
         check_count("chains", self.chains, 2 if self.evidence else 1)
@@ -224,7 +223,6 @@ class Job:
         self.selection = select_features(
             self._design,
             threshold=options.threshold,
-            expected_features=options.expected_features,
             fit_intercept=options.fit_intercept,
             chains=max(options.chains, 2),
             draws=-(-options.draws // 2),

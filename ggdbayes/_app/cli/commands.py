@@ -1,5 +1,6 @@
 """What each command does. Each returns its exit status."""
 
+import hashlib
 import json
 import runpy
 import shlex
@@ -67,12 +68,16 @@ def _begin(
         given = {"drop": None} | given  # A new cohort need not have the columns that were dropped.
     data = _read(args.data, given, schema)
     if args.out is not None:
-        # Other flags may change between runs. The files and the outcome say which study this is.
-        paths = [path for path in (args.data, given.get("labels")) if path and Path(path).is_file()]
-        source = "-".join([*map(file_hash, paths), repr(data.target).encode().hex()])
-        folder = Folder(args.out, files, {"file": source})
+        folder = Folder(args.out, files, {"file": _study_hash(args, data)})
     note(data.summary())
     return data, folder
+
+
+def _study_hash(args: Namespace, data: Dataset) -> str:
+    """The same for all runs on one data file and outcome, whatever their other flags."""
+    source = file_hash(args.data) if args.data and Path(args.data).is_file() else None
+    study = source, args.sheet, data.target, data.own_labels()[0].tolist()
+    return hashlib.sha256(ascii(study).encode()).hexdigest()
 
 
 def _save(folder: Folder | None, write: Callable[[Path], object]) -> None:
@@ -149,7 +154,7 @@ def _for_partial(folder: Folder) -> Folder:
 def select(args: Namespace) -> int:
     check_number("threshold", args.threshold, 0, 1)
     data, folder = _begin(args, saving.SELECTION_FILES)
-    settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin")
+    settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin", "kernel")
     result = gb.select(**_study(args, data), **settings)
     _show(args, result.to_dict(), result)
     _save(folder, lambda scratch: saving.save_selection(result, scratch))

@@ -103,14 +103,21 @@ def _add_guarantees(parser: argparse.ArgumentParser) -> None:
     add("--correlated", action="store_true", help="let the Q of tight have a full covariance")
 
 
-def _add_select(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[str]) -> None:
+def _add_sampler(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[str]) -> None:
+    """The flags that `analyze` and `select` share."""
     add = parser.add_argument
-    add("--threshold", type=float, default=0.9, metavar="P", help="to be listed (default 0.9)")
-    add("--expected-features", type=float, metavar="N", help="about how many you expect to matter")
+    listed = "the probability at which a feature is listed (default 0.9)"
+    add("--threshold", type=float, default=0.9, metavar="P", help=listed)
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
     add("--draws", type=int, default=draws, metavar="N", help=f"draws a chain (default {draws})")
     add("--thin", type=int, metavar="N", help="moves for each draw kept (default: as needed)")
     add("--kernel", choices=kernels, default="auto", help="the sampler (default: by the data)")
+
+
+def _add_select(parser: argparse.ArgumentParser) -> None:
+    _add_sampler(parser, 500, [kernel for kernel in KERNELS if kernel != "nuts"])
+    expected = "about how many features you expect to matter"
+    parser.add_argument("--expected-features", type=float, metavar="N", help=expected)
 
 
 def _add_level(parser: argparse.ArgumentParser) -> None:
@@ -122,7 +129,7 @@ def _add_analyze(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     stages = f"run only these, among {', '.join(STAGES)}"
     add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
-    _add_select(parser, 1000, KERNELS)
+    _add_sampler(parser, 1000, KERNELS)
     _add_level(parser)
     _add_guarantees(parser)
     add("--q", type=float, default=0.5, help="the paper's exponent, up to 1 (default 0.5)")
@@ -174,8 +181,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ggdbayes {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_analyze(_add_job(commands, "analyze", "run a whole study, and write its report"))
-    kernels = [kernel for kernel in KERNELS if kernel != "nuts"]
-    _add_select(_add_job(commands, "select", "find the features that matter"), 500, kernels)
+    _add_select(_add_job(commands, "select", "find the features that matter"))
     _add_evaluate(_add_job(commands, "evaluate", "estimate how well a model predicts"))
     _add_certify(_add_job(commands, "certify", "fit a classifier and bound its risk"))
     _add_compare(_add_job(commands, "compare", "compare priors by predictive accuracy"))

@@ -33,7 +33,7 @@ def section(result: Contents) -> Section:
         table,
         selection.remarks,
         *pictures(selection),
-        paper.mixing("How well the model's sampler mixed", selection.diagnostics),
+        paper.mixing("the model's posterior", selection.diagnostics),
     ]
     good = selection.reliable and bool(selection.features or selection.sets)
     brief = [_brief(result, table)]

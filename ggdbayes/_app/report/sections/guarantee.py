@@ -64,8 +64,8 @@ def _scorecard(small: Certificate) -> Table:
     shown = values.assign(points=values["points"].map("{:.6g}".format))
     caption = (
         "The small model. Multiply each feature's value by its points, add them up with the "
-        f"constant, and predict {small.positive!r} if the sum is above 0. The points are rounded "
-        "here; the guarantee is for the saved model."
+        f"constant, and predict {small.positive!r} if the sum is above 0. A level of a text column "
+        "counts as 1 or 0. The points are rounded here; the guarantee is for the saved model."
     )
     return Table("scorecard", caption, shown, ("feature",), values)
 

@@ -60,7 +60,7 @@ def section(result: Contents) -> Section:
         draw = partial(plots.weights, result.map, posterior, top=count)
         details.append(Picture("paper-weights", caption, height_for(count + 2), draw))
     if posterior is not None:
-        details.append(mixing("How well the paper's posterior mixed", posterior.diagnostics))
+        details.append(mixing("the paper's posterior", posterior.diagnostics))
     if checks is None:
         answer, good = unanswered(result, "checks"), None
     else:
@@ -78,12 +78,11 @@ def map_columns(result: Contents) -> Array:
     return used[np.argsort(-np.abs(coef[used]), kind="stable")]
 
 
-def mixing(title: str, health: Diagnostics) -> Folded:
-    """The diagnostics of what mixed worst."""
+def mixing(what: str, health: Diagnostics) -> Folded:
+    """The diagnostics of the quantities that mixed worst in a sampler's run."""
     worst = health.table.sort_values("ess_bulk", na_position="first").head(WORST_MIXING)
-    return Folded(
-        title, "By ArviZ's estimators of R-hat and ESS, these mixed worst:", worst.reset_index()
-    )
+    text = f"By ArviZ's estimators of R-hat and ESS, these mixed worst in {what}:"
+    return Folded(f"Diagnostics of {what}", text, worst.reset_index())
 
 
 def sampling(posterior: Posterior) -> str:
