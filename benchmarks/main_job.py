@@ -49,7 +49,7 @@ def measure(tree: Path, *arguments: str) -> tuple[float, float, float, dict]:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        if status:
+        if os.waitstatus_to_exitcode(status) not in (0, 3):  # 3 is a failed check.
             errors.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{errors.read().decode()}")
     return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, json.loads(output)

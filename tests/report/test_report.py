@@ -56,6 +56,14 @@ def test_copied_rows_leave_out_the_guarantee_unless_it_was_shaped():
         gb.analyze(X, X[:, 0] > 0, lam=1, stages=["certificates"], per_class=True)
 
 
+def test_a_class_s_target_needs_only_the_rows_that_the_guarantee_does(data):
+    options = {"lam": 1, "stages": ["certificates"]}
+    result = gb.analyze(*data, max_class_error={"well": 0.17}, **options)
+    assert result.guarantee.class_bounds["well"] <= 0.17 and "occam" not in result.certificates
+    with pytest.raises(gb.InputError, match="needs at least"):
+        gb.analyze(*data, max_class_error={"well": 0.01}, **options)
+
+
 def test_text_gaps_and_a_blank_row_pass_through_the_certificates(data):
     rng = np.random.default_rng(1)
     X = data[0].assign(site=rng.choice(["a", "b", "c"], 120)).mask(rng.random((120, 3)) < 0.1)

@@ -63,7 +63,7 @@ def analyze(
         As in `select`.
     per_class, max_class_error, correlated
         As in `certify`. The first two apply to the guarantee, "occam" and "holdout", and the last
-        to "tight".
+        to "tight". "occam" is left out if it has too few rows for `max_class_error`.
     stages : list of str, optional
         What to run, among "selection", "evaluation", "certificates", "map", "posterior" and
         "checks"; by default all. Each fills the result's member of that name, and "certificates"

@@ -1,6 +1,7 @@
 """The stages of `analyze`, which run one after another."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -189,34 +190,34 @@ class Job:
         self.map = fit_at(design, q, float(lam), fit_intercept=intercept)
 
     def _certify(self) -> None:
-        design, options, fit = self._design, self._options, self.map
+        options = self._options
         # The MAP's lam has seen every label, so it must never reach a hold-out model.
         small = options.certificate("holdout", max_features=SMALL_MODEL)
-        paper, given = options.certificate("paper", q=fit.q, lam=fit.lam), None
-        if not (design.table.schema.gapped or design.table.schema.open_ended):
-            # The certificate's columns then differ from the fit's by scaling alone, so it can be of
-            # the fit itself. Centring on other rows moves part of that into an intercept.
-            centre, scale = design.encoder.offsets_and_scales()
-            given = fit.coef / scale, float(fit.intercept - fit.coef @ (centre / scale))
-            paper = replace(paper, fit_intercept=options.fit_intercept or design.standardize)
-        methods = {
-            "paper": (paper, given),
-            "tight": (options.certificate("tight", q=fit.q), None),
-            "occam": (options.certificate("occam", q=fit.q), None),
-            "holdout": (options.certificate("holdout"), None),
-        }
         try:
-            guarantee = certify_design(design, small, progress=options.progress)
-            self.certificates = {
-                name: certify_design(design, *how, progress=options.progress)
-                for name, how in methods.items()
-            }
-            self.guarantee = guarantee
+            guarantee = certify_design(self._design, small, progress=options.progress)
         except InputError as error:
             # Rows that allow no guarantee, such as copies, still allow the rest of the study.
             if options.shapes_certificates:
                 raise
             self._left_out["certificates"] = f"because {error}"
+            return
+        found = {"paper": self._paper_certificate()}
+        for name in ("tight", "occam", "holdout"):
+            settings = options.certificate(name, **({} if name == "holdout" else {"q": self.map.q}))
+            with suppress(InputError):  # For a class's target, "occam" needs more rows.
+                found[name] = certify_design(self._design, settings, progress=options.progress)
+        self.guarantee, self.certificates = guarantee, found
+
+    def _paper_certificate(self) -> Certificate:
+        design, options, fit = self._design, self._options, self.map
+        settings, given = options.certificate("paper", q=fit.q, lam=fit.lam), None
+        if not (design.table.schema.gapped or design.table.schema.open_ended):
+            # The certificate's columns then differ from the fit's by scaling alone, so it can be of
+            # the fit itself. Centring on other rows moves part of that into an intercept.
+            centre, scale = design.encoder.offsets_and_scales()
+            given = fit.coef / scale, float(fit.intercept - fit.coef @ (centre / scale))
+            settings = replace(settings, fit_intercept=options.fit_intercept or design.standardize)
+        return certify_design(design, settings, given, options.progress)
 
     def _select(self) -> None:
         options = self._options
@@ -283,7 +284,7 @@ class Job:
             progress=options.progress,
             fit=self.map,
             posterior=self.posterior,
-            sharp=self.certificates["tight"] if self.certificates else None,
+            sharp=(self.certificates or {}).get("tight"),
             evidence=self.evidence,
         )
 

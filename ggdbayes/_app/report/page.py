@@ -36,7 +36,7 @@ table { display: block; overflow-x: auto; border-collapse: collapse; margin: .5r
 th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #e2e2e2 }
 th { vertical-align: bottom; border-color: #999 }
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
-td { vertical-align: top }
+td { vertical-align: top } td[data-label]:not(.words) { white-space: nowrap }
 td.words { max-width: 30rem; overflow-wrap: break-word }
 .pictures { display: grid; gap: 1.2rem 2rem; margin: 1.2rem 0;
             grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }

@@ -70,6 +70,7 @@ def _answer(selection: Selection) -> str:
         )
     else:
         text = f"No single feature reaches a probability of {sure}."
+        text += "" if sets else " Many may still predict together, which the next answer tests."
     if sets:
         named = (f"({preview(members, BRIEF_MEMBERS)})" for members in sets[:BRIEF_SETS])
         more = f" and {counted(rest, 'more set')}" if (rest := len(sets[BRIEF_SETS:])) else ""

@@ -157,7 +157,7 @@ def _about_fit(result: Contents) -> str:
     if not fit.converged:
         text += " Its solver did NOT converge."
     if result.posterior is not None:
-        text += f" The draws are from its posterior. {result.posterior.diagnostics.verdict}"
+        text += f" Draws were taken from its posterior. {result.posterior.diagnostics.verdict}"
     if (evidence := result.evidence) is not None:
         text += (
             f" The posterior's own KL is {evidence.kl:.4g} ± {evidence.kl_error:.1g}, and the log "

@@ -9,6 +9,12 @@ from ggdbayes._app.report.sections.data import unanswered
 from ggdbayes._study.evaluation.result import LEAST_DIFFERENCE, Evaluation
 
 TITLE = "How well does the model predict?"
+SPELT_OUT = {
+    "ppv": "positive predictive value",
+    "npv": "negative predictive value",
+    "auc": "AUC",
+    "brier": "Brier score",
+}
 
 
 def section(result: Contents) -> Section:
@@ -28,10 +34,11 @@ def section(result: Contents) -> Section:
 def tables(evaluation: Evaluation) -> list[Table]:
     """The estimates, any baselines, and the predictions against the labels."""
     caption = " ".join([evaluation.description, *evaluation.faults])
-    words = ("measure", "meaning")
-    found = [Table("evaluation", caption, evaluation.rounded(), words, evaluation.to_frame())]
+    shown = evaluation.rounded()
+    shown["measure"] = shown["measure"].map(_in_words)
+    found = [Table("evaluation", caption, shown, ("measure", "meaning"), evaluation.to_frame())]
     if len(evaluation.baselines):
-        shown = evaluation.rounded_baselines()
+        shown = evaluation.rounded_baselines().rename(columns=_in_words)
         first = shown.columns[0]
         shown = shown[shown[first].isin(["the model", *evaluation.baselines.index])]
         caption = " ".join(["Standard methods, tuned on the same folds.", *evaluation.comparison])
@@ -84,7 +91,7 @@ def _against_baselines(evaluation: Evaluation) -> str:
     standard = errors.drop("covariates", errors="ignore")
     if standard.empty:
         return ""
-    text = f" Standard methods were wrong on {' and '.join(map('{:.1%}'.format, standard))}."
+    text = f" Two standard methods were wrong on {' and '.join(map('{:.1%}'.format, standard))}."
     for name in standard.index[differences.loc[standard.index, "lower"] > LEAST_DIFFERENCE]:
         text += f" One of them, {name} regression, gives better probabilities than the model."
     if "covariates" in errors:
@@ -94,6 +101,10 @@ def _against_baselines(evaluation: Evaluation) -> str:
             f"{finding} to them."
         )
     return text
+
+
+def _in_words(measure: str) -> str:
+    return SPELT_OUT.get(measure, measure.replace("_", " "))
 
 
 def _level(evaluation: Evaluation) -> str:
