@@ -122,7 +122,7 @@ def train(rng, frame, dialect, folder):
     design = check_design(X, y, standardize=True)
     matrix = made.encoder.encode(design.table)
     assert made.weights[:-1][matrix[np.delete(np.arange(ROWS), made.rows)].any(axis=0)].all()
-    assert {name.partition("=")[0] for name in made.features} == set(frame)
+    assert set(made.encoder.inputs(np.flatnonzero(made.weights[:-1]))) == set(frame)
     return gb.Certificate.load(folder / "c.json"), matrix @ made.weights[:-1] + made.weights[-1]
 
 

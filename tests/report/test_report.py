@@ -57,7 +57,9 @@ def test_copied_rows_leave_out_the_guarantee_unless_it_was_shaped():
 
 
 def test_a_class_s_target_needs_only_the_rows_that_the_guarantee_does(data):
-    options = {"lam": 1, "stages": ["certificates"]}
+    options = {"lam": 3, "stages": ["certificates"]}
+    noise = np.random.default_rng(1).normal(size=(120, 200))  # Occam's bound pays for each.
+    data = np.column_stack([data[0], noise]), data[1]
     result = gb.analyze(*data, max_class_error={"well": 0.17}, **options)
     assert result.guarantee.class_bounds["well"] <= 0.17 and "occam" not in result.certificates
     with pytest.raises(gb.InputError, match="needs at least"):
