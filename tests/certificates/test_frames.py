@@ -83,10 +83,10 @@ def test_a_models_weights_go_by_name(plane):
         gb.certify(X, y, method="paper", model=pd.Series({"u": 2.0, "v": 0.1}))
 
 
-def test_a_model_of_0_and_1_that_is_backwards_for_the_labels_is_warned_of(plane):
+def test_a_model_of_0_and_1_that_is_backwards_for_the_labels_is_refused(plane):
     X, y = plane
     fit, words = gb.fit_map(X, y.astype(int), q=1, lam=1), np.where(y, "after", "before")
-    with pytest.warns(InputWarning, match="give positive='after'"):
+    with pytest.raises(gb.InputError, match="give positive='after'"):
         gb.certify(X, words, method="paper", model=fit)
     c = gb.certify(X, words, method="paper", model=fit, positive="after")
     assert c.bound < 0.5 and np.mean(c.predict(X) != words) < 0.05

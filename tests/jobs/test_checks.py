@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from functools import partial
 
 import jax
 import numpy as np
@@ -25,7 +26,7 @@ AS_GIVEN = {**PRIOR, "standardize": False, "fit_intercept": False}
 def data():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 4))
-    y = np.where(X[:, 0] - X[:, 1] + 0.5 * rng.normal(size=40) > 0.3, "sick", "well")
+    y = np.where(X[:, 0] - X[:, 1] + 0.5 * rng.normal(size=40) > 0.3, "fast", "slow")
     return X * [1, 3, 0.2, 1] + 1, y
 
 
@@ -53,7 +54,7 @@ def test_an_optimistic_eq_3_is_called_out_with_its_row_and_cause():
 
 
 def test_gaussian_weights_are_accurate_and_an_unmoved_centre_is_tight(data):
-    checks = gb.check_approximations(*data, **PRIOR, Q=gb.GGD([1, -1, 0, 0, 0.3], q=2, lam=5))
+    checks = gb.check_approximations(*data, **PRIOR, Q=gb.GGD([-1, 1, 0, 0, 0.3], q=2, lam=5))
     assert list(checks.table.verdict) == ["accurate", "loose"]
     assert checks.worst_rows.empty
     assert not checks.optimistic
@@ -139,7 +140,7 @@ def test_a_posterior_adds_a_fitted_q_and_the_error_of_its_own_draws(data, poster
         *["correlated"] * 2,
         "draws",
     ]
-    assert_allclose(draws.sampled, np.mean((scores > 0) != (y == "well")))
+    assert_allclose(draws.sampled, np.mean((scores > 0) != (y == "slow")))
     assert draws.lower < draws.sampled < draws.upper < row(checks, "fitted", "error").exact
     assert (fitted.q <= 2).all()
     assert_allclose(fitted.loc[:4], np.median(posterior.coef, axis=(0, 1)), atol=0.3)
@@ -264,7 +265,7 @@ def test_the_correlated_fit_is_the_gaussian_with_the_draws_mean_and_covariance(d
     flat = np.dstack([posterior.coef, posterior.intercept]).reshape(-1, 5).astype(float)
     gaussian = stats.multivariate_normal(flat.mean(axis=0), np.cov(flat.T, bias=True))
     w = gaussian.rvs(40_000, random_state=0)
-    rates = np.mean((w[:, :4] @ X.T + w[:, 4:] > 0) != (y == "well"), axis=1)
+    rates = np.mean((w[:, :4] @ X.T + w[:, 4:] > 0) != (y == "slow"), axis=1)
     ratios = gaussian.logpdf(w) - stats.gennorm(0.5, scale=0.25).logpdf(w).sum(axis=1)
     for term, values in (("error", rates), ("KL", ratios)):
         assert abs(row(checks, "correlated", term).exact - values.mean()) < 4 * stats.sem(values)
@@ -326,9 +327,9 @@ def test_gibbs_draws_have_no_energy_for_arviz_to_plot(posterior):
 def test_gibbs_error_takes_a_posterior_with_its_intercept_and_labels(data, posterior):
     X, y = data
     scores = posterior.coef @ X.T + posterior.intercept[..., None]
-    assert_allclose(gb.gibbs_error(X, y, posterior).value, np.mean((scores > 0) != (y == "well")))
+    assert_allclose(gb.gibbs_error(X, y, posterior).value, np.mean((scores > 0) != (y == "slow")))
     with pytest.raises(gb.InputError, match="posterior's labels"):
-        gb.gibbs_error(X, y == "sick", posterior)
+        gb.gibbs_error(X, y == "fast", posterior)
 
 
 LOC = np.array([-1.0, 0.4, 0.2, 0.0])
@@ -339,7 +340,7 @@ LOG_PRIOR = stats.gennorm(0.5, scale=0.25).logpdf
 
 
 def signed(data):
-    return np.where(data[1] == "well", 1, -1)[:, None] * data[0]
+    return np.where(data[1] == "slow", 1, -1)[:, None] * data[0]
 
 
 def eq_3(data, mean, covariance):
@@ -441,10 +442,12 @@ def test_a_guide_is_checked_on_its_own_law_of_the_weights(data, kind):
         ),
         svi.get_params(svi.init(jax.random.key(0))),
     )
-    checks = gb.check_approximations(*data, **PRIOR, Q=(guide, params))
-    sites = guide.sample_posterior(jax.random.key(1), params, sample_shape=(20_000,))
+    checks = gb.check_approximations(*data, **PRIOR, Q=(guide, params), positive="slow")
+    sites = jax.jit(partial(guide.sample_posterior, sample_shape=(20_000,)))(
+        jax.random.key(1), params
+    )
     w = np.column_stack([sites["w"], sites["intercept"]]).astype(float)
-    margins = np.where(data[1] == "well", 1, -1) * (w[:, :4] @ data[0].T + w[:, 4:])
+    margins = np.where(data[1] == "slow", 1, -1) * (w[:, :4] @ data[0].T + w[:, 4:])
     error = row(checks, "given", "error")
     assert_allclose(checks.per_row.analytic, np.mean(margins <= 0, axis=0), atol=4 * 0.5 / 141)
     if kind != "AutoDelta":
@@ -468,3 +471,13 @@ def test_weights_that_are_plainly_for_the_unscaled_columns_are_refused(data):
     for given in ({"fit": fit}, {"Q": dist.Normal(np.append(fit.coef, fit.intercept), 0.01)}):
         with pytest.raises(gb.InputError, match="standardize=False"):
             gb.check_approximations(X, y, **PRIOR, **given)
+
+
+def test_a_fit_brings_its_own_positive_class_and_backward_weights_are_refused(data):
+    """`fit_map` takes "control" for the positive class, and a whole job takes "case"."""
+    X, y = data[0], np.where(data[1] == "fast", "case", "control")
+    fit = gb.fit_map(X, y, **PRIOR, fit_intercept=False)
+    checks = gb.check_approximations(X, y, **AS_GIVEN, fit=fit, draws=9)
+    assert row(checks, "tuned", "error").exact < 0.4
+    with pytest.raises(gb.InputError, match="give positive='control'"):
+        gb.check_approximations(X, y, **AS_GIVEN, Q=dist.Normal(fit.coef, 0.1))

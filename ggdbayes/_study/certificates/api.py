@@ -21,7 +21,12 @@ from ggdbayes._model.certified import Label, Model, Settings, Steering
 from ggdbayes._solver.api import check_q
 from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.certificates.certifier import certify_design, prepared
-from ggdbayes._study.certificates.given import check_model, check_own_q
+from ggdbayes._study.certificates.given import (
+    check_model,
+    check_own_q,
+    errors_in_both_units,
+    refuse_backwards,
+)
 
 # The default exponents of the MAP fits: sparse starts for the searches, and a lasso to hold out.
 START_Q, HOLDOUT_Q = 0.5, 1.0
@@ -166,8 +171,13 @@ def certify(
         split = METHODS[settings.method].split(prepared(design, settings.method), settings)
         if Q is None:
             given = check_model(model, split.design, fit_intercept)
+            error = errors_in_both_units(split.design, *given)[1]
         else:
             given = check_own_q(Q, split, settings)
+            coef, intercept = np.split(given.weights, [split.n_features])
+            error = errors_in_both_units(split.design, coef, intercept.sum())[0]
+        if positive is None:
+            refuse_backwards("model" if Q is None else "Q's centre", error, design)
     return certify_design(design, settings, given, progress)
 
 

@@ -45,12 +45,6 @@ def check_model(model: Any, design: Design, fit_intercept: bool) -> tuple[Array,
             f"model predicts {preview(theirs)} but y holds {preview(ours)}; "
             "give the labels that it was fitted on"
         )
-    # Nothing says which class a positive score stands for, so see whether the guess makes sense.
-    if (wrong := errors_in_both_units(design, coef, intercept)[1]) > 0.5:
-        warn(
-            f"model is wrong on {wrong:.0%} of the rows if a positive score means {ours[1]!r}; if "
-            f"it means {ours[0]!r}, give positive={ours[0]!r}, or the labels that it was fitted on"
-        )
     return coef, intercept
 
 
@@ -172,15 +166,19 @@ def _warn_if_misread(split: Split, centre: Array) -> None:
     """The bound would be true all the same, but of another classifier than the user meant."""
     coef, intercept = centre[: split.n_features], centre[split.n_features :].sum()
     wrong, wrong_on_raw = errors_in_both_units(split.design, coef, intercept)
-    positive = split.labels.tolist()[1]
     if wrong_on_raw < min(wrong, 1 - wrong) - MISMATCH:
         warn(
             f"Q is taken to be over the standardised columns, where its centre is wrong on "
             f"{wrong:.0%} of the rows, against {wrong_on_raw:.0%} on X as given; if it is over X "
             "as given, use standardize=False"
         )
-    elif wrong > 0.5:
-        warn(
-            f"Q's centre is wrong on {wrong:.0%} of the rows if a positive score means "
-            f"{positive!r}; check positive, and that Q is over the columns of transform"
+
+
+def refuse_backwards(name: str, error: float, design: Design) -> None:
+    """Refuse weights that are worse than a coin, if only words say which class they favour."""
+    negative, positive = design.classes.tolist()
+    if error > 0.5 and isinstance(positive, str):
+        raise InputError(
+            f"{name} is wrong on {error:.0%} of the rows if a positive score means {positive!r}; "
+            f"give positive={negative!r} if it means that, and otherwise positive={positive!r}"
         )

@@ -29,7 +29,7 @@ from ggdbayes._ggd.ggd import GGD
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
-from ggdbayes._study.certificates.given import MISMATCH, errors_in_both_units
+from ggdbayes._study.certificates.given import MISMATCH, errors_in_both_units, refuse_backwards
 from ggdbayes._study.checks.draws import fitted_product, gaussian_kl, reference_record, score_draws
 from ggdbayes._study.checks.given import Given, check_given
 from ggdbayes._study.checks.result import (
@@ -132,7 +132,8 @@ def check_approximations(
         and λ̃; without "lam", each coordinate keeps its standard deviation. "features" keeps that
         many columns, those with the largest effect under Q's centre first, without a refit.
     covariates, groups, positive, keep
-        As in `certify`. The MAP leaves covariates unpenalised, and eq. (2) counts a group once.
+        As in `certify`, but a `fit` or a `posterior` brings its own positive class. The MAP keeps
+        every covariate, and eq. (2) counts a group once.
     standardize : bool, optional
         Whether the weights multiply centred and scaled columns, as learnt on all rows. By default
         they do, except that a guide or draws are over X as given, and a `posterior` brings its
@@ -162,6 +163,9 @@ def check_approximations(
     if Q is not None and fit is not None:
         raise InputError("give Q or fit, not both: fit only supplies the centre of a tuned Q")
     as_given = Q is not None and not isinstance(Q, Distribution)  # It was fitted to the user's X.
+    fitted = getattr(fit if posterior is None else posterior, "predictor", None)
+    if positive is None and fitted is not None and np.isin(fitted.classes, y).all():
+        positive = fitted.classes.tolist()[1]  # The class that its weights favour.
     scaled = not as_given if standardize is None else standardize
     design = check_design(
         X, y, standardize=scaled, covariates=covariates, groups=groups, positive=positive, keep=keep
@@ -180,10 +184,19 @@ def check_approximations(
         Q = check_given(Q, features, bool(fit_intercept), Sampling(draws, delta, seed, progress))
         if grid and not isinstance(Q, GGD):
             raise InputError("sweep varies a GGD's q and lam; give a GGD as Q, or leave sweep out")
-    if standardize is None and Q is not None:
-        _refuse_other_units("Q", centre_of(Q), design)
-    elif standardize is None and fit is not None:
-        _refuse_other_units("fit", np.append(fit.coef, fit.intercept), design)
+    centre = None if Q is None else centre_of(Q)
+    if fit is not None:
+        centre = np.append(fit.coef, fit.intercept)
+    if centre is not None:
+        name = "fit" if Q is None else "Q's centre"
+        error, raw = errors_in_both_units(design, centre[:features], centre[features:].sum())
+        if standardize is None and raw < min(error, 1 - error) - MISMATCH:
+            raise InputError(
+                f"{name} is wrong on {error:.0%} of the rows when they are standardised, and on "
+                f"{raw:.0%} as given; say which it is for, with standardize=False or True"
+            )
+        if positive is None:
+            refuse_backwards(name, error, design)
     return run_checks(
         design,
         q=q,
@@ -219,19 +232,6 @@ def _as_sampled(design: Design, posterior: Any, *, own_units: bool) -> Design:
             "standardize=True if it was given these columns standardised"
         )
     return design
-
-
-def _refuse_other_units(name: str, centre: Array | None, design: Design) -> None:
-    """Weights that are plainly for X as given must not be checked on standardised columns."""
-    if centre is None:
-        return
-    coef, intercept = centre[: design.X.shape[1]], centre[design.X.shape[1] :].sum()
-    scaled, raw = errors_in_both_units(design, coef, intercept)
-    if raw < min(scaled, 1 - scaled) - MISMATCH:
-        raise InputError(
-            f"{name}'s centre is wrong on {scaled:.0%} of the rows when they are standardised, and "
-            f"on {raw:.0%} as given; say which it is for, with standardize=False or True"
-        )
 
 
 def _signs_for(certificate: Certificate, design: Design) -> Array:
