@@ -9,6 +9,8 @@ from scipy import sparse
 
 import ggdbayes as gb
 from ggdbayes._base.errors import InputWarning
+from ggdbayes._data.design import check_design
+from ggdbayes._solver.fitting import fit_at
 
 each_library = pytest.mark.parametrize("library", ["polars", "arrow"])
 
@@ -90,6 +92,15 @@ def test_a_model_of_0_and_1_that_is_backwards_for_the_labels_is_refused(plane):
         gb.certify(X, words, method="paper", model=fit)
     c = gb.certify(X, words, method="paper", model=fit, positive="after")
     assert c.bound < 0.5 and np.mean(c.predict(X) != words) < 0.05
+
+
+@pytest.mark.parametrize("positive", ["after", "before"])
+def test_a_fit_whose_positive_class_sorts_first_keeps_its_predictions(plane, positive):
+    X, y = plane[0], np.where(plane[1], "after", "before")
+    design = check_design(X, y, standardize=False, positive="after")
+    fit = fit_at(design, 1, 1, fit_intercept=True)
+    c = gb.certify(X, y, method="paper", model=fit, prior_q=1, positive=positive)
+    assert_array_equal(c.predict(X), fit.predict(X))
 
 
 def test_positive_must_be_one_of_the_labels(plane):

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from numpyro.infer import SVI, Trace_ELBO, autoguide
+from numpyro import handlers
+from numpyro.infer import autoguide, init_to_feasible
 from scipy import sparse, special, stats
 
 import ggdbayes as gb
@@ -424,24 +425,18 @@ def test_draws_in_any_form_are_over_x_as_given_and_get_eq_3_from_their_moments(d
     "kind", ["AutoNormal", "AutoMultivariateNormal", "AutoLowRankMultivariateNormal", "AutoDelta"]
 )
 def test_a_guide_is_checked_on_its_own_law_of_the_weights(data, kind):
-    """The weights are not the guide's first variables, and a scale lies between the two sites."""
+    """The weights are not the guide's first variables, and another lies between the two sites."""
 
     def model():
-        intercept = numpyro.sample("intercept", dist.Normal(1.0))
-        scale = numpyro.sample("scale", dist.LogNormal())
-        numpyro.sample("w", dist.Normal(LOC + intercept - 1, scale).to_event(1))
+        numpyro.sample("intercept", dist.Normal())
+        numpyro.sample("scale", dist.Normal())
+        numpyro.sample("w", dist.Normal(np.zeros(4)).to_event(1))
 
-    guide = getattr(autoguide, kind)(model)
-    svi = SVI(model, guide, numpyro.optim.Adam(0.1), Trace_ELBO())
-    rng = np.random.default_rng(0)
-    params = jax.tree.map(
-        lambda x: (
-            x * rng.uniform(1, 9, x.shape) + 0.3 * np.tril(x == 0)
-            if x.ndim == 2
-            else x * rng.uniform(1, 4, x.shape)
-        ),
-        svi.get_params(svi.init(jax.random.key(0))),
-    )
+    guide = getattr(autoguide, kind)(model, init_loc_fn=init_to_feasible)
+    trace, rng = handlers.trace(handlers.seed(guide, 0)).get_trace(), np.random.default_rng(0)
+    shapes = {name: site["value"].shape for name, site in trace.items() if site["type"] == "param"}
+    params = {name: rng.uniform(0.2, 1, shape).astype("f") for name, shape in shapes.items()}
+    params = {name: np.tril(x) if "tril" in name else x for name, x in params.items()}
     checks = gb.check_approximations(*data, **PRIOR, Q=(guide, params), positive="slow")
     sites = jax.jit(partial(guide.sample_posterior, sample_shape=(20_000,)))(
         jax.random.key(1), params

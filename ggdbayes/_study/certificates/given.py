@@ -36,7 +36,9 @@ def check_model(model: Any, design: Design, fit_intercept: bool) -> tuple[Array,
         coef = _by_name(coef, model, names)
     if intercept and not fit_intercept:
         raise InputError("model has an intercept; certify it with fit_intercept=True")
-    theirs, ours = _attribute(model, "classes", "classes_"), design.classes.tolist()
+    # A predictor's classes, like scikit-learn's, are the negative one and then the positive one.
+    theirs = _attribute(getattr(model, "predictor", model), "classes", "classes_")
+    ours = design.classes.tolist()
     theirs = None if theirs is None else np.ravel(theirs).tolist()
     if theirs is not None and set(theirs) == set(ours):
         return (coef, intercept) if theirs == ours else (-coef, -intercept)
