@@ -133,7 +133,7 @@ def _beyond_chance(distinct: Table, repeated: Array) -> Array:
     return np.asarray((log_chance + 2 * np.log(rows) < np.log(CHANCE)) & ~blank)
 
 
-def find_copies(table: Table, hashes: Array | None = None) -> Array | None:
+def find_copies(table: Table) -> Array | None:
     """A number for each row that only its copies share; or None, if chance explains equal rows.
 
     Rows that are equal by chance have common values. Since columns are not independent, that is not
@@ -144,10 +144,7 @@ def find_copies(table: Table, hashes: Array | None = None) -> Array | None:
     if not table.is_sparse and _ties(table, some).max() == 1:  # This settles most wide tables.
         return None
     first, codes, counts = np.unique(
-        row_hashes(table) if hashes is None else hashes,
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
+        row_hashes(table), return_index=True, return_inverse=True, return_counts=True
     )[1:]
     if len(table) - len(first) <= LEAST_COPIED_SHARE * len(table):
         return None
