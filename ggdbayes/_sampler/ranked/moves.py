@@ -20,7 +20,9 @@ MOST_GRADIENT_RATIO = 30.0  # One squared gradient counts as at most this many t
 LEAST_MASS = 0.1  # Every coordinate has a prior about as narrow as a standard normal.
 FIRST_MEMORY, MEMORY_SHARE = 10, 0.25  # Tuning recalls these sweeps, plus this share of the past.
 STEP_GAIN = 3.0  # The acceptance rate falls by about a third for each factor of e in the step.
-FOCUS = 0.1  # The largest tenth of the ranks get about 30% of the steps that move one.
+# A trade's partner lies this many ranks down on average, plus this share of the rank. Sizes lie
+# ever closer together down the ranks.
+LEAST_REACH, REACH_SHARE = 0.6, 0.25
 
 
 class Tuning(NamedTuple):
@@ -154,7 +156,7 @@ class Place:
             return (tried[pick], signed.at[rank].set(offers[pick])), None
 
         inputs = (
-            _ranks(for_ranks, len(sizes)),
+            tuning.offers.rank(for_ranks),
             tuning.offers.draw(for_offers),
             noise.gumbel(for_gumbels),
         )
@@ -173,8 +175,9 @@ class Trade:
     ) -> tuple[State, Stats]:
         sizes = state.parts.sizes
         (uniforms,) = noise.uniforms(key, (3, self.steps), dtype=sizes.dtype)
-        upper = _ranks(uniforms[0], len(sizes) - 1)
-        reach = (jnp.log(uniforms[1]) * -(0.6 + upper.astype(sizes.dtype) / 4)).astype(jnp.int32)
+        upper = tuning.offers.rank(uniforms[0])
+        mean_reach = LEAST_REACH + REACH_SHARE * upper.astype(sizes.dtype)
+        reach = (-jnp.log(uniforms[1]) * mean_reach).astype(jnp.int32)
         pairs = jnp.stack([upper, jnp.minimum(upper + 1 + reach, len(sizes) - 1)], axis=1)
 
         def step(
@@ -194,9 +197,3 @@ class Trade:
         inputs = pairs, sizes[pairs[:, 0]] - sizes[pairs[:, 1]], jnp.log(uniforms[2])
         (effects, signed), _ = jax.lax.scan(step, (state.effects, state.signed), inputs)
         return state._replace(effects=effects, signed=signed), {}
-
-
-def _ranks(uniforms: jax.Array, count: int) -> jax.Array:
-    """Ranks below `count`, with a chance that falls as 1/(rank + FOCUS·count)."""
-    ranks = FOCUS * count * jnp.expm1(float(np.log1p(1 / FOCUS)) * uniforms)
-    return jnp.minimum(ranks.astype(jnp.int32), count - 1)

@@ -16,19 +16,22 @@ from ggdbayes._sampler.ranked.model import Model, Parts
 from ggdbayes._sampler.ranked.moves import Place, State, Trade, Tuning, hamiltonian
 from ggdbayes._sampler.ranked.offers import Offers
 
-# The rows can tell apart about one large weight for every eight of them.
-ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 8, 32, 128
+# The rows can tell apart about one large weight for every ten of them.
+ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 10, 32, 128
 LEAST_COLUMNS_A_RANK = 5  # With fewer, the small weights are too few for their sum to be normal.
 MOST_ROWS = 2000  # A leapfrog step costs rows², which beyond here is more than the exact sweep.
 WIDE_RATIO = 2.0
 
-# These gave the most effective draws a second on the colon, leukemia, prostate and lung data.
-SWEEPS, LEAPFROG_STEPS, CANDIDATES, TARGET_ACCEPT = 3, 16, 24, 0.75
-PLACINGS_A_RANK, TRADES_A_RANK = 0.5, 0.5
+# These gave the most effective draws a second on the colon, leukemia and prostate data, and on 500
+# rows with 20 real effects. Many rows make a candidate dear, and leave many ranks to move.
+SWEEPS, LEAPFROG_STEPS, TARGET_ACCEPT = 3, 14, 0.75
+CANDIDATE_ROWS, LEAST_CANDIDATES, MOST_CANDIDATES = 1200, 4, 16
+ROWS_A_PLACING, MOST_PLACINGS, TRADES = 128, 4, 1.5  # The last two are for each rank.
 STAGES = (0.1, 0.25, 0.5, 1.0)  # The shares of warm-up after which the offers are learnt again.
 FIRST_STEP = 0.1
 REPLACED_RANKS = 3  # The offers include stand-ins for this many of the largest weights.
-FULL_VISIT = 4.0  # A large weight's place counts in full once it moves the log-likelihood so much.
+# A large weight's importance is how far it moves the log-likelihood, in nats within these limits.
+LEAST_IMPORTANCE, MOST_IMPORTANCE = 0.2, 8.0
 
 
 def obstacle(X: Matrix, prior: Prior) -> str:
@@ -68,8 +71,9 @@ def run_ranked(
     check_draws_fit(settings, 3 * (rows + ranks))
     layout = Layout.of(X, family, prior, ranks)
     model, thin = layout.model, settings.thin or SWEEPS
-    placing = Place(round(PLACINGS_A_RANK * ranks), CANDIDATES)
-    moves = hamiltonian, placing, Trade(round(TRADES_A_RANK * ranks))
+    placings = np.clip(rows // ROWS_A_PLACING, 1, MOST_PLACINGS) * ranks
+    candidates = np.clip(CANDIDATE_ROWS // rows, LEAST_CANDIDATES, MOST_CANDIDATES)
+    moves = hamiltonian, Place(int(placings), int(candidates)), Trade(round(TRADES * ranks))
     sweep = Sweep(moves, _record, cells=rows * (rows + ranks) // 4)
     starts = _starts(model, family.width, settings)
     with running(sweep, starts, (in_single(family), model), settings) as chains:
@@ -117,7 +121,7 @@ def _tuning(
     width, rows, count = family.width, model.rows, int(model.columns)
     columns, visits = model.effects[:count, :rows], np.zeros(2 * width * count)
     gradient, curvatures = family.derivatives(np.zeros((1, width * rows)))
-    residuals = [gradient]
+    residuals, importances = [gradient], 1 / (1 + np.arange(model.ranks))
     if found is not None:
         sizes, signed = found["sizes"], found["signed"]
         scores = found["effects"][..., :rows].reshape(*sizes.shape[:2], -1).astype(float)
@@ -128,12 +132,13 @@ def _tuning(
             weight = sizes[..., rank, None] * (1 - 2 * (signed[..., rank, None] & 1))
             own = (weight * (block == np.arange(width)))[..., None] * columns[column]
             residuals.append(family.derivatives(scores - own.reshape(scores.shape))[0].mean(axis=1))
-        nats = np.minimum(sizes**2 * curvatures.mean() * rows, FULL_VISIT)
+        nats = np.minimum(sizes**2 * curvatures.mean() * rows, MOST_IMPORTANCE)
+        importances = LEAST_IMPORTANCE + nats.mean(axis=(0, 1))
         visits += np.bincount(signed.ravel(), nats.ravel(), len(visits))
     statistics = _score_statistics(columns, np.vstack(residuals))
     curvatures = curvatures.reshape(-1, rows).mean(axis=0)
     tuning = Tuning(
-        offers=Offers.of(statistics, visits, 2 * width * len(model.effects)),
+        offers=Offers.of(statistics, visits, 2 * width * len(model.effects), importances),
         adapting=np.ones(()),
         target_accept=np.array(settings.target_accept or TARGET_ACCEPT),
         curvatures=model.small_effects[:, :rows] ** 2 @ curvatures,
