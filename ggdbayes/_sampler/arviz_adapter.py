@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cache
-from os import PathLike, fspath
+from os import PathLike
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._base.files import replacing
 from ggdbayes._sampler.convergence import (  # noqa
     convergence_table,
     error_of_mean,
@@ -83,12 +84,11 @@ def container(
 
 
 def save(data: Any, path: str | PathLike[str]) -> None:
-    """Write a container as netCDF, uncompressed: random digits do not shrink."""
-    if is_legacy():
-        data.to_netcdf(fspath(path), compress=False, engine="h5netcdf")
-    else:
-        data.to_netcdf(fspath(path), engine="h5netcdf")
+    """Write a container as netCDF, whole or not at all.
 
-
-def is_installed() -> bool:
-    return True
+    The bytes are made in memory, since HDF5 can crash when a write fails.
+    """
+    tree = data.to_datatree() if is_legacy() else data
+    tree.attrs = dict(data.attrs)
+    with replacing(path) as temporary:
+        temporary.write_bytes(tree.to_netcdf(engine="h5netcdf"))

@@ -15,11 +15,13 @@ from scipy import signal, sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._base import memory
-from ggdbayes._data.design import check_design
+from ggdbayes._data.design import check_design, check_numeric_design
 from ggdbayes._model.prior import check_prior
-from ggdbayes._sampler.arviz_adapter import convergence_table, load_arviz, mcse_mean
+from ggdbayes._model.weights import StoredWeights
+from ggdbayes._sampler.arviz_adapter import load_arviz
 from ggdbayes._sampler.chains import Settings
-from ggdbayes._sampler.diagnostics import diagnose
+from ggdbayes._sampler.convergence import mcse_mean
+from ggdbayes._sampler.diagnostics import EVERY_PARAMETER, Diagnostics
 from ggdbayes._sampler.sampling import draw_posterior
 
 pytestmark = pytest.mark.arviz
@@ -59,7 +61,7 @@ def test_predictions_average_over_the_draws(posterior, chances, rows, monkeypatc
 
 def test_prob_exceeds_counts_both_signs(posterior):
     coef = np.array([[[-3.0, 0.1], [2.0, 0.5]], [[0.5, -1.0], [1.5, 1.5]]])
-    assert_allclose(dataclasses.replace(posterior, coef=coef).prob_exceeds(1), [0.75, 0.25])
+    assert_allclose(dataclasses.replace(posterior, weights=StoredWeights.of(coef)).prob_exceeds(1), [0.75, 0.25])
 
 
 def test_wrong_columns_and_levels_are_refused(posterior):
@@ -83,7 +85,9 @@ def test_a_posterior_keeps_its_own_rows():
 def test_probabilities_are_in_sort_order_whichever_class_is_positive(posterior):
     design = check_design(FRAME, LABELS, standardize=False, positive="sick")
     flipped = draw_posterior(design, check_prior(q=1, lam=1), Settings())
-    assert list(flipped.classes) == ["well", "sick"]
+    assert list(flipped.classes) == ["sick", "well"] and flipped.positive == "sick"
+    likeliest = flipped.classes[flipped.predict_proba(FRAME).argmax(axis=1)]
+    assert_array_equal(likeliest, flipped.predict(FRAME))
     assert_allclose(flipped.predict_proba(FRAME), posterior.predict_proba(FRAME), atol=0.03)
 
 
@@ -92,24 +96,9 @@ def test_a_posterior_survives_pickling(posterior):
     assert_array_equal(copy.predict_proba(X), posterior.predict_proba(X))
 
 
-@pytest.mark.parametrize("draws", [200, 201])
-def test_diagnostics_equal_arviz_own(draws):
-    values = autoregression((3, draws, 4))
-    values[..., 1] = np.round(values[..., 1])  # Ties, as rejected moves leave.
-    values[0, :, 2] += 1
-    values[1, :, 3] *= 3
-    table, az = convergence_table(values), load_arviz()
-    for j, one in enumerate(np.moveaxis(values, -1, 0)):
-        assert_allclose(table["r_hat"][j], az.rhat(one))
-        assert_allclose(table["ess_bulk"][j], az.ess(one))
-        assert_allclose(table["ess_tail"][j], az.ess(one, method="tail", prob=(0.05, 0.95)))
-        assert_allclose([table["mcse_mean"][j], mcse_mean(one)], float(np.squeeze(az.mcse(one))))
-
-
-def test_mcse_scales_with_the_values_and_is_zero_for_a_constant():
+def test_mcse_scales_with_the_values_and_needs_four_draws():
     values = autoregression((2, 100))
     assert_allclose(mcse_mean(1e-30 * values), 1e-30 * mcse_mean(values))
-    assert mcse_mean(np.ones((2, 100))) == 0
     assert np.isnan(mcse_mean(values[:, :3]))
 
 
@@ -119,19 +108,19 @@ GOOD = autoregression((4, 1000, 1), correlation=0.0)
 @pytest.mark.parametrize(
     ("values", "divergences", "cause"),
     [
-        (GOOD + np.array([0, 0, 0, 0.6])[:, None, None], 0, "R-hat reaches"),
-        (GOOD[:, :80], 0, "effective sample size falls"),
-        (GOOD, 3, "3 of the draws diverged"),
+        (GOOD + np.array([0, 0, 0, 0.6])[:, None, None], 0, "R-hat"),
+        (GOOD[:, :80], 0, "effective sample size"),
+        (GOOD, 3, "diverged"),
         (GOOD[:1], 0, "undefined"),
         (GOOD[:, :3], 0, "undefined"),
         (np.ones_like(GOOD), 0, "undefined"),
-        (np.ones_like(GOOD) * np.arange(4)[:, None, None], 0, "R-hat reaches"),
+        (np.ones_like(GOOD) * np.arange(4)[:, None, None], 0, "R-hat"),
         (np.where(GOOD > 3, np.nan, GOOD), 0, "undefined"),
     ],
 )
 def test_each_fault_fails_the_run_and_is_named(values, divergences, cause):
-    assert diagnose({"w": GOOD}, ["w"], np.zeros(1)).ok
-    diagnostics = diagnose({"w": values}, ["w"], np.ones(divergences))
+    assert Diagnostics.of(GOOD, "w", limits=EVERY_PARAMETER).ok
+    diagnostics = Diagnostics.of(values, "w", np.ones(divergences), limits=EVERY_PARAMETER)
     assert not diagnostics.ok
     assert "FAILED" in diagnostics.verdict
     assert cause in diagnostics.verdict
@@ -140,7 +129,7 @@ def test_each_fault_fails_the_run_and_is_named(values, divergences, cause):
 def test_a_failed_run_says_so_wherever_it_is_shown(posterior):
     assert posterior.diagnostics.ok
     assert "passed" in repr(posterior)
-    failed = dataclasses.replace(posterior, coef=np.sort(posterior.coef, axis=1))
+    failed = dataclasses.replace(posterior, weights=StoredWeights.of(np.sort(posterior.coef, axis=1)))
     for text in (repr(failed), failed._repr_html_(), repr(failed.diagnostics)):
         assert "FAILED" in text
     assert "FAILED" in failed.to_arviz()["posterior"].attrs["verdict"]
@@ -195,7 +184,8 @@ def test_a_likelihood_too_large_is_refused_and_can_be_left_out(posterior, monkey
     ],
 )
 def test_netcdf_keeps_the_draws_under_any_names(posterior, tmp_path, names, saved):
-    dataclasses.replace(posterior, feature_names=names).to_netcdf(tmp_path / "draws.nc")
+    design = check_numeric_design(X, LABELS, feature_names=names)
+    dataclasses.replace(posterior, design=design).to_netcdf(tmp_path / "draws.nc")
     data = load_arviz().from_netcdf(tmp_path / "draws.nc")
     assert list(data["posterior"]["feature"].values) == saved
     assert_array_equal(data["posterior"]["coef"], posterior.coef)

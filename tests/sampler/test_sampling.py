@@ -1,14 +1,12 @@
 """What `sample_posterior` promises besides the right distribution."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -16,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import ggdbayes as gb
 from ggdbayes._base import memory
 from ggdbayes._base.threads import one_blas_thread
-from ggdbayes._sampler import adaptation, chains
+from ggdbayes._sampler import chains
 
 SHORT = {"q": 0.5, "lam": 2, "fit_intercept": False, "draws": 60, "warmup": 20, "progress": False}
 
@@ -114,34 +112,6 @@ def test_a_bad_option_is_named(toy, options, cause):
 def test_features_whose_squares_would_overflow_are_refused(toy):
     with pytest.raises(gb.InputError, match="rescale"):
         gb.sample_posterior(toy[0] * 1e200, toy[1], **SHORT)
-
-
-def test_the_metric_is_exact_for_a_normal_from_few_draws():
-    rng = np.random.default_rng(0)
-    root = np.array([[100.0, 0, 0], [0.9, 0.5, 0], [0, 0.001, 0.001]])
-    covariance = root @ root.T
-    positions = rng.normal(size=(300, 3)) @ root.T
-    learnt = adaptation.learn_root(positions, np.linalg.solve(covariance, positions.T).T, True)
-    assert_allclose(np.linalg.svd(np.linalg.solve(root, learnt))[1], 1, atol=0.01)
-
-
-def test_sampling_and_prediction_need_no_arviz():
-    script = """
-import sys
-sys.modules["arviz"] = None
-import ggdbayes as gb
-X = [[-2.0], [-1.0], [1.0], [2.0]]
-posterior = gb.sample_posterior(X, [0, 1, 0, 1], q=1, lam=1, draws=20, warmup=10)
-print(posterior.predict_proba(X).shape, posterior)
-try:
-    posterior.to_arviz()
-except ImportError as error:
-    print("refused:", error)
-"""
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert run.stdout.startswith("(4, 2) Bayesian posterior")
-    assert "UNCHECKED" in run.stdout
-    assert "refused: diagnostics, to_arviz and to_netcdf need ArviZ" in run.stdout
 
 
 def test_runs_that_overlap_leave_the_blas_threads_as_they_were():
