@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-RELEASE = "03e481b"  # The commit that changes are measured against.
+RELEASE = "558ec51"  # The commit that changes are measured against.
 ROWS, NEW_ROWS, TRUE_NORM = 100, 2000, 10.0  # Of Ng's problem.
 
 

@@ -17,10 +17,6 @@ from ggdbayes._model.weights import Weights, products
 WORK_ARRAYS = 4  # About how many arrays the size of a block of scores a caller holds at once.
 
 
-def reached(X: Matrix, coef: Array) -> tuple[Matrix, Array]:
-    return X, coef
-
-
 def linear_scores(X: Matrix, weights: Array | Weights, intercept: Array | float) -> Array:
     """X·weights + intercept on encoded rows, as (…, row) for weights of shape (…, feature)."""
     scores = products(X, weights) if isinstance(weights, np.ndarray) else weights.scores(X)
@@ -62,13 +58,6 @@ class Predictor:
     classes: Array
     family: type[Family] = Binomial
     complete: bool = False
-
-    @property
-    def coef(self) -> Array:
-        weights = self.weights
-        if isinstance(weights, np.ndarray):
-            return weights
-        return weights.take(np.arange(weights.shape[2]))
 
     @property
     def columns(self) -> Array | None:

@@ -61,7 +61,9 @@ def test_predictions_average_over_the_draws(posterior, chances, rows, monkeypatc
 
 def test_prob_exceeds_counts_both_signs(posterior):
     coef = np.array([[[-3.0, 0.1], [2.0, 0.5]], [[0.5, -1.0], [1.5, 1.5]]])
-    assert_allclose(dataclasses.replace(posterior, weights=StoredWeights.of(coef)).prob_exceeds(1), [0.75, 0.25])
+    assert_allclose(
+        dataclasses.replace(posterior, weights=StoredWeights.of(coef)).prob_exceeds(1), [0.75, 0.25]
+    )
 
 
 def test_wrong_columns_and_levels_are_refused(posterior):
@@ -129,7 +131,9 @@ def test_each_fault_fails_the_run_and_is_named(values, divergences, cause):
 def test_a_failed_run_says_so_wherever_it_is_shown(posterior):
     assert posterior.diagnostics.ok
     assert "passed" in repr(posterior)
-    failed = dataclasses.replace(posterior, weights=StoredWeights.of(np.sort(posterior.coef, axis=1)))
+    failed = dataclasses.replace(
+        posterior, weights=StoredWeights.of(np.sort(posterior.coef, axis=1))
+    )
     for text in (repr(failed), failed._repr_html_(), repr(failed.diagnostics)):
         assert "FAILED" in text
     assert "FAILED" in failed.to_arviz()["posterior"].attrs["verdict"]

@@ -74,7 +74,8 @@ class RankedWeights:
         # With S = seen, the noise has the covariance I − S·Sᵀ, whose root is I − S·shrink·Sᵀ.
         shares, axes = np.linalg.eigh(seen.T @ seen)
         shrink = axes / (1 + np.sqrt(np.maximum(1 - shares, 0))) @ axes.T
-        rng = np.random.default_rng([self.seed, 5, len(own), int(own.sum())])
+        first = int(draws.unseen[0, :1].view(np.uint64)[0])  # It tells parts of the draws apart.
+        rng = np.random.default_rng([self.seed, first, len(own), int(own.sum())])
         flat, large = result.reshape(draws.sds.size, len(columns)), self._large(own)
         sds, normals = draws.sds.reshape(-1, 1), draws.normals.reshape(len(flat), -1)
         at = slice(None) if held.all() else held
