@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse, special, stats
 
 from ggdbayes._data.design import check_design
-from ggdbayes._sampler import signs as module
 from ggdbayes._model.weights import StoredWeights
+from ggdbayes._sampler import signs as module
 from ggdbayes._sampler.reported import signs_of
 
 

@@ -96,11 +96,3 @@ def _root_coefficients() -> list[float]:
     margins = np.linspace(0, FITTED_MARGIN, 500)
     losses = log_loss(margins)
     return list(np.polyfit(margins, losses**-0.25, 7, w=losses**1.25).tolist())
-
-
-def log_loss_derivatives(margins: Array) -> tuple[Array, Array]:
-    """Minus the first derivative of `log_loss`, and the second."""
-    return Binomial(np.ones(1), np.ones(1)).derivatives(margins)
-
-
-class_probabilities = Binomial.predict
