@@ -100,10 +100,10 @@ class Encoder:
         encoder = cls(replace(table.schema, levels=levels), centre, scale, fill)
         if table.is_sparse or not table.schema.models_gaps:
             return encoder
-        return encoder._with_gaps(sample, None if y is None else y[rows])
+        return encoder.with_gaps(sample).with_fills(sample, None if y is None else y[rows])
 
-    def _with_gaps(self, sample: Table, y: Array | None) -> "Encoder":
-        """The encoder, with what some rows say about filling gaps."""
+    def with_gaps(self, sample: Table) -> "Encoder":
+        """The encoder, with the `shares` and the `flagged` columns that some rows give."""
         schema, shares = self.schema, {}
         for name, levels in schema.levels.items():
             if name not in schema.open_ended and 0 < len(levels) <= MOST_FILLED_LEVELS:
@@ -115,10 +115,13 @@ class Encoder:
         flagged = (
             name for name, n in counts.items() if LEAST_GAPS <= n <= len(sample) - LEAST_GAPS
         )
-        encoder = replace(self, shares=shares, flagged=frozenset(flagged))
-        if not counts:
-            return encoder
-        values, keys = encoder._values(sample), list(encoder._places)
+        return replace(self, shares=shares, flagged=frozenset(flagged))
+
+    def with_fills(self, sample: Table, y: Array | None) -> "Encoder":
+        """The encoder, with the `fills` that some rows give."""
+        if not sample.gap_counts():
+            return self
+        values, keys = self._values(sample), list(self._places)
         mean, spread, _ = mean_and_spread(values)
         present = ~np.isnan(values)
         Z = np.where(present, (values - mean) / np.where(spread > 0, spread, np.inf), 0.0)
@@ -131,7 +134,7 @@ class Encoder:
             )
             for j, donors, slopes in gaps.regressions(Z, present, y)
         )
-        return replace(encoder, fills=tuple(fills))
+        return replace(self, fills=tuple(fills))
 
     # The encoded columns.
 
