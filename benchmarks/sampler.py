@@ -18,7 +18,6 @@ import joblib
 import numpy as np
 from common import load, parser, print_header, print_row, standardised
 
-from ggdbayes._sampler.arviz_adapter import convergence_table
 from ggdbayes._sampler.diagnostics import Diagnostics
 
 PRIOR = {"q": 0.5, "lam": 2.0}
@@ -51,14 +50,7 @@ def run_workers(
         seconds = time.perf_counter() - start
         results = [dict(np.load(file)) for file in files]
     coef, diverging = (np.concatenate([r[key] for r in results]) for key in ("coef", "diverging"))
-    return seconds, coef, diagnose_on_all_cores(coef, diverging)
-
-
-def diagnose_on_all_cores(coef: np.ndarray, diverging: np.ndarray) -> Diagnostics:
-    parts = np.array_split(coef, joblib.cpu_count(), axis=2)
-    tables = joblib.Parallel(-1)(map(joblib.delayed(convergence_table), parts))
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    return Diagnostics(("",) * coef.shape[2], divergences=int(diverging.sum()), **columns)
+    return seconds, coef, Diagnostics.of(coef, "a weight", diverging)
 
 
 def report(data: str, sampler: str, seconds: float, found: Diagnostics) -> np.ndarray:

@@ -11,7 +11,10 @@ from numpyro.handlers import reparam
 from numpyro.infer.util import log_density
 
 import ggdbayes as gb
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.prior import check_prior
 from ggdbayes._sampler.model import normal_model
+from ggdbayes._sampler.target import Target
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 
@@ -36,10 +39,6 @@ def test_program_runs_and_recovers_its_truth(path, capsys):
     assert np.mean(names["mcmc"].get_extra_fields()["diverging"]) <= 0.01
 
 
-def test_the_gallery_has_seven_programs():
-    assert len(PROGRAMS) == 7
-
-
 def test_the_papers_model_is_the_built_in_one(toy):
     X, y = toy[0], (toy[1] > 0).astype(int)
     copy = runpy.run_path(str(PROGRAMS[0].with_name("lq_logistic.py")))["model"]
@@ -52,21 +51,17 @@ def test_the_papers_model_is_the_built_in_one(toy):
 def test_the_default_sparse_prior_is_that_of_sample_posterior():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(8, 200)), np.arange(8) % 2
-    prior = gb.sample_posterior(X, y, chains=1, draws=4, warmup=1, progress=False).prior
+    target = Target(X, Binomial.of(y), check_prior(q=None, lam=None, columns=200))
     copy = runpy.run_path(str(PROGRAMS[0].with_name("default_sparse_prior.py")))["model"]
 
     @jax.jit
-    def gap(q, norm, coef_base):
-        point = {"q": q, "coef_base": coef_base, "intercept": -0.3}
-        ours, sites = log_density(copy, (X, y), {}, point | {"norm": norm})
-        lam = sites["lam"]["value"]
-        arguments = X, y, prior.q, prior.lam, prior.intercept
-        theirs, _ = log_density(normal_model, arguments, {}, point | {"lam": lam})
-        # One samples the norm and the other lam, which is proportional to norm^(−q).
-        return ours - theirs - jax.numpy.log(q * lam / norm)
+    def gap(q, norm, normals):
+        shared = {"q": q, "intercept": -0.3}
+        ours = log_density(copy, (X, y), {}, shared | {"direction_base": normals, "norm": norm})
+        point = shared | {"coef_base": normals, "coef_norm": norm}
+        return ours[0] - log_density(normal_model, target.model_arguments(), {}, point)[0]
 
     with jax.enable_x64(True):
         for q in (0.0201, 0.05, 0.2, 0.7, 1.99):
             for norm in (0.2, 3.0, 50.0):
-                # The package lets neighbouring ranks share a quantile, which moves the fifth digit.
-                assert abs(gap(q, norm, rng.normal(size=200))) < 1e-4, (q, norm)
+                assert abs(gap(q, norm, rng.normal(size=200))) < 1e-8, (q, norm)

@@ -134,10 +134,6 @@ def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
     return prior
 
 
-def learnt_lam(q: Any, features: int) -> NormPrior:
-    return NormPrior(NORM_SCALE)
-
-
 def value_range(parameter: Hyperparameter) -> tuple[float, float]:
     """The least and the greatest value that q or lam may take."""
     if not isinstance(parameter, dist.Distribution):

@@ -98,6 +98,7 @@ class Settings:
     """How long to sample. Where a field is None, the kernel chooses.
 
     A run is `judged` if the caller will lengthen it until it passes, so that it may start short.
+    `float64` is JAX's 64-bit mode during the run.
     """
 
     chains: int = 4
@@ -109,6 +110,7 @@ class Settings:
     vectorized: bool | None = None
     progress: bool = False
     judged: bool = False
+    float64: bool = True
 
     @property
     def is_vectorized(self) -> bool:
@@ -174,7 +176,7 @@ class Chains:
         if self._compiled is None:
             counts = np.array([draws, thin])
             shapes = signature((self._groups[0], self._key(0), counts, tuning, self._data))
-            form = (self._block, self._vectorized, self._place, self._small)
+            form = (self._block, self._vectorized, self._place, self._small, self._settings.float64)
             self._compiled = _compile(self._transition, *form, *shapes)
         leading, skip = (self._settings.chains, draws), 2 if self._vectorized else 1
         sites, stats = (
@@ -222,21 +224,20 @@ class Chains:
             kept = settings.draws * draws.thin // thin
             order = np.linspace(settings.draws - 1, 0, kept).round().astype(int)[::-1]
             order = np.pad(order, (0, count := settings.draws - kept))
-            arrays = jax.tree.map(
-                partial(np.take, indices=order, axis=1), (draws.sites, draws.stats)
-            )
-            draws = Draws(*arrays, thin)
-            room = Draws(*jax.tree.map(itemgetter(np.s_[:, kept:]), arrays), thin)
+            take = partial(np.take, indices=order, axis=1)
+            sites, stats = jax.tree.map(take, (draws.sites, draws.stats))
+            draws = Draws(sites, stats, thin)
+            sites, stats = jax.tree.map(itemgetter(np.s_[:, kept:]), (sites, stats))
             total = count * settings.chains
             with track("Sampling for longer", total, show=settings.progress) as self._advance:
-                self.run(tuning, count, thin, into=room)
+                self.run(tuning, count, thin, into=Draws(sites, stats, thin))
 
     def _key(self, group: int) -> Array:
         shape = (self._settings.chains,) * self._vectorized + (noise.KEY_WORDS,)
         return self._streams[group].integers(2**32, size=shape, dtype=np.uint32)
 
     def _call(self, group: int, counts: Array, tuning: Any) -> Info:
-        with jax.enable_x64(True):
+        with jax.enable_x64(self._settings.float64):
             self._groups[group], info = self._compiled(
                 self._groups[group], self._key(group), counts, tuning, self._data
             )
@@ -247,11 +248,11 @@ class Chains:
 def running(
     transition: Transition, states: list[Any], data: Any, settings: Settings
 ) -> Iterator[Chains]:
-    """`Chains` with their threads and progress display, in float64."""
+    """`Chains` with their threads and progress display."""
     workers = 1 if settings.is_vectorized else min(settings.chains, joblib.cpu_count())
     total = settings.chains * (settings.warmup + settings.draws)
     with (
-        jax.enable_x64(True),
+        jax.enable_x64(settings.float64),
         track("Sampling", total, show=settings.progress) as advance,
         one_blas_thread() if workers > 1 else nullcontext(),
         ThreadPoolExecutor(workers) as pool,
@@ -281,6 +282,7 @@ def _compile(
     vectorized: bool,
     place: jax.sharding.Sharding,
     small: bool,
+    float64: bool,
     structure: Any,
     leaves: tuple[jax.ShapeDtypeStruct, ...],
 ) -> jax.stages.Compiled:
@@ -310,14 +312,14 @@ def _compile(
 
     function = jax.vmap(make_draws, (0, 0, None, None, None)) if vectorized else make_draws
     placed = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place) for leaf in leaves]
-    with TRACING:
+    with TRACING, jax.enable_x64(float64):
         lowered = jax.jit(function).lower(*jax.tree.unflatten(structure, placed))
     return lowered.compile(compiler_options(place, small))
 
 
-def _probe() -> jax.Array:
+def _probe() -> Any:
     """An array that lands where `jax.default_device` says."""
-    return jnp.asarray(jax.device_put(np.zeros(())))
+    return jax.device_put(np.zeros(()))
 
 
 def _stack(trees: list[Any]) -> Any:

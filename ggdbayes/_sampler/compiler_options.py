@@ -5,11 +5,12 @@ JAX 0.10, and a version of XLA that lacks one goes without it.
 """
 
 from functools import cache
+from typing import Any
 
 import jax
 import numpy as np
 
-Option = tuple[str, str | int]
+Option = tuple[str, Any]
 
 # The first pass would spread each lookup in a large matrix over threads, which the chains already
 # use. The second would drop `optimization_barrier`, and so repeat work in loops that do not
@@ -25,9 +26,10 @@ FOR_SMALL_ARRAYS: tuple[Option, ...] = (
 )
 
 
-def compiler_options(place: jax.sharding.Sharding, small: bool) -> dict[str, str | int]:
+def compiler_options(place: jax.sharding.Sharding, small: bool) -> dict[str, Any]:
     """The options that suit this device and size, and that this version of XLA takes."""
-    if any(device.platform != "cpu" for device in place.device_set):
+    devices: set[Any] = place.device_set
+    if any(device.platform != "cpu" for device in devices):
         return {}
     wanted = FOR_SMALL_ARRAYS if small else FOR_LARGE_ARRAYS
     return dict(

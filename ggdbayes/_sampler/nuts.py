@@ -5,7 +5,7 @@ It takes any NumPyro model whose data are arguments, so that refits reuse compil
 
 import math
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -30,10 +30,12 @@ from ggdbayes._sampler.chains import (
     running,
     signature,
 )
+from ggdbayes._sampler.diagnostics import REPORTED
 
 # The deepest trees in warm-up and after it. 10 allows 1023 gradients a move, as in Stan.
 DEPTHS = (8, 10)
 TARGET_ACCEPT = 0.95  # At 0.9, a few paths in 4000 diverge on the breast-cancer data.
+CAREFUL_ACCEPT = 0.99  # For a run that must be lengthened, if too many of its paths diverged.
 FIRST_STEP = 0.05  # Where the search for the step size starts.
 DENSE_SIZE = 50  # With more parameters, a warm-up of 300 draws is too short for a dense metric.
 
@@ -118,7 +120,7 @@ def run_nuts(
     and deterministic site. Each unconstrained coordinate starts uniformly within its site's entry
     in `start_widths`, or within 1, of zero.
     """
-    with jax.enable_x64(True):
+    with jax.enable_x64(settings.float64):
         shapes = _latent_shapes(model, *signature(arguments))
     widths = np.concatenate(
         [np.broadcast_to((start_widths or {}).get(name, 1.0), s).ravel() for name, s in shapes]
@@ -127,7 +129,7 @@ def run_nuts(
     accept, data = settings.target_accept or TARGET_ACCEPT, (arguments, widths)
     transition = NutsTransition(model, shapes, keep, settings.warmup, accept)
     positions = np.random.default_rng(settings.seed).uniform(-1, 1, (settings.chains, len(widths)))
-    with TRACING, jax.enable_x64(True):
+    with TRACING, jax.enable_x64(settings.float64):
         starts = [jax.device_get(_starter(transition)(z, data)) for z in positions]
     if not all(np.isfinite(start.potential_energy) for start in starts):
         raise InputError(
@@ -136,7 +138,12 @@ def run_nuts(
         )
     with running(transition, starts, data, settings) as chains:
         chains.run(None, settings.warmup)
-        yield from chains.lengthening(None, settings.thin or 1)
+        for draws in chains.lengthening(None, settings.thin or 1):
+            yield draws
+            if draws.diverging.mean() > REPORTED.divergent_share and accept < CAREFUL_ACCEPT:
+                break  # More draws would diverge as often, so the chains start again.
+    careful = replace(settings, target_accept=CAREFUL_ACCEPT)
+    yield from run_nuts(model, arguments, careful, keep=keep, start_widths=start_widths)
 
 
 @lru_cache(maxsize=COMPILED_KEPT)

@@ -31,17 +31,21 @@ class GridModel:
             ]
         )
 
-    def sample(self, rows, settings):
-        self.runs.append((rows, settings))
+    def lengthening(self, rows, settings):
         rng, shape = np.random.default_rng(settings.seed), (settings.chains, settings.draws)
-        weights = [self._weights(x, rows.signs, rows.training) for x in rows.X.T]
-        coef = np.stack([rng.choice(self.nodes, np.prod(shape), p=p) for p in weights], axis=1)
-        if len(self.runs) <= self.stuck_runs:
-            coef = np.sort(coef, axis=0)
-        return Draws({"coef": coef.reshape(*shape, -1)}, {"diverging": np.zeros(shape, bool)}, 1)
+        weights = [self._weights(x, rows.family.signs, rows.training) for x in rows.X.T]
+        while True:
+            self.runs.append((rows, settings))
+            coef = np.stack([rng.choice(self.nodes, np.prod(shape), p=p) for p in weights], axis=1)
+            if len(self.runs) <= self.stuck_runs:
+                coef = np.sort(coef, axis=0)
+            yield Draws({"coef": coef.reshape(*shape, -1)}, {}, 1)
 
-    def margins(self, rows, draws, at):
-        return draws.sites["coef"] @ rows.X[at].T * rows.signs[at]
+    def scores(self, rows, draws, at):
+        return draws.scores(rows.X[at])
+
+    def sites(self, rows, draws):
+        return draws.sites
 
 
 @pytest.fixture

@@ -1,19 +1,19 @@
 """`compare` with the real samplers, and its checks of input."""
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import special
 from sklearn.model_selection import GroupKFold, KFold
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.prior import check_prior
 from ggdbayes._sampler import chains
-from ggdbayes._sampler.arviz_adapter import mcse_mean
+from ggdbayes._sampler.convergence import mcse_mean
 from ggdbayes._study.comparison.candidates import check_models, matched_lam_prior, notes_on_priors
-from ggdbayes._study.comparison.folds import MaskedRows
+from ggdbayes._study.comparison.rows import MaskedRows
 
 pytestmark = pytest.mark.arviz
 AS_GIVEN = {"standardize": False, "fit_intercept": False, "progress": False}
@@ -58,19 +58,11 @@ def test_a_sparse_truth_prefers_small_q_and_a_dense_one_large(relevant, best):
     assert "lam has a prior, matched across q" in result.notes[1]
 
 
-@pytest.mark.parametrize("q", [0.05, 0.5, 2, 4])
-def test_the_prior_on_lam_gives_scores_the_same_typical_size_under_every_q(q):
-    rng = np.random.default_rng(0)
-    X = 7 * rng.normal(size=(60, 500))
+def test_the_matched_prior_gives_the_scores_their_size_in_any_units():
+    X = 7 * np.random.default_rng(0).normal(size=(60, 500))
     X[:, 0], X[50:] = 1e6, 1e6  # A covariate and held-out rows have no say.
-    rows = MaskedRows(X, np.ones(60), np.arange(60) < 50, covariates=(0,))
-    prior = matched_lam_prior(float(q), rows)
-    weights = stats.gennorm(q, scale=np.exp(-prior.loc / q)).rvs((401, 499), random_state=rng)
-    # At q = 0.05 single draws differ tenfold, so the median of 401 is known to about 10%.
-    assert 2 < np.median(np.std(X[:50, 1:] @ weights.T, axis=0)) < 4.5
-    assert prior.scale / q == pytest.approx(1.5)
-    inferred = matched_lam_prior(dist.Uniform(0.05, 4), rows).given(q)
-    assert inferred.loc == pytest.approx(prior.loc, abs=0.01)
+    rows = MaskedRows(X, Binomial.of(np.ones(60), np.arange(60) < 50), covariates=(0,))
+    assert matched_lam_prior(rows).scale == pytest.approx(5 / 7, rel=0.02)
 
 
 def test_the_learnt_prior_is_select_s_with_each_fold_s_own_covariate_columns(line):
@@ -79,10 +71,10 @@ def test_the_learnt_prior_is_select_s_with_each_fold_s_own_covariate_columns(lin
     )
     design = check_design(frame, line[1], standardize=True, covariates=["sex"], groups="id")
     rows = MaskedRows.of(design, np.arange(20))
-    expected = check_prior(q=None, lam=None, columns=3, covariates=[1, 2])
+    expected = check_prior(q=None, lam=None, columns=2, covariates=[1])
     for model in check_models({"a": "learnt", "b": {}}, MaskedRows.of(design), True).values():
         assert model.target(rows).prior.difference(expected) is None
-        assert (model.target(rows).row_weights == 0.5).all()
+        assert list(model.target(rows).family.weights) == [0.5] * 20 + [0] * 10
 
 
 def test_copies_in_a_group_add_nothing_to_a_kept_fit_or_its_evidence(grid_model, line):
@@ -98,17 +90,22 @@ def test_copies_in_a_group_add_nothing_to_a_kept_fit_or_its_evidence(grid_model,
     assert not hasattr(fit, "log_likelihood")
 
 
-def test_an_identifier_that_repeats_is_pointed_out(compare_candidates, grid_model, line):
-    frame = pd.DataFrame({"x": line[0][:, 0], "patient_id": np.arange(30) // 2})
-    with pytest.warns(gb.InputWarning, match="groups='patient_id'"):
-        result = compare_candidates(frame, line[1], {"a": grid_model(0.01)}, cv=2)
-    assert any("groups='patient_id'" in note for note in result.notes)
+def test_an_identifier_that_repeats_gives_the_groups(compare_candidates, grid_model, line):
+    frame, model = (
+        pd.DataFrame({"x": line[0][:, 0], "patient_id": np.arange(30) // 2}),
+        grid_model(1),
+    )
+    result = compare_candidates(frame, line[1], {"a": model})
+    assert result.table.method["a"] == "10-fold" and any("patient_id" in x for x in result.notes)
+    assert all((rows.training[::2] == rows.training[1::2]).all() for rows, _ in model.runs)
 
 
 @pytest.mark.parametrize(("lam", "warned"), [(2, True), (3, False)])
 def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
     specs = {"a": {"q": 0.5, "lam": 2}, "b": {"q": 1, "lam": lam}}
-    notes = notes_on_priors(check_models(specs, MaskedRows(*line, np.ones(30, bool)), True))
+    notes = notes_on_priors(
+        check_models(specs, MaskedRows(line[0], Binomial(line[1], np.ones(30))), True)
+    )
     assert ["Equal lam" in note for note in notes] == [True] * warned
 
 
@@ -122,7 +119,6 @@ def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
         ({"models": {"a": {"q": 1, "lam": -1}}}, "model 'a': lam must"),
         ({"models": {"a": {"q": 1, "lambda": 1}}}, "'lambda' is not a setting"),
         ({"models": {"a": {"lam": 1}}}, "model 'a': give a dict"),
-        ({"covariates": [0]}, "every column is a covariate"),
         ({"positive": 7}, "positive"),
         ({"y": np.ones(30)}, "one class"),
         ({"cv": 1}, "cv must be"),

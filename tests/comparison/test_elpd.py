@@ -9,6 +9,7 @@ from joblib import parallel_config
 from scipy import stats
 from sklearn.model_selection import GroupKFold, LeaveOneOut, RepeatedKFold, TimeSeriesSplit
 
+from ggdbayes._sampler.runs import MOST_REQUESTS
 from ggdbayes._study.comparison.scoring import held_out, psis_loo, stakes
 
 pytestmark = pytest.mark.arviz
@@ -68,6 +69,14 @@ def test_many_failures_move_every_model_to_the_same_folds(compare_candidates, gr
     assert np.array_equal(wide, narrow) and np.all(np.sum(wide, axis=0) == 9)
 
 
+def test_a_kept_fit_lets_arviz_rank_it_only_where_psis_works(compare_candidates, grid_model, line):
+    """Raw PSIS would credit the wide model with rows that it can only fit, and not predict."""
+    models = {"wide": grid_model(1.0), "narrow": grid_model(1e-4)}
+    result = compare_candidates(*with_own_columns(*line, 3, 100), models, keep_fits=True)
+    assert [hasattr(fit, "log_likelihood") for fit in result.fits.values()] == [False, True]
+    assert "'wide'" in result.notes[-1] and "log_likelihood" in result.notes[-1]
+
+
 def test_refits_of_every_row_match_exact_leave_one_out(compare_candidates, grid_model, line):
     model = grid_model(3.0)
     result = compare_candidates(*line, {"a": model}, cv=LeaveOneOut())
@@ -76,23 +85,27 @@ def test_refits_of_every_row_match_exact_leave_one_out(compare_candidates, grid_
     assert result.pareto_k is None and np.isnan(row.high_k)
 
 
-def test_a_failed_run_is_repeated_for_longer(compare_candidates, grid_model, line):
+def test_a_failed_run_is_lengthened(compare_candidates, grid_model, line):
     model = grid_model(1.0, stuck_runs=1)
     assert compare_candidates(*line, {"a": model}, cv=2).table.reliable.all()
-    assert [settings.draws for _, settings in model.runs] == [500, 2000, 500]
+    assert [rows is model.runs[0][0] for rows, _ in model.runs] == [True, True, False]
 
 
 @pytest.mark.parametrize("cv", [None, 3])
 def test_a_model_whose_sampler_fails_is_never_ranked(compare_candidates, grid_model, line, cv):
     """With folds, only the first fails; and this model has the highest elpd."""
-    models = {"stuck": grid_model(3.0, stuck_runs=3), "a": grid_model(0.3), "b": grid_model(0.01)}
+    models = {
+        "stuck": grid_model(3.0, stuck_runs=MOST_REQUESTS),
+        "a": grid_model(0.3),
+        "b": grid_model(0.01),
+    }
     result = compare_candidates(*line, models, cv=cv, draws=100)
     table = result.table
     assert list(table.index) == ["a", "b", "stuck"] and table.elpd.idxmax() == "stuck"
     assert list(table.reliable) == [True, True, False] and table.r_hat["stuck"] > 1.05
     assert table.loc["stuck", ["elpd_diff", "diff_se", "weight"]].isna().all()
     assert table.weight.sum() == pytest.approx(1)
-    assert "'stuck' could not be ranked" in result.verdict and "disagree" in result.notes[-1]
+    assert "'stuck' could not be ranked" in result.verdict and "R-hat" in result.notes[-1]
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["models"][2]["weight"] is None
 
 

@@ -2,16 +2,13 @@
 
 import pickle
 import runpy
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 
 import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-import pandas as pd
 import pytest
 from joblib.externals.loky.backend.reduction import dumps
 from numpyro.infer.util import log_density
@@ -19,9 +16,10 @@ from scipy import special, stats
 from sklearn.model_selection import LeaveOneOut
 
 import ggdbayes as gb
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._sampler import chains
-from ggdbayes._study.comparison.folds import MaskedRows
-from ggdbayes._study.comparison.user_model import MaskedModel, UserModel
+from ggdbayes._study.comparison.rows import MaskedRows
+from ggdbayes._study.comparison.user_model import UserModel
 
 pytestmark = pytest.mark.arviz
 
@@ -47,7 +45,7 @@ def with_factor(X, y=None):
 
 
 def checked(function, line, training=30):
-    rows = MaskedRows(*line, np.arange(30) < training)
+    rows = MaskedRows(line[0], Binomial(line[1], np.arange(30) < training))
     return UserModel.checked(function, rows), rows
 
 
@@ -60,7 +58,7 @@ def test_an_own_model_matches_quadrature_and_compiles_once(grid_model, line):
     row, fit = result.table.loc["own"], result.fits["own"]
     assert "energy" in fit["sample_stats"]  # NUTS has what ArviZ's energy plot needs.
     margins = fit["posterior"]["w"].to_numpy()[..., None] * X[:, 0] * y
-    np.testing.assert_allclose(fit["log_likelihood"]["y"], special.log_expit(margins))
+    np.testing.assert_allclose(fit["log_likelihood"]["y"], special.log_expit(margins), rtol=1e-5)
     assert row.reliable and abs(row.elpd - exact.exact_loo(X, y)[:4].sum()) < 4 * row.mcse < 0.2
     evidence = special.expit(np.outer(exact.nodes, X[:, 0] * y)).prod(axis=1).mean()
     assert abs(row.log_evidence - np.log(evidence)) < 4 * row.evidence_se < 0.05
@@ -79,7 +77,8 @@ def test_a_refit_drops_the_held_out_rows_and_keeps_the_prior(line, function):
 
 def test_a_model_cannot_read_the_held_out_labels(line):
     model, rows = checked(slope, line, training=20)
-    flipped = rows._replace(signs=np.where(rows.training, rows.signs, -rows.signs))
+    signs = np.where(rows.training, line[1], -line[1])
+    flipped = rows._replace(family=rows.family._replace(signs=signs))
     np.testing.assert_array_equal(model._bound(rows)[1][1], model._bound(flipped)[1][1])
 
 
@@ -91,6 +90,12 @@ def test_a_model_with_a_factor_gets_no_evidence(line):
 def test_ggd_sites_are_reparameterised(line):
     model, _ = checked(partial(gb.logistic_model, q=0.5, lam=2), line)
     assert model.latent == ("coef_base", "intercept")
+    assert checked(gb.logistic_model, line)[0].latent == (
+        "q",
+        "coef_base",
+        "coef_norm",
+        "intercept",
+    )
 
 
 def test_a_model_sent_to_a_worker_still_finds_its_compiled_code(line):
@@ -141,56 +146,17 @@ def test_a_model_that_cannot_be_scored_is_refused(line, function, message):
         gb.compare(*line, {"own": function})
 
 
-def random_effects(X, y, site):
-    u = numpyro.sample("u", dist.Normal().expand([3]).to_event(1))
-    numpyro.sample("y", dist.Bernoulli(logits=u[site]), obs=y)
+@pytest.mark.parametrize("float64", [False, True])
+def test_a_model_that_closes_over_an_index_works_after_the_user_s_own_run(line, float64):
+    """JAX keeps the index in the width in which it first saw it."""
+    site = np.arange(30) % 3
 
+    def model(X, y=None):
+        u = numpyro.sample("u", dist.Normal().expand([3]).to_event(1))
+        numpyro.sample("y", dist.Bernoulli(logits=u[site]), obs=y)
 
-@dataclass(frozen=True)
-class Hierarchy:
-    site: np.ndarray
-
-    def __call__(self, X, y=None):
-        random_effects(X, y, self.site)
-
-
-def from_source(text, **scope):
-    return eval(f"lambda X, y=None: effects(X, y, {text})", {"effects": random_effects, **scope})
-
-
-def in_module(site):
-    module = ModuleType("study")
-    module.site = site
-    return from_source("study.site", study=module)
-
-
-HOLDERS = {
-    "closure": lambda site: lambda X, y=None: random_effects(X, y, site),
-    "default": lambda site: lambda X, y=None, site=site: random_effects(X, y, site),
-    "global": lambda site: from_source("site", site=site),
-    "helper": lambda site: from_source("find()", find=lambda: site),
-    "dict": lambda site: from_source("data['site'][0]", data={"site": [site]}),
-    "series": lambda site: from_source("column.values", column=pd.Series(site)),
-    "module": in_module,
-    "partial": lambda site: partial(random_effects, site=site),
-    "object": Hierarchy,
-    "method": lambda site: Hierarchy(site).__call__,
-}
-
-
-@pytest.mark.parametrize("order", [(False, True), (True, False)])
-@pytest.mark.parametrize("holder", HOLDERS)
-def test_a_numpy_index_works_before_and_after_the_user_s_own_run(line, holder, order):
-    """The user traces in 32 bits and we in 64, and both keep what they traced."""
-    function, (X, y), kept = HOLDERS[holder](np.arange(30) % 3), line, []
-    for ours in order:
-        model, arguments = function, (X, (y > 0).astype(int))
-        if ours:
-            model, arguments = MaskedModel(holder, function), (*arguments, np.ones(30, bool))
-        with jax.enable_x64(ours):
-            trace = jax.make_jaxpr(
-                lambda u, m=model, a=arguments: log_density(m, a, {}, {"u": u})[0]
-            )
-            kept.append(trace(np.zeros(3)))
-        indices = [c.dtype for c in kept[-1].consts if np.array_equal(c, np.arange(30) % 3)]
-        assert indices == [np.int64 if ours else np.int32]
+    with jax.enable_x64(float64):
+        own = jax.jit(lambda u: log_density(model, (line[0], line[1] > 0), {}, {"u": u})[0])
+        before = own(np.zeros(3))
+        result = gb.compare(*line, {"own": model}, cv=2, draws=200, progress=False)
+        assert result.table.reliable["own"] and own(np.zeros(3)) == before

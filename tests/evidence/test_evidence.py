@@ -8,7 +8,9 @@ import pytest
 from scipy import special, stats
 
 import ggdbayes as gb
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.prior import check_prior
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.tempering import Rung, bridge, tempered_evidence
 from ggdbayes._sampler.target import Target
@@ -61,6 +63,15 @@ def test_a_lam_with_a_prior_is_integrated_out(toy, method):
     assert covers(found, truth, 0.4)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_the_default_prior_on_the_norm_is_integrated_out(toy, method):
+    """One weight with a half-normal size is normal, whatever q is."""
+    X, y = toy
+    likelihood = special.expit(np.outer(prior_nodes(stats.norm(0, 5), 2000), X[:, 0] * y)).prod(1)
+    found = gb.log_evidence(X, y, q=0.5, method=method, **TOY | {"lam": None})
+    assert covers(found, np.log(likelihood.mean()), 0.4)
+
+
 def test_two_seeds_agree_on_wdbc_within_their_errors(wdbc):
     one, two = (gb.log_evidence(*wdbc, q=0.5, lam=2, seed=s, progress=False) for s in (0, 1))
     assert one.reliable and two.reliable and one.value != two.value
@@ -93,9 +104,9 @@ def test_given_draws_are_used_in_place_of_new_ones(toy):
 def test_chains_that_disagree_are_not_trusted(toy, method):
     posterior = gb.sample_posterior(*toy, q=0.5, **TOY)
     apart = np.random.default_rng(0).permuted(np.sort(posterior.coef, None).reshape(4, -1), axis=1)
-    spoilt = replace(posterior, coef=apart[..., None])
+    spoilt = replace(posterior, weights=StoredWeights.of(apart[..., None]))
     found = gb.log_evidence(*toy, q=0.5, posterior=spoilt, method=method, **TOY)
-    assert not found.reliable and "chains disagree" in found.verdict and found.lower == -np.inf
+    assert not found.reliable and "R-hat" in found.verdict and found.lower == -np.inf
 
 
 @pytest.mark.parametrize(
@@ -160,18 +171,18 @@ def test_a_ladder_counts_each_group_once(monkeypatch):
     x, weights = np.array([1.0, 1.0, 1.0, -0.5, 2.0]), np.array([1 / 3, 1 / 3, 1 / 3, 1, 1])
     nodes = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
 
-    def exact_draws(target, settings):
+    def exact_draws(target, settings, kernel):
         chances = special.softmax(
-            special.log_expit(np.outer(nodes, x * target.strengths)) @ weights
+            special.log_expit(np.outer(nodes, x * target.family.signs)) @ weights
         )
         shape = (settings.chains, settings.draws)
         coef = np.random.default_rng(settings.seed).choice(nodes, (*shape, 1), p=chances)
-        return Draws({"coef": coef}, {"diverging": np.zeros(shape, bool)}, 1)
+        yield Draws({"coef": coef}, {}, 1)
 
-    monkeypatch.setattr(Target, "sample", exact_draws)
+    monkeypatch.setattr(Target, "lengthening", exact_draws)
     prior = check_prior(q=2, lam=0.5, fit_intercept=False)
     found = tempered_evidence(
-        Target(x[:, None], np.ones(5), prior, np.ones(5), weights), Settings(), False
+        Target(x[:, None], Binomial(np.ones(5), weights), prior), Settings(), False
     )
     truth = np.log(special.expit(np.outer(nodes, x[2:])).prod(axis=1).mean())
     assert abs(found.value - truth) < 4 * found.error < 0.1

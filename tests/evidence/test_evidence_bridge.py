@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from ggdbayes._sampler.evidence.bridge import LogEvidence, optimal_bridge
-from ggdbayes._sampler.runs import Mixing
 
 
 def bridge(gap, rng, counts=(400, 1200)):
@@ -41,22 +40,3 @@ def test_undefined_densities_are_a_fault_and_not_a_number():
 @pytest.mark.parametrize("error", [0.6, np.nan])
 def test_a_large_or_unknown_error_is_a_fault(error):
     assert "standard error" in LogEvidence.judged("bridge", -3.0, error, "").fault
-
-
-@pytest.mark.arviz
-@pytest.mark.parametrize(
-    ("spoil", "diverged", "clause"),
-    [
-        (lambda x: x, 0, ""),
-        (lambda x: 1e-20 * x, 20, ""),
-        (lambda x: x + np.arange(4)[:, None, None], 0, "disagree"),
-        (lambda x: x / 9 + np.sin(np.arange(500) / 20)[:, None], 0, "effective sample size"),
-        (np.ones_like, 0, "no R-hat"),
-        (lambda x: x, 21, "diverged"),
-    ],
-)
-def test_mixing_names_what_failed(spoil, diverged, clause):
-    values = spoil(np.random.default_rng(1).normal(size=(4, 500, 1)))
-    diverging = np.arange(values.size).reshape(4, -1) < diverged
-    fault = Mixing.of(values, diverging).fault
-    assert clause in fault and bool(fault) == bool(clause)

@@ -1,8 +1,10 @@
 """The marginal likelihood of the Bayesian model, and the KL of its posterior from its prior."""
 
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 from scipy import special
 
@@ -13,13 +15,14 @@ from ggdbayes._base.results import Result
 from ggdbayes._data.design import Design, check_numeric_design
 from ggdbayes._ggd.reparam import normal_from_weights
 from ggdbayes._model.prior import COVARIATE_SD, NormPrior, Prior, check_prior
-from ggdbayes._sampler.arviz_adapter import error_of_mean
 from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.convergence import error_of_mean
+from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.evidence.bridge import LogEvidence, bridge_evidence, too_many_parameters
-from ggdbayes._sampler.evidence.tempering import tempered_evidence
+from ggdbayes._sampler.evidence.tempering import exact_runs, tempered_evidence
 from ggdbayes._sampler.model import normal_model
 from ggdbayes._sampler.result import Posterior
-from ggdbayes._sampler.runs import GROWTH, LEAST_DRAWS, Mixing, child_seed, short_run
+from ggdbayes._sampler.runs import LEAST_DRAWS, child_seed, lengthen_until, short_run
 from ggdbayes._sampler.target import Target
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 METHODS = {"bridge": "bridge sampling", "tempering": "tempering"}
 LEVEL = 0.999  # Monte Carlo error is cheap to cover, and an interval that misses misleads.
+BRIDGE_REQUESTS = 5  # A few longer runs cost far less than a ladder, and are often enough.
 RUNG_DIVISOR = 2  # There are many rungs, so each gets the posterior's draws divided by this.
 LEAST_RUNG_DRAWS = 1000  # Over all chains. With fewer, rungs often fail their checks and rerun.
 
@@ -119,7 +123,8 @@ def log_evidence(
         features when the rows are few. "auto" tempers where the bridge cannot be trusted, even
         on a longer run.
     posterior : Posterior, optional
-        Draws of this same model on these same data, to use in place of new ones.
+        Draws of this same model on these same data, to use in place of new ones. Those
+        of the ranked kernel are not used, since it approximates the prior.
     chains, draws : int
         The number of chains, and the draws in each. A rung of the ladder takes half as many
         draws. Four times the draws halve the error.
@@ -182,42 +187,53 @@ def evidence_of(
 ) -> Evidence:
     """`log_evidence` on checked arguments. A `posterior` must be of this design and prior."""
     target = Target.of(design, prior)
-    if posterior is None:
-        sample = target.sample(settings)
-    else:
-        chains, draws, _ = posterior.coef.shape
+    given = None if posterior is None or posterior.kernel == "ranked" else posterior.draws
+    if given is not None:
+        chains, draws = given.diverging.shape
         if chains < 2 or draws < LEAST_DRAWS:
             raise InputError(
                 f"posterior has {chains} chains of {draws} draws; "
                 f"sample at least 2 of {LEAST_DRAWS}"
             )
-        sample = Draws(posterior.sites, posterior.sample_stats, posterior.thin)
-    return _report(estimate_evidence(target, sample, settings, method), design, target, sample)
+    sample, estimate = estimate_evidence(target, given, settings, method)
+    return _report(estimate, design, target, sample)
 
 
 def estimate_evidence(
-    target: Target, posterior: Draws, settings: Settings, method: str = "auto"
-) -> LogEvidence:
-    """The estimate by `method`. "auto" tempers only where the bridge cannot be trusted."""
-    if method != "tempering":
-        bridged = _bridge(target, posterior, settings.seed)
-        if method == "auto" and bridged.fault and np.isfinite(bridged.value):
-            # One longer run costs far less than a ladder, and is often all that was missing.
-            longer = target.sample(replace(settings, thin=GROWTH * posterior.thin))
-            bridged = _bridge(target, longer, settings.seed)
-        if method == "bridge" or not bridged.fault:
-            return bridged
+    target: Target, given: Draws | None, settings: Settings, method: str = "auto"
+) -> tuple[Draws, LogEvidence]:
+    """Posterior draws, and the estimate. "auto" tempers only where the bridge cannot be trusted.
+
+    Draws that are `given` must be from an exact kernel.
+    """
+
+    def runs() -> Generator[Draws, None, None]:
+        if given is not None:
+            yield given
+        if given is None or method == "auto":
+            yield from exact_runs(target, settings)
+
+    def measure(draws: Draws) -> LogEvidence | None:
+        return None if method == "tempering" else _bridge(target, draws, settings.seed)
+
+    def is_enough(found: LogEvidence | None) -> bool:
+        return found is None or not found.fault or bool(np.isnan(found.value))
+
+    sample, bridged = lengthen_until(runs(), measure, is_enough, BRIDGE_REQUESTS)
+    if bridged is not None and (method == "bridge" or not bridged.fault):
+        return sample, bridged
     draws = max(settings.draws // RUNG_DIVISOR, LEAST_RUNG_DRAWS // settings.chains, LEAST_DRAWS)
     rung = short_run(settings.chains, draws, child_seed(settings.seed, 0))
-    return tempered_evidence(target, rung, settings.progress)
+    return sample, tempered_evidence(target, rung, settings.progress)
 
 
 def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     """Bridge on the weights' normal scores, where the prior has neither cusp nor heavy tails."""
     sites, diverging = dict(posterior.sites), posterior.diverging
-    if refusal := too_many_parameters(sites, diverging.size):
+    if refusal := too_many_parameters(target.X.shape[1], diverging.size):
         return refusal
-    prior, coef = target.prior, sites.pop("coef")
+    prior, weights, every = target.prior, posterior.weights, np.arange(target.X.shape[1])
+    coef = sites.pop("coef") if "coef" in sites or weights is None else weights.take(every)
     q, lam = (np.asarray(sites.get(k, getattr(prior, k)))[..., None] for k in ("q", "lam"))
     normals = normal_from_weights(coef, q, -np.log(lam) / q)
     normals[..., prior.covariates] = coef[..., prior.covariates] / COVARIATE_SD
@@ -225,7 +241,8 @@ def _bridge(target: Target, posterior: Draws, seed: int) -> LogEvidence:
     if isinstance(prior.lam, NormPrior):
         sites["coef_norm"] = np.linalg.norm(np.delete(coef, prior.covariates, axis=-1), axis=-1)
         del sites["lam"]
-    return bridge_evidence(normal_model, target.model_arguments(), sites, diverging, seed)
+    with jax.enable_x64(True):
+        return bridge_evidence(normal_model, target.model_arguments(), sites, diverging, seed)
 
 
 def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Draws) -> Evidence:
@@ -250,7 +267,8 @@ def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Dr
         prior=target.prior,
     )
     spread = np.asarray(fit - np.max(fit))[..., None]
-    if not (fault := estimate.fault or Mixing.of(spread, posterior.diverging).fault):
+    mixing = Diagnostics.of(spread, "the log-likelihood", posterior.diverging, ranked=False)
+    if not (fault := estimate.fault or mixing.fault):
         return result
     cure = 'raise draws or use method="tempering"' if estimate.method == "bridge" else "raise draws"
     verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."

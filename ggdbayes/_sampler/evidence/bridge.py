@@ -11,8 +11,9 @@ from numpyro.infer.util import potential_energy
 from scipy import linalg, optimize, special
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._sampler.arviz_adapter import mcse_mean
-from ggdbayes._sampler.runs import Mixing, map_draws
+from ggdbayes._sampler.convergence import mcse_mean
+from ggdbayes._sampler.diagnostics import Diagnostics
+from ggdbayes._sampler.runs import map_draws
 
 # A bridge is a ratio of two means. Where fewer draws than this carry either, its standard error
 # levels off near 1 however wrong the value is.
@@ -88,9 +89,8 @@ def optimal_bridge(at_a: Array, at_b: Array) -> BridgeEstimate:
     return BridgeEstimate(float(root), 1 - a * a.size, b * b.size - 1, float(overlap))
 
 
-def too_many_parameters(sites: Mapping[str, Array], draws: int) -> LogEvidence | None:
+def too_many_parameters(size: int, draws: int) -> LogEvidence | None:
     """The failed estimate, if a bridge to a normal is not worth trying."""
-    size = sum(x[0, 0].size for x in sites.values())
     if DRAWS_PER_PARAMETER * size <= draws:
         return None
     fault = f"{draws} draws are too few to bridge {size} parameters"
@@ -110,7 +110,7 @@ def bridge_evidence(
     draws would bias it; then the halves swap. The two results are correlated, so their mean is
     given the mean of their standard errors, which is the most that it can have.
     """
-    if refusal := too_many_parameters(sites, diverging.size):
+    if refusal := too_many_parameters(sum(x[0, 0].size for x in sites.values()), diverging.size):
         return refusal
     free = map_draws(_unconstrained, model, sites, arguments)
     points = np.concatenate([x.reshape(*x.shape[:2], -1) for x in free.values()], axis=2)
@@ -133,7 +133,8 @@ def bridge_evidence(
         np.hypot(mcse_mean(s.influence_a), s.influence_b.std() / np.sqrt(s.influence_b.size))
         for s in halves
     ]
-    fault = Mixing.of(points, diverging).fault or halves[0].fault or halves[1].fault
+    mixing = Diagnostics.of(points, "a parameter", diverging, ranked=False)
+    fault = mixing.fault or halves[0].fault or halves[1].fault
     value = float(np.mean([s.log_ratio for s in halves]))
     return LogEvidence.judged("bridge", value, float(np.mean(errors)), fault)
 

@@ -11,7 +11,9 @@ and fit, and weights that have not. Chains stay in one, every bridge looks sound
 wrong by many nats. So there the rows enter a few at a time, and those already in hold the scale.
 """
 
+from collections.abc import Generator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
@@ -20,11 +22,13 @@ from scipy import optimize, special
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.progress import track
+from ggdbayes._model.families import Scores
 from ggdbayes._model.families.binomial import Binomial, log_loss
-from ggdbayes._sampler.arviz_adapter import error_of_mean
-from ggdbayes._sampler.chains import Settings
+from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.convergence import error_of_mean
+from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.evidence.bridge import BridgeEstimate, LogEvidence, optimal_bridge
-from ggdbayes._sampler.runs import Mixing, attempts, child_seed
+from ggdbayes._sampler.runs import child_seed, lengthen_until
 from ggdbayes._sampler.target import Target
 
 STEP_SHARE = 0.2  # A step goes as far as leaves this share of a rung's draws effective.
@@ -34,6 +38,14 @@ MOST_RUNGS = 300
 MOST_JUMP = 5.0  # Standard errors by which two rungs may disagree. A ladder makes many such tests.
 ROUNDING = 1e-12  # Relative. Rungs with no Monte Carlo error may still differ by this much.
 WORK_ARRAYS = 6  # About how many arrays of every draw's margins are held at once.
+
+
+class Tempered(Binomial):
+    """The likelihood of a rung: each row's label, ±1, has been multiplied by its strength."""
+
+    def derivatives(self, scores: Scores) -> tuple[Scores, Scores]:
+        slopes, curvatures = super().derivatives(scores)
+        return slopes, curvatures * self.signs**2
 
 
 @dataclass(frozen=True)
@@ -47,14 +59,6 @@ class Rung:
     margins: Array
     diverging: Array
     weights: Array
-
-    @classmethod
-    def sample(cls, target: Target, strengths: Array, settings: Settings) -> "Rung":
-        size = WORK_ARRAYS * settings.chains * settings.draws * len(strengths)
-        check_fits("the margins of every row and draw", size, "ask for fewer draws")
-        signs, weights = target.family
-        draws = replace(target, family=Binomial(signs * strengths, weights)).sample(settings)
-        return cls(strengths, signs * target.scores(draws), draws.diverging, weights)
 
     def log_likelihood(self, strengths: Array) -> Array:
         """Of each draw, were it on the rung with these strengths."""
@@ -92,9 +96,19 @@ class Rung:
         return _with(reached, rows, np.exp(log_strength))
 
     def fault(self, influence: Array) -> str:
-        """Whether the chains mixed in what a bridge takes from them, and in how well they fit."""
+        """What has not mixed, of the draws' fit and what a bridge takes from them; or nothing."""
         fit = self.log_likelihood(self.strengths)
-        return Mixing.of(np.dstack([influence, fit - fit.max()]), self.diverging).fault
+        values, names = np.dstack([influence, fit - fit.max()]), ("a bridge", "a rung's fit")
+        return Diagnostics.of(values, names, self.diverging, ranked=False).fault
+
+
+class Step(NamedTuple):
+    """A rung, its bridge from the one below if there is one, and the strengths of the next."""
+
+    rung: Rung
+    bridge: BridgeEstimate | None
+    next_strengths: Array | None
+    fault: str
 
 
 def tempered_evidence(target: Target, settings: Settings, progress: bool) -> LogEvidence:
@@ -103,33 +117,54 @@ def tempered_evidence(target: Target, settings: Settings, progress: bool) -> Log
     A run that enters two bridges has its two influences added before its error is taken. Runs
     are independent, and their variances add.
     """
-    count, blocks = len(target.signs), _blocks(target, settings.seed)
-
-    def sample(strengths: Array, length: Settings, *path: int) -> Rung:
-        return Rung.sample(target, strengths, replace(length, seed=child_seed(length.seed, *path)))
-
-    lower = sample(np.zeros(count), settings)
-    value, variance, influence = -lower.weights.sum() * np.log(2), 0.0, np.zeros(1)
+    count, blocks = target.X.shape[0], _blocks(target, settings.seed)
+    size = WORK_ARRAYS * settings.chains * settings.draws * count
+    check_fits("the margins of every row and draw", size, "ask for fewer draws")
+    value, variance, influence = -target.family.weights.sum() * np.log(2), 0.0, np.zeros(1)
+    lower, strengths = None, np.zeros(count)
     with track("Tempering, rows", count, show=progress) as advance:
         for index in range(MOST_RUNGS):
-            for attempt, length in enumerate(attempts(settings)):
-                if attempt:
-                    variance, influence = variance + _variance_of_mean(influence), np.zeros(1)
-                    lower = sample(lower.strengths, length, index, attempt, 0)
-                upper = sample(lower.next_strengths(blocks), length, index, attempt, 1)
-                step, fault = bridge(upper, lower)
-                if not fault:
-                    break
-            else:
-                return LogEvidence("tempering", np.nan, np.nan, fault)
-            value += step.log_ratio
-            variance += _variance_of_mean(influence + step.influence_b)
-            advance(int(upper.strengths.sum()) - int(lower.strengths.sum()))
-            lower, influence = upper, step.influence_a
-            if upper.strengths.min() == 1:
+            seeded = replace(settings, seed=child_seed(settings.seed, index))
+            step = _climb(target, lower, strengths, blocks, seeded)
+            if step.fault:
+                return LogEvidence("tempering", np.nan, np.nan, step.fault)
+            if step.bridge is not None:
+                value += step.bridge.log_ratio
+                variance += _variance_of_mean(influence + step.bridge.influence_b)
+                influence = step.bridge.influence_a
+            if step.next_strengths is None:
                 error = np.sqrt(variance + _variance_of_mean(influence))
                 return LogEvidence.judged("tempering", value, error, "")
+            advance(int(step.next_strengths.sum()) - int(strengths.sum()))
+            lower, strengths = step.rung, step.next_strengths
     return LogEvidence("tempering", np.nan, np.nan, f"it needs more than {MOST_RUNGS} rungs")
+
+
+def exact_runs(target: Target, settings: Settings) -> Generator[Draws, None, None]:
+    """Ever longer runs of a kernel that does not approximate the prior, as the ranked one does."""
+    kernel = target.choose_kernel()
+    return target.lengthening(settings, "gibbs" if kernel == "ranked" else kernel)
+
+
+def _climb(
+    target: Target, lower: Rung | None, strengths: Array, blocks: list[Array], settings: Settings
+) -> Step:
+    """Sample one rung, until it has mixed in what both of its bridges take from it."""
+    assert isinstance(target.family, Binomial)
+    signs, weights = target.family
+
+    def measure(draws: Draws) -> Step:
+        rung = Rung(strengths, signs * target.scores(draws), draws.diverging, weights)
+        below, fault = (None, "") if lower is None else bridge(rung, lower)
+        if fault or strengths.min() == 1:
+            return Step(rung, below, None, fault)
+        # The next bridge will weight the draws about like this, once it has refined the ratio.
+        ratios = rung.log_ratio(upper := rung.next_strengths(blocks), strengths)
+        shares = special.expit(ratios - special.logsumexp(ratios) + np.log(ratios.size))
+        return Step(rung, below, upper, rung.fault(shares - shares.max()))
+
+    runs = exact_runs(replace(target, family=Tempered(signs * strengths, weights)), settings)
+    return lengthen_until(runs, measure, lambda step: not step.fault)[1]
 
 
 def bridge(upper: Rung, lower: Rung) -> tuple[BridgeEstimate, str]:
@@ -137,7 +172,7 @@ def bridge(upper: Rung, lower: Rung) -> tuple[BridgeEstimate, str]:
     step = optimal_bridge(
         *(rung.log_ratio(upper.strengths, lower.strengths) for rung in (upper, lower))
     )
-    if fault := step.fault or upper.fault(step.influence_a) or lower.fault(step.influence_b):
+    if fault := step.fault or upper.fault(step.influence_a):
         return step, fault
     # Weighted by the bridge, both rungs sample one density, so their mean fit must agree.
     means, variance = [], 0.0
@@ -151,7 +186,7 @@ def bridge(upper: Rung, lower: Rung) -> tuple[BridgeEstimate, str]:
 
 def _blocks(target: Target, seed: int) -> list[Array]:
     """The rows, in the groups and the order in which they enter."""
-    order = np.random.default_rng([seed, 4]).permutation(len(target.signs))
+    order = np.random.default_rng([seed, 4]).permutation(target.X.shape[0])
     q, lam, intercept = target.prior.q, target.prior.lam, target.prior.intercept
     log_concave = isinstance(q, float | int) and isinstance(lam, float | int) and q >= 1
     if log_concave and isinstance(intercept, dist.Normal | None):

@@ -89,7 +89,7 @@ def _propose(
         before, after = jax.vmap(quantiles.log_size_at, (0, None))(both_qs, logit)
         log_scale = state.log_scale + steps[1] + before - after
     else:
-        log_scale = -jnp.log(prior.lam) / q
+        log_scale = -jnp.log(jnp.asarray(prior.lam)) / q
     both_scales = jnp.stack([state.log_scale, log_scale])
     nodes = jax.vmap(quantiles.log_sizes_below, (0, 0, None))(both_qs, both_scales, log_cut)
     small, (new, log_slopes) = old < log_cut, quantiles.interpolate(old, *nodes)

@@ -53,7 +53,7 @@ class Adaptation(NamedTuple):
     block, diagonal
         The likelihood's mean curvature: in full for the correlated and the free weights, and its
         diagonal for `coef`.
-    curvatures, count
+    curvatures, sweeps
         The mean curvature in each score over this window of warm-up, and the sweeps in it.
     averaging
         NumPyro's state of dual averaging, which starts with the log step and its average.
@@ -62,7 +62,7 @@ class Adaptation(NamedTuple):
     block: jax.Array
     diagonal: jax.Array
     curvatures: jax.Array
-    count: jax.Array
+    sweeps: jax.Array
     averaging: tuple[jax.Array, ...]
 
     @classmethod
@@ -106,8 +106,9 @@ class Leapfrog:
             warming & (state.age == jnp.floor(constant(WINDOW_STARTS) * tuning.warm_sweeps)).any()
         )
         learnt = jax.lax.cond(new_window, _new_window, lambda old, _: old, state.leapfrog, data)
+        log_step = jnp.where(warming, learnt.averaging[0], learnt.averaging[1])
         early = state.age < EARLY_SHARE * tuning.warm_sweeps
-        steps = jnp.ceil(PATH_LENGTH / _step_size(jnp.where(warming, *learnt.averaging[:2])))
+        steps = jnp.ceil(PATH_LENGTH / _step_size(log_step))
         most_steps = jnp.where(early, FEWER_STEPS, MOST_STEPS if self.alone else FEWER_STEPS)
         step_size, steps = PATH_LENGTH / steps, jnp.minimum(steps, most_steps).astype(int)
 
@@ -122,8 +123,8 @@ class Leapfrog:
         change = jnp.maximum(family.derivatives(state.scores)[1], 0) - learnt.curvatures
         shortfall = tuning.target_accept - stats["acceptance_rate"]
         updated = learnt._replace(
-            curvatures=learnt.curvatures + change / (learnt.count + 1),
-            count=learnt.count + 1,
+            curvatures=learnt.curvatures + change / (learnt.sweeps + 1),
+            sweeps=learnt.sweeps + 1,
             averaging=_update_averaging(shortfall, learnt.averaging),
         )
         if not self.alone:
@@ -143,7 +144,8 @@ def _new_window(old: Adaptation, data: Data) -> Adaptation:
     block = jnp.matmul(columns * old.curvatures, columns.T, precision="highest")
     log_step = jnp.log(_step_size(old.averaging[1]))
     averaging = log_step, log_step, *_start_averaging(log_step)[2:]
-    fresh = Adaptation(block, data.X.squares(old.curvatures), old.curvatures, 0, averaging)
+    diagonal = data.X.squares(old.curvatures)
+    fresh = Adaptation(block, diagonal, old.curvatures, 0 * old.sweeps, averaging)
     same_types: Adaptation = jax.tree.map(lambda new, x: jnp.asarray(new, x.dtype), fresh, old)
     return same_types
 

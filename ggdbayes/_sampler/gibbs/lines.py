@@ -74,8 +74,9 @@ def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tunin
         choice = noise.choose(log_weights - jnp.sum((new / free.sds) ** 2, axis=1) / 2, gumbels)
         return (new[choice], log_factor + of_ggd[choice], moved[choice]), None
 
+    inputs: tuple[jax.Array, ...]
     inputs = log_factors, log_factors * (kinds == 1), lengths, directions, gumbels[:-1]
-    start = state.free, jnp.zeros(()), state.scores
+    start: tuple[jax.Array, ...] = state.free, jnp.zeros(()), state.scores
     (weights, log_factor, _), _ = jax.lax.scan(step, start, inputs)
     coef, log_scale = state.coef * jnp.exp(log_factor), log_scale + log_factor
     # The scores are computed afresh, so that rounding never builds up over the sweeps.

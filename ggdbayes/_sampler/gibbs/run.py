@@ -41,7 +41,7 @@ from ggdbayes._sampler.gibbs import (
 from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning
 from ggdbayes._sampler.matrices import SparseMatrix, device_matrix
 
-# The limits below are rules of thumb, checked on the data sets of benchmarks/sampler_mixing.py.
+# The limits below are rules of thumb. benchmarks/sampler_mixing.py runs each kind of sweep.
 SPARSE_Q = 0.2  # Below this, draws can be sparse, and chains must jump between sets of features.
 # Below this q, a feature that occurs in one class only can take a weight far out in the prior's
 # tail. A leapfrog path crosses that tail in tiny steps, and `large_weights` by factors.
@@ -207,7 +207,7 @@ class Problem:
                 0,
                 hyperparameters.first_log_steps(),
             )
-            starts.append(State(*jax.tree.map(np.asarray, parts), learnt))
+            starts.append(State._make([*map(np.asarray, parts), learnt]))
         return starts
 
     def _first_hyperparameters(self, chains: int) -> tuple[Array, Array]:

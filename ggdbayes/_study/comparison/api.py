@@ -1,7 +1,7 @@
 """The public entry to model comparison."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.arguments import check_count, check_seed
-from ggdbayes._base.errors import InputError, warn
+from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design, check_design
-from ggdbayes._data.folds import Fold
-from ggdbayes._data.subjects import repeated_subject_notes
+from ggdbayes._data.folds import Fold, given_folds, stratified_folds
 from ggdbayes._sampler import arviz_adapter, export
-from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.runs import LEAST_DRAWS, short_run
 from ggdbayes._study.comparison import ranking
-from ggdbayes._study.comparison.candidates import BuiltIn, Candidate, check_models, notes_on_priors
+from ggdbayes._study.comparison.candidates import BuiltIn, check_models, notes_on_priors
 from ggdbayes._study.comparison.elpd import Elpd, Fitter, estimate_elpd
-from ggdbayes._study.comparison.folds import MaskedRows, check_folds
 from ggdbayes._study.comparison.result import Comparison
+from ggdbayes._study.comparison.rows import Candidate, MaskedRows
 from ggdbayes._study.comparison.scoring import FullFit
 
 __all__ = ["Comparison", "compare"]
+
+FOLDS = 10  # Each fit then sees 90% of the rows, so the elpd is little below leave-one-out's.
 
 
 def compare(
@@ -36,6 +36,7 @@ def compare(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
     evidence: bool = False,
     keep_fits: bool = False,
     standardize: bool = True,
@@ -76,20 +77,23 @@ def compare(
         Rows of one group, such as a patient, are held out together and count as one unit in the
         standard errors. PSIS-LOO is then not used. The built-in posteriors count a group once;
         a function of your own sees every row at full weight, and may model the groups itself.
+        By default, repeated subject identifiers or copied rows give the groups; False gives none.
     positive : label, optional
         The class that is coded 1. By default the greater in sort order.
+    keep : list of column names, optional
+        Columns to use although they look like identifiers.
     evidence : bool
         Whether to add each model's log evidence and Bayes factor; see `log_evidence`.
     keep_fits : bool
         Whether the result's `fits` holds each model's draws on every row, for ArviZ.
     standardize : bool
         Whether to centre and scale the columns, on each fit's own training rows. A lam then
-        applies to weights per standard deviation. Sparse X and 0/1 columns are left as they are.
+        applies to weights per standard deviation. Sparse X is scaled, but never centred.
     fit_intercept : bool
         Whether the built-in models have an intercept, unless their own dict says.
     chains, draws : int
         The number of chains, and the draws in each refit; a fit on all rows takes twice the
-        draws. A fit that fails its checks is repeated with 4 and then 16 times the work.
+        draws. A fit that fails its checks goes on, for up to about 16 times the work.
     seed : int
         The same seed gives the same table on the same machine, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -117,13 +121,12 @@ def compare(
     A fit is judged on the predictive densities of its 30 worst-predicted rows. It passes if their
     split R-hat is below 1.05, their effective sample size is at least 100, at most 1% of draws
     diverged, and each held-out density has an effective sample size of at least 4. A model whose
-    repeats all fail is marked unreliable, and is not ranked.
+    longest run still fails is marked unreliable, and is not ranked.
 
-    A function of your own is sampled by NUTS, with any GGD site reparameterised. Its latent sites
-    must be continuous, and its Bernoulli site may not be scaled, masked or subsampled. It compiles
-    again for each fit if it calls NumPy on X or y, so use ``jax.numpy``. It may close over NumPy
-    arrays, but an index array inside a ``jax.jit`` helper or a class attribute must be
-    ``np.int32``. Its evidence is by bridge sampling only, and is refused if it has a
+    A function of your own is sampled by NUTS, with any GGD site reparameterised, in the precision
+    that JAX is set to. Its latent sites must be continuous, and its Bernoulli site may not be
+    scaled, masked or subsampled. It compiles again for each fit if it calls NumPy on X or y, so use
+    ``jax.numpy``. Its evidence is by bridge sampling only, and is refused if it has a
     ``numpyro.factor`` or an improper prior.
 
     Examples
@@ -136,49 +139,27 @@ def compare(
     ['2-fold']
     """
     design = check_design(
-        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+        X,
+        y,
+        standardize=standardize,
+        covariates=covariates,
+        groups=groups,
+        positive=positive,
+        keep=keep,
     )
     settings = short_run(
         check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
-    folds = check_folds(cv, design, seed)
+    folds, leave_one_out = _check_folds(cv, design, seed), cv is None and design.groups is None
     candidates = check_models(models, MaskedRows.of(design), fit_intercept)
-    for note in repeated_subject_notes(design):
-        warn(note)
-    return compare_candidates(
-        design,
-        candidates,
-        folds,
-        settings,
-        leave_one_out=cv is None and groups is None,
-        evidence=evidence,
-        keep_fits=keep_fits,
-        n_jobs=n_jobs,
-        progress=progress,
-    )
-
-
-def compare_candidates(
-    design: Design,
-    candidates: Mapping[str, Candidate],
-    folds: Sequence[Fold],
-    settings: Settings,
-    *,
-    leave_one_out: bool,
-    evidence: bool = False,
-    keep_fits: bool = False,
-    n_jobs: int | None = None,
-    progress: bool = False,
-) -> Comparison:
-    """`compare` on checked arguments. With `leave_one_out`, `folds` serve only if PSIS fails."""
     fitter = Fitter(candidates, design, settings, n_jobs, progress)
     fits = fitter.full_fits(evidence, keep_fits) if leave_one_out or evidence or keep_fits else {}
     if leave_one_out:
         elpds, how = estimate_elpd(fitter, fits, folds)
     else:
-        elpds = fitter.cross_validate(folds)
+        elpds = fitter.on_folds(folds)
         whole = "" if design.groups is None else ", which keep each group whole"
         how = f"Every model was refitted on the same {len(folds)} folds{whole}."
     result = _report(candidates, elpds, fits, design, how)
@@ -189,19 +170,35 @@ def compare_candidates(
         for name, fit in fits.items()
         if fit.scores.fault
     ]
+    if lacking := [name for name, fit in fits.items() if fit.log_likelihood is None]:
+        notes.append(
+            f"The kept fits of {preview(lacking)} have no log_likelihood, because PSIS-LOO cannot "
+            "be trusted on them, and ArviZ would rank them falsely; use this table's ranking."
+        )
     kept = {name: _to_arviz(candidates[name], fit, design) for name, fit in fits.items()}
     return replace(result, fits=kept, notes=(*result.notes, *notes))
 
 
+def _check_folds(cv: Any, design: Design, seed: int) -> list[Fold]:
+    """The folds that `cv` names: None, a number, a scikit-learn splitter, or index pairs."""
+    if cv is not None and not isinstance(cv, numbers.Number):
+        return given_folds(cv, design)
+    folds = stratified_folds(design, FOLDS if cv is None else check_count("cv", cv, 2), seed)
+    if cv is not None and len(folds) != cv:
+        kind = "rows" if design.groups is None else "groups"
+        raise InputError(f"cv asks for {cv} folds of only {len(folds)} {kind}; ask for fewer")
+    return folds
+
+
 def _to_arviz(model: Candidate, fit: FullFit, design: Design) -> Any:
     """A fit that was kept, in ArviZ's container."""
-    assert fit.draws is not None and fit.log_likelihood is not None
+    assert fit.draws is not None
     groups = {
         "posterior": fit.draws.sites,
         "sample_stats": fit.draws.stats,
-        "observed_data": {"y": (design.signs > 0).astype(np.int64)},
+        "observed_data": {"y": design.y.astype(np.int64)},
     }
-    if design.groups is None:
+    if fit.log_likelihood is not None:
         groups["log_likelihood"] = {"y": fit.log_likelihood}
     coords, dims = {}, {} if "y" in fit.draws.sites else {"y": ["row"]}
     if isinstance(model, BuiltIn):
@@ -234,14 +231,14 @@ def _report(
             "high_k": fits[name].high_k if fits else np.nan,
             "refits": elpd.refits,
             "mcse": elpd.mcse,
-            "r_hat": elpd.mixing.r_hat,
-            "ess": np.floor(elpd.mixing.ess),
+            "r_hat": elpd.mixing.max_rhat,
+            "ess": np.floor(elpd.mixing.min_ess_bulk),
             "divergences": elpd.mixing.divergences,
         }
         for name, elpd in elpds.items()
     }
     table = table.join(pd.DataFrame.from_dict(details, orient="index"))
-    notes = [how, *notes_on_priors(candidates), *repeated_subject_notes(design)]
+    notes = [how, *notes_on_priors(candidates), *design.notes]
     own = [name for name, model in candidates.items() if not isinstance(model, BuiltIn)]
     unlike = design.groups is not None and 0 < len(own) < len(candidates)
     if len(pointwise) < len(groups):

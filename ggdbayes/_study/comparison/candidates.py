@@ -1,9 +1,9 @@
-"""The models to compare: the built-in ones, and the interface that users' own share with them."""
+"""The models to compare: the built-in ones, and the checks of all."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -11,38 +11,17 @@ import numpyro.distributions as dist
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.prior import NORM_SCALE, NormPrior, Prior, check_prior
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.api import estimate_evidence
 from ggdbayes._sampler.evidence.bridge import LogEvidence
 from ggdbayes._sampler.target import Target, check_magnitude
-from ggdbayes._study.comparison.folds import MaskedRows
+from ggdbayes._study.comparison.rows import Candidate, MaskedRows
 from ggdbayes._study.comparison.user_model import UserModel
 
 DEFAULT_MODELS = {"bridge": {"q": 0.5}, "lasso": {"q": 1.0}, "ridge": {"q": 2.0}}
 KEYS = ("q", "lam", "fit_intercept", "intercept_prior")
 LEARNT = "learnt"
-
-
-class Candidate(Protocol):
-    """What a comparison asks of a model."""
-
-    @property
-    def prior_text(self) -> str:
-        """The prior in a few words, for the table."""
-
-    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
-        """Draws from the posterior given the training rows."""
-
-    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        """The log odds of the true label of the rows `at`, as (chain, draw, row)."""
-
-    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        """The draws under the names that a user knows."""
-
-    def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
-        """The log evidence, given draws from the posterior on every row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,30 +41,35 @@ class BuiltIn:
 
     @property
     def prior_text(self) -> str:
+        if not self.prior.learns_lam and self.options["lam"] is None:
+            return "covariates alone"
         if self.options["q"] is None:
             return "q and lam learnt"
         lam = "lam ~ matched prior" if self.matched else _describe("lam", self.prior.lam)
         return f"{_describe('q', self.prior.q)}, {lam}"
 
-    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
-        return self.target(rows).sample(settings)
+    def lengthening(self, rows: MaskedRows, settings: Settings) -> Generator[Draws, None, None]:
+        return self.target(rows).lengthening(settings)
 
-    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        return rows.signs[at] * self.target(rows).scores(draws, at)
+    def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        return Target(rows.X, rows.family, self.prior).scores(draws, at)
 
     def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        return draws.sites
+        if draws.weights is None:
+            return draws.sites
+        return {"coef": draws.weights.take(np.arange(rows.X.shape[1])), **draws.sites}
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
-        return estimate_evidence(self.target(rows), draws, settings)
+        target = self.target(rows)
+        exact = None if target.choose_kernel() == "ranked" else draws
+        return estimate_evidence(target, exact, settings)[1]
 
     def target(self, rows: MaskedRows) -> Target:
         """The posterior given the training rows."""
         prior = _prior_for(rows, self.options)
         if self.matched and prior.learns_lam:
             prior = replace(prior, lam=matched_lam_prior(rows))
-        weights = rows.training * (1.0 if rows.row_weights is None else rows.row_weights)
-        return Target(rows.X, Binomial(rows.signs, weights), prior)
+        return Target(rows.X, rows.family, prior)
 
 
 def _prior_for(rows: MaskedRows, options: Mapping[str, Any]) -> Prior:

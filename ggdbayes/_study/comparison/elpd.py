@@ -1,17 +1,18 @@
 """Choose how the elpd is computed, run the fits, and gather each model's rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.progress import run_jobs
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import Fold
+from ggdbayes._data.folds import Fold, cross_validate
 from ggdbayes._sampler.chains import Settings
-from ggdbayes._sampler.runs import Mixing, child_seed
-from ggdbayes._study.comparison.candidates import Candidate
+from ggdbayes._sampler.diagnostics import Diagnostics
+from ggdbayes._study.comparison.rows import Candidate
 from ggdbayes._study.comparison.scoring import (
     MOST_REFITS,
     FullFit,
@@ -29,7 +30,7 @@ class Elpd:
     method: str
     refits: int
     mcse: float
-    mixing: Mixing
+    mixing: Diagnostics
     fault: str
 
     @classmethod
@@ -44,14 +45,14 @@ class Elpd:
             method=method,
             refits=refits,
             mcse=float(np.linalg.norm([part.mcse for part in parts]) / repeats),
-            mixing=Mixing.worst([part.mixing for part in parts]),
+            mixing=reduce(Diagnostics.joined, [part.mixing for part in parts]),
             fault=next((part.fault for part in parts if part.fault), ""),
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Fitter:
-    """Runs fits through joblib. A fit's seed depends on its fold alone, not on its worker."""
+    """Runs fits through joblib."""
 
     models: Mapping[str, Candidate]
     design: Design
@@ -71,45 +72,27 @@ class Fitter:
 
     def leave_one_out(self, fits: Mapping[str, FullFit]) -> dict[str, Elpd]:
         """PSIS, with a refit for each row on which it cannot be trusted."""
-        count = len(self.design)
-        refits = self._refit(
-            {
-                name: {int(row): Fold.without(np.array([row]), count) for row in fit.refit}
-                for name, fit in fits.items()
-            }
-        )
-        return {
-            name: Elpd.gather(
-                [fits[name].scores, *parts],
-                count,
-                "psis-loo + refits" if parts else "psis-loo",
-                len(parts),
-            )
-            for name, parts in refits.items()
-        }
+        count, elpds = len(self.design), {}
+        for name, fit in fits.items():
+            folds = [Fold.without(np.array([row]), count) for row in fit.refit]
+            parts = self._refit([name], folds)[0] if folds else []
+            method = "psis-loo + refits" if folds else "psis-loo"
+            elpds[name] = Elpd.gather([fit.scores, *parts], count, method, len(folds))
+        return elpds
 
-    def cross_validate(self, folds: Sequence[Fold]) -> dict[str, Elpd]:
+    def on_folds(self, folds: Sequence[Fold]) -> dict[str, Elpd]:
         """Every model on the same folds."""
-        refits = self._refit({name: dict(enumerate(folds)) for name in self.models})
         return {
             name: Elpd.gather(parts, len(self.design), f"{len(folds)}-fold", len(folds))
-            for name, parts in refits.items()
+            for name, parts in zip(self.models, self._refit(self.models, folds), strict=True)
         }
 
-    def _refit(self, plan: Mapping[str, Mapping[int, Fold]]) -> dict[str, list[Scores]]:
+    def _refit(self, names: Iterable[str], folds: Sequence[Fold]) -> list[list[Scores]]:
         design = replace(self.design)  # Drops the cached matrix, which no refit's worker needs.
-        tasks = [
-            (self.models[name], design, fold, self._seeded(key))
-            for name, folds in plan.items()
-            for key, fold in folds.items()
-        ]
-        results = iter(
-            run_jobs("Refitting", score_fold, tasks, n_jobs=self.n_jobs, show=self.progress)
+        fits = [partial(score_fold, self.models[name], self.settings) for name in names]
+        return cross_validate(
+            design, folds, fits, n_jobs=self.n_jobs, progress=self.progress, label="Refitting"
         )
-        return {name: [next(results) for _ in folds] for name, folds in plan.items()}
-
-    def _seeded(self, key: int) -> Settings:
-        return replace(self.settings, seed=child_seed(self.settings.seed, 1, key))
 
 
 def estimate_elpd(
@@ -119,7 +102,7 @@ def estimate_elpd(
     worst = max(fits, key=lambda name: len(fits[name].refit))
     most, count = len(fits[worst].refit), len(fitter.design)
     if most > MOST_REFITS:
-        return fitter.cross_validate(folds), (
+        return fitter.on_folds(folds), (
             f"PSIS-LOO cannot be trusted on {most} of {count} rows under {worst!r}, so every "
             f"model was refitted on the same {len(folds)} folds."
         )

@@ -1,5 +1,6 @@
 """One fit of one model, reduced to the log predictive density of each row that it scores."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,13 @@ from ggdbayes._base.memory import check_fits
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold
 from ggdbayes._model.families.binomial import log_loss
-from ggdbayes._sampler.arviz_adapter import error_of_mean, loo_weights, pareto_limit
+from ggdbayes._sampler.arviz_adapter import loo_weights, pareto_limit
 from ggdbayes._sampler.chains import Draws, Settings
+from ggdbayes._sampler.convergence import error_of_mean
+from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.evidence.bridge import LogEvidence
-from ggdbayes._sampler.runs import Mixing, attempts
-from ggdbayes._study.comparison.candidates import Candidate
-from ggdbayes._study.comparison.folds import MaskedRows
+from ggdbayes._sampler.runs import child_seed, lengthen_until
+from ggdbayes._study.comparison.rows import Candidate, MaskedRows
 
 # Leaving single rows out is the better estimate, and is used while it costs a model no more than
 # this many fits: half as many again as 10 folds would.
@@ -37,7 +39,7 @@ class Scores:
     rows: Array
     elpd: Array
     mcse: float
-    mixing: Mixing
+    mixing: Diagnostics
     fault: str
 
 
@@ -45,7 +47,8 @@ class Scores:
 class FullFit:
     """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter.
 
-    `draws` and their `log_likelihood`, as (chain, draw, row), are there if the fit was kept.
+    `draws` are there if the fit was kept. Their `log_likelihood`, as (chain, draw, row), is there
+    only if plain PSIS on it would be right, since that is what ArviZ ranks models by.
     """
 
     scores: Scores
@@ -57,33 +60,44 @@ class FullFit:
     log_likelihood: Array | None = None
 
 
-def score_fold(model: Candidate, design: Design, fold: Fold, first: Settings) -> Scores:
-    """Fit on the fold's training rows and predict its test rows, for longer if need be."""
-    rows = MaskedRows.of(design, fold.train)
-    for settings in attempts(first):
-        draws = model.sample(rows, settings)
-        scores = held_out(model.margins(rows, draws, fold.test), draws.diverging, fold.test)
-        if not scores.fault:
-            break
-    return scores
+def score_fold(model: Candidate, settings: Settings, design: Design, fold: Fold) -> Scores:
+    """Fit on the fold's training rows and predict its test rows, for longer if need be.
+
+    The seed depends on the fold alone, and not on the worker that runs it.
+    """
+    rows, test = MaskedRows.of(design, fold.train), fold.test
+    indices = np.append(fold.train, test).astype(np.int64)
+    seed = child_seed(settings.seed, zlib.crc32(indices.tobytes()))
+
+    def measure(draws: Draws) -> Scores:
+        margins = rows.family.signs[test] * model.scores(rows, draws, test)
+        return held_out(margins, draws.diverging, test)
+
+    runs = model.lengthening(rows, replace(settings, seed=seed))
+    return lengthen_until(runs, measure, lambda scores: not scores.fault)[1]
 
 
 def fit_all_rows(
-    model: Candidate, design: Design, first: Settings, evidence: bool, keep: bool
+    model: Candidate, design: Design, settings: Settings, evidence: bool, keep: bool
 ) -> FullFit:
     """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
     rows, every = MaskedRows.of(design), np.arange(len(design))
-    for settings in attempts(first):
-        size = 2 * settings.chains * settings.draws * len(every)
-        check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
-        draws = model.sample(rows, settings)
-        margins = model.margins(rows, draws, every)
-        fit = psis_loo(margins, draws.diverging)
-        if not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep)):
-            break
+    size = 2 * settings.chains * settings.draws * len(every)
+    check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
+
+    def margins(draws: Draws) -> Array:
+        return np.asarray(rows.family.signs * model.scores(rows, draws, every))
+
+    def is_enough(fit: FullFit) -> bool:
+        """A fit that folds will replace need not be sound."""
+        return not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep))
+
+    runs = model.lengthening(rows, settings)
+    draws, fit = lengthen_until(runs, lambda run: psis_loo(margins(run), run.diverging), is_enough)
     if keep:
-        named = Draws(dict(model.sites(rows, draws)), draws.stats, draws.thin)
-        fit = replace(fit, draws=named, log_likelihood=-log_loss(margins))
+        fit = replace(fit, draws=Draws(dict(model.sites(rows, draws)), draws.stats, draws.thin))
+        if design.groups is None and not len(fit.refit) and not fit.scores.fault:
+            fit = replace(fit, log_likelihood=-log_loss(margins(draws)))
     return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
 
 
@@ -104,7 +118,7 @@ def psis_loo(margins: Array, diverging: Array) -> FullFit:
     count = diverging.size
     flat = margins.reshape(count, -1)
     mixing = _mixing(margins, diverging)
-    efficiency = min(mixing.ess / count, 1.0) if mixing.ess > 0 else 1.0
+    efficiency = min(mixing.min_ess_bulk / count, 1.0) if mixing.min_ess_bulk > 0 else 1.0
     weights = np.empty(flat.shape[::-1])
     elpd, pareto_k = np.empty((2, len(weights)))
     for row, margin in enumerate(flat.T):
@@ -139,16 +153,18 @@ def _matter(stake: Array) -> Array:
     return np.sort(order[~slight])
 
 
-def _mixing(margins: Array, diverging: Array) -> Mixing:
+def _mixing(margins: Array, diverging: Array) -> Diagnostics:
     """The model may fix a row's score, as for a row of zeros, so only rows that move are judged."""
     means = np.mean([special.expit(chain).mean(axis=0) for chain in margins], axis=0)
     moving = np.ptp(margins, axis=(0, 1)) != 0
     lowest = np.lexsort((means, ~moving))[:WATCHED_ROWS]
     watched = lowest[moving[lowest] & ~(means[lowest] > NEARLY_SURE)]
     if not watched.size:  # The chains must still have moved, which certainty alone cannot show.
-        return Mixing.of(np.arcsinh(margins[..., lowest[:1]]), diverging)
+        values = np.arcsinh(margins[..., lowest[:1]])
+        return Diagnostics.of(values, "a row's score", diverging, ranked=False)
     log_p = -log_loss(margins[..., watched])
-    return Mixing.of(np.exp(log_p - log_p.max(axis=(0, 1))), diverging)
+    values = np.exp(log_p - log_p.max(axis=(0, 1)))
+    return Diagnostics.of(values, "a row's predictive density", diverging, ranked=False)
 
 
 def _error_of_sum(shares: Array) -> float:

@@ -1,8 +1,12 @@
-"""A user's NumPyro model, made to fit any subset of the rows with one compiled sampler."""
+"""A user's NumPyro model, made to fit any subset of the rows with one compiled sampler.
+
+It runs in the precision that the user's JAX is set to. JAX remembers the 32-bit or 64-bit form of
+each NumPy array that a traced function closes over, so a function that its user has also run would
+fail in the other precision.
+"""
 
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,10 +27,10 @@ from ggdbayes._ggd.ggd import GGD
 from ggdbayes._ggd.reparam import GGDReparam
 from ggdbayes._sampler.chains import TRACING, Draws, Settings
 from ggdbayes._sampler.evidence.bridge import LogEvidence, bridge_evidence
+from ggdbayes._sampler.model import NormedGGD
 from ggdbayes._sampler.nuts import run_nuts
 from ggdbayes._sampler.runs import map_draws
-from ggdbayes._study.comparison.folds import MaskedRows
-from ggdbayes._study.comparison.own_arrays import with_own_arrays
+from ggdbayes._study.comparison.rows import MaskedRows
 
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -50,7 +54,7 @@ class MaskedModel:
 
     def __call__(self, X: Any, y: Any, mask: Any) -> None:
         with _MaskLabels(mask), handlers.reparam(config=_reparam_for):
-            with_own_arrays(self.function)(*(self.data or (X, y)))
+            self.function(*(self.data or (X, y)))
 
 
 class _MaskLabels(Messenger):
@@ -83,10 +87,12 @@ class UserModel:
     """A `Candidate` for a function ``model(X, y=None)``.
 
     `traceable` is false if the function needs the values of X or y, as NumPy calls do. Then each
-    fit compiles afresh. `normalised` is false if its prior may not integrate to 1.
+    fit compiles afresh. `normalised` is false if its prior may not integrate to 1. `float64`
+    is the user's setting, which worker processes would not inherit.
     """
 
     masked: MaskedModel
+    float64: bool
     latent: tuple[str, ...] = ()
     traceable: bool = True
     normalised: bool = True
@@ -95,7 +101,7 @@ class UserModel:
     @classmethod
     def checked(cls, function: Callable[..., Any], rows: MaskedRows) -> "UserModel":
         check_fits("a dense copy of X", rows.X.shape[0] * rows.X.shape[1], "use built-in models")
-        model = cls(MaskedModel(uuid.uuid4().hex, function))
+        model = cls(MaskedModel(uuid.uuid4().hex, function), jnp.result_type(float) == np.float64)
         try:
             try:
                 return model.inspected(rows)
@@ -105,34 +111,32 @@ class UserModel:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            cure = "correct the function"
-            if "int32" in cause and "int64" in cause:
-                cure = "make its index arrays 32-bit, as in site.astype(np.int32)"
-            raise InputError(f"model(X, y) failed ({cause}); {cure}") from error
+            raise InputError(f"model(X, y) failed ({cause}); correct the function") from error
 
-    def sample(self, rows: MaskedRows, settings: Settings) -> Draws:
-        with closing(run_nuts(*self._bound(rows), settings, keep=self.latent)) as runs:
-            return next(runs)
+    def lengthening(self, rows: MaskedRows, settings: Settings) -> Generator[Draws, None, None]:
+        settings = replace(settings, float64=self.float64)
+        return run_nuts(*self._bound(rows), settings, keep=self.latent)
 
-    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        model, arguments = self._bound(rows)
-        return np.asarray(
-            map_draws(_logits, model, draws.sites, arguments)[..., at] * rows.signs[at]
-        )
+    def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        return np.asarray(self._mapped(_logits, rows, draws)[..., at])
 
     def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        model, arguments = self._bound(rows)
-        return dict(map_draws(_named_sites, model, draws.sites, arguments))
+        return dict(self._mapped(_named_sites, rows, draws))
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         if not self.normalised:
             fault = "a factor or an improper prior leaves its prior without a known constant"
             return LogEvidence("bridge", np.nan, np.nan, fault)
-        diverging = draws.diverging
-        return bridge_evidence(*self._bound(rows), draws.sites, diverging, settings.seed)
+        with jax.enable_x64(self.float64):
+            return bridge_evidence(*self._bound(rows), draws.sites, draws.diverging, settings.seed)
+
+    def _mapped(self, function: Callable[..., Any], rows: MaskedRows, draws: Draws) -> Any:
+        model, arguments = self._bound(rows)
+        with jax.enable_x64(self.float64):
+            return map_draws(function, model, draws.sites, arguments)
 
     def _bound(self, rows: MaskedRows) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
-        X, y = dense(rows.X), (rows.signs > 0).astype(np.int64)
+        X, y = dense(rows.X), (rows.family.signs > 0).astype(np.int64)
         # A model may read y outside its likelihood, so training labels stand in for held-out ones.
         y[~rows.training] = np.resize(y[rows.training], np.sum(~rows.training))
         model = self.masked
@@ -150,7 +154,7 @@ class UserModel:
             sites.extend(site for site in trace.values() if site["type"] == "sample")
             return [site["value"] for site in sites if _is_data(site)]
 
-        with TRACING, jax.enable_x64(True):
+        with TRACING, jax.enable_x64(self.float64):
             values = jax.jit(observed)(*arguments)
         if len(values) != 1 or not np.array_equal(values[0], arguments[1]):
             raise InputError(
@@ -186,7 +190,7 @@ def _is_data(site: Mapping[str, Any]) -> bool:
 
 
 def _reparam_for(site: Mapping[str, Any]) -> GGDReparam | None:
-    latent_ggd = not site["is_observed"] and isinstance(_innermost(site["fn"]), GGD)
+    latent_ggd = not site["is_observed"] and isinstance(_innermost(site["fn"]), GGD | NormedGGD)
     return GGDReparam() if latent_ggd else None
 
 
@@ -196,9 +200,9 @@ def _named_sites(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -
     values = {
         name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"
     }
-    return values | {
-        name: x for name, x in sites.items() if name.removesuffix("_base") not in values
-    }
+    own = {f"{name}_base" for name in values} & set(sites)
+    own |= {name.removesuffix("_base") + "_norm" for name in own}
+    return values | {name: x for name, x in sites.items() if name not in own}
 
 
 def _logits(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:
