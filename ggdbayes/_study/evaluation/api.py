@@ -309,7 +309,7 @@ def _summarize(
             f"In {count} of the {len(folds)} folds {fault}, so these estimates may be off."
             for fault, count in faults.items()
         ),
-        _held_out=_held_out(design, folds, [fit.predictions for fit in fits], level),
+        held_out=_held_out(design, folds, [fit.predictions for fit in fits], level),
     )
 
 

@@ -34,6 +34,8 @@ class Evaluation(Result):
         As given. `n_groups` is None without groups.
     faults : tuple of str
         A sentence for each kind of fit that failed its checks in some folds.
+    held_out
+        The predictions and their measures, for the package's own use.
     signature : Evaluation or None
         For `select`, the evaluation of its signature, whose features each fold chose anew.
     refitted : bool
@@ -47,7 +49,7 @@ class Evaluation(Result):
     n_groups: int | None
     seed: int
     faults: tuple[str, ...]
-    _held_out: HeldOut
+    held_out: HeldOut
     signature: "Evaluation | None" = None
     refitted: bool = True
     _baselines: dict[str, HeldOut] = field(default_factory=dict)
@@ -62,7 +64,7 @@ class Evaluation(Result):
         and `notes` says why. An interval is for the mean performance on new rows of the folds'
         models, or for that of the fitted model.
         """
-        return self._held_out.table.copy()
+        return self.held_out.table.copy()
 
     @property
     def baselines(self) -> pd.DataFrame:
@@ -77,14 +79,14 @@ class Evaluation(Result):
 
         For a model without probabilities it is the difference in error.
         """
-        values = [self._held_out.excess_loss(other) for other in self._baselines.values()]
+        values = [self.held_out.excess_loss(other) for other in self._baselines.values()]
         index = pd.Index(list(self._baselines), name="baseline")
         return pd.DataFrame(values, index, self.table.columns, float)
 
     @property
     def comparison(self) -> tuple[str, ...]:
         """In words, whether the features add to the covariates, and if a baseline does better."""
-        measure, sentences = next(iter(self._held_out.losses())), []
+        measure, sentences = next(iter(self.held_out.losses())), []
         ours = self.table.loc[measure, "value"]
         for name, difference, lower, upper in self.differences.iloc[::-1].itertuples():
             figures = (
@@ -108,19 +110,17 @@ class Evaluation(Result):
         """The share of held-out rows to which the signature gives the model's label."""
         if self.signature is None:
             return None
-        return self._held_out.share(self._held_out.predicted == self.signature._held_out.predicted)[
-            0
-        ]
+        return self.held_out.share(self.held_out.predicted == self.signature.held_out.predicted)[0]
 
     @property
     def level(self) -> float:
         """The level of the intervals."""
-        return self._held_out.level
+        return self.held_out.level
 
     @property
     def classes(self) -> Array:
         """The labels, in sort order."""
-        return np.sort(self._held_out.classes)
+        return np.sort(self.held_out.classes)
 
     @property
     def positive(self) -> Any:
@@ -135,7 +135,7 @@ class Evaluation(Result):
     @property
     def n_folds(self) -> int:
         """The number of folds, which is 1 for a fitted model."""
-        return int(self._held_out.folds.max()) + 1
+        return int(self.held_out.folds.max()) + 1
 
     @property
     def probabilities(self) -> Array:
@@ -166,7 +166,7 @@ class Evaluation(Result):
         A row counts each time that it was tested. `table` counts a row or a group once instead, so
         with groups or repeated folds its rates may differ from those of these counts.
         """
-        held, count = self._held_out, len(self.classes)
+        held, count = self.held_out, len(self.classes)
         cells = np.bincount(count * held.y + held.predicted, minlength=count**2)[::-1]
         index, columns = (pd.Index(held.classes[::-1], name=n) for n in ("label", "prediction"))
         return pd.DataFrame(cells.reshape(count, count), index, columns)
@@ -199,7 +199,7 @@ class Evaluation(Result):
     @property
     def verdict(self) -> str:
         """The main measures, in a sentence or two."""
-        return self._held_out.verdict()
+        return self.held_out.verdict()
 
     @property
     def description(self) -> str:
@@ -217,7 +217,7 @@ class Evaluation(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """Remarks on the data and the fits, and why any measure is missing."""
-        return (*self._remarks, *self.faults, *self._held_out.notes())
+        return (*self._remarks, *self.faults, *self.held_out.notes())
 
     def to_frame(self) -> pd.DataFrame:
         """`table`, with the measure's name as a column."""
@@ -252,7 +252,7 @@ class Evaluation(Result):
 
     def rounded(self) -> pd.DataFrame:
         """`table` as text, with what each measure means. For the package's own summaries."""
-        meanings = self._held_out.meanings()
+        meanings = self.held_out.meanings()
         rows = [
             (name, _number(value), _number(value) and f"{low:.3f} to {high:.3f}", meanings[name])
             for name, value, low, high in self.table.itertuples()
@@ -262,9 +262,9 @@ class Evaluation(Result):
 
     def rounded_baselines(self) -> pd.DataFrame:
         """The model beside its signature and the baselines, as text. For the package's own use."""
-        models = {"the model": self._held_out}
+        models = {"the model": self.held_out}
         if self.signature is not None:
-            models["its signature"] = self.signature._held_out
+            models["its signature"] = self.signature.held_out
         models |= self._baselines
         rows = [
             (name, *map(_number, held.table.loc[list(COMPARED), "value"]))
@@ -284,24 +284,18 @@ class Evaluation(Result):
 
     @property
     def _two_classes(self) -> TwoClasses:
-        if not isinstance(self._held_out, TwoClasses):
+        if not isinstance(self.held_out, TwoClasses):
             raise InputError("this is defined only for two classes; see the evaluation's table")
-        return self._held_out
+        return self.held_out
 
     def _headline(self) -> str:
         return f"{self.description} {self.verdict}"
 
     def _footer(self) -> str:
-        lines = list(self.comparison)
-        if self.kept is not None and len(self.kept):
-            counts = (self.kept[self.kept > 0] * self.n_folds).round().astype(int)
-            names = distinct(list(counts.index[:SHOWN_FEATURES]), self.kept.index)
-            listed = [f"{name!r} ({count})" for name, count in zip(names, counts, strict=False)]
-            text = ", ".join(listed) or "none"
-            if len(counts) > len(listed):
-                text += f" and {len(counts) - len(listed)} more"
-            lines.append(f"Features kept, and in how many folds: {text}.")
-        return "\n".join([*lines, *self.notes])
+        lists = [_often_kept("Features selected", self)]
+        if self.signature is not None:
+            lists.append(_often_kept("Features of the signature", self.signature))
+        return "\n".join([*self.comparison, *filter(None, lists), *self.notes])
 
     def _tables(self) -> list[tuple[pd.DataFrame, list[str]]]:
         """Each table to show, with its columns of words."""
@@ -315,6 +309,18 @@ class Evaluation(Result):
     def _repr_html_(self) -> str:
         tables = "".join(table_html(*table) for table in self._tables())
         return f"<div>{text_html(self.headline)}{tables}{text_html(self._footer())}</div>"
+
+
+def _often_kept(title: str, result: Evaluation) -> str:
+    """A line on the features that most folds kept, or "" if there were none to choose from."""
+    kept = result.kept
+    if kept is None or kept.empty:
+        return ""
+    counts = (kept[kept > 0] * result.n_folds).round().astype(int)
+    names = distinct(list(counts.index[:SHOWN_FEATURES]), kept.index)
+    listed = [f"{name!r} ({count})" for name, count in zip(names, counts, strict=False)]
+    more = f" and {len(counts) - len(listed)} more" if len(counts) > len(listed) else ""
+    return f"{title}, and in how many folds: {', '.join(listed) or 'none'}{more}."
 
 
 def _number(value: float) -> str:
