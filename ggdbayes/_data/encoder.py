@@ -331,18 +331,14 @@ class Encoder:
             )
         return matrix
 
-    def unseen_levels(self, name: str, column: TextColumn) -> dict[str, int]:
-        """The levels that the model lacks, with their counts."""
+    def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
+        """New levels are normal in an open-ended column, so long as some are known."""
         codes = self.schema.level_codes(name, column.levels)
-        return {
+        unseen = {
             level: count
             for level, code, count in zip(column.levels, codes, column.counts, strict=True)
             if code < 0 and count and text_key(level) not in MISSING
         }
-
-    def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
-        """New levels are normal in an open-ended column, so long as some are known."""
-        unseen = self.unseen_levels(name, column)
         rows = sum(unseen.values())
         if rows and (name not in self.schema.open_ended or rows == column.counts.sum()):
             fate = "are filled in like gaps" if name in self.shares else "score 0"

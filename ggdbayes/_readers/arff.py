@@ -21,7 +21,7 @@ from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.matrices import sparse_file
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records, Rows
+from ggdbayes._readers.records import Record, Records
 from ggdbayes._readers.table import Cells, SparseFile, Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -192,7 +192,7 @@ def _sparse(
     for line, text in rows:
         entries = _entries(line, text, len(attributes))
         cell = entries.pop(len(features), label.zero)
-        labels.rows.fields.append(([cell], line, 1, 1, cell))
+        labels.rows.append(Record([cell], line, 1, 1, cell))
         values += [number(value, ".") for value in entries.values()]
         indices += entries
         ends.append(len(indices))
@@ -225,5 +225,5 @@ def read_arff(lines: list[str], dialect: Dialect, notes: list[str]) -> Table | S
     stays_sparse = count > 1 and numeric and all(text.startswith("{") for _, text in rows)
     if stays_sparse and (file := _sparse(attributes, rows, dialect, notes)):
         return file
-    records = Rows([(row, row[0], count, count, "") for row in rows])
+    records = [Record(row, row[0], count, count, "") for row in rows]
     return _table(attributes, Records(partial(_split, attributes), rows=records), dialect, notes)

@@ -139,11 +139,11 @@ class Grid:
         records, delimiter = self.rows[rows], self.records.delimiter
         if not delimiter or self.width > MOST_FRAME_COLUMNS or self.dialect.transpose:
             return None
-        if records.widths() != {self.width}:
+        if any(record.width != self.width for record in records):
             return None
         plain = sorted(set(range(self.width)) - set(kept))
         frame = pd.read_csv(
-            io.BytesIO("\n".join(records.sources()).encode(errors="replace")),
+            io.BytesIO("\n".join(record.source for record in records).encode(errors="replace")),
             sep=delimiter,
             header=None,
             skipinitialspace=True,

@@ -10,7 +10,7 @@ from ggdbayes._readers import limits
 from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.header import SAMPLE_RECORDS, Top, find_top
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import COMMENT_MARKS, Record, Records, Rows
+from ggdbayes._readers.records import Record, Records, Rows
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|summe|gesamt):?")
 
@@ -67,20 +67,19 @@ def _column_names(
 
 def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> Rows:
     """The records of data, each with `least` cells or more, and none past the table's width."""
-    count, rows, asides = top.width, Rows(), []
+    count, rows, asides = top.width, [], []
     header = None if top.header is None or count == 1 else records.rows[top.header]
     if header and not any(map(is_word, records.cells(header, range(SAMPLE_RECORDS)))):
         header = None  # A row of data could look the same.
     repeat = header and header.source
-    for fields in records.rows.fields[top.start :]:
-        source, _, width, span, first = fields
-        unlike = width != count or span == 1 < count
-        if source == repeat or (unlike and first.startswith(COMMENT_MARKS)):
-            asides.append(Record(*fields))
-        elif width < least or span > count:
-            raise _ragged(records, Record(*fields), least)
+    for record in records.rows[top.start :]:
+        unlike = record.width != count or record.span == 1 < count
+        if record.source == repeat or (unlike and record.is_comment):
+            asides.append(record)
+        elif record.width < least or record.span > count:
+            raise _ragged(records, record, least)
         else:
-            rows.fields.append(fields)
+            rows.append(record)
     if blanks := sum(rows[0].line < line < rows[-1].line for line in records.blanks if rows):
         notes.append(f"Skipped {counted(blanks, 'blank row')} among the data.")
     if asides:
@@ -99,7 +98,7 @@ def _drop_summaries(
         if word in levels or any(text_key(records.lead(row)) == word for row in rows[:-1]):
             return
         notes.append(f"Skipped the summary row {quote(word)} at {records.place(rows[-1])}.")
-        rows.fields.pop()
+        rows.pop()
 
 
 def lay_out(
@@ -108,7 +107,7 @@ def lay_out(
     """The column names, or None if there are none, and the cells below them."""
     if not records.rows and not dialect.header:
         raise InputError("it is empty; give a file with rows of data")
-    limits.check_dense(1, max(records.rows.widths(), default=0))
+    limits.check_dense(1, max((record.width for record in records.rows), default=0))
     top = find_top(records, dialect, known)
     _skip_top(records, top, notes)
     if top.header is None:

@@ -18,7 +18,7 @@ from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.header import Top
 from ggdbayes._readers.layout import data_rows, lay_out
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records, Rows
+from ggdbayes._readers.records import Records
 from ggdbayes._readers.table import SAMPLE_COLUMN, Table, from_columns
 
 PREAMBLE = re.compile(r'"?(#1[.,][23]"?[\s,;|]*$|!(Series|Sample)_)')
@@ -133,7 +133,7 @@ def _read_maxquant(records: Records, prefix: str, dialect: Dialect, notes: list[
     flags = [j for j, name in enumerate(header) if name in MAXQUANT_REJECTS]
     rows = data_rows(records, Top(0, 1, len(header)), samples[-1] + 1, notes)
     kept = [
-        tuple(row)
+        row
         for row in rows
         if "+" not in records.cells(row, flags) and not row.first.startswith(("CON__", "REV__"))
     ]
@@ -141,7 +141,7 @@ def _read_maxquant(records: Records, prefix: str, dialect: Dialect, notes: list[
         f"Read it as MaxQuant's proteins, by their {prefix.strip()}, without "
         f"{len(rows) - len(kept):,} decoys and contaminants."
     )
-    grid = Grid(records, Rows(kept), len(header), dialect, notes)
+    grid = Grid(records, kept, len(header), dialect, notes)
     return grid.by_columns(
         [name.removeprefix(prefix) for name in header], 0, samples, SAMPLE_COLUMN
     )

@@ -1,9 +1,8 @@
 """Rows of cells before any is known to be the header: delimited text, a sheet, or ARFF's data."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any, NamedTuple
 
 from ggdbayes._base.text import clean
@@ -40,28 +39,7 @@ class Record(NamedTuple):
         return self.first.startswith(COMMENT_MARKS)
 
 
-class Rows(Sequence[Record]):
-    """A list of records, held as plain tuples, which the garbage collector soon stops visiting."""
-
-    def __init__(self, fields: list[tuple[Any, ...]] | None = None) -> None:
-        self.fields = [] if fields is None else fields
-
-    def __len__(self) -> int:
-        return len(self.fields)
-
-    def __iter__(self) -> Iterator[Record]:
-        return starmap(Record, self.fields)
-
-    def __getitem__(self, at: Any) -> Any:
-        return Rows(self.fields[at]) if isinstance(at, slice) else Record(*self.fields[at])
-
-    def sources(self) -> list[Any]:
-        """Each record's source."""
-        return [fields[0] for fields in self.fields]
-
-    def widths(self) -> set[int]:
-        """The widths that occur."""
-        return {fields[2] for fields in self.fields}
+Rows = list[Record]
 
 
 @dataclass
@@ -72,7 +50,7 @@ class Records:
     unit: str = "line"  # What `Record.line` counts.
     delimiter: str | None = None
     stored_mark: str = "."  # The decimal mark under which stored numbers become text.
-    rows: Rows = field(default_factory=Rows)
+    rows: Rows = field(default_factory=list)
     blanks: list[int] = field(default_factory=list)  # The lines that were blank.
 
     def add(self, line: int, source: Any, cells: list[Any]) -> None:
@@ -81,7 +59,7 @@ class Records:
         while span and not str(cells[span - 1]).strip():
             span -= 1
         if span:
-            self.rows.fields.append((source, line, len(cells), span, as_text(cells[0])))
+            self.rows.append(Record(source, line, len(cells), span, as_text(cells[0])))
         else:
             self.blanks.append(line)
 
