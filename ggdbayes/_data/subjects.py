@@ -167,7 +167,3 @@ def merged_groups(one: Array, other: Array) -> Array:
     size = one.max() + other.max() + 2
     links = sparse.csr_matrix((np.ones(len(one)), (one, one.max() + 1 + other)), (size, size))
     return np.asarray(connected_components(links, directed=False)[1][one])
-
-
-def repeated_subject_notes(design: Any) -> list[str]:
-    return list(design.notes)
