@@ -10,6 +10,7 @@ from scipy import sparse
 import ggdbayes as gb
 from ggdbayes._app.cli.main import main
 from ggdbayes._model.storage.certificates import FORMAT_VERSION
+from ggdbayes._study.certificates.search import holdout
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -59,6 +60,20 @@ def test_a_file_with_groups_and_covariates_keeps_verifying(clinic, name):
     c, (X, y) = gb.Certificate.load(SAVED / f"version-2-{name}.json"), clinic
     assert (c.groups, c.covariates) == ("town", ("age",)) and (c.correlated or c.class_bounds)
     assert gb.verify(c, X, y).bound == pytest.approx(c.bound, abs=1e-5) and gb.verify(c, X, y)
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+def test_another_solver_never_rejects_a_sound_old_file(clinic, monkeypatch, refuses):
+    def other_fits(design, settings, *_):
+        if refuses:
+            raise gb.InputError("these rows cannot be fitted")
+        return np.ones(1), [np.ones(design.X.shape[1] + 1)]
+
+    monkeypatch.setattr(holdout, "map_fits", other_fits)
+    path = SAVED / "version-2-holdout.json"
+    result = gb.verify(path, *clinic)
+    assert result and "only in part" in result.headline
+    assert result.bound == pytest.approx(gb.load(path).bound)
 
 
 def test_a_version_1_file_keeps_its_own_century_for_years_of_two_digits(capsys):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.accounting import count_errors
 from ggdbayes._bounds.classes import require_class_rows, with_threshold
 from ggdbayes._bounds.split import Split, observations, signs_of
@@ -31,7 +32,10 @@ def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
 
 def refit_agrees(split: Split, settings: Settings, weights: Array) -> bool:
     """Whether the rows set aside give these weights again."""
-    refits = _train(split, settings, progress=True)
+    try:
+        refits = _train(split, settings, progress=True)
+    except InputError:  # An earlier release may have fitted what this one refuses.
+        return False
     return any(_same_model(split, settings, weights, refit) for refit in refits)
 
 
