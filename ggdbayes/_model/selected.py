@@ -1,20 +1,47 @@
 """What a selection found from the rows. With the draws, this is all that a saved one needs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from ggdbayes._base.arrays import Array
+from ggdbayes._model.weights import StoredWeights
+
+INTERVAL = (0.05, 0.95)  # The ends of every credible interval that a selection reports.
+SPARSE_Q = 0.2  # The default prior's median, so it gives sparse and spread out even odds.
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureSet:
-    """Correlated columns that matter together.
+class Variables(NamedTuple):
+    """One entry for each of the user's columns, and one for each encoded column of a covariate.
 
     Attributes
     ----------
     columns
-        The encoded columns, the likeliest first.
+        The encoded column that shows the variable's effect most surely, in rising order.
+    probabilities
+        The probability that the variable matters.
+    favours
+        The class that this column points to, as its place in the design's classes.
+    by_column
+        Whether each level of a text feature has an entry of its own, as in a file of version 1.
+    """
+
+    columns: Array
+    probabilities: Array
+    favours: Array
+    by_column: bool = False
+
+
+class FeatureSet(NamedTuple):
+    """Correlated variables that matter together.
+
+    Attributes
+    ----------
+    columns
+        Their encoded columns, the likeliest first.
     probability
-        |P(s > 0) − P(s < 0)| for the sum s of their weights, with signs aligned.
+        That of the sum of their weights, with signs aligned.
     least_correlation
         The least absolute correlation between two of them, given the covariates.
     """
@@ -24,8 +51,20 @@ class FeatureSet:
     least_correlation: float
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
+class Sparsity(NamedTuple):
+    """The posterior of q: its probability below `SPARSE_Q`, its median and its interval."""
+
+    probability: float
+    median: float
+    lower: float
+    upper: float
+
+    @classmethod
+    def of(cls, q: Array) -> "Sparsity":
+        return cls(float(np.mean(q < SPARSE_Q)), *np.quantile(q, [0.5, *INTERVAL]).tolist())
+
+
+class Projection(NamedTuple):
     """Nested small models, each as near to the posterior's predictions as its features allow.
 
     Attributes
@@ -46,26 +85,35 @@ class Projection:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """Everything in a selection that needed the rows.
+    """Everything that a selection prints.
 
     Attributes
     ----------
-    mean_signs
-        P(w > 0) − P(w < 0) for each encoded column.
-    separated
-        The share of draws that get every row right.
+    expected_false
+        The expected number of variables that reach the threshold but do not matter.
+    reported
+        Every draw of the weights behind the printed intervals. A file keeps these exactly.
+    prior_limited
+        The reported columns for which only the prior sets the interval's far end.
+    sparsity
+        None if every column is a covariate.
     rows, groups
-        How many there were. `groups` is None if none were given.
+        How many there were. `groups` is None if there were no groups.
+    row_norm
+        The root mean square of the encoded rows' norms, or None if that is not known.
     notes
-        Warnings about the data.
+        A sentence on each default that acted on the data.
     """
 
-    mean_signs: Array
+    variables: Variables
     sets: tuple[FeatureSet, ...]
-    projection: Projection
-    separated: float
+    expected_false: float
+    reported: StoredWeights
+    prior_limited: tuple[int, ...]
+    sparsity: Sparsity | None
     threshold: float
     expected_features: float | None
     rows: int
     groups: int | None
+    row_norm: float | None
     notes: tuple[str, ...]

@@ -7,9 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from ggdbayes._base.arguments import check_count
+from ggdbayes._base.errors import InputError
 from ggdbayes.plots import _style as style
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ggdbayes._study.selection.result import Selection
 
 MOST_MEMBERS = 4  # Of a set, drawn beneath its own bar.
@@ -59,7 +62,7 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
     names, marks, lengths, favours = zip(*bars[:top], strict=True)
     xlabel = _flagged("probability that it matters", result)
     ax = style.axes(ax, xlabel, "feature", height=1.6 + 0.3 * len(names))
-    negative, positive = result.classes.tolist()
+    negative, positive = result.predictor.classes.tolist()
     shown = style.labels([negative, positive], most=style.LONGEST_CLASS)
     for kind, label, colour, hatch in (
         (positive, f"favours {shown[1]}", style.BLUE, ""),
@@ -71,7 +74,7 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
             ax.barh(rows, widths, color=colour, hatch=hatch, edgecolor="white", label=label)
     ax.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     ax.set_xlim(0, 1)
-    style.name_rows(ax, names, result.posterior.feature_names, marks)
+    style.name_rows(ax, names, table.index, marks)
     style.legend(ax, above=True)
     return ax
 
@@ -164,12 +167,14 @@ def _expect(result: Any) -> None:
     from ggdbayes._study.selection.result import Selection
 
     style.expect("result", result, Selection)
+    if result.sparsity is None:
+        raise InputError("every column is a covariate, so there is no feature to draw")
 
 
 def _flagged(text: str, result: "Selection") -> str:
     return text if result.reliable else f"{text}\n({style.FAILED})"
 
 
-def _bars(table: Any, mark: str = "") -> list[tuple[str, str, float, Any]]:
+def _bars(table: "pd.DataFrame", mark: str = "") -> list[tuple[str, str, float, Any]]:
     """Each feature's name, what follows that, its probability and its favoured class."""
     return [(row.Index, mark, row.probability, row.favours) for row in table.itertuples()]

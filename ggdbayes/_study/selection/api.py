@@ -19,9 +19,9 @@ from ggdbayes._sampler.diagnostics import PREDICTIONS, Diagnostics
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.sampling import KERNELS, can_pass, posteriors
 from ggdbayes._sampler.signs import batch_shares
+from ggdbayes._study.selection.findings import find
 from ggdbayes._study.selection.projection import project
 from ggdbayes._study.selection.result import Selection
-from ggdbayes._study.selection.sets import find_sets
 
 CHAINS, DRAWS, WARMUP = 4, 500, 100
 AIMED_ERROR = 0.025  # With this error in each, two runs differ by under 0.1 in 99.5% of cases.
@@ -41,6 +41,7 @@ def select(
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    keep: Any = None,
     threshold: float = 0.9,
     expected_features: float | None = None,
     standardize: bool = True,
@@ -62,17 +63,21 @@ def select(
         Any two labels.
     covariates : list of column names or positions, optional
         Columns that stay in every model, under a weak normal prior. Features are judged given them.
-    groups : a value for each row, or the name of a column, optional
-        Marks the rows of one subject. Each group counts once in the likelihood.
+    groups : a value for each row, the name of a column, or False, optional
+        Marks the rows of one subject. Each group counts once in the likelihood. By default a
+        repeated identifier or copied rows give the groups, and False turns that off.
     positive : label, optional
-        The class that a positive weight favours. By default it is the greater label.
+        The class that a positive weight favours. By default it is the usual one of a pair such as
+        case and control, or else the greater label.
+    keep : list of column names or positions, optional
+        Columns to use although they look like identifiers.
     threshold : float in (0, 1)
         The probability that a feature or a set must reach to be listed.
     expected_features : number, optional
         About how many features you expect to matter. It narrows the prior on q.
     standardize : bool
-        Whether to scale numeric columns to mean 0 and sd 1, which the prior assumes. Sparse X and
-        columns of 0 and 1 are never scaled.
+        Whether to scale numeric columns to mean 0 and sd 1, which the prior assumes. Sparse X is
+        not centred, and columns of 0 and 1 are left as they are. False also leaves read counts raw.
     fit_intercept : bool
         Whether there is an intercept.
     chains, draws : int
@@ -96,8 +101,6 @@ def select(
     -----
     ConvergenceWarning
         If the chains fail their checks, when `reliable` is false too.
-    InputWarning
-        If a column looks like a repeated subject's identifier and `groups` is not given.
 
     Examples
     --------
@@ -109,7 +112,13 @@ def select(
     ['x7']
     """
     design = check_design(
-        X, y, standardize=standardize, covariates=covariates, groups=groups, positive=positive
+        X,
+        y,
+        standardize=standardize,
+        covariates=covariates,
+        groups=groups,
+        positive=positive,
+        keep=keep,
     )
     selection = select_features(
         design,
@@ -146,9 +155,10 @@ def select_features(
     growth = MOST_GROWTH if can_pass(settings) else 1
     with closing(_runs(design, settings, kernel, growth, fit_intercept, expected_features)) as runs:
         for posterior in runs:
-            if _is_precise(posterior.diagnostics) or _too_long(posterior):
+            findings, verdict = find(posterior, threshold, expected_features)
+            if _is_precise(verdict) or _too_long(posterior):
                 break
-    return summarize(posterior, threshold, expected_features)
+    return _selection(posterior, findings, verdict)
 
 
 def select_on_fold(
@@ -172,7 +182,8 @@ def select_on_fold(
             verdict = verdict.with_probabilities(names, batch_shares(FOLD_DRAWS) @ chances)
             if verdict.ok:
                 break
-    return summarize(replace(posterior, saved_diagnostics=verdict), 0.9)
+    findings, _ = find(posterior, 0.9)
+    return _selection(posterior, findings, verdict)
 
 
 def _runs(
@@ -210,21 +221,12 @@ def _too_long(posterior: Posterior) -> bool:
     return posterior.thin * work >= MOST_WORK
 
 
-def summarize(
-    posterior: Posterior, threshold: float, expected_features: float | None = None
-) -> Selection:
+def summarize(posterior: Posterior, threshold: float) -> Selection:
     """The selection that a posterior's draws make."""
-    design, means, fit = posterior.design, posterior.signs.means, posterior.fit
-    probabilities, intercept = np.abs(means), posterior.intercept is not None
-    findings = Findings(
-        mean_signs=means,
-        sets=find_sets(design, posterior.weights, probabilities, threshold),
-        projection=project(design, fit.predictions[:, 1], probabilities, intercept),
-        separated=fit.separated,
-        threshold=threshold,
-        expected_features=None if expected_features is None else float(expected_features),
-        rows=len(design),
-        groups=None if design.groups is None else int(design.groups.max()) + 1,
-        notes=tuple(design.notes),
-    )
-    return Selection(posterior, findings)
+    return _selection(posterior, *find(posterior, threshold))
+
+
+def _selection(posterior: Posterior, findings: Findings, verdict: Diagnostics) -> Selection:
+    sureness, intercept = np.abs(posterior.signs.means), posterior.intercept is not None
+    projection = project(posterior.design, posterior.fit.predictions, sureness, intercept)
+    return Selection(replace(posterior, saved_diagnostics=verdict), findings, projection)

@@ -1,20 +1,21 @@
 """Small models projected from the posterior, by forward search.
 
-Each is the logistic regression that minimises the mean KL divergence from the posterior's
+Each is the model of the same family that minimises the mean KL divergence from the posterior's
 predictive probabilities on the fitted rows: the single-point projection of Piironen, Paasiniemi
 and Vehtari (2020), as in projpred and kulprit.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import expit, xlogy
+from scipy.special import entr
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import dense, with_ones
-from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._model.families import Family, family_of
 from ggdbayes._model.selected import Projection
 
 ENOUGH = 0.95  # The default size is the least that explains this share,
@@ -45,18 +46,23 @@ def default_size(divergences: Array) -> int:
     return int(np.argmax(enough)) if enough.any() else len(divergences) - 1
 
 
-def project(design: Design, targets: Array, probabilities: Array, intercept: bool) -> Projection:
-    """The path of models for `targets`, each row's predictive probability of the positive class."""
+def project(design: Design, targets: Array, sureness: Array, intercept: bool) -> Projection:
+    """The path of models for `targets`, the predictive probabilities as (row, class)."""
     covariates = design.covariate_columns
-    order = np.argsort(-probabilities, kind="stable")
+    order = np.argsort(-sureness, kind="stable")
     pool = order[~np.isin(order, covariates)][:POOL]
     X = np.roll(with_ones(dense(design.X[:, np.append(covariates, pool)])), 1, axis=1)
     X[:, 0] = intercept
     sizes = np.sqrt((X**2).mean(axis=0))
     sizes[sizes == 0] = 1.0
     X /= sizes
-    weights = np.ones(len(design)) if design.group_weights is None else design.group_weights
-    search = _Search(X, targets, weights / weights.sum())
+    shares = design.row_weights / design.row_weights.sum()
+    # A row counts once for each class, in proportion to the probability that it is given.
+    outcomes = [
+        family_of(replace(design, y=np.full(len(design), code))).weighted(shares * target)
+        for code, target in enumerate(targets.T)
+    ]
+    search = _Search(X, outcomes, float(shares @ entr(targets).sum(axis=1)))
     fixed = 1 + len(covariates)
     fits = search.forward(search.fit(list(range(fixed)), np.zeros(fixed)), [])
     # An early step may take a correlate of the feature that serves best once the others are in.
@@ -65,24 +71,23 @@ def project(design: Design, targets: Array, probabilities: Array, intercept: boo
         fits = search.forward(fits[0], better.columns[fixed:])
     used = fits[-1].columns
     path = np.array([np.pad(fit.coef, (0, len(used) - len(fit.coef))) for fit in fits])
-    wrong = (path @ X[:, used].T > 0) != design.y
+    wrong = outcomes[0].predict(path @ X[:, used].T).argmax(axis=-1) != design.y
     return Projection(
         columns=tuple(pool[np.array(used[fixed:], int) - fixed].tolist()),
         weights=path / sizes[used],
         divergences=np.array([fit.divergence for fit in fits]),
-        errors=wrong @ weights / weights.sum(),
+        errors=wrong @ shares,
     )
 
 
 class _Search:
-    """Logistic regressions on some columns of X, with probabilities in place of labels.
+    """Fits on some columns of X to weighted `outcomes`, whose own loss is `entropy`.
 
     The features' columns come in order, the likeliest first.
     """
 
-    def __init__(self, X: Array, targets: Array, shares: Array) -> None:
-        self._X, self._targets, self._shares = X, targets, shares
-        self._entropy = -shares @ (xlogy(targets, targets) + xlogy(1 - targets, 1 - targets))
+    def __init__(self, X: Array, outcomes: list[Family], entropy: float) -> None:
+        self._X, self._outcomes, self._entropy = X, outcomes, entropy
 
     def forward(self, start: _Fit, first: list[int]) -> list[_Fit]:
         """`start`, and each model that adding the best column gives, beginning among `first`."""
@@ -143,9 +148,9 @@ class _Search:
 
     def _objective(self, X: Array, coef: Array) -> float:
         scores = X @ coef
-        losses = log_loss(scores) + (1 - self._targets) * scores
-        return float(self._shares @ losses + RIDGE * coef @ coef / 2)
+        fit = sum(family.log_likelihood(scores) for family in self._outcomes)
+        return float(RIDGE * coef @ coef / 2 - fit)
 
-    def _derivatives(self, scores: Array) -> tuple[Array, Array]:
-        fitted = expit(scores)
-        return self._shares * (self._targets - fitted), self._shares * fitted * expit(-scores)
+    def _derivatives(self, scores: Array) -> Array:
+        """The gradient and the curvatures, as (2, row)."""
+        return np.asarray(np.sum([family.derivatives(scores) for family in self._outcomes], axis=0))

@@ -14,14 +14,16 @@ from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.table import Table
 from ggdbayes._model.prior import check_prior
-from ggdbayes._model.selected import Findings
+from ggdbayes._model.selected import Findings, Projection
 from ggdbayes._model.storage import selections as storage
-from ggdbayes._sampler.diagnostics import Diagnostics
+from ggdbayes._sampler.diagnostics import Diagnostics, Limits
 from ggdbayes._sampler.export import coordinate_labels
 from ggdbayes._sampler.result import Posterior
 
 
-def save(posterior: Posterior, findings: Findings, path: str | PathLike[str]) -> None:
+def save(
+    posterior: Posterior, findings: Findings, projection: Projection, path: str | PathLike[str]
+) -> None:
     """Write a posterior under the learnt prior, with what was found from it."""
     q_prior: Any = posterior.prior.q
     diagnostics = posterior.diagnostics
@@ -32,22 +34,23 @@ def save(posterior: Posterior, findings: Findings, path: str | PathLike[str]) ->
         sites=posterior.draws.sites,
         stats=posterior.sample_stats,
         covariates=posterior.prior.covariates,
-        q_range=(float(q_prior.low), float(q_prior.high)),
+        q_range=(float(q_prior.low), float(q_prior.high)) if posterior.prior.learns_q else None,
         kernel=posterior.kernel,
         thin=posterior.thin,
         seed=posterior.seed,
         findings=findings,
+        projection=projection,
         diagnostics={f.name: getattr(diagnostics, f.name) for f in fields(diagnostics)},
     )
-    labels = coordinate_labels(posterior.feature_names)
+    labels = coordinate_labels([posterior.feature_names[j] for j in posterior.weights.columns])
     storage.save(saved, labels, printable(diagnostics.verdict), path)
 
 
-def load(path: str | PathLike[str]) -> tuple[Posterior, Findings]:
+def load(path: str | PathLike[str]) -> tuple[Posterior, Findings, Projection]:
     """The inverse of `save`."""
     saved = storage.load(path)
     with jax.enable_x64(True):
-        q_prior = dist.LogUniform(*saved.q_range)
+        q_prior = None if saved.q_range is None else dist.LogUniform(*saved.q_range)
     prior = check_prior(
         q=q_prior,
         lam=None,
@@ -55,20 +58,22 @@ def load(path: str | PathLike[str]) -> tuple[Posterior, Findings]:
         columns=len(saved.encoder.feature_names),
         covariates=saved.covariates,
     )
+    sites: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam} | saved.sites
+    diagnostics = dict(saved.diagnostics)
+    if "limits" in diagnostics:
+        diagnostics["limits"] = Limits(*diagnostics["limits"])
     posterior = Posterior(
         weights=saved.weights,
-        intercept=saved.sites.get("intercept"),
-        q=saved.sites["q"],
-        lam=saved.sites["lam"],
+        **sites,
         kernel=saved.kernel,
         thin=saved.thin,
         seed=saved.seed,
         sample_stats=saved.stats,
         design=_without_rows(saved.encoder, saved.classes),
         prior=prior,
-        saved_diagnostics=Diagnostics(**saved.diagnostics),
+        saved_diagnostics=Diagnostics(**diagnostics),
     )
-    return posterior, saved.findings
+    return posterior, saved.findings, saved.projection
 
 
 def _without_rows(encoder: Encoder, classes: Array) -> Design:

@@ -1,91 +1,85 @@
 """Sets of correlated features that matter together, though none reaches the threshold alone.
 
-A set's probability is that of one feature, applied to the sum of its members' weights with signs
-aligned. Compare the credible sets of SuSiE (Wang, Sarkar, Carbonetto and Stephens 2020).
+A set is judged as one feature is, by the sign of its members' summed effect. Compare the credible
+sets of SuSiE (Wang, Sarkar, Carbonetto and Stephens 2020).
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from ggdbayes._base.arrays import Array
-from ggdbayes._data.design import Design
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense, with_ones
 from ggdbayes._model.selected import FeatureSet
-from ggdbayes._model.weights import Weights
 
-LEAST_CORRELATION = 0.5  # Between any two members. It is SuSiE's default purity.
+# The least correlation between any two members. Tight sets are sought first, so that a looser
+# neighbour does not keep near copies apart. The last is SuSiE's default purity.
+PURITIES = (0.9, 0.7, 0.5)
 COPY_CORRELATION = 1 - 1e-9  # Columns this close are copies, and join a set together.
 MOST_STEPS = 30  # A set that needs more members, copies apart, no longer points at anything.
 POOL = 300  # The likeliest features, from which sets are made.
-MOST_STARTS = 200  # The likeliest features, from which a set is tried.
+LEAST_TOTAL = 0.5  # A set is tried only if its members' own sureness adds up to this.
 CONSTANT = 1e-12  # A column with this share of its sum of squares left over has no variance.
 
 
-class Correlations:
-    """Correlations between columns, once the intercept and the covariates are taken out."""
-
-    def __init__(self, design: Design, pool: Array) -> None:
-        self._X = X = design.X[:, pool].tocsc() if sparse.issparse(design.X) else design.X[:, pool]
-        basis = linalg.orth(with_ones(dense(design.X[:, design.covariate_columns])))
-        self._explained = np.asarray(X.T @ basis)
-        squares = np.asarray((X * X).sum(axis=0)).ravel()
-        left = squares - (self._explained**2).sum(axis=1)
-        self.spreads = np.sqrt(np.where(left > CONSTANT * squares, left, 0.0))
-
-    def with_column(self, column: int, others: Array | None = None) -> Array:
-        """The correlation of `others`, or of every column, with one. It is 0 for a constant."""
-        X, at = (self._X, slice(None)) if others is None else (self._X[:, others], others)
-        products = X.T @ dense(self._X[:, [column]]).ravel()
-        products -= self._explained[at] @ self._explained[column]
-        norms = self.spreads[at] * self.spreads[column]
-        return np.asarray(np.divide(products, norms, out=np.zeros(len(norms)), where=norms > 0))
-
-
 def find_sets(
-    design: Design, weights: Weights, probabilities: Array, threshold: float
-) -> tuple[FeatureSet, ...]:
-    """Disjoint sets whose probability reaches `threshold`, among features whose own does not."""
-    pool = np.argsort(-probabilities, kind="stable")[:POOL]
-    correlations, coef, order = Correlations(design, pool), weights.take(pool), np.arange(len(pool))
-    free = (probabilities[pool] < threshold) & (correlations.spreads > 0)
-    free[np.isin(pool, design.covariate_columns)] = False
-    found = []
-    for start in order[free[order]][:MOST_STARTS]:
-        if not free[start]:
-            continue
-        aligned = correlations.with_column(start)
-        near = order[(free & (np.abs(aligned) >= LEAST_CORRELATION))[order]]
-        near = np.append(start, near[near != start])
-        factors = np.sign(aligned) * correlations.spreads
-        if len(near) > 1 and (one := _grow(near, factors, coef, correlations, threshold)):
-            free[list(one.columns)] = False
-            found.append(replace(one, columns=tuple(pool[list(one.columns)].tolist())))
-    return tuple(sorted(found, key=lambda one: -one.probability))
-
-
-def _grow(
-    candidates: Array,
-    factors: Array,
+    X: Matrix,
+    covariates: Matrix,
     coef: Array,
-    correlations: Correlations,
+    sureness: Array,
+    probability: Callable[[Array], Array],
     threshold: float,
-) -> FeatureSet | None:
-    """Add candidates in order, each with its copies, until their sum's sign is sure enough."""
-    members, total = np.zeros(0, int), np.zeros(coef.shape[:2])
-    closeness, purity = np.ones(len(candidates)), 1.0  # A candidate's least with any member.
-    for _ in range(MOST_STEPS):
-        if not len(candidates):
-            break
-        with_next = np.abs(correlations.with_column(candidates[0], candidates))
-        joining = with_next >= COPY_CORRELATION
-        joining[0], purity = True, min(purity, closeness[0])
-        members = np.append(members, candidates[joining])
-        total += coef[..., candidates[joining]] @ factors[candidates[joining]]
-        if len(members) > 1 and (probability := abs(float(np.sign(total).mean()))) >= threshold:
-            return FeatureSet(tuple(members.tolist()), probability, float(purity))
-        closeness = np.minimum(closeness, with_next)
-        left = ~joining & (closeness >= LEAST_CORRELATION)
-        candidates, closeness = candidates[left], closeness[left]
-    return None
+) -> list[tuple[FeatureSet, Array]]:
+    """Disjoint sets among the columns of X, which come likeliest first, as `coef`'s do.
+
+    `probability` turns the sureness of a sum's sign into the set's probability. Each set comes with
+    that sign in every draw, as (chain, draw).
+    """
+    correlations, spreads = _correlations(X, covariates)
+    closeness, free, found = np.abs(correlations), spreads > 0, []
+    by_column = np.ascontiguousarray(np.moveaxis(coef, 2, 0))
+    for purity in PURITIES:
+        near = closeness >= purity
+        for start in np.flatnonzero((near @ sureness >= LEAST_TOTAL) & (near.sum(axis=1) > 1)):
+            if not free[start]:
+                continue
+            members, ends = _nested(start, near & free, closeness)
+            if len(members) < 2 or sureness[members].sum() < LEAST_TOTAL:
+                continue
+            factors = np.sign(correlations[start, members]) * spreads[members]
+            signs = np.sign(np.cumsum(by_column[members] * factors[:, None, None], axis=0))
+            chances = probability(np.abs(signs.mean(axis=(1, 2))))
+            for size in [end for end in ends if end > 1 and chances[end - 1] >= threshold][:1]:
+                chosen = np.sort(members[:size])
+                least = float(min(closeness[np.ix_(chosen, chosen)].min(), 1))
+                one = FeatureSet(tuple(chosen.tolist()), float(chances[size - 1]), least)
+                found.append((one, signs[size - 1]))
+                free[chosen] = False
+    return sorted(found, key=lambda pair: -pair[0].probability)
+
+
+def _nested(start: int, near: Array, closeness: Array) -> tuple[Array, list[int]]:
+    """Members in order, each `near` all before it; and the sizes that split no group of copies."""
+    members: list[int] = []
+    ends, allowed, column = [], near[start].copy(), start
+    while allowed.any() and len(ends) < MOST_STEPS:
+        copies = np.flatnonzero(allowed & (closeness[column] >= COPY_CORRELATION))
+        members += copies.tolist()
+        ends.append(len(members))
+        allowed &= near[column]
+        allowed[copies] = False
+        column = int(allowed.argmax())
+    return np.array(members, int), ends
+
+
+def _correlations(X: Matrix, covariates: Matrix) -> tuple[Array, Array]:
+    """The columns' correlations and lengths, once the intercept and covariates are taken out."""
+    explained = np.asarray(X.T @ linalg.orth(with_ones(dense(covariates))))
+    products = dense(X.T @ X)
+    left = products - explained @ explained.T
+    varies = np.diag(left) > CONSTANT * np.diag(products)
+    spreads = np.sqrt(np.where(varies, np.diag(left), np.inf))
+    correlations = left / np.outer(spreads, spreads)
+    np.fill_diagonal(correlations, varies)
+    return correlations, np.where(varies, spreads, 0.0)

@@ -1,6 +1,6 @@
 """A small model that stands in for the posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.results import Result, json_values
 from ggdbayes._data.cells import counted
-from ggdbayes._data.encoder import Encoder
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
 from ggdbayes._study.selection.projection import explained
@@ -30,43 +29,59 @@ class Signature(Result):
     ----------
     size : int
         The number of features, covariates apart.
-    classes : array of the two labels
-        A positive weight favours ``classes[1]``.
     caveats : tuple of str
         What to know before relying on it.
-    projection, encoder, covariate_columns
-        For the package's own use.
+    predictor
+        The model as a classifier of raw rows, which needs only the columns that it uses.
     """
 
     size: int
-    classes: Array
     caveats: tuple[str, ...]
-    projection: Projection
-    encoder: Encoder
-    covariate_columns: tuple[int, ...]
+    predictor: Predictor
+    _projection: Projection
+    _covariates: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls,
+        whole: Predictor,
+        projection: Projection,
+        covariates: tuple[int, ...],
+        size: int,
+        caveats: list[str],
+    ) -> "Signature":
+        """The model of some size along the projection of the posterior `whole`."""
+        coef = np.zeros(len(whole.encoder.feature_names))
+        coef[[*covariates, *projection.columns]] = projection.weights[size, 1:]
+        predictor = replace(whole, weights=coef, intercept=float(projection.weights[size, 0]))
+        return cls(size, (CAVEAT, *caveats), predictor, projection, covariates)
+
+    @property
+    def classes(self) -> Array:
+        """The labels in sort order, which is that of the columns of `predict_proba`."""
+        return np.sort(self.predictor.classes)
+
+    @property
+    def positive(self) -> Any:
+        """The label that a positive weight favours."""
+        return self.predictor.classes.tolist()[1]
 
     @property
     def features(self) -> list[str]:
-        """The features' names, in the order in which they were added."""
-        return [self.encoder.feature_names[j] for j in self.projection.columns[: self.size]]
+        """The names of its encoded columns, in the order in which they were added."""
+        return [
+            self.predictor.encoder.feature_names[j] for j in self._projection.columns[: self.size]
+        ]
 
     @property
     def coef(self) -> Array:
         """A weight for each encoded column, zero outside the features and the covariates."""
-        coef = np.zeros(len(self.encoder.feature_names))
-        columns = [*self.covariate_columns, *self.projection.columns]
-        coef[columns] = self.projection.weights[self.size, 1:]
-        return coef
+        return np.array(self.predictor.weights)
 
     @property
     def intercept(self) -> float:
         """The score of a row whose encoded columns are all zero."""
-        return float(self.projection.weights[self.size, 0])
-
-    @property
-    def predictor(self) -> Predictor:
-        """The model as a classifier. For the package's own use."""
-        return Predictor(self.encoder, self.coef, self.intercept, self.classes)
+        return float(self.predictor.intercept)
 
     @property
     def path(self) -> "pd.DataFrame":
@@ -77,9 +92,9 @@ class Signature(Result):
         """
         import pandas as pd
 
-        projection, shares = self.projection, explained(self.projection.divergences)
+        projection, shares = self._projection, explained(self._projection.divergences)
         columns = {
-            "feature": ["", *(self.encoder.feature_names[j] for j in projection.columns)],
+            "feature": ["", *(self.predictor.encoder.feature_names[j] for j in projection.columns)],
             "gain": np.diff(shares, prepend=shares[0]),
             "explained": shares,
             "divergence": projection.divergences,
@@ -99,15 +114,15 @@ class Signature(Result):
         """The covariates and then the features: each one's weight, and what adding it bought."""
         import pandas as pd
 
-        kept = len(self.covariate_columns)
-        columns = [*self.covariate_columns, *self.projection.columns[: self.size]]
+        kept = len(self._covariates)
+        columns = [*self._covariates, *self._projection.columns[: self.size]]
         weights, steps = self.coef[columns], self.path.iloc[1 : self.size + 1]
         table = {
             "weight": weights,
-            "favours": self.classes[(weights > 0).astype(int)],
+            "favours": self.predictor.classes[(weights > 0).astype(int)],
             **{c: np.append(np.full(kept, np.nan), steps[c]) for c in ("gain", "explained")},
         }
-        names = [self.encoder.feature_names[j] for j in columns]
+        names = [self.predictor.encoder.feature_names[j] for j in columns]
         return pd.DataFrame(table, index=pd.Index(names, name="feature"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,12 +138,12 @@ class Signature(Result):
         return dict(json_values(content))
 
     def _headline(self) -> str:
-        kept = " and the covariates" if self.covariate_columns else ""
-        share = explained(self.projection.divergences)[self.size]
+        kept = " and the covariates" if self._covariates else ""
+        share = explained(self._projection.divergences)[self.size]
         return (
             f"A signature of {counted(self.size, 'feature')}{kept}, which explains "
             f"{share:.0%} of what the features add to the "
-            f"posterior's predictions. Weights are log odds of {self.classes.tolist()[1]!r} "
-            f"{self.encoder.units}, and the intercept is {self.intercept:.3g}.\n"
+            f"posterior's predictions. Weights are log odds of {self.positive!r} "
+            f"{self.predictor.encoder.units}, and the intercept is {self.intercept:.3g}.\n"
             + "\n".join(self.caveats)
         )

@@ -1,86 +1,127 @@
 """A selection's findings in plain words."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import preview
 from ggdbayes._data.cells import counted
-from ggdbayes._model.selected import FeatureSet, Findings
-from ggdbayes._sampler.result import Posterior
-from ggdbayes._study.selection.sparsity import Sparsity
+from ggdbayes._model.selected import SPARSE_Q, Findings, Sparsity
+from ggdbayes._model.typical_norm import carrying_features
 
-OFTEN_SEPARATED = 0.05  # With this share of draws, a 90% interval's far end is set by the prior.
-LEAST_SHOWN, MOST_SETS_SHOWN = 10, 8
+if TYPE_CHECKING:
+    import pandas as pd
+
+DECISIVE = 0.9  # The probability at which the signal is called sparse, or spread out.
+MOST_NAMED, MOST_SETS, MOST_LIMITED = 10, 8, 5
+SPARSITY = {
+    "sparse": "The signal is sparse",
+    "spread out": "The signal is spread out",
+    "undecided": "The data do not say whether the signal is sparse or spread out",
+}
 
 
-def about_features(
-    posterior: Posterior,
-    findings: Findings,
-    ranked: Array,
-    sampled: int,
-    listed: list[str],
-    expected_false: float,
-) -> str:
-    """`ranked` is the features' columns, the likeliest first. `sampled` of them are not empty."""
-    threshold = findings.threshold
+def about_rows(findings: Findings, covariates: bool, empty: int) -> str:
     data = counted(findings.rows, "row")
     if findings.groups is not None:
         data += f" in {counted(findings.groups, 'group')}, each group counting once"
-    if posterior.prior.covariates:
+    if covariates:
         data += ", given the covariates"
-    if empty := len(ranked) - sampled:
+    if empty:
         data += f"; {counted(empty, 'empty or constant column')} given weight 0"
-    among = counted(len(ranked), "feature")
-    if not listed:
-        best = ranked[0]
-        chance = round(abs(findings.mean_signs[best]), 2)
+    return data
+
+
+def about_features(findings: Findings, leading: "pd.DataFrame", total: int, data: str) -> str:
+    """`leading` is the top of the ranking of `total` features, and holds all that are listed."""
+    if not total:
+        return f"Every column is a covariate, so there is no feature to select ({data})."
+    threshold, among = findings.threshold, counted(total, "feature")
+    listed = leading[leading["probability"] >= threshold]
+    if listed.empty:
+        chance = round(leading["probability"].iloc[0], 2)
         place = f"at {chance:.2f}" if chance < threshold else "just below that"
         return (
             f"No single feature stands out among {among} ({data}): none reaches probability "
-            f"{threshold:g}. The likeliest is {posterior.feature_names[best]!r}, "
-            f"{place}."
+            f"{threshold:g}. The likeliest is {leading.index[0]!r}, {place}."
         )
     return (
         f"{len(listed)} of {among} {'matters' if len(listed) == 1 else 'matter'} with "
-        f"probability at least {threshold:g} ({data}): {preview(listed, LEAST_SHOWN)}. "
-        f"The expected number of false entries in this list is {expected_false:.2f}."
+        f"probability at least {threshold:g} ({data}): {preview(listed.index, MOST_NAMED)}. "
+        f"The expected number of false entries in this list is {findings.expected_false:.2f}."
     )
 
 
-def about_sets(posterior: Posterior, findings: Findings) -> list[str]:
-    lines = [f"Set {k}: {_about_set(posterior, one)}" for k, one in enumerate(findings.sets, 1)]
-    if (more := len(lines) - MOST_SETS_SHOWN) > 0:
-        lines[MOST_SETS_SHOWN:] = [f"And {counted(more, 'more set')}."]
+def about_gaps(names: list[str]) -> str:
+    """For the listed variables whose surest effect is that of being missing."""
+    if not names:
+        return ""
+    verb = "matters by its" if len(names) == 1 else "matter by their"
+    return f"{preview(names)} {verb} gaps: whether a value is missing predicts the outcome."
+
+
+def about_sets(findings: Findings, members: list[list[str]]) -> list[str]:
+    lines = [
+        f"Set {number}: at least one of {preview(names)} matters (probability "
+        f"{one.probability:.2f}), but the data cannot say which: they are correlated at "
+        f"{np.floor(100 * one.least_correlation + 1e-6) / 100:.2f} or more."
+        for number, (one, names) in enumerate(zip(findings.sets, members, strict=True), 1)
+    ]
+    if (more := len(lines) - MOST_SETS) > 0:
+        lines[MOST_SETS:] = [f"And {counted(more, 'more set')}."]
     return lines
 
 
-def _about_set(posterior: Posterior, one: FeatureSet) -> str:
-    encoder, chance = posterior.predictor.encoder, f"(probability {one.probability:.2f})"
-    names = preview([encoder.feature_names[j] for j in one.columns])
-    if len(sources := set(encoder.sources[list(one.columns)])) == 1:
-        column = encoder.schema.names[sources.pop()]
-        return f"the column {column!r} matters {chance}, through its levels {names}."
-    return (
-        f"at least one of {names} matters {chance}, but the data cannot say which: they are "
-        f"correlated at {np.floor(100 * one.least_correlation + 1e-6) / 100:.2f} or more."
+def sparsity_verdict(sparsity: Sparsity) -> str:
+    """A key of `SPARSITY`."""
+    if sparsity.probability >= DECISIVE:
+        return "sparse"
+    return "spread out" if 1 - sparsity.probability >= DECISIVE else "undecided"
+
+
+def about_sparsity(findings: Findings, features: int, found: bool) -> str:
+    """For a model of so many encoded `features`, in which something may have been `found`."""
+    if (q := findings.sparsity) is None:
+        return ""
+    few, many = carrying_features(np.array([q.lower, q.upper]), features)
+    span = f"{few:,.0f}" if few == many else f"{few:,.0f} to {many:,.0f}"
+    sentence = (
+        f"{SPARSITY[sparsity_verdict(q)]}: q is about {q.median:.2g} (90% interval {q.lower:.2g} "
+        f"to {q.upper:.2g}, and below {SPARSE_Q:g} with probability {q.probability:.2f}), at which "
+        f"about {span} of the features would carry most of it."
     )
-
-
-def about_sparsity(
-    posterior: Posterior, findings: Findings, sampled: int, listed: list[str]
-) -> str:
-    sentence = Sparsity(posterior.q).describe(sampled)
     if (expected := findings.expected_features) is not None:
         sentence += f" The prior held q near what expected_features={expected:g} implies."
-    if not listed and not findings.sets:
+    if not found:
         sentence += " Labels with no signal at all can look the same; evaluate tells them apart."
     return sentence
 
 
-def about_separation(findings: Findings) -> str:
-    if findings.separated < OFTEN_SEPARATED:
+def about_limits(odds: "pd.DataFrame") -> str:
+    """The odds ratios that the data bound on one side only."""
+    limited = odds[odds["prior_limited"]]
+    if limited.empty:
         return ""
+    clauses = []
+    for row in limited[:MOST_LIMITED].itertuples():
+        end = f"at least {row.lower:.3g}" if row.lower > 1 else f"at most {row.upper:.3g}"
+        clauses.append(f"{row.Index!r} {end} ({row.comparison})")
+    if (more := len(limited) - MOST_LIMITED) > 0:
+        clauses.append(f"and {more} more")
+    return f"The data bound these odds ratios on one side only: {', '.join(clauses)}."
+
+
+def about_methods(findings: Findings, sampler: str) -> str:
+    if findings.sparsity is None:
+        return (
+            "The model was a Bayesian logistic regression with weak normal priors, sampled by "
+            f"{sampler}. Odds ratios are posterior medians with equal-tailed 90% credible intervals."
+        )
     return (
-        f"{findings.separated:.0%} of the draws get every row right, and then only the "
-        "prior limits the weights: trust their directions more than their sizes."
+        "The model was a Bayesian logistic regression with a generalised Gaussian prior on the "
+        f"weights (Kabán), whose exponent q and scale were inferred. It was sampled by {sampler}. A "
+        f"variable was listed if its probability of mattering reached {findings.threshold:g}. That "
+        "probability is |P(w > 0) − P(w < 0)| for its surest effect w where the posterior is "
+        "sparse, and moves to one minus the local false discovery rate where it is dense. Odds "
+        "ratios are posterior medians with equal-tailed 90% credible intervals."
     )
