@@ -6,7 +6,7 @@ import pytest
 
 from ggdbayes._data.design import check_design
 from ggdbayes._model.prior import check_prior
-from ggdbayes._model.typical_norm import log_typical_norm
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._study.selection.api import summarize
 
@@ -21,14 +21,11 @@ def written(design, coef, q=0.05, **prior):
         **{"q": None, "lam": None} | prior, columns=width, covariates=design.covariate_columns
     )
     q = q * rng.lognormal(0, 0.1, (chains, draws))
-    norms = rng.lognormal(1, 0.2, q.shape)
     return Posterior(
-        coef=coef,
+        weights=StoredWeights.of(coef),
         intercept=rng.normal(0, 0.1, q.shape),
         q=q,
-        lam=np.exp(q * (log_typical_norm(0.05, width) - np.log(norms))),
-        feature_names=design.encoder.feature_names,
-        classes=design.classes,
+        lam=rng.lognormal(1, 0.2, q.shape),
         kernel="gibbs",
         thin=1,
         seed=0,
@@ -66,8 +63,9 @@ def weights_with():
 
     def draw(holder):
         rng = np.random.default_rng(1)
-        coef = rng.normal(0, 1e-6, (*SHAPE, 15))
+        coef = rng.normal(0, 1e-6, (*SHAPE, 14))
         coef[..., 0], coef[..., 12] = rng.normal(-3, 0.3, SHAPE), rng.normal(1, 0.2, SHAPE)
+        coef[..., 13] = rng.normal(0, 0.3, SHAPE)
         for column, sign in ((1, 1), (2, 1), (3, -1)):
             coef[..., column] += (holder == column) * sign * rng.normal(3, 0.3, SHAPE)
         return coef

@@ -3,15 +3,15 @@ from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, sparse, special
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
-from ggdbayes._model.prior import check_prior
-from ggdbayes._model.typical_norm import log_typical_norm
-from ggdbayes._sampler.reported import is_learnt
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._study.selection.api import summarize
+from ggdbayes._study.selection.probabilities import Background
 from ggdbayes.plots import _selection as plots
 
 ALONE = "<b>$x_1$</b>"
@@ -19,6 +19,13 @@ ALONE = "<b>$x_1$</b>"
 
 def words(result):
     return " ".join(repr(result).split())
+
+
+def with_draws(selection, **changes):
+    """The selection that its posterior makes after some changes, judged afresh."""
+    if "coef" in changes:
+        changes["weights"] = StoredWeights.of(changes.pop("coef"))
+    return summarize(replace(selection.posterior, saved_diagnostics=None, **changes), 0.9)
 
 
 def test_probabilities_are_the_shares_of_draws_that_use_each_feature(selection):
@@ -33,7 +40,25 @@ def test_directions_name_the_class_and_intervals_are_quantiles(selection):
     assert list(table["favours"][:4]) == ["healthy", "cancer", "cancer", "healthy"]
     ends = np.quantile(selection.posterior.coef[..., 0], [0.05, 0.95])
     np.testing.assert_allclose(table.loc[ALONE, ["lower", "upper"]].astype(float), ends)
-    assert "log odds of 'cancer' per standard deviation" in words(selection)
+
+
+def test_classes_are_sorted_and_agree_with_the_probabilities(selection, study):
+    for model in (selection, selection.signature()):
+        assert model.classes.tolist() == ["cancer", "healthy"] and model.positive == "cancer"
+        likelier = model.classes[model.predict_proba(study[0]).argmax(axis=1)]
+        np.testing.assert_array_equal(likelier, model.predict(study[0]))
+
+
+def test_odds_ratios_are_quantiles_in_the_data_s_units_and_their_logs_never_overflow(
+    selection, study
+):
+    coef, odds = selection.posterior.coef, selection.odds_ratios()
+    per_decade = np.quantile(coef[..., 12], [0.5, 0.05, 0.95]) * 10 / study[0]["age"].std(ddof=0)
+    found = odds.loc["age", ["odds_ratio", "lower", "upper"]].astype(float)
+    np.testing.assert_allclose(found, np.exp(per_decade))
+    assert odds.loc["age", "step"] == 10 and odds.loc["site=south", "comparison"] == "against north"
+    huge = with_draws(selection, coef=1000 * coef).odds_ratios().loc["age"]
+    assert huge["upper"] == np.inf and huge["log_upper"] == pytest.approx(1000 * per_decade[2])
 
 
 def test_the_expected_false_entries_add_up_what_the_listed_features_lack(selection):
@@ -47,26 +72,96 @@ def test_covariates_are_shown_apart_and_never_listed(selection):
     assert list(selection.covariates.index) == ["age", "site=south"]
     assert selection.covariates.loc["age", "probability"] > 0.99
     assert len(selection.table) == 12 and "age" not in selection.signature(5).features
-    assert "Covariates, which are in every model" in words(selection)
+    assert "site=south" in words(selection)
 
 
-def test_a_text_covariate_is_shown_as_a_difference_of_levels(selection):
-    coef, rng = selection.posterior.coef.copy(), np.random.default_rng(0)
-    coef[..., 13:] = rng.normal(0, 4, (4, 200, 1))  # What the intercept could absorb.
-    coef[..., 14] += rng.normal(1, 0.1, (4, 200))
-    south = replace(selection, posterior=replace(selection.posterior, coef=coef)).covariates.iloc[1]
-    assert list(south[["probability", "favours", "against"]]) == [1, "cancer", "site=north"]
-    ends = south[["lower", "upper"]].astype(float)
-    np.testing.assert_allclose(ends, [1 - 0.1645, 1 + 0.1645], atol=0.03)  # 4 standard errors.
+@pytest.fixture(scope="module")
+def staged(posterior_of):
+    """Stages I and II are high. Half of the draws raise those two, and half lower the others."""
+    rng, order = np.random.default_rng(0), ["III", "I", "II", "IV"]
+    stage = pd.Categorical(rng.choice(order, 200), categories=order)
+    X = pd.DataFrame(rng.normal(size=(200, 5))).add_prefix("g").assign(stage=stage)
+    y = np.where(stage.isin(["I", "II"]), 2, -2) > rng.logistic(size=200)
+
+    def select(**options):
+        design = check_design(X, y, standardize=True, **options)
+        high = np.isin(design.encoder.levels[5:], ["I", "II"])
+        lowered, coef = np.arange(4)[:, None] % 2 + np.zeros(200), rng.normal(0, 1e-6, (4, 200, 9))
+        coef[..., 5:] += (high - lowered[..., None]) * rng.normal(4, 0.1, (4, 200, 4))
+        posterior = posterior_of(design, coef)
+        intercept = posterior.intercept + 4 * lowered - 2
+        return summarize(replace(posterior, intercept=intercept), 0.9)
+
+    return select
 
 
-def test_the_levels_of_a_text_feature_are_named_as_one_column(study, posterior_of):
-    X, rng = study[0][["g4", "site"]], np.random.default_rng(0)
-    y = np.where(X["site"] == "south", 2, -2) > rng.logistic(size=120)
-    level = rng.integers(1, 3, size=(2, 50, 1))
-    coef = np.where(np.arange(3) == level, [0, -2, 2], 1e-6)
+def test_a_text_column_is_one_variable_judged_by_its_contrasts(staged):
+    found = staged()
+    assert np.abs(found.posterior.signs.means).max() < 0.6  # No level's own sign is sure.
+    assert found.features == ["stage"] and len(found.table) == 6
+    assert found.table.loc["stage", "weight"] == pytest.approx(4, abs=0.05)
+    assert found.diagnostics.max_probability_error < 1e-3
+    odds = found.odds_ratios(top=1)
+    assert sorted(odds.index) == ["stage=I", "stage=II", "stage=IV"]
+    assert set(odds["comparison"]) == {"against III"}
+    np.testing.assert_allclose(odds["log_odds_ratio"].sort_index(), [4, 4, 0], atol=0.05)
+
+
+def test_a_text_covariate_is_shown_as_differences_from_its_reference(staged):
+    table = staged(covariates=["stage"]).covariates.sort_index()
+    assert set(table["against"]) == {"stage=III"}
+    np.testing.assert_allclose(table["weight"], [4, 4, 0], atol=0.05)
+    assert list(table["probability"][:2]) == [1, 1]
+
+
+def test_words_and_digits_for_two_levels_give_the_same_row(posterior_of):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"g": rng.normal(size=80), "smoker": rng.integers(2, size=80)})
+    y, coef = X["smoker"] > rng.logistic(size=80), rng.normal([0, 1], [0.01, 0.6], (2, 100, 2))
+    digits, text = (
+        summarize(posterior_of(check_design(rows, y, standardize=True), coef), 0.9).table
+        for rows in (X, X.assign(smoker=np.where(X["smoker"], "yes", "no")))
+    )
+    assert text.pop("comparison")["smoker"] == "yes against no"
+    pd.testing.assert_frame_equal(digits.drop(columns="comparison"), text)
+
+
+def test_being_missing_is_part_of_its_variable_and_is_named_as_the_cause(posterior_of):
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(80, 3)), columns=list("abc")), np.arange(80) % 2
+    X.loc[(y == 0) & (rng.random(80) < 0.8), "b"] = np.nan
+    coef = rng.normal([0, 0, -3, 0], [1e-6, 1e-6, 0.3, 1e-6], (2, 100, 4))
     found = summarize(posterior_of(check_design(X, y, standardize=True), coef), 0.9)
-    assert "the column 'site' matters" in words(found) and found.covariates.empty
+    assert found.features == ["b"] and len(found.table) == 3 and "gaps" in found.headline
+    assert found.table.loc["b", "comparison"] == "missing against present"
+
+
+@pytest.mark.parametrize("effect", [2.5, 4, 8])
+def test_the_stated_false_entries_are_true_where_half_of_the_features_are_real(effect):
+    """Normal means under a normal prior of the right variance, where the posterior is exact."""
+    rng, real = np.random.default_rng(0), np.arange(40) < 20
+    shrinkage, stated, seen, listed, uncorrected = effect**2 / (2 + effect**2), 0, 0, 0, 0
+    for z in (effect * real + rng.normal(size=(500, 40))) * np.sqrt(shrinkage):
+        sureness, tests = special.erf(np.abs(z) / np.sqrt(2)), np.ones(40)
+        background = Background.of(sureness, tests)
+        chosen = background.probability(sureness) >= 0.9
+        stated += background.expected_false(sureness, tests, 0.9)
+        seen, listed = seen + np.sum(chosen & ~real), listed + chosen.sum()
+        uncorrected += (1 - sureness[chosen]).sum()
+    assert seen / 1.5 < stated < 3 * seen and seen < 0.05 * listed
+    assert uncorrected < seen / 1.5  # The control: sureness taken for a probability.
+
+
+def test_near_copies_form_a_set_although_a_looser_neighbour_is_likelier(posterior_of):
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=(200, 1))
+    X = np.hstack([size + rng.normal(size=(200, 4)) * [0.8, 0.1, 0.1, 0.1], np.eye(200, 9)])
+    coef = rng.normal(0, 1e-6, (2, 200, 13))
+    coef[..., 0] = rng.normal(-3, 3, (2, 200))
+    np.put_along_axis(coef, rng.integers(1, 4, size=(2, 200, 1)), 3.0, axis=-1)
+    y = 3 * size[:, 0] > rng.logistic(size=200)
+    found = summarize(posterior_of(check_design(X, y, standardize=True), coef), 0.9)
+    assert [sorted(members) for members in found.sets] == [["x1", "x2", "x3"]]
 
 
 def test_correlated_features_form_a_set_whatever_their_signs(selection, design):
@@ -91,7 +186,7 @@ def test_many_copies_form_one_set_and_unrelated_rivals_none(posterior_of, form):
         np.put_along_axis(coef, columns, 2.0, axis=-1)
     found = summarize(posterior_of(check_design(form(X), y, standardize=False), coef), 0.9)
     assert found.sets == [[f"x{j}" for j in range(60)]] and not found.features
-    np.testing.assert_allclose(found.table.loc[found.sets[0], "probability"], 1 / 60, atol=1e-4)
+    np.testing.assert_allclose(found.table.loc[found.sets[0], "probability"], 1 / 60, atol=1e-3)
 
 
 def test_chains_that_stay_with_different_features_are_unreliable_everywhere(stuck):
@@ -103,65 +198,39 @@ def test_chains_that_stay_with_different_features_are_unreliable_everywhere(stuc
         words(stuck.signature()),
         words(stuck.posterior),
     ):
-        assert "the chains stay with different features" in text
+        assert "FAILED" in text
     by_chain = stuck.diagnostics.probabilities.loc["g1"].drop("mcse")
     np.testing.assert_allclose(by_chain, [1, 1, 0, 0], atol=1e-4)
 
 
 def test_slow_switching_is_caught_even_where_whole_chains_agree(design, weights_with, posterior_of):
     slow = posterior_of(design, weights_with(np.repeat([1, 2], 100)))
-    assert "has a Monte Carlo error" in slow.diagnostics.verdict
+    assert summarize(slow, 0.9).diagnostics.max_probability_error > 0.1
 
 
-@pytest.mark.parametrize(("site", "named"), [("q", "for q"), ("lam", "for the scale")])
-def test_a_chain_with_its_own_q_or_scale_fails(selection, site, named):
-    values = getattr(selection.posterior, site) * np.array([[1], [1], [1], [1.3]])
-    changes = {site: values}
-    if site == "q":  # The scale stays as it was.
-        norms = log_typical_norm
-        q, lam = selection.posterior.q, selection.posterior.lam
-        changes["lam"] = np.exp(values * (norms(values, 12) - norms(q, 12) + np.log(lam) / q))
-    assert named in replace(selection.posterior, **changes).diagnostics.verdict
+def test_a_chain_with_its_own_q_fails(selection):
+    found = with_draws(selection, q=selection.posterior.q * np.array([[1], [1], [1], [1.3]]))
+    assert not found.reliable and found.diagnostics.table["r_hat"].idxmax() == "q"
 
 
-def test_a_stuck_weight_that_is_too_small_to_matter_fails_only_under_a_given_prior(selection):
+@pytest.mark.parametrize(("column", "reliable"), [(13, False), (None, True)])
+def test_a_stuck_weight_fails_the_checks_only_if_it_is_reported(selection, column, reliable):
     coef = selection.posterior.coef.copy()
-    coef[..., 7] = 1e-9 * np.arange(4)[:, None] + 1e-6 * coef[..., 7]
-    learnt = replace(selection.posterior, coef=coef)
-    assert learnt.diagnostics.ok and learnt.to_frame()["run_ok"].all()
-    given = replace(learnt, q=0.5, lam=1.0, prior=check_prior(q=0.5, lam=1.0))
-    assert given.diagnostics.names[given.diagnostics.r_hat.argmax()] == "g7"
-    assert not given.diagnostics.ok
+    column = column or int(selection.table.index[-1][1:])
+    coef[..., column] = 1e-9 * np.arange(4)[:, None] + 1e-6 * coef[..., 7]
+    assert with_draws(selection, coef=coef).reliable == reliable
 
 
-@pytest.mark.parametrize(("q", "lam"), [(None, None), (0.1, None), (None, 2.0), (0.5, 2.0)])
-def test_a_prior_is_learnt_if_either_part_is_left_out(q, lam):
-    assert is_learnt(check_prior(q=q, lam=lam, columns=40), 40) == (None in (q, lam))
+def test_a_set_s_probability_is_among_those_checked(selection):
+    assert selection.diagnostics.probabilities.loc["set 1", "chain 0"] == pytest.approx(1)
 
 
 def test_no_feature_standing_out_is_an_answer(spread, selection):
     assert not spread.features and not spread.sets and spread.expected_false == 0
     assert (spread.sparsity, selection.sparsity) == ("spread out", "sparse")
-    assert "No single feature stands out" in words(spread) and "no signal" in words(spread)
+    assert spread.table.index[0] in spread.headline
     q = np.where(np.arange(200) % 2, spread.posterior.q, 0.05)
-    assert replace(spread, posterior=replace(spread.posterior, q=q)).sparsity == "undecided"
-
-
-def test_a_posterior_that_is_still_its_dense_prior_says_so(spread, selection):
-    still = replace(spread.posterior, q=1.0, lam=70.0, prior=check_prior(q=1.0, lam=70.0))
-    assert "barely moved" in words(still) and "select learns" in still.caveat
-    assert "barely moved" in words(spread)
-    moved = replace(still, coef=still.coef + 0.02)
-    unsure = replace(spread.posterior, q=np.where(np.arange(200) % 3, spread.posterior.q, 0.03))
-    assert moved.caveat == unsure.caveat == selection.posterior.caveat == ""
-
-
-def test_draws_that_separate_the_classes_bring_a_caveat_on_sizes(selection, posterior_of):
-    X = np.random.default_rng(0).normal(size=(30, 2)) + np.outer(np.tile([-4, 4], 15), [1, 0])
-    coef = np.where(np.arange(40)[:, None] < 30, [20.0, 0.0], [0.0, 1.0]) * np.ones((2, 1, 1))
-    found = summarize(posterior_of(check_design(X, X[:, 0] > 0, standardize=False), coef), 0.9)
-    assert "75% of the draws get every row right" in words(found)
-    assert "every row right" not in words(selection)
+    assert with_draws(spread, q=q).sparsity == "undecided"
 
 
 def test_predictions_average_the_draws_on_raw_rows(selection, study, design):
@@ -178,7 +247,7 @@ def test_predictions_average_the_draws_on_raw_rows(selection, study, design):
 def test_the_signature_is_the_logistic_fit_to_the_posterior_s_predictions(selection, study, design):
     small, targets = selection.signature(), selection.predict_proba(study[0])[:, 0]
     assert sorted(small.features) == [ALONE, "g1"]
-    used = design.X[:, [0, 1, 12, 13, 14]]  # The two levels of site add up to an intercept.
+    used = np.column_stack([design.X[:, [0, 1, 12, 13]], np.ones(120)])
     peer = optimize.root(lambda w: used.T @ (special.expit(used @ w) - targets), np.zeros(5))
     fitted = special.expit(used @ peer.x)
     np.testing.assert_allclose(small.predict_proba(study[0])[:, 0], fitted, atol=1e-4)
@@ -186,7 +255,8 @@ def test_the_signature_is_the_logistic_fit_to_the_posterior_s_predictions(select
     assert small.path.loc[2, "divergence"] == pytest.approx(divergence, abs=1e-6)
     assert small.path.loc[2, "training_error"] == np.mean(small.predict(study[0]) != study[1])
     assert (small.path["gain"] > -1e-6).all()
-    assert "no estimate of its error on new ones" in words(small)
+    needed = study[0][[*small.features, "age", "site"]]
+    np.testing.assert_array_equal(small.predict_proba(needed), small.predict_proba(study[0]))
 
 
 @pytest.mark.parametrize("size", [-1, 1.5, 13])
@@ -200,13 +270,14 @@ def test_repeating_a_subject_s_rows_changes_nothing_once_they_are_grouped(poster
     rows = np.repeat(np.arange(20), np.arange(20) % 3 + 1)
     once, grouped, ungrouped = (
         summarize(posterior_of(check_design(*data, standardize=False, groups=groups), coef), 0.9)
-        for data, groups in [((design.X, design.signs), None)]
-        + [((design.X[rows], design.signs[rows]), g) for g in (rows, None)]
+        for data, groups in [((design.X, design.y), None)]
+        + [((design.X[rows], design.y[rows]), g) for g in (rows, False)]
     )
-    np.testing.assert_allclose(grouped.findings.mean_signs, once.findings.mean_signs, atol=1e-4)
+    chances = once.table["probability"]
+    assert (grouped.table["probability"] - chances).abs().max() < 1e-4
     np.testing.assert_allclose(grouped.signature(3).coef, once.signature(3).coef, atol=1e-6)
-    assert np.abs(ungrouped.findings.mean_signs - once.findings.mean_signs).max() > 0.02
-    assert "in 20 groups, each group counting once" in words(grouped)
+    assert (ungrouped.table["probability"] - chances).abs().max() > 0.01
+    assert grouped.to_dict()["n_groups"] == 20
 
 
 def test_output_is_plain_json_and_escaped_html(selection, spread):

@@ -69,7 +69,7 @@ def find(
     if len(pool) > 1:
         X, fixed = design.X[:, columns[pool]], design.X[:, list(covariates)]
         coef = weights.take(columns[pool])
-        found = find_sets(X, fixed, coef, sureness[pool], background.probability, threshold)
+        found = find_sets(X, fixed, coef, sureness[pool], background.of_set, threshold)
     sets = tuple(
         one._replace(columns=tuple(columns[pool[list(one.columns)]].tolist())) for one, _ in found
     )
@@ -102,7 +102,7 @@ def find(
     for number, (_, signs) in enumerate(found, 1):
         means = signs @ batch_shares(signs.shape[1]).T
         names.append(f"set {number}")
-        batches.append(np.sign(means) * background.probability(np.abs(means)))
+        batches.append(np.sign(means) * background.of_set(np.abs(means)))
     # These probabilities take the place of the encoded columns' own, which are not reported.
     if names:
         verdict = replace(verdict, features=()).with_probabilities(names, np.dstack(batches))

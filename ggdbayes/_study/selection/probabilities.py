@@ -19,6 +19,12 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 
+# These two were tuned on 58 simulated data sets of 400 × 40 and 150 × 1000, from 0.3% to half real.
+NORMAL_POWER = 4  # The features that do nothing have a normal z in the proportion density^this.
+SET_TESTS = 2  # A set is found by a search, so it counts as the surest of this many effects.
+MOST_Z = 4.0  # The draws cannot tell a larger z from this one.
+GRID = np.linspace(0, 1, 10_001)
+
 
 class Background(NamedTuple):
     """How sure the typical feature's sign is: `density` is 0 if sparse, and 1 if uniform."""
@@ -35,9 +41,34 @@ class Background(NamedTuple):
 
         The greatest of several uniforms is uniform again once raised to their number.
         """
-        dense = -np.expm1(-(special.erfinv(np.minimum(sureness, 1) ** tests) ** 2))
-        return np.asarray(sureness + self.density * (dense - sureness))
+        dense = -np.expm1(-(_z(sureness**tests) ** 2) / 2)
+        return np.asarray(np.clip(sureness + self.density * (dense - sureness), 0, 1))
+
+    def of_set(self, sureness: Array) -> Array:
+        """The probability of a set, given the sureness of its summed effect."""
+        return self.probability(sureness, SET_TESTS)
 
     def expected_false(self, sureness: Array, tests: Array, threshold: float) -> float:
+        """How many of the features that reach `threshold` do nothing.
+
+        The sum of 1 − probability over them is right if effects come in all sizes. If the real ones
+        are all strong, most entries near the threshold are false, and that sum is too small. So the
+        features that do nothing are also counted by the tail of their z. Under a normal prior its
+        variance is v / (1 + v), for the mean v of all z². The larger count is given.
+        """
         probabilities = self.probability(sureness, tests)
-        return float((1 - probabilities[probabilities >= threshold]).sum())
+        if not (listed := probabilities >= threshold).any():
+            return 0.0
+        squares = np.mean(np.minimum(_z(sureness**tests), MOST_Z) ** 2)
+        cut = _z(np.interp(threshold, self.probability(GRID), GRID))
+        variance = squares / (1 + squares)
+        # Over such features, exp(−z²/2) has the mean 1 / sqrt(1 + variance).
+        idle = (1 - probabilities).sum() * np.sqrt(1 + variance)
+        tail = idle * special.erfc(cut / np.sqrt(2 * variance))
+        counted = min(self.density**NORMAL_POWER * tail, listed.sum())
+        return float(max((1 - probabilities[listed]).sum(), counted))
+
+
+def _z(sureness: Array) -> Array:
+    """The distance from zero, in standard deviations, of a normal whose sign is this sure."""
+    return np.asarray(np.sqrt(2) * special.erfinv(np.minimum(sureness, 1)))

@@ -115,13 +115,14 @@ def about_methods(findings: Findings, sampler: str) -> str:
     if findings.sparsity is None:
         return (
             "The model was a Bayesian logistic regression with weak normal priors, sampled by "
-            f"{sampler}. Odds ratios are posterior medians with equal-tailed 90% credible intervals."
+            f"{sampler}. Odds ratios are posterior medians with equal-tailed 90% credible "
+            "intervals."
         )
     return (
         "The model was a Bayesian logistic regression with a generalised Gaussian prior on the "
-        f"weights (Kabán), whose exponent q and scale were inferred. It was sampled by {sampler}. A "
-        f"variable was listed if its probability of mattering reached {findings.threshold:g}. That "
-        "probability is |P(w > 0) − P(w < 0)| for its surest effect w where the posterior is "
+        f"weights (Kabán), whose exponent q and scale were inferred. It was sampled by {sampler}. "
+        f"A variable was listed if its probability of mattering reached {findings.threshold:g}. "
+        "That probability is |P(w > 0) − P(w < 0)| for its surest effect w where the posterior is "
         "sparse, and moves to one minus the local false discovery rate where it is dense. Odds "
         "ratios are posterior medians with equal-tailed 90% credible intervals."
     )
