@@ -240,7 +240,7 @@ def _signs_for(certificate: Certificate, design: Design) -> Array:
 
 
 def _check_sharp(sharp: Any, design: Design) -> None:
-    if not isinstance(sharp, Certificate) or not _has_product(sharp):
+    if not isinstance(sharp, Certificate) or not isinstance(sharp.posterior, GGD):
         raise InputError(
             'sharp must be a result of certify(X, y, method="tight"), without correlated=True: '
             "eqs. (3) and (4) are about a Q with independent weights"
@@ -250,11 +250,6 @@ def _check_sharp(sharp: Any, design: Design) -> None:
             "sharp was certified on other data; give the X, y and groups that it was given, with "
             "the rows in the same order"
         )
-
-
-def _has_product(certificate: Certificate) -> bool:
-    """Whether it has a Q with independent weights."""
-    return isinstance(certificate.posterior, GGD)
 
 
 def _check_evidence(evidence: Any, posterior: "Posterior | None") -> None:
@@ -324,7 +319,7 @@ def run_checks(
         if fit is None:
             fit = fit_at(design, q, lam, fit_intercept=fit_intercept)
         subjects = [_tuned(design, fit, fit_intercept, prior, delta)]
-    if sharp is not None and _has_product(sharp):
+    if sharp is not None and isinstance(sharp.posterior, GGD):
         subjects.append(_certified(design, sharp))
     if posterior is not None and (fitted := fitted_product(posterior)) is not None:
         subjects.append(_subject("fitted", design, fitted.distribution(), prior))

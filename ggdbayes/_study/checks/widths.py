@@ -11,6 +11,7 @@ from ggdbayes._bounds.terms.margins import log_row_norms, signed_margins
 from ggdbayes._bounds.terms.risk import errors_by_width
 from ggdbayes._ggd.characteristic import STEP
 from ggdbayes._ggd.formulas import log_sd
+from ggdbayes._study.certificates.search.paper import COIN, why_a_coin
 from ggdbayes._study.checks.tables import Record, Subject, judged
 from ggdbayes._study.checks.terms import eq_4, has_exact_error
 
@@ -19,8 +20,6 @@ WIDTHS = 20  # About as many widths are tried, evenly spaced in their logarithm.
 # to noise whose standard deviation is this share of it.
 WIDEST, NARROWEST = 10.0, 0.03
 MOST_CELLS = 2000  # e^250 either way. Further widths would overflow.
-COIN = 0.4  # From this error up, twice any bound is above 0.8, and any formula gives about a half.
-SAME_NOISE = 0.01  # Nats a weight: the KL between Gaussians whose widths differ by 10%.
 SHARP_SHARE = 0.25  # A Q classifies well within this share of the way from its centre to a coin.
 
 
@@ -57,26 +56,11 @@ def coin_note(subject: Subject, error: float, widths: list[Record]) -> str:
     """Why Q's `error` is about a coin's; empty if it is not."""
     if error < COIN:
         return ""
-    Q, P = subject.coordinates(), subject.P
-    note = "This Q is no better than a coin, where any formula gives about a half"
-    if error > 1 - COIN:
-        note = "This Q is worse than a coin"
-    elif exact_kl(Q._replace(loc=P.loc), P).value < SAME_NOISE * len(Q.loc):
-        note = "This Q has collapsed to the prior, so it is no better than a coin, and any formula "
-        note += "gives about a half"
-    used = np.count_nonzero(Q.loc[: len(Q.loc) - subject.has_intercept])
-    if not used:
-        cure = "; try a smaller lam" if subject.name == "tuned" else ""
-        return f"{note}. The cause is that its centre uses no feature{cure}."
+    Q = subject.coordinates()
     centre = float(np.mean(subject.signs * (subject.X @ Q.loc) <= 0))
-    if centre >= COIN:
-        return (
-            f"{note}. The cause is its centre, which is itself wrong on {centre:.0%} of the rows."
-        )
-    note += (
-        f". Its centre is wrong on {centre:.1%} of the rows, but the noise on its "
-        f"{len(Q.loc):,} weights drowns the {used:,} in use."
-    )
+    note = why_a_coin(Q, subject.P, error, centre, len(Q.loc) - subject.has_intercept)
+    if centre >= COIN or not Q.loc[: len(Q.loc) - subject.has_intercept].any():
+        return note + (" Try a smaller lam." if subject.name == "tuned" else "")
     wanted = centre + SHARP_SHARE * (0.5 - centre)
     for sharper, kl in zip(widths[::2], widths[1::2], strict=True):
         if sharper["exact"] <= wanted:

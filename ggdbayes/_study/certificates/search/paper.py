@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._bounds.accounting import count_errors
+from ggdbayes._bounds.accounting import counted_error
 from ggdbayes._bounds.methods import widening
 from ggdbayes._bounds.split import Split
 from ggdbayes._bounds.terms.divergence import exact_kl
@@ -35,30 +35,31 @@ def coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
     """Why the tuned Q says nothing, if its error is near a coin's or its bound is above a half."""
     Q, P, error, n = model.posterior, model.prior, claim.empirical_error, len(claim.rows)
     assert Q is not None and P is not None and claim.gibbs_bound is not None
-    if error < COIN and claim.gibbs_bound < 0.5:
+    if error >= COIN:
+        centre_error = counted_error(split, Q.loc).error
+        return [f"{why_a_coin(Q, P, error, centre_error, split.n_features)} {ALTERNATIVES}"]
+    if claim.gibbs_bound < 0.5:
         return []
-    count, used = len(Q.loc), np.count_nonzero(Q.loc[: split.n_features])
-    centre = count_errors(*split.bound_data, Q.loc) / n
-    if error < COIN:
-        return [
-            f"The bound cannot show that this Q is better than a coin. Its error is {error:.1%}, "
-            f"but its charges of {sum(claim.nats.values()):.3g} nats are too many for {n:,} rows. "
-            + ALTERNATIVES
-        ]
-    state = "is no better than a coin"
-    if exact_kl(Q._replace(loc=P.loc), P).value < SAME_NOISE * count:
+    return [
+        f"The bound cannot show that this Q is better than a coin. Its error is {error:.1%}, but "
+        f"its charges of {sum(claim.nats.values()):.3g} nats are too many for {n:,} rows. "
+        + ALTERNATIVES
+    ]
+
+
+def why_a_coin(
+    Q: Coordinates, P: Coordinates, error: float, centre_error: float, n_features: int
+) -> str:
+    """Two sentences on a Q whose Gibbs error is at least `COIN`."""
+    state = "is worse than a coin" if error > 1 - COIN else "is no better than a coin"
+    if error <= 1 - COIN and exact_kl(Q._replace(loc=P.loc), P).value < SAME_NOISE * len(Q.loc):
         state = f"has collapsed to the prior's width, and {state}"
-    if not used:
-        cause = "Its centre uses no feature, since none pays for itself on these rows."
-    elif centre >= COIN:
-        cause = f"Its centre is itself wrong on {centre:.1%} of the rows."
-    else:
-        cause = (
-            f"Its centre is wrong on {centre:.1%} of the rows, but all {count:,} weights share one "
-            f"width, so their noise drowns the {used:,} in use, and narrowing them would cost more "
-            f"KL than {n:,} rows can pay for. {ALTERNATIVES}"
-        )
-    return [f"This Q {state}: its error is {error:.1%}. {cause}"]
+    cause = f"is wrong on {centre_error:.1%} of the rows"
+    if not (used := np.count_nonzero(Q.loc[:n_features])):
+        cause = "uses no feature"
+    elif centre_error < COIN:
+        cause += f", but the noise on its {len(Q.loc):,} weights drowns the {used:,} in use"
+    return f"This Q {state}: its error is {error:.1%}. Its centre {cause}."
 
 
 def _tuned_models(split: Split, settings: Settings, centres: list[Array]) -> list[Model]:
