@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -196,6 +197,22 @@ def test_a_failed_save_leaves_earlier_results_whole(
     assert files(tmp_path / "o") == before
     assert run(*words, "--out", tmp_path / "new" / "deeper")[0] == expected
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.arviz
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets a limit on the size of files")
+def test_a_selection_that_cannot_be_written_gives_status_1_and_leaves_nothing(tmp_path):
+    saved = Path(__file__).parents[1] / "release" / "saved" / "0.2.0" / "table.nc"
+    program = (
+        "import resource, sys, ggdbayes as gb\nfrom ggdbayes._app.cli.main import main\n"
+        "result = gb.load(sys.argv[1])\ngb.select = lambda **_: result\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))\n"
+        "sys.exit(main(['select', '--out', sys.argv[2]]))"
+    )
+    command = [sys.executable, "-c", program, saved, tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "ggdbayes: error: File too large" in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_csv_cells_cannot_run_as_formulas_but_numbers_are_left_alone():

@@ -212,7 +212,7 @@ def _holdout_beside(args: Namespace, data: Dataset) -> tuple[dict[str, Any] | No
     unit, units = ("rows", other.n_rows) if other.n_groups is None else ("groups", other.n_groups)
     trained, claims = units - len(other.rows), percent_up(other.bound)
     for label, bound in other.class_bounds.items():
-        claims += f", right on {percent_right(bound)} of {label!r}"
+        claims += f", right on {percent_right(bound)} of class {label!r}"
     content = {
         "bound": other.bound,
         "class_bounds": other.to_dict()["class_bounds"],

@@ -76,12 +76,13 @@ def write_report(
     `command` is what reproduces the result, and `notes` are the file reader's.
     """
     parts, heading = sections(result), html.escape(plain(title))
+    read = _folded(Folded("How the file was read", notes)) if notes else ""
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{heading}</title><style>{STYLE}</style></head><body><h1>{heading}</h1>"
-        f"{''.join(map(_answer, parts))}{''.join(map(_details, parts))}{_methods(parts)}"
-        f"{_provenance(result, command)}{text_html(notes)}</body></html>\n"
+        f"{''.join(map(_answer, parts))}{read}{''.join(map(_details, parts))}{_methods(parts)}"
+        f"{_provenance(result, command)}</body></html>\n"
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")

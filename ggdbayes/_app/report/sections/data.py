@@ -29,7 +29,7 @@ def unanswered(result: Contents, stage: str) -> str:
 
 def _size(result: Contents) -> str:
     context, width = result.context, result.map.predictor.encoder.schema.width
-    counts = ", ".join(f"{count:,} {label!r}" for label, count in context.class_counts.items())
+    counts = ", ".join(f"{n:,} of class {label!r}" for label, n in context.class_counts.items())
     return f"{counted(context.rows, 'row')} ({counts}) and {counted(width, 'column')}"
 
 

@@ -120,7 +120,7 @@ def odds_table(result: Contents) -> Table:
     columns = ["feature", "probability", "comparison", "odds ratio", "90% interval"]
     shown = pd.DataFrame(rows, columns=columns)
     caption = (
-        f"Odds ratios for {result.positive!r} in the data's own units, with other columns held "
+        f"Odds ratios for class {result.positive!r} in the data's own units, with other columns held "
         "fixed"
     )
     if selection is None:
@@ -135,7 +135,7 @@ def odds_table(result: Contents) -> Table:
 def _brief(result: Contents, table: Table) -> Table:
     """The first few features of the table, and every covariate."""
     kept = (np.arange(len(table.values)) < BRIEF_ROWS) | table.values["covariate"].to_numpy(bool)
-    caption = f"Odds ratios for {result.positive!r}, with the other features held fixed"
+    caption = f"Odds ratios for class {result.positive!r}, with the other features held fixed"
     if not kept.all():
         caption += f" ({kept.sum()} of the report's {len(kept)} rows)"
     return table._replace(caption=f"{caption}:", shown=table.shown[kept])

@@ -37,7 +37,7 @@ def statement(result: Contents, small: Certificate) -> str:
         claim += " (each a random row of a new group)"
     if small.class_bounds:
         rates = (
-            f"{percent_right(small.class_bounds[label])} of {label!r}"
+            f"{percent_right(small.class_bounds[label])} of class {label!r}"
             for label in result.context.class_counts
         )
         claim += f", and right on at least {' and '.join(rates)}"
@@ -65,7 +65,8 @@ def _scorecard(small: Certificate) -> Table:
     caption = (
         "The small model. Multiply each feature's value by its points, add them up with the "
         f"constant, and predict {small.positive!r} if the sum is above 0. A level of a text column "
-        "counts as 1 or 0. The points are rounded here; the guarantee is for the saved model."
+        "counts as 1 or 0. The guarantee is for the saved model, which has every digit and "
+        "fills any gaps."
     )
     return Table("scorecard", caption, shown, ("feature",), values)
 

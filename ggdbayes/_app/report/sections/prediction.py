@@ -77,8 +77,8 @@ def _answer(result: Contents, evaluation: Evaluation) -> str:
         f"On rows that it had not seen, it was wrong on {error['value']:.1%} "
         f"({_level(evaluation)} interval {error['lower']:.1%} to {error['upper']:.1%}); always "
         f"naming the larger class is wrong on {evaluation.majority_error:.1%}. It was right on "
-        f"{values['sensitivity']:.1%} of {positive!r} rows (sensitivity) and "
-        f"{values['specificity']:.1%} of {negative!r} rows (specificity)."
+        f"{values['sensitivity']:.1%} of class {positive!r} (sensitivity) and "
+        f"{values['specificity']:.1%} of class {negative!r} (specificity)."
     )
     if not evaluation.beats_chance:
         text += " These rows do NOT show that it does better than chance."
