@@ -19,7 +19,7 @@ from ggdbayes._app.cli.streams import note
 from ggdbayes._app.folder import Folder, file_hash
 from ggdbayes._base.arguments import check_number, check_seed
 from ggdbayes._base.arrays import Array
-from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
+from ggdbayes._base.errors import InputError
 from ggdbayes._base.results import percent_up, wrap
 from ggdbayes._base.spreadsheets import csv_text, write_csv
 from ggdbayes._base.text import plain
@@ -287,8 +287,6 @@ def predict(args: Namespace) -> int:
         columns |= {"probabilities": expit(scores).tolist(), "lower": lower, "upper": upper}
         about |= {"level": INTERVAL, "reliable": model.reliable}
         note(f"Probabilities are of {about['positive']!r}, with {INTERVAL:.0%} credible intervals.")
-        if not model.reliable:
-            warn(f"this selection is not reliable. {model.diagnostics.verdict}", ConvergenceWarning)
     if args.json:
         print(json_text(columns | about), end="")
     else:

@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import ggdbayes as gb
 from ggdbayes._base.spreadsheets import write_csv
 from ggdbayes._bounds.methods import METHODS
 
 if TYPE_CHECKING:
-    from ggdbayes._app.analysis.result import Analysis
     from ggdbayes._app.report.parts import Picture
-    from ggdbayes._sampler.result import Posterior
-    from ggdbayes._study.evaluation.result import Evaluation
-    from ggdbayes._study.selection.result import Selection
 
 MOST_WEIGHTS = 2_000_000  # Of the draws in posterior.nc, which is 8 MB in single precision.
 SELECTION_FILES = (*(f"selection.{x}" for x in ("nc", "json", "csv", "png")), "odds-ratios.csv")
@@ -36,22 +33,21 @@ def json_text(content: dict[str, Any]) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def save_selection(result: "Selection", folder: Path) -> None:
+def save_selection(result: "gb.Selection", folder: Path) -> None:
     """The model that `predict` opens, and its findings."""
     from ggdbayes._app.report.sections import features
 
     result.save(folder / "selection.nc")
     (folder / "selection.json").write_text(json_text(result.to_dict()))
-    positive = result.predictor.classes.tolist()[1]
-    table = result.to_frame().reset_index().assign(positive_favours=positive)
+    table = result.to_frame().reset_index().assign(positive_favours=result.positive)
     table["set"] = table["set"].astype("string").fillna("")
     write_csv(table, folder / "selection.csv")
-    odds = result.odds_ratios().reset_index().assign(odds_of=positive)
+    odds = result.odds_ratios().reset_index().assign(odds_of=result.positive)
     write_csv(odds, folder / "odds-ratios.csv")
     _save_sheet(features.pictures(result), folder / "selection.png")
 
 
-def save_evaluation(result: "Evaluation", folder: Path) -> None:
+def save_evaluation(result: "gb.Evaluation", folder: Path) -> None:
     """The estimates, and each row's prediction. Rows and folds count from 1, as in `predict`."""
     from ggdbayes._app.report.sections import prediction
 
@@ -64,7 +60,7 @@ def save_evaluation(result: "Evaluation", folder: Path) -> None:
     _save_sheet(prediction.pictures(result), folder / "evaluation.png")
 
 
-def save_analysis(result: "Analysis", folder: Path, *, command: str, notes: str) -> None:
+def save_analysis(result: "gb.Analysis", folder: Path, *, command: str, notes: str) -> None:
     """The report, and the files of each stage that ran."""
     from ggdbayes._app.report import export, page
     from ggdbayes._app.report.sections import features, guarantee, paper
@@ -99,10 +95,11 @@ def save_analysis(result: "Analysis", folder: Path, *, command: str, notes: str)
 def _save_sheet(pictures: "list[Picture]", path: Path) -> None:
     from ggdbayes._app.report.parts import SHEET_WIDTH, save_pictures
 
-    save_pictures(pictures, path, width=SHEET_WIDTH)
+    if pictures:
+        save_pictures(pictures, path, width=SHEET_WIDTH)
 
 
-def save_draws(posterior: "Posterior", path: Path) -> None:
+def save_draws(posterior: "gb.Posterior", path: Path) -> None:
     """The draws for ArviZ. Too many are thinned, and kept in single precision.
 
     The rows' log-likelihoods are left out: beside the draws, they would give the rows away.

@@ -21,8 +21,6 @@ SOURCES = {
     "Maurer 2004": "Maurer, A. (2004). A note on the PAC Bayesian theorem. arXiv:cs/0411099.",
     "Nadeau and Bengio 2003": "Nadeau, C. and Bengio, Y. (2003). Inference for the generalization "
     "error. Machine Learning 52, 239–281.",
-    "Stephens 2017": "Stephens, M. (2017). False discovery rates: a new deal. Biostatistics 18, "
-    "275–294.",
     "Vehtari et al. 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B. and Bürkner, P.-C. "
     "(2021). Rank-normalization, folding, and localization: an improved R-hat for assessing "
     "convergence of MCMC. Bayesian Analysis 16, 667–718.",

@@ -14,6 +14,7 @@ from ggdbayes._app.report.sections import paper
 from ggdbayes._app.report.sections.data import unanswered
 from ggdbayes._base.text import preview
 from ggdbayes._data.cells import counted
+from ggdbayes._study.checks.result import FAILED
 from ggdbayes._study.selection.odds import odds_ratios
 from ggdbayes._study.selection.result import Selection
 
@@ -36,14 +37,15 @@ def section(result: Contents) -> Section:
         paper.mixing("the model's posterior", selection.diagnostics),
     ]
     good = selection.reliable and bool(selection.features or selection.sets)
+    methods = f"{selection.methods} {paper.convergence(selection.posterior)}"
     brief = [_brief(result, table)]
-    return Section(
-        "selection", TITLE, _answer(selection), good, brief, details, _methods(selection)
-    )
+    return Section("selection", TITLE, _answer(selection), good, brief, details, methods)
 
 
 def pictures(selection: Selection) -> list[Picture]:
-    """The probabilities, and the posterior of q."""
+    """The probabilities, and the posterior of q. With covariates alone there is neither."""
+    if selection.sparsity is None:
+        return []
     rows = int(np.clip(len(selection.predictor.encoder.feature_names), 4, NAMED_ROWS))
     return [
         Picture(
@@ -63,7 +65,9 @@ def pictures(selection: Selection) -> list[Picture]:
 
 def _answer(selection: Selection) -> str:
     listed, sets, sure = selection.features, selection.sets, f"{100 * selection.threshold:g}%"
-    if listed:
+    if selection.sparsity is None:
+        text = "Every column is a covariate, so there is none to select."
+    elif listed:
         text = (
             f"With a probability of {sure} or more: {preview(listed)}. Expected number of false "
             f"entries: {selection.expected_false:.2f}."
@@ -103,7 +107,7 @@ def odds_frame(result: Contents) -> pd.DataFrame:
     """The selection's odds ratios, or else those of the MAP fit."""
     if result.selection is not None:
         return result.selection.odds_ratios()
-    fit, covariates = result.map, result.context.covariate_columns
+    fit, covariates = result.map, result.context.covariate_columns.tolist()
     frame = odds_ratios(fit.predictor.encoder, fit.coef, paper.map_columns(result), covariates)
     return frame.assign(reliable=fit.converged)
 
@@ -115,13 +119,16 @@ def odds_table(result: Contents) -> Table:
         name = f"{row.Index} (covariate)" if row.covariate else row.Index
         ratio, *ends = ratio_texts([row.log_odds_ratio, row.log_lower, row.log_upper])
         chance = "" if row.covariate else f"{row.probability:.2f}"
-        interval = " to ".join(ends) + ("" if row.reliable else paper.FAILED)
-        rows.append((name, chance, row.comparison, ratio, interval))
+        interval = " to ".join(ends)
+        if row.prior_limited:  # The data would allow the far end to be much further out.
+            interval = f"at least {ends[0]}" if row.odds_ratio > 1 else f"at most {ends[1]}"
+        mark = "" if row.reliable else FAILED
+        rows.append((name, chance, row.comparison, ratio, interval + mark))
     columns = ["feature", "probability", "comparison", "odds ratio", "90% interval"]
     shown = pd.DataFrame(rows, columns=columns)
     caption = (
-        f"Odds ratios for class {result.positive!r} in the data's own units, with other columns held "
-        "fixed"
+        f"Odds ratios for class {result.positive!r} in the data's own units, with other columns "
+        "held fixed"
     )
     if selection is None:
         shown = shown.drop(columns=["probability", "90% interval"])
@@ -161,14 +168,3 @@ def ratio_texts(logs: Sequence[float]) -> list[str]:
         return f"{ratio:,.{max(decimals, 0)}f}"
 
     return [text(log) for log in logs if not math.isnan(log)]
-
-
-def _methods(selection: Selection) -> str:
-    return (
-        "The model was a Bayesian logistic regression with a generalised Gaussian prior on the "
-        "weights (Kabán), whose exponent q and scale were inferred. Its posterior was sampled "
-        f"{paper.sampling(selection.posterior)}. A feature was listed if its probability of "
-        f"mattering reached {selection.threshold:g}; for a numeric feature, that is "
-        "|P(w > 0) − P(w < 0)|, or one minus twice the local false sign rate (Stephens 2017). Odds "
-        "ratios are posterior medians with equal-tailed 90% credible intervals."
-    )

@@ -26,8 +26,6 @@ from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.checks.result import FAILED, RANDOM_WEIGHTS, RULE, Checks
 from ggdbayes._study.checks.tables import CLOSE
 
-__all__ = ["FAILED", "bounds", "map_columns", "mixing", "pictures", "sampling", "section"]
-
 TITLE = "Do the paper's shortcuts hold?"
 SHOWN_WEIGHTS, WORST_MIXING = 5, 8  # Rows of the table of weights, and of that of diagnostics.
 PENALTY = "λ·Σ|w|^q"
@@ -44,23 +42,22 @@ def section(result: Contents) -> Section:
     fit = _about_fit(result)
     brief: list[str | Table] = [fit]
     details: list[Block] = [fit]
-    if posterior is not None:
-        details += [posterior.caveat, _weights(result, posterior)]
     if checks is not None:
         table = _shortcuts(checks)
         has_shortcut = checks.table["analytic"].notna() | (checks.table["Q"] == "draws")
         brief.insert(0, table._replace(caption="", shown=table.shown[has_shortcut.to_numpy()]))
         details += [table, *pictures(checks)]
+    if posterior is not None:
+        details += [_weights(result, posterior), posterior.caveat]
+        details.append(mixing("the paper's posterior", posterior.diagnostics))
+        if count := min(NAMED_ROWS, len(map_columns(result))):
+            caption = "The MAP fit's weights against the paper's posterior at the same q and lam."
+            draw = partial(plots.weights, result.map, posterior, top=count)
+            details.append(Picture("paper-weights", caption, height_for(count + 2), draw))
     if result.certificates is not None:
         caption = "What each bound is made of. A bar past the dashed line promises nothing useful."
         draw = partial(plots.certificates, result.certificates)
         details += [bounds(result.certificates), Picture("certificates", caption, 3.4, draw)]
-    if posterior is not None and (count := min(NAMED_ROWS, len(map_columns(result)))):
-        caption = "The MAP fit's weights against the paper's posterior at the same q and lam."
-        draw = partial(plots.weights, result.map, posterior, top=count)
-        details.append(Picture("paper-weights", caption, height_for(count + 2), draw))
-    if posterior is not None:
-        details.append(mixing("the paper's posterior", posterior.diagnostics))
     if checks is None:
         answer, good = unanswered(result, "checks"), None
     else:
@@ -85,15 +82,14 @@ def mixing(what: str, health: Diagnostics) -> Folded:
     return Folded(f"Diagnostics of {what}", text, worst.reset_index())
 
 
-def sampling(posterior: Posterior) -> str:
-    """How a posterior was sampled, as the end of a sentence of the methods."""
+def convergence(posterior: Posterior) -> str:
+    """A sentence of the methods on the length of a run, and its checks."""
     chains, draws, _ = posterior.weights.shape
     health = posterior.diagnostics
-    cited = " (Hoffman and Gelman 2014)" if posterior.kernel == "nuts" else ""
     return (
-        f"by {KERNEL_NAMES[posterior.kernel]}{cited}, in {counted(chains, 'chain')} of "
-        f"{counted(draws, 'draw')}, which {'passed' if health.ok else 'FAILED'} the checks of "
-        f"convergence, with a largest R-hat (Vehtari et al. 2021) of {health.max_rhat:.3f}"
+        f"The run, {counted(chains, 'chain')} of {counted(draws, 'draw')}, "
+        f"{'passed' if health.ok else 'FAILED'} the checks of convergence, with a largest R-hat "
+        f"(Vehtari et al. 2021) of {health.max_rhat:.3f}."
     )
 
 
@@ -238,8 +234,12 @@ def _methods(result: Contents) -> str:
         text += " Its solver did NOT converge."
     if result.selection is None:
         text += " It served as the model."
-    if result.posterior is not None:
-        text += f" The posterior at the same q and λ was sampled {sampling(result.posterior)}."
+    if (posterior := result.posterior) is not None:
+        cited = " (Hoffman and Gelman 2014)" if posterior.kernel == "nuts" else ""
+        text += (
+            f" The posterior at the same q and λ was sampled by {KERNEL_NAMES[posterior.kernel]}"
+            f"{cited}. {convergence(posterior)}"
+        )
     if (evidence := result.evidence) is not None:
         method = {"bridge": "bridge sampling"}.get(evidence.method, evidence.method)
         failed = "" if evidence.reliable else ", which FAILED its checks"
