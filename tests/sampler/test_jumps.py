@@ -84,7 +84,7 @@ def error_after(name, prior, draws):
     kept = np.random.default_rng(3).random(len(q)) < chances  # Rejection sampling.
     start = [x[kept] for x in (coef, free, scores, q, log_scale)]
     data = run.Problem.of(X, family, prior).data(ranked=True)
-    learnt = leapfrog.Adaptation.start(data, np.ones(5))._replace(block=np.eye(7) + 0.1)
+    learnt = leapfrog.first_adaptation(data, np.ones(5))._replace(block=np.eye(7) + 0.1)
 
     @jax.jit
     def move(point, seed, family, data):
@@ -97,7 +97,7 @@ def error_after(name, prior, draws):
 
     def error(prior, weights=family.weights):
         own, point = family.weighted(weights), tuple(start)
-        batches = each_weight.Batches.of(X, own) if name == "each" else None
+        batches = each_weight.batches_of(X, own) if name == "each" else None
         for seed in range(24 if name == "hyperparameters" else 6):
             point = move(point, seed, own, data._replace(prior=prior, batches=batches))
         coef, free, scores, q, log_scale = (np.asarray(x, float) for x in point)
@@ -260,7 +260,7 @@ def test_batches_hold_each_column_once_and_share_no_row():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(300, 400)) * (rng.random((300, 400)) < np.geomspace(1e-3, 0.5, 400))
     rebuilt, seen = np.zeros((301, 401)), []
-    tiers = each_weight.Batches.of(sparse.csr_array(rows), Binomial.of(np.ones(300))).tiers
+    tiers = each_weight.batches_of(sparse.csr_array(rows), Binomial.of(np.ones(300))).tiers
     for tier in tiers:
         np.add.at(rebuilt, (tier.rows, tier.columns[..., None]), tier.values)
         seen += tier.columns[tier.columns < 400].tolist()

@@ -9,8 +9,6 @@ It needs a likelihood that is a sum over the rows, and a prior that is a product
 A `NormPrior` becomes one given two auxiliary variables, which `_norm_terms` draws.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +20,7 @@ from ggdbayes._model.families import Family
 from ggdbayes._model.prior import NormPrior
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs import quantiles
-from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning, log_abs
+from ggdbayes._sampler.gibbs.state import Batches, Data, Moved, State, Tier, Tuning, log_abs
 
 # The constants are rules of thumb. They affect how fast chains mix, and never what they sample.
 CANDIDATES = 6  # The first is the present value.
@@ -39,34 +37,15 @@ OPEN_BATCHES = 64  # A column tries this many batches before it starts another.
 LEAST_FILL = 0.6  # If batches are emptier than this, they are made smaller.
 
 
-class Tier(NamedTuple):
-    """Batches of columns that share no row. `columns` is (batch, column), and the rest add entries.
-
-    Padding points one past the last column and one past the last row, and has weight 0.
-    """
-
-    columns: Array
-    rows: Array
-    values: Array
-    family: Family
-
-
-class Batches(NamedTuple):
-    """Every feature's column, in tiers by length, and the ln|w| at which each would matter."""
-
-    tiers: tuple[Tier, ...]
-    lengths: Array
-    log_wide: Array
-
-    @classmethod
-    def of(cls, X: Matrix, family: Family) -> "Batches":
-        X = sparse.csc_array(X)
-        lengths = np.diff(X.indptr)
-        levels = np.ceil(np.log(np.maximum(lengths, 2)) / np.log(TIER_RATIO))
-        tiers = (_tier(X, np.flatnonzero(levels == k), family) for k in np.unique(levels))
-        squares = np.ravel((X**2).sum(axis=0))
-        sizes = np.sqrt(np.where(squares > 0, squares / np.maximum(lengths, 1), 1))
-        return cls(tuple(tiers), np.maximum(lengths, 1.0), np.log(WIDE_EFFECT / sizes))
+def batches_of(X: Matrix, family: Family) -> Batches:
+    """The columns of X, packed into batches."""
+    X = sparse.csc_array(X)
+    lengths = np.diff(X.indptr)
+    levels = np.ceil(np.log(np.maximum(lengths, 2)) / np.log(TIER_RATIO))
+    tiers = (_tier(X, np.flatnonzero(levels == k), family) for k in np.unique(levels))
+    squares = np.ravel((X**2).sum(axis=0))
+    sizes = np.sqrt(np.where(squares > 0, squares / np.maximum(lengths, 1), 1))
+    return Batches(tuple(tiers), np.maximum(lengths, 1.0), np.log(WIDE_EFFECT / sizes))
 
 
 def serves(family: Family) -> bool:

@@ -21,6 +21,7 @@ from ggdbayes._sampler.gibbs import quantiles
 from ggdbayes._sampler.gibbs.state import (
     Data,
     Moved,
+    Ranking,
     State,
     Tuning,
     log_norm_prior,
@@ -37,28 +38,19 @@ LEAST_SPREAD, MOST_SPREAD = 0.04, 0.8  # Of ln|w|, in a step that resizes.
 UNIFORM_SHARE, ZIPF_OFFSET = 0.25, 8.0
 
 
-class Ranking(NamedTuple):
-    """Signed features, in which j + features stands for −j.
+def ranking_by(statistics: Array) -> Ranking:
+    """Rank features by score statistics, whose signs are those of their likely weights."""
+    order = np.argsort(np.append(-statistics, statistics), kind="stable").astype(np.int32)
+    zipf = np.log1p(1 / (np.argsort(order) + ZIPF_OFFSET)) / np.log1p(len(order) / ZIPF_OFFSET)
+    return Ranking(order, np.log(UNIFORM_SHARE / len(order) + (1 - UNIFORM_SHARE) * zipf))
 
-    `order` has the most promising first, and `log_chances` is how often each is proposed.
-    """
 
-    order: Array
-    log_chances: Array
-
-    @classmethod
-    def by(cls, statistics: Array) -> "Ranking":
-        """Rank features by score statistics, whose signs are those of their likely weights."""
-        order = np.argsort(np.append(-statistics, statistics), kind="stable").astype(np.int32)
-        zipf = np.log1p(1 / (np.argsort(order) + ZIPF_OFFSET)) / np.log1p(len(order) / ZIPF_OFFSET)
-        return cls(order, np.log(UNIFORM_SHARE / len(order) + (1 - UNIFORM_SHARE) * zipf))
-
-    def draw(self, uniforms: jax.Array) -> jax.Array:
-        """Signed features, by inversion."""
-        count, share = len(self.order), (uniforms - UNIFORM_SHARE) / (1 - UNIFORM_SHARE)
-        zipf = ZIPF_OFFSET * (jnp.exp(np.log1p(count / ZIPF_OFFSET) * share) - 1)
-        ranks = jnp.where(share < 0, count * uniforms / UNIFORM_SHARE, zipf).astype(jnp.int32)
-        return jnp.take(self.order, ranks, mode="clip")
+def _offered(ranking: Ranking, uniforms: jax.Array) -> jax.Array:
+    """Signed features, by inversion."""
+    count, share = len(ranking.order), (uniforms - UNIFORM_SHARE) / (1 - UNIFORM_SHARE)
+    zipf = ZIPF_OFFSET * (jnp.exp(np.log1p(count / ZIPF_OFFSET) * share) - 1)
+    ranks = jnp.where(share < 0, count * uniforms / UNIFORM_SHARE, zipf).astype(jnp.int32)
+    return jnp.take(ranking.order, ranks, mode="clip")
 
 
 class Slots(NamedTuple):
@@ -109,7 +101,7 @@ class Jumps:
         gumbels = jnp.split(noise.gumbel(for_gumbels), np.cumsum([slots, 2 * slots, places]), 1)
         paired = kinds[:, 0] < 0.5
         spreads = LEAST_SPREAD * (MOST_SPREAD / LEAST_SPREAD) ** kinds[:, 1] * (1 + paired)
-        offers = data.ranking.draw(for_places), PLACE_SPREAD * noise.offsets(for_offsets)
+        offers = _offered(data.ranking, for_places), PLACE_SPREAD * noise.offsets(for_offsets)
         placings = *offers, gumbels[0], gumbels[2]
         resizings = paired, spreads[:, None] * noise.offsets(for_sizes), gumbels[1], gumbels[3]
 

@@ -9,7 +9,6 @@ become. Each chain learns the curvature and its step size during warm-up.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +21,7 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._model.families import Family
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs import local_scales
-from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning, constant, select
+from ggdbayes._sampler.gibbs.state import Adaptation, Data, Moved, State, Tuning, constant, select
 
 # A normal forgets its start after π/2. A little more helps the directions that are wider than the
 # mass matrix says.
@@ -45,33 +44,12 @@ MOST_CORRELATED, MOST_BLOCK_CELLS = 2000, 20_000_000  # These bound the memory o
 _start_averaging, _update_averaging = dual_averaging(gamma=0.1)
 
 
-class Adaptation(NamedTuple):
-    """What a chain has learnt.
-
-    Attributes
-    ----------
-    block, diagonal
-        The likelihood's mean curvature: in full for the correlated and the free weights, and its
-        diagonal for `coef`.
-    curvatures, sweeps
-        The mean curvature in each score over this window of warm-up, and the sweeps in it.
-    averaging
-        NumPyro's state of dual averaging, which starts with the log step and its average.
-    """
-
-    block: jax.Array
-    diagonal: jax.Array
-    curvatures: jax.Array
-    sweeps: jax.Array
-    averaging: tuple[jax.Array, ...]
-
-    @classmethod
-    def start(cls, data: Data, curvatures: Array) -> "Adaptation":
-        """From the curvature in each score at 0. The first sweep fills in the matrices."""
-        size, log_step = len(data.correlated) + len(data.free.sds), math.log(FIRST_STEP)
-        averaging = log_step, log_step, 0.0, 0, log_step
-        parts = np.zeros((size, size)), np.zeros(data.X.shape[1]), curvatures, 0, averaging
-        return cls(*jax.tree.map(np.asarray, parts))
+def first_adaptation(data: Data, curvatures: Array) -> Adaptation:
+    """From the curvature in each score at 0. The first sweep fills in the matrices."""
+    size, log_step = len(data.correlated) + len(data.free.sds), math.log(FIRST_STEP)
+    averaging = log_step, log_step, 0.0, 0, log_step
+    parts = np.zeros((size, size)), np.zeros(data.X.shape[1]), curvatures, 0, averaging
+    return Adaptation(*jax.tree.map(np.asarray, parts))
 
 
 def correlated_weights(X: Matrix, width: int) -> Array:

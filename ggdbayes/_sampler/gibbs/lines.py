@@ -1,7 +1,5 @@
 """Moves along lines that cost one pass over the rows: the overall scale, and the free weights."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +9,7 @@ from ggdbayes._model.families import Family
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs.state import (
     Data,
+    Free,
     Moved,
     State,
     Tuning,
@@ -26,22 +25,11 @@ POINTS = 8  # Candidates on a line.
 LEAST_LOG_FACTOR, LEAST_SHIFT, RANGE = 0.03, 0.5, 20.0
 
 
-class Free(NamedTuple):
-    """The weights with a normal prior: those of the covariates, and the intercepts.
-
-    `columns` is (weight, score). Each of `directions` is about one posterior sd long, or less.
-    """
-
-    columns: Array
-    sds: Array
-    directions: Array
-
-    @classmethod
-    def of(cls, columns: Array, sds: Array, curvatures: Array) -> "Free":
-        """The directions are the posterior's principal axes, given the curvature in each score."""
-        precisions, axes = np.linalg.eigh((columns * curvatures) @ columns.T + np.diag(sds**-2.0))
-        lengths = np.maximum(precisions, np.min(sds**-2.0, initial=np.inf)) ** -0.5
-        return cls(columns, sds, (axes * lengths).T)
+def free_weights(columns: Array, sds: Array, curvatures: Array) -> Free:
+    """The directions are the posterior's principal axes, given the curvature in each score."""
+    precisions, axes = np.linalg.eigh((columns * curvatures) @ columns.T + np.diag(sds**-2.0))
+    lengths = np.maximum(precisions, np.min(sds**-2.0, initial=np.inf)) ** -0.5
+    return Free(columns, sds, (axes * lengths).T)
 
 
 def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning) -> Moved:

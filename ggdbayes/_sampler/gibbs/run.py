@@ -38,7 +38,7 @@ from ggdbayes._sampler.gibbs import (
     quantiles,
     small_weights,
 )
-from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning
+from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
 from ggdbayes._sampler.matrices import SparseMatrix, device_matrix
 
 # The limits below are rules of thumb. benchmarks/sampler_mixing.py runs each kind of sweep.
@@ -145,7 +145,7 @@ class Problem:
     """
 
     features: Matrix
-    free: lines.Free
+    free: Free
     places: Array
     family: Family
     prior: Prior
@@ -165,7 +165,7 @@ class Problem:
         is_covariate = np.isin(np.arange(count), covariates)
         places = np.argsort(np.argsort(np.tile(is_covariate, width), kind="stable"))
         features = X[:, np.flatnonzero(~is_covariate)] if covariates else X
-        free = lines.Free.of(np.ascontiguousarray(columns), sds, curvatures)
+        free = lines.free_weights(np.ascontiguousarray(columns), sds, curvatures)
         return cls(features, free, places, family, prior, np.asarray(slopes), curvatures)
 
     def data(self, *, ranked: bool = False, walls: bool = False) -> Data:
@@ -177,7 +177,7 @@ class Problem:
             prior=self.prior.in_float64(),
             places=self.places,
             correlated=leapfrog.correlated_weights(X, width),
-            ranking=large_weights.Ranking.by(self._score_statistics()) if ranked else None,
+            ranking=large_weights.ranking_by(self._score_statistics()) if ranked else None,
         )
 
     def jumps(self) -> large_weights.Jumps:
@@ -188,7 +188,7 @@ class Problem:
     def starts(self, data: Data, settings: Settings, smooth: bool = True) -> list[State]:
         """Prior draws from sparse to dense, shrunk to scores near 1. `smooth` is for `leapfrog`."""
         rng, free, starts = np.random.default_rng(settings.seed), self.free, []
-        learnt = leapfrog.Adaptation.start(data, self.curvatures) if smooth else None
+        learnt = leapfrog.first_adaptation(data, self.curvatures) if smooth else None
         widths = np.minimum(free.sds, start_sizes(free.columns.T))
         for q, log_scale in zip(*self._first_hyperparameters(settings.chains), strict=True):
             shape = self.family.width, self.features.shape[1]
@@ -252,7 +252,7 @@ def _run_jumps(problem: Problem, settings: Settings, tall: bool) -> Iterator[Dra
     in_turn = tall and isinstance(data.X, SparseMatrix) and each_weight.serves(family)
     moves: list[Move]
     if in_turn:  # The pass leaves the jumps little to do.
-        data = data._replace(batches=each_weight.Batches.of(problem.features, family))
+        data = data._replace(batches=each_weight.batches_of(problem.features, family))
         moves = [Repeated(rounds, ROUNDS), each_weight.move, large_weights.Jumps(1)]
     elif tall:
         small = Repeated((*rounds, small_weights.move), ROUNDS_WITH_LEAPFROG)

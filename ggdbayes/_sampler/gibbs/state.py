@@ -1,6 +1,6 @@
 """What the exact sampler's moves share: a chain's state, the data, and the prior's density."""
 
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,69 @@ from ggdbayes._model.families import Family
 from ggdbayes._model.prior import NormPrior, Prior
 from ggdbayes._sampler.matrices import DeviceMatrix
 
-if TYPE_CHECKING:
-    from ggdbayes._sampler.gibbs.each_weight import Batches
-    from ggdbayes._sampler.gibbs.large_weights import Ranking
-    from ggdbayes._sampler.gibbs.leapfrog import Adaptation
-    from ggdbayes._sampler.gibbs.lines import Free
-
 Tree = TypeVar("Tree")
+
+
+class Free(NamedTuple):
+    """The weights with a normal prior: those of the covariates, and the intercepts.
+
+    `columns` is (weight, score). Each of `directions` is about one posterior sd long, or less.
+    """
+
+    columns: Array
+    sds: Array
+    directions: Array
+
+
+class Ranking(NamedTuple):
+    """Signed features, in which j + features stands for −j.
+
+    `order` has the most promising first, and `log_chances` is how often each is proposed.
+    """
+
+    order: Array
+    log_chances: Array
+
+
+class Tier(NamedTuple):
+    """Batches of columns that share no row. `columns` is (batch, column), and the rest add entries.
+
+    Padding points one past the last column and one past the last row, and has weight 0.
+    """
+
+    columns: Array
+    rows: Array
+    values: Array
+    family: Family
+
+
+class Batches(NamedTuple):
+    """Every feature's column, in tiers by length, and the ln|w| at which each would matter."""
+
+    tiers: tuple[Tier, ...]
+    lengths: Array
+    log_wide: Array
+
+
+class Adaptation(NamedTuple):
+    """What a chain's leapfrog move has learnt.
+
+    Attributes
+    ----------
+    block, diagonal
+        The likelihood's mean curvature: in full for the correlated and the free weights, and its
+        diagonal for `coef`.
+    curvatures, sweeps
+        The mean curvature in each score over this window of warm-up, and the sweeps in it.
+    averaging
+        NumPyro's state of dual averaging, which starts with the log step and its average.
+    """
+
+    block: jax.Array
+    diagonal: jax.Array
+    curvatures: jax.Array
+    sweeps: jax.Array
+    averaging: tuple[jax.Array, ...]
 
 
 class State(NamedTuple):
@@ -44,7 +100,7 @@ class State(NamedTuple):
     log_scale: jax.Array
     age: jax.Array
     log_steps: jax.Array
-    leapfrog: "Adaptation | None" = None
+    leapfrog: Adaptation | None = None
 
 
 class Data(NamedTuple):
@@ -63,12 +119,12 @@ class Data(NamedTuple):
     """
 
     X: DeviceMatrix
-    free: "Free"
+    free: Free
     prior: Prior
     places: Array
     correlated: Array
-    ranking: "Ranking | None" = None
-    batches: "Batches | None" = None
+    ranking: Ranking | None = None
+    batches: Batches | None = None
 
     def scores(self, coef: jax.Array, free: jax.Array) -> jax.Array:
         return self.X @ coef + free @ self.free.columns
