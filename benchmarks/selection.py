@@ -1,241 +1,200 @@
-"""The statistical targets of `select`, one sub-command each. Rows are printed as they are ready."""
+"""The statistical studies of `select`. Several run in one process, and share their compiled code.
+
+The method was tuned on seeds from 1000 up, so these start at 0.
+"""
 
 import argparse
-import importlib.util
-import time
 import warnings
 from pathlib import Path
 
-import jax
 import numpy as np
+import pandas as pd
 from common import load, ng_problem, print_header, print_row
-from numpyro.infer import MCMC, NUTS
-from scipy import special, stats
-from sklearn.model_selection import StratifiedKFold
-from sklearn.preprocessing import StandardScaler
+from scipy import stats
 
 import ggdbayes as gb
-from ggdbayes._model import typical_norm
-from ggdbayes._model.prior import INTERCEPT_SD, LEARNT_QS
+from ggdbayes._model.prior import INTERCEPT_SD, LEARNT_QS, NORM_SCALE
+from ggdbayes._sampler.reported import norms_of
 
-GENE_SETS = ["colon", "leukemia", "prostate", "lung_gordon"]
+# Rows, features, how many of those are real, and the size of their weights.
+TRUTHS = [(150, 1000, 3, 1.5), (400, 40, 4, 0.6), (400, 40, 10, 0.5), (400, 40, 20, 0.3)]
+TRUTHS += [(400, 40, 20, 0.5), (400, 40, 20, 1.0)]
+BLOCK, CORRELATION = 5, 0.8  # Correlated features come in blocks of this many.
 RANK_DRAWS, RANK_BINS = 19, 5  # 20 possible ranks, 4 to a bin.
-PROBABILITY_BINS = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1]
+SURENESS_BINS = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
 CONTROL_Q, CONTROL_NORM = (0.2, 2.0), 1 / 3  # The control's range of q, and its factor on the norm.
+SHORT = {"chains": 2, "draws": 250, "thin": 1}
 
 
-def timed_select(X, y, args, seed=0):
-    """A selection, and its seconds on the clock. The first of each shape includes compilation."""
-    start = time.perf_counter()
-    result = gb.select(X, y, seed=seed, progress=False, **args.options)
-    return result, round(time.perf_counter() - start)
+def select(args, X, y, **options):
+    return gb.select(X, y, progress=False, **(SHORT if args.short else {}), **options)
 
 
-def simulated_runs(args, features: int, true: int) -> np.ndarray:
-    """Print a row for each data set, and return the columns from the error to q."""
-    names = ("Test error", "True selected", "False selected", "Sets", "Median q")
-    print_header("Features", "Data set", *names, "Reliable", "Seconds")
-    runs = []
-    for seed in range(args.runs):
-        X, y, new_X, new_y = ng_problem(features, true, seed)
-        result, seconds = timed_select(X, y, args)
-        found = sum(int(name[1:]) < true for name in result.features)
-        error, q = np.mean(result.predict(new_X) != new_y), np.median(result.posterior.q)
-        runs.append((error, found, len(result.features) - found, len(result.sets), q))
-        print_row(features, seed, *runs[-1], result.reliable, seconds)
-    return np.transpose(runs)
+def planted(rng, rows: int, features: int, real: int, size: float, correlation: float = 0.0):
+    """Normal features, labels, and the names of the features whose weights are not exactly 0."""
+    shared = np.repeat(rng.normal(size=(rows, features // BLOCK)), BLOCK, axis=1)
+    X = np.sqrt(1 - correlation) * rng.normal(size=(rows, features)) + np.sqrt(correlation) * shared
+    columns, coef = rng.choice(features, real, replace=False), size * rng.choice([-1, 1], real)
+    y = X[:, columns] @ coef > rng.logistic(size=rows)
+    return X, y, {f"x{j}": weight for j, weight in zip(columns, coef, strict=True)}
+
+
+def false_entries(args) -> None:
+    """The false entries seen should be from a third to 1.5 times those stated, and under 10%."""
+    names = ("Listed", "False", "Stated", "Sets", "False sets", "False share")
+    print_header("Shape", "Real", "Weight", "Correlation", *names)
+    totals = np.zeros(5)
+    for k, (rows, features, real, size) in enumerate(TRUTHS):
+        for correlation in (0.0, CORRELATION):
+            counts = np.zeros(5)
+            for seed in range(args.runs or 10):
+                rng = np.random.default_rng([seed, k, correlation > 0])
+                X, y, truth = planted(rng, rows, features, real, size, correlation)
+                result = select(args, X, y)
+                false = len(set(result.features) - set(truth))
+                false_sets = sum(truth.keys().isdisjoint(members) for members in result.sets)
+                found = len(result.features), false, result.expected_false
+                counts += *found, len(result.sets), false_sets
+            totals += counts
+            print_row(f"{rows} × {features}", real, size, correlation, *counts, false_share(counts))
+    print_row("all", "", "", "", *totals, false_share(totals))
+
+
+def false_share(counts) -> str:
+    listed, false, _, sets, false_sets = counts
+    return f"{(false + false_sets) / max(listed + sets, 1):.1%}"
+
+
+def gaps(args) -> None:
+    """A useless correlate of a column with gaps should be listed no more often than without."""
+    print_header("Gaps in", "Missing", "Data sets", "Correlate listed", "Its mean probability")
+    for role in ("a feature", "a covariate"):
+        for share in (0.0, 0.1, 0.4):
+            chances = []
+            for seed in range(args.runs or 20):
+                rng = np.random.default_rng(seed)
+                X = pd.DataFrame(rng.normal(size=(200, 20))).add_prefix("g")
+                X["g1"] = 0.8 * X["g0"] + 0.6 * X["g1"]
+                y = 2 * X["g0"] > rng.logistic(size=200)
+                X["g0"] = X["g0"].mask(rng.random(200) < share)
+                result = select(args, X, y, covariates=["g0"] if role == "a covariate" else None)
+                chances.append(result.ranking.loc["g1", "probability"])
+            listed = np.sum(np.array(chances) >= result.threshold)
+            print_row(role, f"{share:.0%}", len(chances), listed, np.mean(chances))
+
+
+def effects(args) -> None:
+    """Three weights of size 3 among 1000, from 80 rows.
+
+    The median estimate should be within a factor of 1.5, and 90% intervals should cover 80%.
+    """
+    ratios, covered = [], []
+    for seed in range(args.runs or 20):
+        X, y, truth = planted(np.random.default_rng(seed), 80, 1000, 3, 3.0)
+        columns, true = [int(name[1:]) for name in truth], np.array(list(truth.values()))
+        draws = select(args, X, y).posterior.weights.take(np.array(columns))
+        lower, median, upper = np.quantile(
+            draws / X[:, columns].std(axis=0), [0.05, 0.5, 0.95], (0, 1)
+        )
+        ratios += list(median / true)
+        covered += list((lower <= true) & (true <= upper))
+    print_header("Weights", "Median of estimate / truth", "Coverage of 90% intervals")
+    print_row(len(ratios), np.median(ratios), np.mean(covered))
 
 
 def ng(args) -> None:
-    """Three true features among thousands."""
-    for features in args.features or [1000, 10_000]:
-        errors, true, false, _, _ = simulated_runs(args, features, 3)
-        print(
-            f"\nMean error {errors.mean():.3f} (target 0.08 or less); {true.mean() / 3:.0%} of "
-            f"true features selected (95% or more); {10 * false.mean():.1f} false selections in "
-            "ten data sets (1 or fewer).\n"
-        )
-
-
-def dense(args) -> None:
-    """Every feature matters a little."""
-    for features in args.features or [200]:
-        q = simulated_runs(args, features, features)[-1]
-        print(f"\nMedian q {np.median(q):.2f} (target above 0.5); least {q.min():.2f}.\n")
-
-
-def noise(args) -> None:
-    """Labels that no feature predicts."""
-    for features in args.features or [1000]:
-        _, _, false, sets, _ = simulated_runs(args, features, 0)
-        clean = np.sum(false + sets == 0)
-        print(f"\nNo feature and no set in {clean} of {args.runs} data sets (target 9 in 10).\n")
-
-
-def log_norm(q, lam, features: int):
-    """ln of the typical norm, which is the scale that has a prior."""
-    return typical_norm.log_typical_norm(q, features) - np.log(lam) / q
+    """Ng's problem should give all three features, with a test error under 0.075."""
+    print_header("Features", "Data sets", "Test error", "True listed", "False listed", "Reliable")
+    for features in (1000, 10_000):
+        runs = []
+        for seed in range(args.runs or 10):
+            X, y, new_X, new_y = ng_problem(features, 3, seed)
+            result = gb.select(X, y, progress=False)
+            true = sum(int(name[1:]) < 3 for name in result.features)
+            error = np.mean(result.predict(new_X) != new_y)
+            runs.append((error, true, len(result.features) - true, result.reliable))
+        print_row(features, len(runs), np.mean(runs, axis=0)[0], *np.sum(runs, axis=0)[1:])
 
 
 def from_prior(rng, rows: int, features: int, control: bool):
-    """Rows, labels, q, lam and weights, drawn by SciPy. The control is not the prior of select."""
+    """Rows, labels, q and weights, drawn by SciPy. The control is not the default prior."""
     X, y = rng.normal(size=(rows, features)), np.zeros(rows, bool)
     while y.all() or not y.any():  # Selecting on the labels alone leaves the posterior unchanged.
         q = stats.loguniform.rvs(*(CONTROL_Q if control else LEARNT_QS), random_state=rng)
-        norm = rng.lognormal(np.log(typical_norm.NORM_MEDIAN), typical_norm.NORM_SPREAD)
-        norm *= CONTROL_NORM if control else 1
-        log_scale = np.log(norm) - typical_norm.log_typical_norm(q, features)
-        coef = stats.gennorm.rvs(q, size=features, random_state=rng) * np.exp(log_scale)
+        norm = abs(rng.normal(0, NORM_SCALE)) * (CONTROL_NORM if control else 1)
+        direction = stats.gennorm.rvs(q, size=features, random_state=rng)
+        coef = norm * direction / np.linalg.norm(direction)
         y = X @ coef + rng.normal(0, INTERCEPT_SD) > rng.logistic(size=rows)
-    return X, y, q, np.exp(-q * log_scale), coef
+    return X, y, q, coef
 
 
 def calibration(args) -> None:
-    """Probabilities against the truth, and simulation-based calibration (Talts et al. 2018).
+    """Simulation-based calibration (Talts et al. 2018) of both samplers under the default prior.
 
-    A feature of probability p has its direction right with probability (1 + p)/2. So in each bin,
-    the share right less the share wrong should match the mean probability. The control draws q and
-    the scale from another prior, and their ranks should fail.
+    The control draws q and the norm from another prior, and their ranks should fail. A sign whose
+    sureness is s is right with probability (1 + s)/2, so in each bin the share right less the share
+    wrong should match the mean sureness.
     """
-    (features,) = args.features or [40]
-    options = {"chains": 2, "draws": 10 * RANK_DRAWS, "standardize": False} | args.options
-    ranks, tallies = {False: [], True: []}, []
-    for control, runs in ((False, args.runs), (True, max(args.runs // 2, 1))):
-        rng = np.random.default_rng(int(control))
-        for run in range(runs):
-            X, y, q, lam, coef = from_prior(rng, args.rows, features, control)
-            # A given thin stops a second run, so that every data set costs the same.
-            result = gb.select(X, y, seed=run, progress=False, **{"thin": 2} | options)
-            posterior = result.posterior
-            kept = np.linspace(0, posterior.q.size - 1, RANK_DRAWS).astype(int)
-            qs, lams = posterior.q.ravel()[kept], posterior.lam.ravel()[kept]
-            smaller = qs < q, log_norm(qs, lams, features) < log_norm(q, lam, features)
-            ranks[control].append(np.sum(smaller, axis=1))
-            if not control:
-                tallies.append(tally(result.table.loc[list(posterior.feature_names)], coef))
-            if (run + 1) % 25 == 0:
-                print(f"{'Control' if control else 'Prior'}: {run + 1} of {runs}", flush=True)
-    print_header("Data from", "Data sets", "q: p-value", "Scale: p-value")
-    for control, found in ranks.items():
-        bins = np.transpose(found) * RANK_BINS // (RANK_DRAWS + 1)
-        values = [stats.chisquare(np.bincount(b, minlength=RANK_BINS)).pvalue for b in bins]
-        print_row("another prior (control)" if control else "the prior", len(found), *values)
-    print()
-    print_header("Probability", "Features", "Mean probability", "Right less wrong", "Its error")
-    for k, (counts, claimed, observed) in enumerate(np.transpose(tallies)):
-        if total := counts.sum():  # Features of one data set are dependent, so errors go by set.
-            error = np.linalg.norm(observed - claimed) / total
-            span = f"{PROBABILITY_BINS[k]} to {PROBABILITY_BINS[k + 1]}"
-            print_row(span, int(total), claimed.sum() / total, observed.sum() / total, error)
+    settings = {"chains": 2, "draws": 10 * RANK_DRAWS, "warmup": 100, "thin": 2, "progress": False}
+    for kernel, features in (("ranked", 200), ("gibbs", 40)):
+        print_header("Sampler", "Data from", "Data sets", "q: p-value", "Norm: p-value")
+        tallies = []
+        for control in (False, True):
+            rng, ranks = np.random.default_rng(int(control)), []
+            for run in range((args.runs or 200) // (1 + control)):
+                X, y, q, coef = from_prior(rng, 30, features, control)
+                posterior = gb.sample_posterior(X, y, kernel=kernel, seed=run, **settings)
+                kept = np.linspace(0, posterior.q.size - 1, RANK_DRAWS).astype(int)
+                norms = norms_of(posterior.weights, np.zeros(0, int))
+                below = posterior.q < q, norms < np.linalg.norm(coef)
+                ranks.append([values.ravel()[kept].sum() for values in below])
+                tallies += [] if control else [tally(posterior.signs.means, coef)]
+            bins = np.transpose(ranks) * RANK_BINS // (RANK_DRAWS + 1)
+            values = [stats.chisquare(np.bincount(b, minlength=RANK_BINS)).pvalue for b in bins]
+            print_row(kernel, "the control" if control else "the prior", len(ranks), *values)
+        print()
+        print_header("Sureness", "Features", "Mean sureness", "Right less wrong", "Its error")
+        for k, (counts, claimed, observed) in enumerate(np.transpose(tallies)):
+            if (
+                total := counts.sum()
+            ):  # Features of one data set are dependent, so errors go by set.
+                error = np.linalg.norm(observed - claimed) / total
+                span = f"{SURENESS_BINS[k]} to {SURENESS_BINS[k + 1]}"
+                print_row(span, int(total), claimed.sum() / total, observed.sum() / total, error)
+        print()
 
 
-def tally(table, coef) -> list:
-    """For each bin: the features, the sum of their probabilities, and right less wrong."""
-    chances = table["probability"].to_numpy()
-    right = np.where(table["favours"] == (coef > 0), 1.0, -1.0)
-    return [np.histogram(chances, PROBABILITY_BINS, weights=w)[0] for w in (None, chances, right)]
+def tally(signs, coef) -> list:
+    """For each bin: the features, the sum of their sureness, and right less wrong."""
+    sureness, right = np.abs(signs), np.sign(signs * coef)
+    return [np.histogram(sureness, SURENESS_BINS, weights=w)[0] for w in (None, sureness, right)]
 
 
 def seeds(args) -> None:
-    """Two seeds' probabilities on the gene sets. The target is agreement within 0.1."""
-    print_header(
-        "Data", "Seed", "Leading", "Sets", "Median q", "Reliable", "Seconds", "Largest gap"
-    )
-    for name in args.names or GENE_SETS[:3]:
+    """Two seeds' probabilities on the gene sets should agree within 0.1."""
+    print_header("Data", "Reliable", "Largest gap")
+    for name in ("colon", "leukemia", "prostate", "lung_gordon"):
         X, y = load(args.data, name)
-        first = None
-        for seed in (0, 1):
-            result, seconds = timed_select(X[:, : args.columns], y, args, seed)
-            chances = result.table["probability"]
-            leading = ", ".join(f"{gene} {p:.2f}" for gene, p in chances[:4].items())
-            gap = "" if first is None else (chances - first).abs().max()
-            q, first = np.median(result.posterior.q), chances
-            print_row(name, seed, leading, len(result.sets), q, result.reliable, seconds, gap)
-
-
-def horseshoe_scores(X, y, new_X, draws: int):
-    """Predictive log odds under the gallery's horseshoe, from one chain."""
-    source = Path(__file__).parents[1] / "models" / "horseshoe_logistic.py"
-    spec = importlib.util.spec_from_file_location(source.stem, source)
-    spec.loader.exec_module(gallery := importlib.util.module_from_spec(spec))
-    kernel = NUTS(gallery.model, target_accept_prob=0.95, max_tree_depth=8)
-    mcmc = MCMC(kernel, num_warmup=draws, num_samples=draws, progress_bar=False)
-    mcmc.run(jax.random.key(0), X, (y > 0).astype(int))
-    found = {name: np.asarray(values, float) for name, values in mcmc.get_samples().items()}
-    scores = found["coef"] @ new_X.T + found["intercept"][:, None]
-    positive, negative = (special.logsumexp(special.log_expit(s), 0) for s in (scores, -scores))
-    return positive - negative
-
-
-def fold_scores(X, y, new_X, args, horseshoe: bool) -> dict:
-    """Each model's log odds for held-out rows. All scaling and tuning is redone here."""
-    scores = {"select": timed_select(X, y, args)[0].predictor.decision_function(new_X)}
-    scaler = StandardScaler().fit(X)
-    X, new_X = scaler.transform(X), scaler.transform(new_X)
-    tuned = gb.LqLogisticRegressionCV(qs=0.5, progress=False).fit(X, y)
-    scores["MAP"] = tuned.decision_function(new_X)
-    settings = {"chains": 2, "draws": args.peer_draws, "warmup": args.peer_draws // 2}
-    fixed = gb.sample_posterior(X, y, q=0.5, lam=tuned.lam_, progress=False, **settings)
-    scores["q = 0.5"] = fixed.predictor.decision_function(new_X)
-    if horseshoe:
-        scores["horseshoe"] = horseshoe_scores(X, y, new_X, args.peer_draws)
-    return scores
-
-
-def log_loss(args) -> None:
-    """Held-out log loss beside the tuned MAP, its posterior at q = 0.5, and the horseshoe.
-
-    The posterior at q = 0.5 and the MAP's lam is the one that the first release reported. Beside
-    each peer is its loss less that of select, with the standard error of that over rows.
-    """
-    models, means = ("select", "MAP", "q = 0.5", "horseshoe"), []
-    print_header("Data", *models)
-    for name in args.names or GENE_SETS:
-        X, y = load(args.data, name)
-        X, losses = X[:, : args.columns], {}
-        for train, test in StratifiedKFold(args.folds, shuffle=True, random_state=0).split(X, y):
-            found = fold_scores(X[train], y[train], X[test], args, horseshoe=name == "colon")
-            for model, scores in found.items():
-                losses.setdefault(model, []).extend(-special.log_expit(y[test] * scores))
-        cells = {"select": f"{np.mean(losses['select']):.3f}"}
-        for model in losses.keys() - {"select"}:
-            gaps = np.subtract(losses[model], losses["select"])
-            cells[model] = (
-                f"{np.mean(losses[model]):.3f} ({gaps.mean():+.3f} ± {stats.sem(gaps):.3f})"
-            )
-        print_row(name, *(cells.get(model, "") for model in models))
-        means.append([np.mean(losses[model]) for model in models[:3]])
-    print_row("mean", *np.mean(means, axis=0), "")
+        one, other = (gb.select(X, y, seed=seed, progress=False) for seed in (0, 1))
+        gaps = one.ranking["probability"] - other.ranking["probability"]
+        print_row(name, one.reliable and other.reliable, gaps.abs().max())
 
 
 def main() -> None:
+    studies = (false_entries, gaps, effects, ng, calibration, seeds)
+    jobs = {job.__name__.replace("_", "-"): job for job in studies}
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True)
-    for job in (ng, dense, noise, calibration, seeds, log_loss):
-        name, summary = job.__name__.replace("_", "-"), job.__doc__.splitlines()[0]
-        command = commands.add_parser(name, help=summary, description=job.__doc__)
-        command.set_defaults(job=job)
-        command.add_argument("--draws", type=int, help="for each chain of select")
-        command.add_argument("--thin", type=int, help="moves for each draw of select")
-        if job in (seeds, log_loss):
-            command.add_argument("data", type=Path, help="folder of NAME.npz files")
-            command.add_argument("--names", nargs="+", help="data sets")
-            command.add_argument("--columns", type=int, help="use only this many, for a quick try")
-        else:
-            runs = 200 if job is calibration else 10
-            command.add_argument("--runs", type=int, default=runs, help="simulated data sets")
-            command.add_argument("--features", type=int, nargs=1 if job is calibration else "+")
-        if job is calibration:
-            command.add_argument("--rows", type=int, default=40)
-        if job is log_loss:
-            command.add_argument("--folds", type=int, default=3)
-            command.add_argument(
-                "--peer-draws", type=int, default=200, help="for each peer's chain"
-            )
+    parser.add_argument("studies", nargs="+", choices=jobs)
+    parser.add_argument("--runs", type=int, help="simulated data sets for each row of a table")
+    parser.add_argument("--short", action="store_true", help=f"select with {SHORT} on planted data")
+    parser.add_argument("--data", type=Path, help="folder of NAME.npz files, for seeds")
     args = parser.parse_args()
-    args.options = {key: value for key in ("draws", "thin") if (value := getattr(args, key))}
-    warnings.simplefilter("ignore", gb.ConvergenceWarning)  # The tables say which runs failed.
-    args.job(args)
+    if "seeds" in args.studies and args.data is None:
+        parser.error("seeds needs --data")
+    warnings.simplefilter("ignore", gb.ConvergenceWarning)  # Short chains cannot pass the checks.
+    for name in args.studies:
+        print(f"\n{jobs[name].__doc__.splitlines()[0]}\n", flush=True)
+        jobs[name](args)
 
 
 if __name__ == "__main__":
