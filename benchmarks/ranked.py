@@ -16,10 +16,9 @@ PLANTED = {
     "sparse": (100, 1000, 3, 5.0),
     "middling": (100, 1000, 20, 5.0),
     "dense": (100, 1000, 1000, 5.0),
-    "narrow sparse": (80, 160, 3, 5.0),
-    "narrow middling": (80, 160, 15, 5.0),
-    "narrow dense": (80, 160, 160, 5.0),
-    "square middling": (200, 200, 20, 4.0),
+    "narrow sparse": (80, 320, 3, 5.0),
+    "narrow middling": (160, 320, 20, 4.0),
+    "narrow dense": (80, 320, 320, 5.0),
     "many rows": (300, 1000, 10, 4.0),
 }
 GENE_SETS = ["colon", "leukemia", "prostate", "lung_gordon"]

@@ -73,10 +73,6 @@ class Design:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
-    def signs(self) -> Array:
-        return 2.0 * self.y - 1
-
     @cached_property
     def encoder(self) -> Encoder:
         """The map from users' rows to the columns of `X`."""

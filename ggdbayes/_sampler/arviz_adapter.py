@@ -12,12 +12,6 @@ from scipy import special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.files import replacing
-from ggdbayes._sampler.convergence import (  # noqa
-    convergence_table,
-    error_of_mean,
-    mcse_mean,
-    mean_convergence,
-)
 
 MOST_K = 0.7  # Above this, the error of PSIS shrinks too slowly to be of use (Vehtari et al. 2024).
 

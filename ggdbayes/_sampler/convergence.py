@@ -55,11 +55,6 @@ def error_of_mean(values: Array) -> float:
     return mcse_mean(values) if np.ptp(values) else 0.0
 
 
-def mean_convergence(values: Array) -> tuple[float, float]:
-    table = convergence_table(values[..., None], ranked=False)
-    return float(table["r_hat"][0]), float(table["ess_bulk"][0])
-
-
 def _measures(values: Array, ranked: bool) -> tuple[Array, ...]:
     """`MEASURES` for (parameter, chain, draw). Each chain counts as its two halves."""
     half, spans = values.shape[2] // 2, np.ptp(values, axis=(1, 2), keepdims=True)

@@ -44,10 +44,6 @@ class Target:
         check_magnitude(design.X)
         return cls(design.X, family_of(design), prior)
 
-    @property
-    def signs(self) -> Array:
-        return self.family.weights
-
     def padded(self, rows: int) -> "Target":
         """The same posterior with rows of weight 0 added, so that folds share compiled code."""
         count = self.X.shape[0]

@@ -8,10 +8,12 @@ from scipy import sparse, special, stats
 
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.prior import check_prior
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.ranked.offers import Offers
 from ggdbayes._sampler.sampling import draw_posterior, posteriors
+from ggdbayes._sampler.target import Target
 
 MOST_ERRORS = 4.5  # Standard errors. With about 100 comparisons, a false alarm has chance 1e-3.
 FEATURES, RANKS, INTERCEPT_SD, COUNT = 200, 32, 1.5, 60_000
@@ -71,11 +73,10 @@ def design():
 
 @pytest.fixture(scope="module")
 def posterior(design):
-    return draw_posterior(design, PRIOR, Settings(4, 2000, 100))
+    return draw_posterior(design, PRIOR, Settings(4, 2000, 100), "ranked")
 
 
 def test_the_whole_sweep_matches_importance_sampling_of_its_model(posterior, own_prior):
-    assert posterior.kernel == "ranked"
     found = summaries(posterior.coef, posterior.intercept, posterior.q, posterior.lam)
     values = summaries(*own_prior)
 
@@ -115,11 +116,11 @@ def test_the_weights_made_on_request_give_the_sampled_scores(posterior):
 def test_sparse_rows_and_padding_change_nothing(design, posterior):
     stored = check_design(sparse.csr_array(X), Y, standardize=False, covariates=[0], groups=GROUPS)
     settings = Settings(2, 3, 2)
-    dense_run, sparse_run = (draw_posterior(d, PRIOR, settings) for d in (design, stored))
+    dense_run, sparse_run = (draw_posterior(d, PRIOR, settings, "ranked") for d in (design, stored))
     np.testing.assert_allclose(dense_run.q, sparse_run.q, rtol=1e-3)
     # The first seven rows, padded to eight, against the same rows by importance sampling.
     padded = next(
-        posteriors(design.take(np.arange(7)), PRIOR, Settings(4, 1000), "auto", 1, rows=8)
+        posteriors(design.take(np.arange(7)), PRIOR, Settings(4, 1000), "ranked", 1, rows=8)
     )
     coef, intercept, *_ = from_prior(ranked=True)
     shares = importance(coef, intercept, ROW_WEIGHTS * (np.arange(8) < 7))
@@ -154,3 +155,18 @@ def test_offers_come_at_their_stated_rates_among_millions_of_places():
 def test_it_refuses_a_model_that_it_would_get_wrong(options, width, cause):
     with pytest.raises(gb.InputError, match=cause):
         gb.sample_posterior(X[:, :width], Y, kernel="ranked", **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "lam", "kernel"),
+    [
+        ((60, 400), None, "ranked"),
+        ((60, 400), 1, "gibbs"),
+        ((60, 200), None, "gibbs"),
+        ((300, 400), None, "gibbs"),
+    ],
+)
+def test_it_is_the_default_for_wide_data_under_the_default_prior(shape, lam, kernel):
+    prior = check_prior(q=0.5, lam=lam, columns=shape[1])
+    target = Target(np.ones(shape), Binomial.of(np.arange(shape[0]) % 2), prior)
+    assert target.choose_kernel() == kernel

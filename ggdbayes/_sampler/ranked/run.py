@@ -18,9 +18,11 @@ from ggdbayes._sampler.ranked.offers import Offers
 
 # The rows can tell apart about one large weight for every ten of them.
 ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 10, 32, 128
-LEAST_COLUMNS_A_RANK = 5  # With fewer, the small weights are too few for their sum to be normal.
-MOST_ROWS = 2000  # A leapfrog step costs rows², which beyond here is more than the exact sweep.
-WIDE_RATIO = 2.0
+# Beside the exact sampler on a dense truth, a probability was off by nearly 0.1 with 5 columns for
+# each rank. So that is the least that a caller may ask for, and the default needs twice as many.
+LEAST_COLUMNS_A_RANK, COLUMNS_A_RANK = 5, 10
+WIDE_RATIO = 2  # With fewer columns than this for each row, the exact sampler is about as fast.
+MOST_ROWS = 2000  # A leapfrog step costs rows², and warm-up begins with a product that costs more.
 
 # These gave the most effective draws a second on the colon, leukemia and prostate data, and on 500
 # rows with 20 real effects. Many rows make a candidate dear, and leave many ranks to move.
@@ -52,13 +54,14 @@ def obstacle(X: Matrix, prior: Prior) -> str:
 
 def suits(X: Matrix, prior: Prior) -> bool:
     """Whether the ranked sampler applies, and the data are wide enough for it to be the better."""
-    rows, columns = X.shape
-    return not obstacle(X, prior) and WIDE_RATIO * rows <= columns and rows <= MOST_ROWS
+    rows, features = X.shape[0], X.shape[1] - len(prior.covariates)
+    wide = features >= max(WIDE_RATIO * rows, COLUMNS_A_RANK * LEAST_RANKS)
+    return wide and rows <= MOST_ROWS and not obstacle(X, prior)
 
 
 def ranks_for(rows: int, features: int) -> int:
     """How many weights are explicit. It is a multiple of 16, so that folds share their code."""
-    wanted = min(rows / ROWS_A_RANK, MOST_RANKS, features / LEAST_COLUMNS_A_RANK)
+    wanted = min(rows / ROWS_A_RANK, MOST_RANKS, features / COLUMNS_A_RANK)
     return max(16 * round(wanted / 16), LEAST_RANKS)
 
 
