@@ -113,7 +113,7 @@ def default_lams(
     fit_intercept: bool,
     n_lams: int = N_LAMS,
     lam_ratio: float = LAM_RATIO,
-    reach_small_columns: bool = False,
+    reach_small_columns: bool = True,
     penalty_weights: Array | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,

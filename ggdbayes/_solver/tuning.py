@@ -74,7 +74,7 @@ def tune(
         "max_iter": max_iter,
         "tol": tol,
     }
-    grid_at = partial(default_lams, n_lams=n_lams, lam_ratio=lam_ratio, reach_small_columns=True)
+    grid_at = partial(default_lams, n_lams=n_lams, lam_ratio=lam_ratio)
     grids = np.array([grid_at(design, q, **solver) if lams is None else lams for q in qs])
     if isinstance(folds, int):
         folds = stratified_folds(design, min(folds, smaller_class(design)), seed)

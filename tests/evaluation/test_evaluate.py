@@ -319,7 +319,7 @@ def test_the_slope_s_interval_ends_where_the_deviance_has_risen_by_chi_squared()
         loss = optimize.minimize_scalar(lambda b: np.logaddexp(0, -signs * (slope * x + b)).sum())
         return 2 * loss.fun
 
-    best, *ends = calibration_slope(x, Binomial.of(signs > 0), 0.95)
+    best, *ends = calibration_slope(x, Binomial.of(signs > 0), stats.norm.ppf(0.975))
     assert_allclose([deviance(end) - deviance(best) for end in ends], stats.chi2(1).ppf(0.95))
-    best, lower, upper = calibration_slope(x, Binomial.of(x > 0), 0.95)
+    best, lower, upper = calibration_slope(x, Binomial.of(x > 0), stats.norm.ppf(0.975))
     assert 0 < lower < best == upper == np.inf

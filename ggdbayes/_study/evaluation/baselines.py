@@ -44,12 +44,7 @@ def fit_baselines(
 def _tuned(design: Design, fold: Fold, q: float, fit_intercept: bool, seed: int) -> Predictions:
     train = design.take(fold.train)
     lams = default_lams(
-        train,
-        q,
-        fit_intercept=fit_intercept,
-        n_lams=N_LAMS,
-        lam_ratio=LAM_RATIOS[q],
-        reach_small_columns=True,
+        train, q, fit_intercept=fit_intercept, n_lams=N_LAMS, lam_ratio=LAM_RATIOS[q]
     )
     lam = lams[0]
     if inner := stratified_folds(train, min(FOLDS, smaller_class(train)), seed):

@@ -23,7 +23,7 @@ Estimate: TypeAlias = tuple[float, float, float]
 UNDEFINED: Estimate = (np.nan, np.nan, np.nan)
 
 
-def critical_value(level: float) -> float:
+def _critical_value(level: float) -> float:
     """The standard errors on each side of a normal interval."""
     return float(special.ndtri((1 + level) / 2))
 
@@ -45,7 +45,7 @@ def effective_count(units: Array, weights: Array) -> float:
 
 def wilson_interval(share: float, count: float, level: float) -> tuple[float, float]:
     """Wilson's score interval for a proportion."""
-    z = critical_value(level)
+    z = _critical_value(level)
     centre = (count * share + z**2 / 2) / (count + z**2)
     half = z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
     return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
@@ -84,7 +84,7 @@ def score_interval(
     value: float, variance: Callable[[float], float], level: float
 ) -> tuple[float, float]:
     """The values from 0 to 1 that a test with their own variance would not reject."""
-    z = critical_value(level)
+    z = _critical_value(level)
 
     def excess(other: float) -> float:
         return abs(value - other) - z * float(np.sqrt(variance(other)))

@@ -205,18 +205,21 @@ class TwoClasses(HeldOut):
         miss = max(np.log(len(logs) + 1), -np.log(doubt))
         brier, lower, upper = intervals.loss_with_interval(squares, 1.0, *widening)
         log_odds = np.log(np.maximum(probabilities, LEAST_CHANCE)) @ [-1, 1]
+        # With few units in a class, the normal law is too narrow for the tests of calibration.
+        fewest = min(self.effective_count(self.y == side) for side in (0, 1))
+        z = float(special.stdtrit(max(fewest - 1, 1), (1 + self.level) / 2))
         found = {
             "log_loss": intervals.loss_with_interval(logs, miss, *widening),
             "brier": (brier, lower, min(upper, 1.0)),
-            "calibration_intercept": self._calibration_intercept(log_odds),
+            "calibration_intercept": self._calibration_intercept(log_odds, z),
         }
         # Differences between folds alone come from how the folds were drawn, and not from the rows.
         if any(np.ptp(log_odds[stratum.entries]) >= LEAST_SPREAD for stratum in self._strata):
             family = Binomial.of(self.y, self.weights / self.inflation)
-            found["calibration_slope"] = calibration_slope(log_odds, family, self.level)
+            found["calibration_slope"] = calibration_slope(log_odds, family, z)
         return found
 
-    def _calibration_intercept(self, log_odds: Array) -> Estimate:
+    def _calibration_intercept(self, log_odds: Array, z: float) -> Estimate:
         """The shift in log odds that makes the mean probability the share of positives.
 
         Its interval inverts the score test. An overconfident model understates the variance of its
@@ -230,16 +233,16 @@ class TwoClasses(HeldOut):
             variance = self.inflation * max(expected, residuals.var(), LEAST_CHANCE)
             return float(residuals.sum() / np.sqrt(len(residuals) * variance))
 
-        z = intervals.critical_value(self.level)
         best = intervals.root(statistic, 0.0, np.sign(statistic(0.0)))
         lower, upper = (intervals.root(lambda s: abs(statistic(s)) - z, best, to) for to in (-1, 1))
         return best, lower, upper
 
 
-def calibration_slope(log_odds: Array, family: Binomial, level: float) -> Estimate:
+def calibration_slope(log_odds: Array, family: Binomial, z: float) -> Estimate:
     """The slope of a logistic regression on `log_odds`, and its profile likelihood interval.
 
-    The slope and one end are infinite if the log odds separate the classes.
+    At its ends the deviance has risen by z². The slope and one end are infinite if the log odds
+    separate the classes.
     """
     scale = log_odds.std()
     x, positive = (log_odds - log_odds.mean()) / scale, family.signs > 0
@@ -263,7 +266,7 @@ def calibration_slope(log_odds: Array, family: Binomial, level: float) -> Estima
     else:
         best = intervals.root(gradient, 0.0, np.sign(gradient(0.0)))
     inside = float(np.clip(best, -intervals.FARTHEST, intervals.FARTHEST))
-    least = family.log_likelihood(scores(inside)) - intervals.critical_value(level) ** 2 / 2
+    least = family.log_likelihood(scores(inside)) - z**2 / 2
     lower, upper = (
         intervals.root(lambda slope: family.log_likelihood(scores(slope)) - least, inside, to)
         for to in (-1, 1)
