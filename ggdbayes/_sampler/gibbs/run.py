@@ -207,7 +207,8 @@ class Problem:
                 0,
                 hyperparameters.first_log_steps(),
             )
-            starts.append(State._make([*map(np.asarray, parts), learnt]))
+            start: State = jax.tree.map(np.asarray, State(*parts))
+            starts.append(start._replace(leapfrog=learnt))
         return starts
 
     def _first_hyperparameters(self, chains: int) -> tuple[Array, Array]:
