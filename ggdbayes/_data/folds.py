@@ -57,6 +57,9 @@ def _on_fold(
 def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
     """Shuffled folds of the rows that have weight, balanced by class. Groups stay whole.
 
+    Rows, or whole groups, are dealt to the folds in turn, in the order of their mean outcome.
+    Unlike scikit-learn's splitters, this serves a class with fewer rows than there are folds.
+
     With at most `smaller_class` folds, both parts of each hold both classes. There are never more
     folds than groups, and none if there would be only one. A saved hold-out certificate is verified
     on these folds, so those of a seed must not change.
@@ -65,20 +68,10 @@ def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
     shuffled = np.random.default_rng(seed).permutation(units.max() + 1)
     if (count := min(count, len(shuffled))) < 2:
         return []
-    return [Fold(rows[a], rows[b]) for a, b in deal(design.y[rows], count, shuffled, units)]
-
-
-def deal(y: Array, count: int, shuffled: Array, groups: Array | None = None) -> list[Fold]:
-    """Rows, or whole groups, are dealt to the folds in turn, in the order of their mean outcome.
-
-    `shuffled` is a random order of the rows or of the groups. Unlike scikit-learn's splitters,
-    this serves a class with fewer rows than there are folds, and outcomes that are not classes.
-    """
-    groups = np.arange(len(y)) if groups is None else groups
-    means = np.bincount(groups, y) / np.bincount(groups)
+    means = np.bincount(units, design.y[rows]) / np.bincount(units)
     order = shuffled[np.argsort(means[shuffled], kind="stable")]
-    place = (np.argsort(order) % count)[groups]
-    return [Fold.without(np.flatnonzero(place == k), len(y)) for k in range(count)]
+    place = (np.argsort(order) % count)[units]
+    return [Fold(rows[place != k], rows[place == k]) for k in range(count)]
 
 
 def smaller_class(design: Design) -> int:
