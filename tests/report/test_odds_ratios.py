@@ -55,8 +55,8 @@ def test_a_text_covariate_has_the_cross_product_ratio_of_its_table():
     y = np.repeat([1, 0, 1, 0], [100, 300, 240, 160])
     odds = gb.analyze(X, y, covariates="arm", lam=50, stages=["map"]).odds_ratios()
     (row,) = odds.itertuples()
-    assert (row.Index, row.comparison, row.covariate) == ("arm=placebo", "against drug", True)
-    assert row.odds_ratio == pytest.approx((240 / 160) / (100 / 300), rel=0.01)
+    assert (row.Index, row.comparison, row.covariate) == ("arm=drug", "against placebo", True)
+    assert row.odds_ratio == pytest.approx((100 / 300) / (240 / 160), rel=0.01)
 
 
 def test_log_counts_per_million_are_per_doubling(tmp_path):
