@@ -53,14 +53,17 @@ class Folder:
         return sorted(name for name in names if name and os.path.isfile(self.path / name))
 
     @contextmanager
-    def staging(self) -> Iterator[Path]:
-        """Yield a scratch folder. Its files move into place only once all are written."""
+    def staging(self, **hashes: str) -> Iterator[Path]:
+        """Yield a scratch folder. Its files move into place only once all are written.
+
+        `hashes` of other kinds are recorded for later writers, and not compared.
+        """
         missing = [p for p in (self.path, *self.path.absolute().parents) if not p.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             with tempfile.TemporaryDirectory(prefix=".ggdbayes-", dir=self.path) as scratch:
                 yield Path(scratch)
-                self._move_in(sorted(Path(scratch).iterdir()))
+                self._move_in(sorted(Path(scratch).iterdir()), self.data | hashes)
         except BaseException:
             for made in missing:
                 with suppress(OSError):  # It is not empty.
@@ -90,11 +93,11 @@ class Folder:
         fields = (line.split() for line in self._manifest()) if self.results() else ()
         return {words[1]: words[2] for words in fields if len(words) == 3 and words[0] == "data"}
 
-    def _move_in(self, files: list[Path]) -> None:
+    def _move_in(self, files: list[Path], data: dict[str, str]) -> None:
         self._check()
         # Old entries stay, so that a run cut short between two moves still owns every file.
         lines = [line for line in self._manifest() if not line.startswith("data ")]
-        lines += [f"data {kind} {h}" for kind, h in (self._earlier_data() | self.data).items()]
+        lines += [f"data {kind} {h}" for kind, h in (self._earlier_data() | data).items()]
         with replacing(self.path / MANIFEST) as manifest:
             manifest.write_text("\n".join(dict.fromkeys([*lines, *map(_entry, files)])) + "\n")
         for file in files:

@@ -139,6 +139,7 @@ def test_out_refuses_a_folder_that_holds_results_of_other_data(run, table, tmp_p
     folder, quick = tmp_path / "o", ("--lam", 1, "--stages", "map")
     assert run("analyze", *table, *quick, "--out", folder)[0] == 0
     # Other flags and other commands on the same file are the same study.
+    assert run("analyze", *table, *quick, "--drop", "site", "--out", folder)[0] == 0
     assert run("certify", *table, "--drop", "site", "--no-holdout", "--out", folder)[0] == 0
     before, other = files(folder), (table[0], "--target", "site")
     if change == "rows":

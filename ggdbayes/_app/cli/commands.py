@@ -7,6 +7,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,10 @@ def _study_hash(args: Namespace, data: Dataset) -> str:
     return hashlib.sha256(ascii(study).encode()).hexdigest()
 
 
-def _save(folder: Folder | None, write: Callable[[Path], object]) -> None:
+def _save(folder: Folder | None, write: Callable[[Path], object], **hashes: str) -> None:
     if folder is None:
         return
-    with folder.staging() as scratch:
+    with folder.staging(**hashes) as scratch:
         write(scratch)
         others = set(folder.names) - {file.name for file in scratch.iterdir()}
     note(f"Saved in {folder.path}")
@@ -122,17 +123,16 @@ def analyze(args: Namespace) -> int:
     data, folder = _begin(args, saving.ANALYSIS_FILES)
 
     def save(result: "gb.Analysis", folder: Folder | None) -> None:
-        about = {"command": shlex.join(["ggdbayes", *args.words]), "notes": data.summary()}
-        if folder:
-            folder.data["table"] = result.context.fingerprint  # For `Analysis.export`.
-        _save(folder, lambda scratch: saving.save_analysis(result, scratch, **about))
+        command = shlex.join(["ggdbayes", *args.words])
+        write = partial(saving.save_analysis, result, command=command, notes=data.summary())
+        _save(folder, write, table=result.context.fingerprint)
 
     try:
         result = gb.analyze(**_study(args, data) | settings)
     except (Exception, KeyboardInterrupt) as error:
-        if folder and (partial := getattr(error, "partial_result", None)) is not None:
+        if folder and (finished := getattr(error, "partial_result", None)) is not None:
             note("Keeping the stages that finished, marked as partial.")
-            save(partial, _for_partial(folder))
+            save(finished, _for_partial(folder))
         raise
     hint = "" if folder else "\nWith --out DIR, the full report is DIR/report.html."
     _show(args, result.to_dict(), f"{result}{hint}")
@@ -157,7 +157,7 @@ def select(args: Namespace) -> int:
     settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin", "kernel")
     result = gb.select(**_study(args, data), **settings)
     _show(args, result.to_dict(), result)
-    _save(folder, lambda scratch: saving.save_selection(result, scratch))
+    _save(folder, partial(saving.save_selection, result))
     return DONE if result.reliable else UNRELIABLE
 
 
@@ -181,7 +181,7 @@ def evaluate(args: Namespace) -> int:
             data.X, y, model=model, groups=data.groups, positive=positive, **settings
         )
     _show(args, result.to_dict(), result)
-    _save(folder, lambda scratch: saving.save_evaluation(result, scratch))
+    _save(folder, partial(saving.save_evaluation, result))
     return DONE
 
 
