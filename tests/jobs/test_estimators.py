@@ -194,6 +194,6 @@ def test_tuning_a_raw_design_is_the_estimator_on_its_encoded_matrix(planted):
     X, y = planted
     design = check_design(5 * X + 3, y, standardize=True, positive=0)
     best = tune(design, [0.5], fit_intercept=True, seed=3, progress=False)
-    model = gb.LqLogisticRegressionCV(qs=0.5, seed=3).fit(design.X, design.signs)
+    model = gb.LqLogisticRegressionCV(qs=0.5, seed=3).fit(design.X, design.y)
     assert (best.q, best.lam) == (model.q_, model.lam_)
     assert_allclose(best.scores, model.scores_)
