@@ -71,7 +71,8 @@ def effects(weights: Weights | Array, terms: Sequence[Term]) -> Array:
     values = weights[columns] if isinstance(weights, np.ndarray) else weights.take(columns)
     found = values[..., np.searchsorted(columns, [term.column for term in terms])]
     paired = [k for k, term in enumerate(terms) if term.against is not None]
-    found[..., paired] -= values[..., np.searchsorted(columns, [terms[k].against for k in paired])]
+    references = np.array([terms[k].against for k in paired], int)
+    found[..., paired] -= values[..., np.searchsorted(columns, references)]
     return found
 
 

@@ -69,6 +69,6 @@ class Background(NamedTuple):
         return float(max((1 - probabilities[listed]).sum(), counted))
 
 
-def _z(sureness: Array) -> Array:
+def _z(sureness: Array | float) -> Array:
     """The distance from zero, in standard deviations, of a normal whose sign is this sure."""
     return np.asarray(np.sqrt(2) * special.erfinv(np.minimum(sureness, 1)))

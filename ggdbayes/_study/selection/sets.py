@@ -44,7 +44,7 @@ def find_sets(
         for start in np.flatnonzero((near @ sureness >= LEAST_TOTAL) & (near.sum(axis=1) > 1)):
             if not free[start]:
                 continue
-            members, ends = _nested(start, near & free, closeness)
+            members, ends = _nested(int(start), near & free, closeness)
             if len(members) < 2 or sureness[members].sum() < LEAST_TOTAL:
                 continue
             factors = np.sign(correlations[start, members]) * spreads[members]
@@ -62,7 +62,8 @@ def find_sets(
 def _nested(start: int, near: Array, closeness: Array) -> tuple[Array, list[int]]:
     """Members in order, each `near` all before it; and the sizes that split no group of copies."""
     members: list[int] = []
-    ends, allowed, column = [], near[start].copy(), start
+    ends: list[int] = []
+    allowed, column = near[start].copy(), start
     while allowed.any() and len(ends) < MOST_STEPS:
         copies = np.flatnonzero(allowed & (closeness[column] >= COPY_CORRELATION))
         members += copies.tolist()
