@@ -52,7 +52,7 @@ SCORE_NOISE = 0.3  # Noise of this sd in a score moves a probability's mean by a
 LEAST_STEP = 1e-6  # On a finer grid a weight might not fit in 32 bits, so none is rounded.
 # With this added, the three high bytes of nearly every integer are 0, and compress to nothing.
 OFFSET = 128
-# Fewer draws are kept where all would take over 512 MB once loaded, but never under 100.
+# The draws are thinned towards this many numbers, which take 512 MB once loaded, but not under 100.
 MOST_NUMBERS, LEAST_DRAWS = 2**26, 100
 BLOCK_NUMBERS, CHUNK_NUMBERS = 2**24, 2**18  # Rounded at once, and compressed at once.
 OFTEN_SEPARATED = 0.05  # Version 1 called the weights prior-limited at this share of draws.

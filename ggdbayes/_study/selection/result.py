@@ -282,8 +282,8 @@ class Selection(Result):
         """Write the draws, the schema and the findings as one netCDF file, without the rows.
 
         `ggdbayes.load` and ``arviz.from_netcdf`` open it. It prints the same once loaded. Among
-        many columns the draws are rounded, which moves a predicted probability by about 0.01. If
-        writing fails, any earlier file at `path` is left whole.
+        many columns the draws are rounded, and among very many they are thinned, which adds Monte
+        Carlo error to predictions. If writing fails, any earlier file at `path` is left whole.
         """
         saving.save(self.posterior, self._findings, self._projection, path)
 
