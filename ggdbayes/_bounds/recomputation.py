@@ -15,7 +15,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.accounting import Check, Measured, count_errors
 from ggdbayes._bounds.groups import grouping_of
 from ggdbayes._bounds.methods import METHODS
-from ggdbayes._bounds.split import Layout, Split, majority_error
+from ggdbayes._bounds.split import Layout, Split, divide, majority_error
 from ggdbayes._data.design import Design
 from ggdbayes._model.certified import Certified, Claim, Observed
 
@@ -72,8 +72,9 @@ def _checks_of_parts(c: Certified) -> Iterator[Check]:
     covariates = np.flatnonzero(np.isin(encoder.sources, sources))
     layout = Layout(len(encoder.feature_names), c.settings.fit_intercept, covariates, c.labels)
     rows = c.claims[0].rows
-    in_order = len(rows) > 0 and rows[0] >= 0 and rows[-1] < c.n_rows and (np.diff(rows) > 0).all()
-    yield "the bound's rows are among those given", in_order
+    yield "the rows follow from the seed", _rows_are_possible(c)
+    if by_class := [claim.rows for claim in c.claims[1:]]:
+        yield "each row is in one class", np.array_equal(np.sort(np.concatenate(by_class)), rows)
     yield from method.conditions(layout, c.model, c.settings)
     measured = [Measured(claim.rows, claim.empirical_error) for claim in c.claims]
     try:
@@ -92,6 +93,18 @@ def _checks_of_parts(c: Certified) -> Iterator[Check]:
         smaller = round(c.majority_error * c.n_rows) - min(seen.rows)
         possible = c.grouping is not None or 0 <= smaller <= c.n_rows - len(rows)
         yield "the stated error of a guess is right", possible
+
+
+def _rows_are_possible(c: Certified) -> bool:
+    """No method sets aside over half. Which row a group gave, only the data can show."""
+    rows, n = c.claims[0].rows, c.grouping.count if c.grouping else c.n_rows
+    if not 0 <= (aside := n - len(rows)) <= n // 2:
+        return False
+    if c.settings.method == "holdout" and aside != n // 2:
+        return False
+    if c.grouping is None:
+        return np.array_equal(rows, divide(n, aside, c.settings.seed)[1])
+    return bool(n <= c.n_rows and 0 <= rows[0] <= rows[-1] < c.n_rows and (np.diff(rows) > 0).all())
 
 
 def _checks_on_rows(c: Certified, design: Design | None, found: Recomputed) -> Iterator[Check]:

@@ -82,16 +82,27 @@ def preprocessing_rows(design: Design) -> int:
     return min(max(wanted, LEAST_SET_ASIDE), max(1, n // 4))
 
 
+def divide(n: int, count: int, seed: int) -> tuple[Array, Array]:
+    """The `count` of n observations that the seed sets aside, and the others, each in order."""
+    order = shuffled_rows(n, seed)
+    return np.sort(order[:count]), np.sort(order[count:])
+
+
+def split_rows(design: Design, count: int, seed: int) -> tuple[Array, Array]:
+    """The rows of `count` observations that are set aside, and the rows that enter the bound."""
+    set_aside, rows = divide(observations(design), count, seed)
+    if (groups := design.groups) is None:
+        return set_aside, rows
+    # A group's first row in a second, independent order is a uniform draw from it.
+    members = shuffled_rows(len(design), seed, "members")
+    drawn = members[np.unique(groups[members], return_index=True)[1]]
+    return np.flatnonzero(np.isin(groups, set_aside)), np.sort(drawn[rows])
+
+
 def make_split(design: Design, count: int, *, seed: int, fit_intercept: bool) -> Split:
     """Set `count` rows or groups aside, learn the encoder on them, and apply it to all."""
     design.check_independent()
-    order = shuffled_rows(observations(design), seed)
-    set_aside, rows = np.sort(order[:count]), np.sort(order[count:])
-    if (groups := design.groups) is not None:
-        # A group's first row in a second, independent order is a uniform draw from it.
-        members = shuffled_rows(len(design), seed, "members")
-        drawn = members[np.unique(groups[members], return_index=True)[1]]
-        set_aside, rows = np.flatnonzero(np.isin(groups, set_aside)), np.sort(drawn[rows])
+    set_aside, rows = split_rows(design, count, seed)
     design = design.learnt_on(set_aside)
     size = float(max(design.X.max(), -design.X.min()))
     if size and not 1 / EXTREME < size < EXTREME:

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,9 +19,15 @@ def data():
     return X, y
 
 
-@pytest.fixture(scope="session", params=["paper", "tight", "occam", "holdout"])
-def certificate(request, data):
-    return gb.certify(*data, method=request.param)
+@pytest.fixture(scope="session")
+def certified(data):
+    """pytest keeps one value of a fixture with parameters at a time, so this keeps them all."""
+    return cache(lambda method: gb.certify(*data, method=method))
+
+
+@pytest.fixture(params=["paper", "tight", "occam", "holdout"])
+def certificate(request, certified):
+    return certified(request.param)
 
 
 @pytest.fixture(scope="session")

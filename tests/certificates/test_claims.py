@@ -36,14 +36,39 @@ def test_a_holdout_model_that_saw_every_row_fails_the_refit_alone(forged, tmp_pa
     assert result.bound is None and "%" not in str(result).splitlines()[0]
 
 
-@pytest.mark.parametrize("change", [{"settings": {}}, {"made_by": "0.0.1"}])
-def test_a_fit_that_this_release_cannot_repeat_is_verified_only_in_part(forged, tmp_path, change):
+def as_version_2(content):
+    """The file as release 0.2.0 would have written it."""
+    kept = ("columns", "named", "levels", "declared", "open_ended", "centre", "scale", "fill")
+    steps = {key: content["preprocessing"][key] for key in kept} | {"rules": 2}
+    rest = {key: value for key, value in content.items() if key != "made_by"}
+    return rest | {"format_version": 2, "preprocessing": steps}
+
+
+DISGUISES = {
+    "an earlier maker": lambda file: file | {"made_by": "0.0.1"},
+    "a later maker": lambda file: file | {"made_by": "99.0"},
+    "a blank maker": lambda file: file | {"made_by": ""},
+    "no maker": lambda file: {key: file[key] for key in file.keys() - {"made_by"}},
+    "no settings": lambda file: file | {"settings": {}},
+    "version 1": lambda file: file | {"format_version": 1},
+    "version 2": lambda file: file | {"format_version": 2, "made_by": ""},
+    "all of version 2": as_version_2,
+    "version 2 without settings": lambda file: as_version_2(file) | {"settings": {}},
+    "version 2 called 1": lambda file: as_version_2(file) | {"format_version": 1},
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_that_model_does_not_pass_as_another_release_s(forged, tmp_path, disguise):
     c, X, y = forged
     c.save(path := tmp_path / "c.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    result = gb.verify(path, X, y)
-    assert result and str(result).startswith("Verified only in part")
-    assert "only if the model never saw the held-out rows" in result.terms
+    path.write_text(json.dumps(DISGUISES[disguise](json.loads(path.read_text()))))
+    try:
+        result = gb.verify(path, X, y)
+    except gb.InputError as error:
+        assert "damaged" in str(error)
+    else:
+        assert not result and result.bound is None and "rows set aside alone" in str(result)
 
 
 @pytest.mark.parametrize("certificate", ["holdout"], indirect=True)

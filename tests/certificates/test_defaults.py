@@ -108,6 +108,18 @@ def test_sparse_counts_of_words_keep_their_unit_and_every_row():
     assert len(c.rows) == 200 and (c.transform(X)[:, :-1] == X).all()
 
 
+def test_the_held_out_rows_do_not_decide_whether_sparse_columns_are_scaled():
+    X = np.random.default_rng(0).poisson(0.3, (200, 30)).astype(float)
+    y = X[:, 0] > 0
+    c = gb.certify(sparse.csr_array(X), y, method="holdout", lam=1)
+    for rows, scaled in ((c.rows, False), (np.setdiff1d(np.arange(200), c.rows), True)):
+        changed = X.copy()
+        changed[rows[0], 1] = 0.5
+        other = gb.certify(sparse.csr_array(changed), y, method="holdout", lam=1)
+        assert other.standardize == scaled != np.array_equal(other.weights, c.weights)
+        assert gb.verify(other, sparse.csr_array(changed), y)
+
+
 def test_sequencing_depth_earns_no_bound_and_the_counts_verify_in_full():
     rng = np.random.default_rng(0)
     y = np.arange(120) % 2

@@ -67,12 +67,13 @@ def test_another_solver_never_rejects_a_sound_old_file(clinic, monkeypatch, refu
     def other_fits(design, settings, *_):
         if refuses:
             raise gb.InputError("these rows cannot be fitted")
-        return np.ones(1), [np.ones(design.X.shape[1] + 1)]
+        return map_fits(design, settings, 0.5, np.ones(1), None)
 
+    map_fits = holdout.map_fits
     monkeypatch.setattr(holdout, "map_fits", other_fits)
     path = SAVED / "version-2-holdout.json"
     result = gb.verify(path, *clinic)
-    assert result and "only in part" in result.headline
+    assert result and result.in_part and "never saw the held-out rows" in result.terms
     assert result.bound == pytest.approx(gb.load(path).bound)
 
 
@@ -148,6 +149,10 @@ def test_verify_names_the_part_that_was_altered(certificate, data, tmp_path, cha
         {"majority_error": 0.99},
         {"rows": lambda rows: rows[1:]},
         {"rows": lambda rows: rows * 2},
+        {"seed": 1},
+        {"n_rows": 160},
+        {"n_rows": 10**15},
+        {"settings__groups": {"column": "patient", "count": 1000, "hash": ""}},
     ],
 )
 def test_load_refuses_a_claim_that_the_file_s_own_parts_do_not_give(certificate, tmp_path, changes):
@@ -167,6 +172,22 @@ def test_load_refuses_any_edited_bound_in_an_old_file(path, tmp_path):
             claim[key] += 0.001
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"settings": lambda part: {k: v for k, v in part.items() if k != "groups"}},
+        {"settings__groups__count": 90},
+        {"settings__max_class_error__error": lambda error: error / 2},
+        {"further_claims": lambda claims: [claims[0] | {"rows": claims[1]["rows"]}, claims[1]]},
+    ],
+)
+def test_load_refuses_an_edit_to_the_groups_or_the_classes(changes, tmp_path):
+    c = gb.load(SAVED / "version-2-holdout-threshold.json")
+    assert gb.load(edited(c, tmp_path / "c.json")).statement == c.statement
+    with pytest.raises(gb.InputError, match="edited"):
+        gb.load(edited(c, tmp_path / "c.json", **changes))
+
+
 @pytest.mark.parametrize("certificate", ["occam", "tight"], indirect=True)
 def test_load_refuses_weights_that_the_bound_did_not_pay_for(certificate, tmp_path):
     with pytest.raises(gb.InputError, match="edited"):
@@ -180,7 +201,7 @@ def test_damage_to_any_field_is_one_clear_error(certificate, tmp_path):
     content = json.loads(text)
     damaged = ["", "[]", "\x00\x01", text[: len(text) // 2]]
     for key in content.keys() - {"written_by"}:
-        if key not in ("observed", "made_by"):  # Older files lack them.
+        if key != "observed":  # Older files lack it.
             damaged.append(json.dumps({k: v for k, v in content.items() if k != key}))
         damaged += [json.dumps(content | {key: bad}) for bad in (None, [[]], float("nan"))]
     for damage in damaged:

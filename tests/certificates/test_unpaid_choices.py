@@ -35,11 +35,14 @@ def test_many_numbers_read_as_missing_qualify_the_verdict(noise, tmp_path):
     assert result.headline.startswith("Verified only in part") and "as missing" in result.terms
 
 
-@pytest.mark.parametrize(("columns", "doubted"), [(2, True), (4, False)])
-def test_a_total_over_chosen_counts_qualifies_the_verdict(noise, tmp_path, columns, doubted):
+@pytest.mark.parametrize(
+    ("columns", "per", "doubted"),
+    [(2, 1e6, True), (4, 1e6, False), (4, 1e3, False), (4, 777, True)],
+)
+def test_a_chosen_total_of_counts_qualifies_the_verdict(noise, tmp_path, columns, per, doubted):
     X, y = noise
     names, logged = list(X.columns[:columns]), X.copy()
-    logged[names] = log_cpm(X[names].to_numpy(), names)
-    result = gb.verify(with_reading(gb.certify(logged, y), tmp_path / "c", counts=names), X, y)
-    assert result.ok and "log counts per million" in result.terms
-    assert result.headline.startswith("Verified only in part") == doubted
+    logged[names] = log_cpm(X[names].to_numpy(), names, per)
+    path = with_reading(gb.certify(logged, y), tmp_path / "c", counts=names, counts_per=per)
+    result = gb.verify(path, X, y)
+    assert result.ok and "log counts per" in result.terms and result.in_part == doubted

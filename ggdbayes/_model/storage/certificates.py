@@ -76,6 +76,9 @@ def load(path: str | os.PathLike[str]) -> Certified:
         if (version := typed(content, "format_version", int)) > FORMAT_VERSION:
             raise UnknownFeatureError(f"format version {version}")
         require(version >= 1, "format_version is below 1")
+        steps = typed(content, "preprocessing", dict)
+        shown = 3 if "gapped" in steps else 2 if "rules" in steps else 1
+        require(version == shown, "its keys are not those of its format version")
         return _read(_from_version_1(content) if version == 1 else content)
     except UnknownFeatureError as error:
         raise InputError(
@@ -200,6 +203,11 @@ def _read(content: Document) -> Certified:
     covariates = listed(options, "covariates", str) if "covariates" in options else []
     known_covariates = not covariates or set(covariates) <= set(encoder.schema.names)
     require(known_covariates, "a covariate is not among its columns")
+    # `verify` asks less of an older hold-out model, so a file must not pass for older than it is.
+    made_by, schema = typed(content, "made_by", str) if "made_by" in content else "", encoder.schema
+    require(bool(made_by) == (schema.gapped is not None), "made_by does not suit its encoder")
+    whole = settings.steering is not None or not (made_by or schema.recorded)
+    require(whole, "it lacks the settings of its fit")
     return Certified(
         settings=settings,
         encoder=encoder,
@@ -214,7 +222,7 @@ def _read(content: Document) -> Certified:
         covariates=tuple(covariates),
         grouping=_read_grouping(options) if "groups" in options else None,
         observed=_read_observed(content) if "observed" in content else None,
-        made_by=typed(content, "made_by", str) if "made_by" in content else "",
+        made_by=made_by,
     )
 
 

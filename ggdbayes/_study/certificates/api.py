@@ -168,7 +168,7 @@ def certify(
     if model is not None and Q is not None:
         raise InputError("model and Q each give the weights; give one of them")
     if model is not None or Q is not None:
-        split = METHODS[settings.method].split(prepared(design, settings.method), settings)
+        split = METHODS[settings.method].split(prepared(design, settings), settings)
         if Q is None:
             given = check_model(model, split.design, fit_intercept)
             error = errors_in_both_units(split.design, *given)[1]

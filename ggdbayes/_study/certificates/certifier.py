@@ -16,7 +16,7 @@ from ggdbayes._bounds.groups import (
     levels_by_group,
 )
 from ggdbayes._bounds.methods import METHODS
-from ggdbayes._bounds.split import Split, majority_error
+from ggdbayes._bounds.split import Split, majority_error, split_rows
 from ggdbayes._data.cells import counted
 from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
@@ -35,6 +35,7 @@ SEARCHES = {
     "holdout": holdout.search,
 }
 SEARCHES_AROUND = {"tight": tight.around, "paper": paper.around}  # For the user's own weights.
+UNSCALED = "The sparse columns look like counts of words, which share a unit, so none is scaled."
 
 
 def certify_design(
@@ -47,7 +48,7 @@ def certify_design(
 
     Options that the method lacks are ignored, so that one set can serve several methods.
     """
-    design, name = prepared(design, settings.method), settings.method
+    design, name = prepared(design, settings), settings.method
     settings, method = _suited(settings, design), METHODS[name]
     split = method.split(design, settings)
     if given is None:
@@ -78,7 +79,7 @@ def certify_design(
         majority_error=majority_error(design),
         data_hash=design.fingerprint,
         unordered_hash=unordered_hash(design.row_hashes, design.y),
-        notes=(*notes, *_assumptions(design, len(split.set_aside))),
+        notes=(*notes, *_assumptions(design, settings, len(split.set_aside))),
         covariates=design.covariates,
         grouping=grouping_of(design),
         observed=observed_errors(split, model.weights),
@@ -86,13 +87,19 @@ def certify_design(
     )
 
 
-def prepared(design: Design, method: str) -> Design:
+def prepared(design: Design, settings: Settings) -> Design:
     """The design as a certificate takes it. Each choice here is saved, as part of the schema."""
-    design = by_group(design)
+    design, held_out = by_group(design), settings.method == "holdout"
     table, schema = design.table, design.table.schema
-    if table.is_sparse and _holds_occurrences(table.numbers.data):
-        design = replace(design, standardize=False)
-    if method == "holdout" or not schema.gapped:
+    if table.is_sparse and design.standardize:
+        # The other methods have no rows to decide this on, since for words they set none aside.
+        cells = table.numbers
+        if held_out:
+            count = METHODS["holdout"].set_aside_count(design)
+            cells = cells[split_rows(design, count, settings.seed)[0]]
+        if _holds_occurrences(cells.data):
+            design = replace(design, standardize=False, notes=(*design.notes, UNSCALED))
+    if held_out or not schema.gapped:
         return design
     # The few rows that the other methods set aside cannot teach a fill. So a missing number takes
     # their mean, and missing text stays a state of its own, which is 0 in every level.
@@ -174,12 +181,13 @@ def doubtful_levels(design: Design) -> list[str]:
     ]
 
 
-def _assumptions(design: Design, aside: int) -> list[str]:
+def _assumptions(design: Design, settings: Settings, aside: int) -> list[str]:
     table, schema, notes = design.table, design.table.schema, []
     if table.has_missing_numbers:
         count = np.isnan(table.numbers).sum()
         notes.append(f"{count} missing numbers are filled in, as learnt on the rows set aside.")
-    kinds = "types, levels, gaps" + (", units of counts" if schema.reading.counts else "")
+    counts = schema.reading.counts or (table.is_sparse and settings.method != "holdout")
+    kinds = "types, levels, gaps" + (", units of counts" if counts else "")
     notes.append(f"It assumes that the schema (columns, {kinds}) was fixed in advance.")
     if open_ended := [name for name in table.texts if name in schema.open_ended]:
         notes.append(

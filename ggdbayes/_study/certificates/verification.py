@@ -1,5 +1,6 @@
 """`verify`: reading the data as a certificate did, and saying what its recomputation shows."""
 
+import math
 import os
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,7 @@ from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame
 from ggdbayes._data.inputs import check_groups, check_labels
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.new_rows import conform
-from ggdbayes._data.reading import Reading
+from ggdbayes._data.reading import MILLION, Reading
 from ggdbayes._data.study import has_column, split_off_groups
 from ggdbayes._data.subjects import find_copies, identifier_columns, subject_column
 from ggdbayes._model.certified import Label, Steering
@@ -39,7 +40,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 USUAL_MARKERS = 3  # Of a missing number, such as -9, -99 and -999.
+# The `made_by` of releases whose solver may fit other weights to the same rows, so that a refit
+# that differs proves no fault. Releases 0.1.0 and 0.2.0 wrote none. Anyone can edit that key, so
+# a release is added only when a later one changes its hold-out fits.
+OTHER_SOLVERS = ("",)
 
+REFITS = "the model follows from the rows set aside alone"
 CANNOT_PROVE = (
     "No check can prove that the rows are i.i.d., or that the seed, the grid of q, the method, "
     "the columns and how they are read were chosen honestly, before the data were seen."
@@ -67,6 +73,8 @@ class Verification(Result):
         What no check can prove, a sentence each.
     reason : str
         What is known of why a check failed, or "".
+    in_part : bool
+        Whether the bound rests on a condition that could not be checked, which `terms` names.
     class_bounds : dict
         Each class's bound, recomputed like `bound`; empty if the certificate claims none.
     """
@@ -76,7 +84,7 @@ class Verification(Result):
     terms: str
     limits: tuple[str, ...]
     reason: str = ""
-    _qualified: bool = False
+    in_part: bool = False
     class_bounds: dict[Label, float] = field(default_factory=dict)
 
     @property
@@ -95,7 +103,7 @@ class Verification(Result):
 
     def _headline(self) -> str:
         if self.ok and self.bound is not None:
-            word = "Verified only in part" if self._qualified else "Verified"
+            word = "Verified only in part" if self.in_part else "Verified"
             claims = [f"the risk is at most {percent_up(self.bound)}"]
             claims += [
                 f"the {name} (on class {label!r}) at least {percent_right(bound)}"
@@ -152,11 +160,10 @@ def verify(
     limits = [CANNOT_PROVE]
     if c.method == "holdout" and found.split is not None and all(checks.values()):
         steering = c.settings.steering
-        agrees = steering is not None and holdout.refit_agrees(found.split, c.settings, c.weights)
-        # Another release's solver may fit other weights to the same rows, so that proves no fault.
-        if steering is not None and (agrees or c.made_by == __version__):
-            checks["the model follows from the rows set aside alone"] = agrees
-            claims = claims if agrees else ()
+        refit = holdout.refit(found.split, c.settings, c.weights) if steering else holdout.Refit()
+        if steering and (refit.agrees or refit.far_worse or c.made_by not in OTHER_SOLVERS):
+            checks[REFITS] = refit.agrees
+            claims = claims if refit.agrees else ()
             limits.append(_refit_limit(steering))
         else:
             unchecked.insert(0, "the model never saw the held-out rows")
@@ -170,6 +177,8 @@ def verify(
         limits += doubtful_levels(design)
         limits += _signs_of_dependence(c, X, design)
         reason = (_how_groups_differ if is_certified(c, design) else _how_data_differ)(c, design)
+    if checks.get(REFITS) is False and c.made_by != __version__:
+        reason = "The file names another release as its maker, so try to verify it with that one."
     if c.covariates:
         limits.append("If these labels helped to choose the covariates, the bound is void.")
     bounds = [claim.bound for claim in claims]
@@ -312,7 +321,11 @@ def _steps_before_hashing(c: Certificate, X: Any) -> tuple[list[str], list[str]]
     """
     schema, steps, doubts = c.encoder.schema, [], []
     if counts := schema.reading.counts:
-        steps.append(f"log counts per million of {len(counts):,} columns")
+        per = schema.reading.counts_per
+        unit = "million" if per == MILLION else f"{per:,g} reads"
+        steps.append(f"log counts per {unit} of {len(counts):,} columns")
+        if per != 10 ** round(math.log10(per)):
+            doubts.append("the labels did not choose the total to which a row's counts are scaled")
         if set(schema.numeric_names) - {*counts, *c.covariates} and _usual_counts(c, X) != counts:
             doubts.append("the labels did not choose which columns make up a row's total count")
     if markers := schema.reading.missing_numbers:

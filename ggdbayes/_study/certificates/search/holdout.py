@@ -1,6 +1,7 @@
 """The hold-out model, which is chosen on the rows set aside and never sees another."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,6 +22,9 @@ RIDGE_Q = 2.0
 # How far another machine's rounding may move a refit's weights and scores, relative to the
 # largest; and how close two cross-validated losses must be for it to pick either.
 REFIT_TOLERANCE, TIE = 1e-4, 1e-7
+# Another solver's fit of the same model to the same rows should not make under half the errors,
+# by more than luck explains. Both numbers are rules of thumb.
+FAR_WORSE, LUCK = 2, 1e-3
 TIE_BREAK = 1e-9  # An intercept too small to change any score but 0.
 
 
@@ -30,13 +34,26 @@ def search(split: Split, settings: Settings, progress: bool) -> list[Model]:
     return [Model(_train(split, settings, progress)[0])]
 
 
-def refit_agrees(split: Split, settings: Settings, weights: Array) -> bool:
-    """Whether the rows set aside give these weights again."""
+class Refit(NamedTuple):
+    """Whether the rows set aside give some weights again, or else a far worse model."""
+
+    agrees: bool = False
+    far_worse: bool = False
+
+
+def refit(split: Split, settings: Settings, weights: Array) -> Refit:
+    """Train again, and compare the result with the weights that a certificate states."""
     try:
         refits = _train(split, settings, progress=True)
     except InputError:  # An earlier release may have fitted what this one refuses.
-        return False
-    return any(_same_model(split, settings, weights, refit) for refit in refits)
+        return Refit()
+    if any(_same_model(split, settings, weights, again) for again in refits):
+        return Refit(agrees=True)
+    X, signs = split.bound_data
+    ours, theirs = (signs * (X @ model) <= 0 for model in (weights, refits[0]))
+    # McNemar's exact test, on the held-out rows that just one of the two gets wrong.
+    chance = special.bdtr(np.sum(ours & ~theirs), np.sum(ours != theirs), 0.5)
+    return Refit(far_worse=bool(theirs.sum() > FAR_WORSE * ours.sum() and chance < LUCK))
 
 
 def _train(split: Split, settings: Settings, progress: bool) -> list[Array]:
@@ -81,15 +98,15 @@ def _brier(settings: Settings, q: float, lams: Array, design: Design, fold: Fold
     return np.broadcast_to(counts @ special.expit(-margins) ** 2, len(lams))
 
 
-def _same_model(split: Split, settings: Settings, stated: Array, refit: Array) -> bool:
+def _same_model(split: Split, settings: Settings, stated: Array, again: Array) -> bool:
     """Whether weights differ from a refit by rounding alone, which has spared them no error."""
     X, signs = split.bound_data
     parts = [signs < 0, signs > 0] if settings.per_class else [slice(None)]
     spared = (
-        count_errors(X[at], signs[at], stated) < count_errors(X[at], signs[at], refit)
+        count_errors(X[at], signs[at], stated) < count_errors(X[at], signs[at], again)
         for at in parts
     )
     return not any(spared) and all(
         np.abs(ours - theirs).max() <= REFIT_TOLERANCE * np.abs(theirs).max()
-        for ours, theirs in ((stated, refit), (X @ stated, X @ refit))
+        for ours, theirs in ((stated, again), (X @ stated, X @ again))
     )
