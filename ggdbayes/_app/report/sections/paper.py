@@ -137,6 +137,8 @@ def _answer(checks: Checks) -> str:
         if len(counts):
             found = (f"{verdict} in {counted(n, 'case')}" for verdict, n in counts.items())
             text += f" {name} is {' and '.join(found)}."
+    if checks.optimistic:
+        text += " Where it is optimistic, a shortcut understates the error."
     if len(trusted) < len(table):
         text += " Cases that rest on a sampler that FAILED its checks are not counted."
     return text
