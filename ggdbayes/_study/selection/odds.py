@@ -90,6 +90,14 @@ def comparison(encoder: Encoder, column: int) -> str:
     return reference and f"{encoder.levels[column] or 'missing'} against {reference}"
 
 
+def units_of(encoder: Encoder, columns: Array | list[int]) -> str:
+    """What one unit of some encoded columns is, for a sentence about their weights."""
+    centres, scales = (values[columns] for values in encoder.offsets_and_scales())
+    if encoder.rescales and ((centres == 0) & (scales == 1)).any():
+        return f"{encoder.units} (or from 0 to 1, for a level or a 0/1 column)"
+    return encoder.units
+
+
 def _stepper(encoder: Encoder) -> Callable[[int], tuple[str, float, float]]:
     """For an encoded column: what is compared in words, that step, and the column's scale."""
     schema, (centres, scales) = encoder.schema, encoder.offsets_and_scales()

@@ -417,6 +417,8 @@ class Selection(Result):
         used = np.isin(encoder.sources, encoder.sources[posterior.weights.columns])
         empty = int(np.count_nonzero(~used[findings.variables.columns]))
         data = wording.about_rows(findings, bool(posterior.prior.covariates and total), empty)
+        shown = findings.variables.columns[self._leading].tolist()
+        units = odds.units_of(encoder, [*shown, *posterior.prior.covariates])
         lines = [
             "" if self.reliable else f"NOT RELIABLE. {self.diagnostics.verdict}",
             *findings.notes,
@@ -425,8 +427,7 @@ class Selection(Result):
             *wording.about_sets(findings, self.sets),
             self.remarks,
             self.separation,
-            f"Weights are log odds of {self.positive!r} {encoder.units}, with 90% credible "
-            "intervals.",
+            f"Weights are log odds of {self.positive!r} {units}, with 90% credible intervals.",
         ]
         return "\n".join(line for line in lines if line)
 

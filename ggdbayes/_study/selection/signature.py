@@ -10,6 +10,7 @@ from ggdbayes._base.results import Result, json_values
 from ggdbayes._data.cells import counted
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
+from ggdbayes._study.selection.odds import units_of
 from ggdbayes._study.selection.projection import explained
 
 if TYPE_CHECKING:
@@ -139,11 +140,12 @@ class Signature(Result):
 
     def _headline(self) -> str:
         kept = " and the covariates" if self._covariates else ""
+        used = [*self._covariates, *self._projection.columns[: self.size]]
+        units = units_of(self.predictor.encoder, used)
         share = explained(self._projection.divergences)[self.size]
         return (
             f"A signature of {counted(self.size, 'feature')}{kept}, which explains "
             f"{share:.0%} of what the features add to the "
             f"posterior's predictions. Weights are log odds of {self.positive!r} "
-            f"{self.predictor.encoder.units}, and the intercept is {self.intercept:.3g}.\n"
-            + "\n".join(self.caveats)
+            f"{units}, and the intercept is {self.intercept:.3g}.\n" + "\n".join(self.caveats)
         )
