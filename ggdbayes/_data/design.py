@@ -1,5 +1,6 @@
 """Labelled rows, checked once at the public boundary. The cores take these, or their arrays."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,12 +19,18 @@ from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame, warn_if_reordered
 from ggdbayes._data.inputs import (
     check_groups,
-    check_labels,
     check_matrix,
     default_names,
     usual_positive,
 )
 from ggdbayes._data.matrices import dense, used_columns
+from ggdbayes._data.outcomes import (
+    Outcome,
+    are_matched,
+    check_no_follow_up,
+    check_outcome,
+    giveaways,
+)
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.study import check_columns, separate, split_off_groups
@@ -39,8 +46,14 @@ class Design:
 
     Attributes
     ----------
+    family
+        "binomial", "multinomial", "gaussian" or "cox".
     y, classes
-        Each row's class as its place in `classes`; and the negative label, then the positive one.
+        Each row's class as its place in `classes`, which holds the negative label and then the
+        positive one, or several labels in sort order. Otherwise `classes` is empty, and `y` holds
+        each row's amount, or as (row, 2) its time and 1 for an event or 0 for censoring.
+    matched
+        Whether the groups are matched sets, within which the two classes are compared.
     weights, groups
         For each row, how much it counts and its group as a number from 0; or None.
     standardize, taught
@@ -69,6 +82,8 @@ class Design:
     group_column: str | None = None
     copied: bool = False
     notes: tuple[str, ...] = ()
+    family: str = "binomial"
+    matched: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -76,8 +91,10 @@ class Design:
     @cached_property
     def encoder(self) -> Encoder:
         """The map from users' rows to the columns of `X`."""
+        y = np.eye(len(self.classes))[self.y] if self.family == "multinomial" else self.y
+        linear = self.family == "gaussian"
         return self.fixed or Encoder.learn(
-            self.table, standardize=self.standardize, rows=self.taught, y=self.y
+            self.table, standardize=self.standardize, rows=self.taught, y=y, linear=linear
         )
 
     @cached_property
@@ -87,8 +104,8 @@ class Design:
 
     @property
     def labels(self) -> Array:
-        """Each row's label, as the caller gave it."""
-        return self.classes[self.y]
+        """Each row's label, as the caller gave it; or `y`, if the outcome has no classes."""
+        return self.classes[self.y] if len(self.classes) else self.y
 
     @cached_property
     def covariate_columns(self) -> Array:
@@ -112,7 +129,10 @@ class Design:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the values as given and the labels, in row order."""
-        return fingerprint.data_hash(self.table, self.y)
+        if self.family == "binomial":
+            return fingerprint.data_hash(self.table, self.y)
+        features = fingerprint.data_hash(self.table, np.zeros(0))
+        return hashlib.sha256(features.encode() + self.y.astype("<f8").tobytes()).hexdigest()
 
     @cached_property
     def row_hashes(self) -> Array:
@@ -182,6 +202,8 @@ def check_design(
     groups: Any = None,
     positive: Any = None,
     keep: Any = None,
+    family: Any = "binomial",
+    match: bool = False,
 ) -> Design:
     """The input of a whole job: raw rows, which may hold text, dates and missing values.
 
@@ -189,6 +211,9 @@ def check_design(
     like an identifier is left out. `groups` has a value for each row, or names a column of X, which
     is then no feature. If it is None, a repeated identifier or copied rows give the groups, and if
     it is False, nothing does. With `standardize`, read counts become log counts per million.
+
+    A job that serves every outcome passes on its user's `family`, which may be None. With `match`,
+    groups that nearly all hold both of two classes become matched sets.
     """
     X = as_pandas(X)
     reading = Reading.of(X)
@@ -198,7 +223,7 @@ def check_design(
     infer = groups is None and reading.options.get("groups") is not False
     features, groups, group_column = split_off_groups(X, groups)
     names = column_names(X) or ()
-    identifiers, notes = [], []
+    identifiers, notes, asked = [], [], set()
     if is_frame(X):
         asked = {
             *check_columns("covariates", covariates, names),
@@ -215,7 +240,19 @@ def check_design(
             f"{counted(groups.max() + 1, 'subject')}; groups=False (--groups none) turns this off."
         )
     table = check_table(_without(features, identifiers, group_column, notes))
-    codes, classes = _labels(y, len(table), positive, reading)
+    outcome = _with_usual_positive(
+        check_outcome(y, len(table), family, positive), positive, reading
+    )
+    asked |= set(reading.kept)
+    if outcome.family == "binomial" and is_frame(X):
+        target = getattr(y, "name", None) or reading.options.get("target")
+        free = [name for name in table.schema.numeric_names if name not in asked]
+        check_no_follow_up(free, target if isinstance(target, str) else None, outcome.classes)
+    elif leaks := giveaways(table, outcome, y, asked):
+        if not table.schema.named or asked & set(leaks) or len(leaks) == table.schema.width:
+            raise _recording_the_outcome(leaks)
+        table = table.only(set(table.schema.names) - set(leaks))
+        notes.append(f"Left out {preview(leaks)}, which record the outcome or its follow-up.")
     kept = (
         []
         if covariates is None
@@ -237,10 +274,18 @@ def check_design(
                 "others, so equal rows count once and share a fold; groups=False (--groups none) "
                 "turns this off."
             )
+    matched = match and outcome.family == "binomial" and groups is not None and not copied
+    if matched := matched and are_matched(outcome.y, groups):
+        notes.append(
+            "Nearly every group holds both classes, so rows are compared within these matched "
+            "sets, and the odds ratios are within a set."
+        )
     design = Design(
         table,
-        codes,
-        classes,
+        outcome.y,
+        outcome.classes,
+        family=outcome.family,
+        matched=matched,
         groups=groups,
         standardize=bool(standardize),
         covariates=tuple(kept),
@@ -248,7 +293,8 @@ def check_design(
         copied=copied,
         notes=tuple(notes),
     )
-    if kept and separate(design.X[:, design.covariate_columns], design.y):
+    codes = range(outcome.family == "binomial", len(design.classes)) if kept else ()
+    if codes and all(separate(design.X[:, design.covariate_columns], design.y == k) for k in codes):
         raise InputError(
             f"the covariates {preview(kept)} separate the classes on their own, so their weights "
             "would be infinite and no feature can be judged beside them; if one of them records "
@@ -274,14 +320,20 @@ def _without(X: Any, identifiers: list[int], group_column: str | None, notes: li
     return X.iloc[:, np.setdiff1d(np.arange(X.shape[1]), identifiers)]
 
 
-def _labels(y: Any, rows: int, positive: Any, reading: Reading) -> tuple[Array, Array]:
-    """`check_labels`, with the positive class that the file or the words imply if none is given."""
-    codes, classes = check_labels(y, rows, positive)
-    labels = classes.tolist()
+def _with_usual_positive(outcome: Outcome, positive: Any, reading: Reading) -> Outcome:
+    """Two classes with the positive one that the file or the words imply, if none is given."""
+    labels = outcome.classes.tolist()
+    if positive is not None or len(labels) != 2:
+        return outcome
     implied = (
         labels.index(reading.positive) if reading.positive in labels else usual_positive(labels)
     )
-    return (1 - codes, classes[::-1]) if positive is None and implied == 0 else (codes, classes)
+    swapped = outcome._replace(y=1 - outcome.y, classes=outcome.classes[::-1])
+    return swapped if implied == 0 else outcome
+
+
+def _recording_the_outcome(names: list[str]) -> InputError:
+    return InputError(f"X holds the outcome or its follow-up time, as {preview(names)}; drop that")
 
 
 def _without_depth(table: Table, others: set[str], assay: bool, notes: list[str]) -> Table:
@@ -305,14 +357,19 @@ def _without_depth(table: Table, others: set[str], assay: bool, notes: list[str]
 
 
 def check_numeric_design(
-    X: Any, y: Any, *, sample_weight: Any = None, feature_names: Sequence[str] | None = None
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    feature_names: Sequence[str] | None = None,
+    family: Any = "binomial",
 ) -> Design:
     """The input of a building block, which uses X as given."""
     X = as_pandas(X)
     matrix = check_matrix(X)
     rows, width = matrix.shape
     warn_if_reordered("y", y, X)
-    codes, classes = check_labels(y, rows)
+    outcome = check_outcome(y, rows, family)
     weights = None
     if sample_weight is not None:
         warn_if_reordered("sample_weight", sample_weight, X)
@@ -320,7 +377,10 @@ def check_numeric_design(
     names = column_names(X) if feature_names is None else _check_names(feature_names, width)
     schema = Schema(width, names, names is not None)
     table = Table(schema, matrix, {})
-    return Design(table, codes, classes, weights, fixed=Encoder.identity(schema))
+    if leaks := giveaways(table, outcome, y, set(names or ())):
+        raise _recording_the_outcome(leaks)
+    fixed = Encoder.identity(schema)
+    return Design(table, outcome.y, outcome.classes, weights, fixed=fixed, family=outcome.family)
 
 
 def _check_names(names: Sequence[str], width: int) -> tuple[str, ...] | None:

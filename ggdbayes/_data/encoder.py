@@ -76,13 +76,19 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, table: Table, *, standardize: bool, rows: Array | None = None, y: Array | None = None
+        cls,
+        table: Table,
+        *,
+        standardize: bool,
+        rows: Array | None = None,
+        y: Array | None = None,
+        linear: bool = False,
     ) -> "Encoder":
         """Learn from `rows` alone (all by default), and from the schema of the whole table.
 
         Columns that hold only 0 and 1 are left as they are, and a constant one keeps scale 1.
-        Sparse X is scaled but not centred. The labels `y` only choose which gaps to fill with care,
-        where too many columns have them.
+        Sparse X is scaled but not centred. `y` and `linear` are for `gaps.regressions`: the
+        outcome only chooses which gaps to fill with care, where too many columns have them.
         """
         rows = np.arange(len(table)) if rows is None else rows
         levels = {
@@ -100,7 +106,7 @@ class Encoder:
         encoder = cls(replace(table.schema, levels=levels), centre, scale, fill)
         if table.is_sparse or not table.schema.models_gaps:
             return encoder
-        return encoder.with_gaps(sample).with_fills(sample, None if y is None else y[rows])
+        return encoder.with_gaps(sample).with_fills(sample, None if y is None else y[rows], linear)
 
     def with_gaps(self, sample: Table) -> "Encoder":
         """The encoder, with the `shares` and the `flagged` columns that some rows give."""
@@ -117,7 +123,7 @@ class Encoder:
         )
         return replace(self, shares=shares, flagged=frozenset(flagged))
 
-    def with_fills(self, sample: Table, y: Array | None) -> "Encoder":
+    def with_fills(self, sample: Table, y: Array | None, linear: bool = False) -> "Encoder":
         """The encoder, with the `fills` that some rows give."""
         if not sample.gap_counts():
             return self
@@ -132,7 +138,7 @@ class Encoder:
                 slopes * spread[j] / spread[donors],
                 FILL_REACH * float(spread[j]),
             )
-            for j, donors, slopes in gaps.regressions(Z, present, y)
+            for j, donors, slopes in gaps.regressions(Z, present, y, linear)
         )
         return replace(self, fills=tuple(fills))
 

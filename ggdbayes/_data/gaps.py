@@ -25,23 +25,31 @@ MOST_FILLED = 200
 STRONG_WEIGHT = 2.0
 
 
-def regressions(Z: Array, present: Array, y: Array | None) -> Iterator[tuple[int, Array, Array]]:
+def regressions(
+    Z: Array, present: Array, y: Array | None, linear: bool = False
+) -> Iterator[tuple[int, Array, Array]]:
     """Each column that can be filled from others, with those donors and their slopes.
 
-    `Z` holds standardised columns, with 0 wherever `present` is false.
+    `Z` holds standardised columns, with 0 wherever `present` is false. `y` is the outcome as one
+    or more columns of numbers. If its mean is `linear` in the features, no slope is shrunk.
     """
     counts = present.sum(axis=0)
     targets = np.flatnonzero((counts >= LEAST_ROWS) & (counts < len(Z)) & Z.any(axis=0))
     if len(targets) > MOST_FILLED:
         evidence = np.zeros(len(targets))
         if y is not None:
-            evidence = np.abs((y - y.mean()) @ Z)[targets] / np.sqrt(counts[targets])
+            centred = (y - y.mean(axis=0)).T
+            if y.ndim == 2:
+                centred = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+            evidence = np.abs(np.atleast_2d(centred @ Z)).max(axis=0)
+            evidence = evidence[targets] / np.sqrt(counts[targets])
         # Rounding lets ties break in the same way on every machine.
         targets = np.sort(targets[np.argsort(-evidence.round(9), kind="stable")[:MOST_FILLED]])
     for part in blocks(len(targets), Z.shape[1]) if len(targets) else ():
         for target, donors in zip(targets[part], _donors(Z, present, targets[part]), strict=True):
             if donors:
-                yield int(target), np.array(donors), _slopes(Z, present[:, target], target, donors)
+                slopes = _slopes(Z, present[:, target], target, donors, linear)
+                yield int(target), np.array(donors), slopes
 
 
 def _donors(Z: Array, present: Array, targets: Array) -> list[list[int]]:
@@ -80,9 +88,9 @@ def _donors(Z: Array, present: Array, targets: Array) -> list[list[int]]:
     return chosen
 
 
-def _slopes(Z: Array, rows: Array, target: int, donors: list[int]) -> Array:
+def _slopes(Z: Array, rows: Array, target: int, donors: list[int], linear: bool) -> Array:
     values, inputs = Z[rows, target], Z[:, donors][rows]
     inputs = inputs - inputs.mean(axis=0)
     slopes = np.linalg.lstsq(inputs, values)[0]
-    unexplained = np.mean((values - inputs @ slopes) ** 2)
+    unexplained = 0.0 if linear else np.mean((values - inputs @ slopes) ** 2)
     return np.asarray(slopes / math.sqrt(1 + math.pi / 8 * STRONG_WEIGHT**2 * unexplained))

@@ -118,7 +118,8 @@ def _as_dense(X: Any) -> Array:
         ) from None
 
 
-def _label_vector(y: Any, rows: int) -> Array:
+def label_vector(y: Any, rows: int, name: str = "y") -> Array:
+    """One value for each row, of any type, with none missing."""
     labels = np.asarray(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         labels = np.asarray(y, dtype=object)  # NumPy would turn a NaN among words into "nan".
@@ -138,7 +139,7 @@ def _label_vector(y: Any, rows: int) -> Array:
         missing = missing | np.ma.getmaskarray(y).ravel()
     if missing.any():
         raise InputError(
-            f"y is missing, NaN or infinite at row {missing.argmax()}; drop rows without a label"
+            f"{name} is missing, NaN or infinite at row {missing.argmax()}; drop rows without it"
         )
     return labels
 
@@ -154,22 +155,27 @@ def usual_positive(labels: Sequence[object]) -> int | None:
     return None if senses[0] == senses[1] else int(senses[1] > senses[0])
 
 
+def sorted_classes(labels: Array) -> Array:
+    """The distinct labels."""
+    try:
+        return np.unique(labels)
+    except TypeError:
+        raise InputError("y mixes text and numbers; give labels of one type") from None
+
+
 def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]:
     """Two-class labels as ``(y, classes)``, where y is each label's place in `classes`.
 
     ``classes[1]`` is `positive`, or else the greater in sort order.
     """
-    labels = _label_vector(y, rows)
-    try:
-        classes = np.unique(labels)
-    except TypeError:
-        raise InputError("y mixes text and numbers; give labels of one type") from None
+    labels = label_vector(y, rows)
+    classes = sorted_classes(labels)
     if len(classes) == 1:
         raise InputError(f"y has only one class ({preview(classes)}); give rows of two classes")
     if len(classes) > 2:
         raise InputError(
             f"y has {len(classes)} classes ({preview(classes)}) but two are needed; "
-            "set one class against the rest"
+            "set one class against the rest, or use select, which takes other outcomes too"
         )
     if positive is not None:
         if np.ndim(positive) or positive not in classes.tolist():
@@ -181,7 +187,7 @@ def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]
 
 def check_signs(y: Any, rows: int) -> Array:
     """Labels coded −1/+1 or 0/1, possibly of one class, as −1.0/+1.0."""
-    labels = _label_vector(y, rows)
+    labels = label_vector(y, rows)
     found = set(labels.tolist())
     if not (found <= {-1, 1} or found <= {0, 1}):
         raise InputError(

@@ -1,25 +1,35 @@
-"""From users' rows to scores, probabilities and labels. Every result predicts through this."""
+"""From users' rows to scores and predictions of any outcome. Every result predicts through this."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from ggdbayes._base.arguments import check_vector
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._base.errors import InputError
+from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.memory import blocks
+from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._model.families import Family
+from ggdbayes._model.families import Family, family_of
 from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.cox import Cox, Hazard
+from ggdbayes._model.families.gaussian import Gaussian, LeastSquares, new_outcome_quantile
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._model.weights import Weights, products
 
 WORK_ARRAYS = 4  # About how many arrays the size of a block of scores a caller holds at once.
 
 
 def linear_scores(X: Matrix, weights: Array | Weights, intercept: Array | float) -> Array:
-    """X·weights + intercept on encoded rows, as (…, row) for weights of shape (…, feature)."""
+    """X·weights + intercept on encoded rows, as (…, row) for weights of shape (…, feature).
+
+    With several classes one after another, the intercept has a last axis for them.
+    """
     scores = products(X, weights) if isinstance(weights, np.ndarray) else weights.scores(X)
+    if scores.shape[-1] > X.shape[0] and np.ndim(intercept):
+        return np.asarray(scores + np.repeat(intercept, X.shape[0], axis=-1))
     return np.asarray(scores + np.asarray(intercept)[..., None])
 
 
@@ -27,10 +37,10 @@ def score_blocks(
     X: Matrix, weights: Weights, intercept: Array | float
 ) -> Iterator[tuple[slice, Array]]:
     """`linear_scores` for one block of each chain's draws at a time, as (chain, draw, row)."""
-    chains, draws, _ = weights.shape
-    intercepts = np.broadcast_to(intercept, (chains, draws))
-    for part in blocks(draws, WORK_ARRAYS * chains * X.shape[0]):
-        yield part, linear_scores(X, weights.part(part), intercepts[:, part])
+    chains, draws, width = weights.shape
+    for part in blocks(draws, WORK_ARRAYS * chains * X.shape[0] * (width // X.shape[1])):
+        own = np.asarray(intercept)[:, part] if np.ndim(intercept) else intercept
+        yield part, linear_scores(X, weights.part(part), own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,68 +50,160 @@ class Predictor:
     Attributes
     ----------
     weights
-        One for each encoded column, or draws of those. A single model needs only the columns
-        that it uses.
+        One for each encoded column, as (class, column) for several classes; or draws of those. A
+        single model needs only the columns that it uses.
     intercept
-        One number, or one for each draw.
-    classes
-        The negative label, then the positive one.
-    family
-        It turns scores into predictions.
+        One number, or one for each class; and that for each draw.
+    classes, family_name, matched
+        As ``classes``, ``family`` and ``matched`` in `Design`.
     complete
         Whether to refuse a gap in a column that the model uses and that had none in training.
+    sigma
+        For a continuous outcome, the noise's sd: one number, or one for each draw.
+    hazard
+        For survival, the baseline.
+    power
+        Several classes' probabilities are raised to this power, and made to sum to 1 again.
     """
 
     encoder: Encoder
     weights: Array | Weights
     intercept: Array | float
     classes: Array
-    family: type[Family] = Binomial
+    family_name: str = "binomial"
     complete: bool = False
+    matched: bool = False
+    sigma: Array | float | None = None
+    hazard: Hazard | None = None
+    power: float = 1.0
+
+    @classmethod
+    def of(
+        cls, design: Design, weights: Array | Weights, intercept: Array | float, seed: int = 0
+    ) -> Self:
+        """The model that was fitted to a design, with any `sigma` or `hazard` from its rows."""
+        model = cls(
+            design.encoder,
+            weights,
+            intercept,
+            design.classes,
+            design.family,
+            matched=design.matched,
+        )
+        if len(design.classes) or not len(design):
+            return model
+        family, single = family_of(design), isinstance(weights, np.ndarray)
+        if isinstance(weights, np.ndarray):
+            parts = iter([linear_scores(design.X, weights, intercept)])
+        else:
+            parts = (scores for _, scores in score_blocks(design.X, weights, intercept))
+        if isinstance(family, Gaussian):
+            rng = None if single else np.random.default_rng([seed, 7])
+            sigmas = np.hstack([family.sigmas(scores, rng) for scores in parts])
+            return replace(model, sigma=float(sigmas[0]) if single else sigmas)
+        assert isinstance(family, Cox)
+        times, logs = zip(*map(family.hazard, parts), strict=True)
+        return replace(model, hazard=Hazard(times[0], np.hstack(logs)))
+
+    @property
+    def family(self) -> Family:
+        """A family of no rows, whose ``predict`` turns this model's scores into predictions."""
+        none = np.zeros(0)
+        if self.family_name == "multinomial":
+            return Multinomial.of(none, len(self.classes), none)
+        return Binomial.of(none) if len(self.classes) else LeastSquares(none, none)
 
     @property
     def columns(self) -> Array | None:
         """The encoded columns that a single model uses, or None for draws, which use them all."""
-        return np.flatnonzero(self.weights) if isinstance(self.weights, np.ndarray) else None
+        if not isinstance(self.weights, np.ndarray):
+            return None
+        return np.flatnonzero(np.atleast_2d(self.weights).any(axis=0))
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's score, which is above 0 for the positive class. For draws, the log odds."""
-        if isinstance(self.weights, np.ndarray):
-            return self._over_draws(X, lambda scores: scores[0])
-        log_probabilities = np.log(np.maximum(self._probabilities(X), np.finfo(float).tiny))
-        return np.asarray(log_probabilities[:, 1] - log_probabilities[:, 0])
+        """Each row's score, or its mean over the draws.
+
+        For draws of two classes it is the log odds of the positive one. For several classes it is
+        their log probabilities, as (row, class).
+        """
+        two, single = len(self.classes) == 2, isinstance(self.weights, np.ndarray)
+        if not len(self.classes) or (two and single):
+            return self._over_draws(X, lambda scores: scores.mean(axis=0))
+        logs = np.log(np.maximum(self._over_draws(X, self.expected), np.finfo(float).tiny))
+        return np.asarray(logs[:, 1] - logs[:, 0] if two else logs)
 
     def labels(self, scores: Array) -> Array:
-        """The label of each score; the negative one in a tie."""
-        return np.asarray(self.classes[(scores > 0).astype(int)])
+        """The label for each value of `decision_function`; the negative or first one in a tie."""
+        codes = (scores > 0).astype(int) if len(self.classes) == 2 else scores.argmax(axis=-1)
+        return np.asarray(self.classes[codes])
+
+    def expected(self, scores: Array) -> Array:
+        """From (draw, score) to probabilities in the order of `classes`, or to mean scores."""
+        means = self.family.predict(scores).mean(axis=0)
+        if self.power != 1:
+            means = means**self.power / (means**self.power).sum(axis=-1, keepdims=True)
+        return np.asarray(means)
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each row."""
-        return self.labels(self.decision_function(X))
+        """For each row, the likeliest label, the mean, or the log relative hazard."""
+        scores = self.decision_function(X)
+        return self.labels(scores) if len(self.classes) else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities as (row, class), with the classes in sort order; for draws, their mean."""
-        return self._probabilities(X)[:, np.argsort(self.classes)]
+        self._check_serves("predict_proba", "binomial", "multinomial")
+        return self._over_draws(X, self.expected)[:, np.argsort(self.classes)]
 
     def predict_interval(self, X: Any, prob: float) -> Array:
-        """Equal-tailed intervals for the positive class's probability, as (row, 2)."""
-        ends, predict = [(1 - prob) / 2, (1 + prob) / 2], self.family.predict
-        return self._over_draws(X, lambda scores: np.quantile(predict(scores)[..., 1], ends, 0).T)
+        """Equal-tailed intervals as (row, 2), for a new continuous outcome or a probability."""
+        self._check_serves("predict_interval", "binomial", "gaussian")
+        ends, predict, sigma = [(1 - prob) / 2, (1 + prob) / 2], self.family.predict, self.sigma
+        if self.family_name == "binomial":
+            return self._over_draws(X, lambda s: np.quantile(predict(s)[..., 1], ends, 0).T)
+        assert sigma is not None
+        return self._over_draws(
+            X, lambda s: np.transpose([new_outcome_quantile(s, np.ravel(sigma), e) for e in ends])
+        )
 
-    def _probabilities(self, X: Any) -> Array:
-        return self._over_draws(X, lambda scores: self.family.predict(scores).mean(axis=0))
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """The chance of being event-free, as (row, time)."""
+        self._check_serves("predict_survival", "cox")
+        at, hazard = check_vector("times", np.atleast_1d(times)), self.hazard
+        assert hazard is not None
+        if not len(at) or at.min() < 0:
+            raise InputError("times must hold one or more times, none below 0")
+        if at.max() > hazard.times[-1]:
+            warn(
+                f"follow-up ended at {hazard.times[-1]:g}, so survival at any later time is given "
+                "as its value then, which is only an upper limit; ask for earlier times"
+            )
+        return self._over_draws(X, lambda scores: hazard.survival(scores, at))
+
+    def _check_serves(self, method: str, *families: str) -> None:
+        if self.family_name not in families:
+            own = {"gaussian": "predict_interval", "cox": "predict_survival"}
+            raise InputError(
+                f"a {self.family_name} model has no {method}; use predict, or "
+                f"{own.get(self.family_name, 'predict_proba')}"
+            )
 
     def _over_draws(self, X: Any, summary: Callable[[Array], Array]) -> Array:
-        """Summarise the scores, which are (draw, row), for one block of rows at a time."""
+        """Summarise the scores, which are (draw, score), for one block of rows at a time."""
+        if self.matched:
+            raise InputError(
+                "this model compares rows within a matched set, and says nothing of one row "
+                "alone; to predict, use the model of analyze or certify, or give groups=False"
+            )
         columns, weights, parts = self.columns, self.weights, []
-        matrix = self.encoder.transform(X, columns, self.complete)
+        matrix, width = self.encoder.transform(X, columns, self.complete), self.family.width
         if isinstance(weights, np.ndarray):
-            weights = weights[columns]
-        draws = int(np.prod(weights.shape[:-1]))
-        for rows in blocks(matrix.shape[0], draws):
+            weights, draws = weights[..., columns], 1
+        else:
+            draws = weights.shape[0] * weights.shape[1]
+        for rows in blocks(matrix.shape[0], draws * width):
             with np.errstate(over="ignore", invalid="ignore"):
                 scores = linear_scores(matrix[rows], weights, self.intercept).reshape(draws, -1)
-            if not (finite := np.isfinite(scores).all(axis=0)).all():
+            if not (finite := np.isfinite(scores).reshape(draws * width, -1).all(axis=0)).all():
                 raise InputError(
                     f"the score of row {rows.start + finite.argmin()} (counting from 0) overflows; "
                     "correct its values, or if the model came from a file, get a fresh copy"

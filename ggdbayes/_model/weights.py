@@ -17,7 +17,10 @@ SUMMARISED_NUMBERS, LEAST_DRAWS, ALWAYS_IN_FULL = 2**22, 100, 500
 
 
 class Weights(Protocol):
-    """Draws of a weight for each encoded column, with leading axes (chain, draw)."""
+    """Draws of a weight for each encoded column, with leading axes (chain, draw).
+
+    With several classes, the columns of one class follow those of another, and so do the scores.
+    """
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -41,6 +44,9 @@ class Weights(Protocol):
 
     def among(self, columns: Array, width: int, fill: "PriorFill | None") -> Self:
         """These as the weights of `columns` out of `width`. The rest are `fill`, or else 0."""
+
+    def scaled(self, factor: float) -> Self:
+        """The sampled weights, multiplied by a positive factor."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,10 @@ class StoredWeights:
     def scores(self, X: Matrix) -> Array:
         if len(self.columns) == self.width:
             return products(X, self.values)
-        scores = products(X[:, self.columns], self.values)
+        count = X.shape[1]
+        scores = products(X[:, self.columns[self.columns < count]], self.values)
         if self.fill is not None and len(new := np.setdiff1d(used_columns(X), self.columns)):
-            scores += products(X[:, new], self.take(new))
+            scores += products(X[:, new], self.take(in_each_class(new, count, self.width // count)))
         return scores
 
     def mean(self) -> Array:
@@ -107,6 +114,14 @@ class StoredWeights:
 
     def among(self, columns: Array, width: int, fill: PriorFill | None) -> Self:
         return replace(self, columns=columns, width=width, fill=fill)
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, values=factor * self.values)
+
+
+def in_each_class(columns: Array, count: int, classes: int) -> Array:
+    """The places of the weights of some columns out of `count`, class after class."""
+    return np.ravel(count * np.arange(classes)[:, None] + columns)
 
 
 def summarise(weights: Weights, summary: Callable[[Array], Array]) -> Array:
@@ -139,9 +154,10 @@ def quantiles(draws: Array, levels: Sequence[float]) -> Array:
 
 
 def products(X: Matrix, coef: Array) -> Array:
-    """X·coef as (…, row), for weights of shape (…, column)."""
-    flat = coef.reshape(math.prod(coef.shape[:-1]), coef.shape[-1])
-    return np.asarray((X @ flat.T).T.reshape(*coef.shape[:-1], X.shape[0]))
+    """X·coef as (…, row), for weights of shape (…, column), with any classes one after another."""
+    classes = coef.shape[-1] // X.shape[1] if X.shape[1] else 1
+    flat = coef.reshape(math.prod(coef.shape[:-1]) * classes, X.shape[1])
+    return np.asarray((X @ flat.T).T.reshape(*coef.shape[:-1], classes * X.shape[0]))
 
 
 def places_among(sampled: Array, columns: Array) -> tuple[Array, Array]:

@@ -1,10 +1,15 @@
 """The likelihoods. The solver, the samplers and prediction know one only through `Family`."""
 
-from typing import Protocol, Self, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.cox import Cox
+from ggdbayes._model.families.gaussian import Gaussian, LeastSquares
+from ggdbayes._model.families.matched import Matched
+from ggdbayes._model.families.multinomial import Multinomial
 
 Scores = TypeVar("Scores")
 """A NumPy or JAX array of linear scores X·w + b. The last axis runs over the rows."""
@@ -30,6 +35,10 @@ class Family(Protocol):
         """The scores that a row has. With several, the last axis holds a block of rows for each."""
 
     @property
+    def has_intercept(self) -> bool:
+        """Whether the likelihood changes when a constant is added to every row's score."""
+
+    @property
     def norm_scale(self) -> float:
         """The scale of the half-normal prior on the weights' norm, for standardised columns."""
 
@@ -37,17 +46,14 @@ class Family(Protocol):
         """The weighted total over the last axis. It need not be a sum over the rows."""
 
     def derivatives(self, scores: Scores) -> tuple[Scores, Scores]:
-        """The gradient of `log_likelihood`, and the diagonal of minus its Hessian."""
+        """The gradient of `log_likelihood`, and the diagonal of minus its Hessian or a bound."""
 
-    def by_row(self, scores: Scores) -> Scores:
-        """Each row's own log-likelihood, unweighted, for PSIS and for passes over sparse rows.
+    @property
+    def by_row(self) -> Callable[[Any], Any] | None:
+        """From scores to each row's own log-likelihood, unweighted; or None if there is none."""
 
-        A family that is not a sum over the rows sets this to None.
-        """
-
-    @staticmethod
-    def predict(scores: Array) -> Array:
-        """What the scores say of the outcome: for classes, probabilities as (…, row, class)."""
+    def predict(self, scores: Array) -> Array:
+        """For classes, their probabilities as (…, row, class). Otherwise the scores themselves."""
 
     def take(self, rows: Rows) -> Self:
         """The likelihood of some rows. An index array may have any shape, for `by_row`."""
@@ -58,4 +64,20 @@ class Family(Protocol):
 
 def family_of(design: Design) -> Family:
     """The likelihood of a design's outcomes, in which each group of rows counts once."""
-    return Binomial.of(design.y, design.row_weights)
+    y, weights = design.y, design.row_weights
+    if design.family == "multinomial":
+        return Multinomial.of(y, len(design.classes), weights)
+    if design.family == "gaussian":
+        return Gaussian.of(y, weights)
+    if design.family == "cox":
+        return Cox.of(y[:, 0], y[:, 1], weights)
+    if design.matched and design.groups is not None:
+        return Matched.of(2.0 * y - 1, design.groups, weights)
+    return Binomial.of(y, weights)
+
+
+def loss_of(design: Design) -> Family:
+    """What the solver fits: `family_of`, but for a continuous outcome, least squares."""
+    if design.family == "gaussian":
+        return LeastSquares(design.y, design.row_weights)
+    return family_of(design)

@@ -17,6 +17,8 @@ class Binomial(NamedTuple):
     signs: Array
     weights: Array
 
+    has_intercept = True  # type: ignore[misc]
+
     @classmethod
     def of(cls, y: Array, weights: Array | None = None) -> Self:
         """From labels that are 1 for the positive class and 0 for the other."""

@@ -1,0 +1,155 @@
+"""Right-censored survival, by Cox's partial likelihood, with Efron's rule for tied events.
+
+A score is a log relative hazard. Put the rows in order from the latest time to the earliest, with
+censored rows before the events of their time. The risk set of an event is then a running total of
+the rows' hazards. Of d tied events, Efron's rule takes l/d of their own total from the l-th's.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ggdbayes._base.arrays import Array
+
+MOST_PRODUCT_ROWS = 200  # Up to here, a product with a matrix is faster than running totals.
+MOST_TIMES = 200  # A baseline hazard keeps at most this many steps, evenly spaced in the events.
+
+
+class Hazard(NamedTuple):
+    """The cumulative hazard of a row whose score is 0, for one fit or for each draw.
+
+    Attributes
+    ----------
+    times
+        The rising times at which it steps up, and then the end of follow-up.
+    logs : (…, time)
+        Its logarithm from each of those times on.
+    """
+
+    times: Array
+    logs: Array
+
+    def survival(self, scores: Array, times: Array) -> Array:
+        """The mean over the draws of the chance of being event-free, as (row, time)."""
+        logs = np.insert(self.logs.reshape(len(scores), -1), 0, -np.inf, axis=1)
+        steps = np.searchsorted(self.times, times, side="right")
+        with np.errstate(over="ignore"):
+            return np.stack([np.exp(-np.exp(scores + logs[:, [k]])).mean(0) for k in steps], axis=1)
+
+
+class Cox(NamedTuple):
+    """The `Family` of a time and an event. With row weights, it is that of R's ``coxph``.
+
+    Attributes
+    ----------
+    order, places
+        The rows in the order above, and each row's place in it.
+    starts, ends
+        For each place, where its tied events begin and end. A censored row is alone.
+    fractions, shares
+        For each place, Efron's l/d, and the mean weight of its tied events, or 0 if it is censored.
+    offset
+        A constant that keeps the log-likelihood at most 0. It is 0 for unit weights.
+    matrix : (row, place), or None
+        Its product with the hazards is the risk sets' totals.
+    """
+
+    times: Array
+    events: Array
+    weights: Array
+    order: Array
+    places: Array
+    starts: Array
+    ends: Array
+    fractions: Array
+    shares: Array
+    offset: Array
+    matrix: Array | None
+
+    width, has_intercept, by_row = 1, False, None  # type: ignore[misc]
+    norm_scale = 1.5  # type: ignore[misc]  # Scores with this spread have a concordance of 0.79.
+
+    @classmethod
+    def of(cls, times: Array, events: Array, weights: Array) -> Self:
+        counted, at = (events > 0) & (weights > 0), np.arange(len(times))
+        order = np.lexsort((counted, -times))
+        is_event = counted[order]
+        begins = np.append(True, ~(is_event[1:] & is_event[:-1] & (np.diff(times[order]) == 0)))
+        ties = np.cumsum(begins) - 1
+        starts, sizes = at[begins][ties], np.bincount(ties)[ties]
+        totals = np.bincount(ties, weights[order] * is_event)[ties]
+        fractions, shares = (at - starts) / sizes, totals / sizes
+        greatest = -shares[is_event] @ np.log(totals * (1 - fractions) + ~is_event)[is_event]
+        places, matrix = np.argsort(order), None
+        if len(times) <= MOST_PRODUCT_ROWS:
+            before, within = places[:, None] < starts, places[:, None] < starts + sizes
+            matrix = weights[:, None] * (fractions * before + (1 - fractions) * within)
+        indices = (x.astype(np.int32) for x in (order, places, starts, starts + sizes))
+        offset = np.array(min(-greatest, 0.0))
+        return cls(times, 1.0 * events, weights, *indices, fractions, shares, offset, matrix)  # type: ignore[call-arg, arg-type]
+
+    def log_likelihood(self, scores: Any) -> Any:
+        xp, dtype = scores.__array_namespace__(), scores.dtype
+        scores = scores - scores.max(axis=-1, keepdims=True)
+        own = scores @ (self.weights * self.events).astype(dtype)
+        sets = xp.log(self._at_risk(xp.exp(scores))) @ self.shares.astype(dtype)
+        return own - sets + self.offset.astype(dtype)
+
+    def derivatives(self, scores: Any) -> tuple[Any, Any]:
+        """Each row's expected number of events is a diagonal bound on minus the Hessian."""
+        xp, dtype = scores.__array_namespace__(), scores.dtype
+        hazards = xp.exp(scores - scores.max(axis=-1, keepdims=True))
+        steps = self.shares.astype(dtype) / self._at_risk(hazards)
+        if self.matrix is not None:
+            expected = hazards * (steps @ self.matrix.astype(dtype, copy=False).T)
+        else:
+            # Totals from the earliest time on: of all the steps, and of the part that a tied event
+            # is spared.
+            count, spared = scores.shape[-1], steps * self.fractions.astype(dtype)
+            whole, part = (_running_totals(x[..., ::-1]) for x in (steps, spared))
+            first, last = count - self.starts[self.places], count - self.ends[self.places]
+            exposure = whole[..., first] - part[..., first] + part[..., last]
+            expected = hazards * exposure * self.weights.astype(dtype)
+        return (self.weights * self.events).astype(dtype) - expected, expected
+
+    @staticmethod
+    def predict(scores: Array) -> Array:
+        return scores
+
+    def take(self, rows: Array | slice) -> Self:
+        return self.of(self.times[rows], self.events[rows], self.weights[rows])
+
+    def weighted(self, weights: Array) -> Self:
+        return self.of(self.times, self.events, weights)
+
+    def hazard(self, scores: Array) -> Hazard:
+        """Breslow's estimate given the scores, with Efron's rule for ties."""
+        greatest = scores.max(axis=-1, keepdims=True)
+        steps = self.shares / self._at_risk(np.exp(scores - greatest))
+        times, present = self.times[self.order][::-1], self.weights > 0
+        kept = np.quantile(
+            events := self.times[present & (self.events > 0)],
+            np.linspace(0, 1, min(2 * len(events), MOST_TIMES)),
+            method="nearest",
+        )
+        kept = np.append(np.unique(kept), self.times[present].max())
+        totals = _running_totals(steps[..., ::-1])[..., np.searchsorted(times, kept, side="right")]
+        return Hazard(kept, np.log(totals) - greatest)
+
+    def _at_risk(self, hazards: Any) -> Any:
+        """For each place, the total hazard of its risk set, which is kept above 0."""
+        dtype = hazards.dtype
+        least = np.finfo(dtype).tiny ** 0.5  # Its square is finite, which a gradient needs.
+        if self.matrix is not None:
+            return hazards @ self.matrix.astype(dtype, copy=False) + least
+        totals = _running_totals((hazards * self.weights.astype(dtype))[..., self.order])
+        fractions = self.fractions.astype(dtype)
+        return (
+            fractions * totals[..., self.starts] + (1 - fractions) * totals[..., self.ends] + least
+        )
+
+
+def _running_totals(values: Any) -> Any:
+    """The sums of the first 0, 1, 2 and so on values, along the last axis."""
+    xp = values.__array_namespace__()
+    return xp.concatenate([xp.zeros_like(values[..., :1]), values.cumsum(axis=-1)], axis=-1)

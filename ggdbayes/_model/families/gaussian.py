@@ -1,0 +1,112 @@
+"""A continuous outcome, which is its score plus normal noise. Scores are in the outcome's units."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ggdbayes._base.arrays import Array
+
+# The prior on the noise's variance is inverse gamma: as if this many more rows had been seen, whose
+# squared residuals sum to this share of the outcome's variance. It keeps the noise away from 0
+# where the features could fit every row.
+PRIOR_ROWS, PRIOR_SQUARES = 2, 0.04
+HALVINGS = 20  # They find a quantile to a millionth of the spread of the draws.
+
+
+class Gaussian(NamedTuple):
+    """The `Family` with the noise's variance integrated out, so that it is no sum over the rows.
+
+    ln P(y | scores) = −(n + 2)/2 · ln(RSS/`variance` + 0.04), up to a constant, where `variance`
+    is that of y, and n is the rows' total weight.
+    """
+
+    y: Array
+    weights: Array
+    variance: Array
+
+    width, has_intercept, by_row = 1, True, None  # type: ignore[misc]
+    norm_scale = 1.0  # type: ignore[misc]  # For a standardised y, whose variance scores share.
+
+    @classmethod
+    def of(cls, y: Array, weights: Array) -> Self:
+        spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        return cls(y, weights, np.array(spread or 1.0))
+
+    def log_likelihood(self, scores: Any) -> Any:
+        squares, rows = self._squares(scores)
+        return (
+            -rows
+            / 2
+            * scores.__array_namespace__().log(squares / self.variance.astype(squares.dtype))
+        )
+
+    def derivatives(self, scores: Any) -> tuple[Any, Any]:
+        squares, rows = self._squares(scores)
+        precisions = (rows / squares)[..., None] * self.weights.astype(scores.dtype, copy=False)
+        return precisions * (self.y.astype(scores.dtype, copy=False) - scores), precisions
+
+    def predict(self, scores: Array) -> Array:
+        return scores
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(y=self.y[rows], weights=self.weights[rows])
+
+    def weighted(self, weights: Array) -> Self:
+        return self.of(self.y, weights)
+
+    def standardized(self, centred: bool) -> tuple[Self, float, float]:
+        """The likelihood of (y − centre) / unit, which has a mean square of 1; and those two."""
+        centre = float(np.average(self.y, weights=self.weights)) if centred else 0.0
+        unit = float(np.average((self.y - centre) ** 2, weights=self.weights)) ** 0.5 or 1.0
+        y, variance = (self.y - centre) / unit, np.array(self.variance / unit**2)
+        return type(self)(y, self.weights, variance), centre, unit
+
+    def sigmas(self, scores: Array, rng: np.random.Generator | None) -> Array:
+        """The noise's sd given the scores: a draw of it, or without `rng` a typical value."""
+        squares, rows = self._squares(scores)
+        return np.sqrt(squares / (rows if rng is None else rng.chisquare(rows, squares.shape)))
+
+    def _squares(self, scores: Any) -> tuple[Any, Any]:
+        """The sum of the squared residuals, and the number of rows, with the prior's added."""
+        y, weights, variance = (x.astype(scores.dtype, copy=False) for x in self)
+        return (y - scores) ** 2 @ weights + PRIOR_SQUARES * variance, weights.sum() + PRIOR_ROWS
+
+
+class LeastSquares(NamedTuple):
+    """The solver's `Family` for a continuous outcome: minus half of the squared residuals."""
+
+    y: Array
+    weights: Array
+
+    width, has_intercept, norm_scale = 1, True, 1.0  # type: ignore[misc]
+
+    def log_likelihood(self, scores: Any) -> Any:
+        return self.by_row(scores) @ self.weights
+
+    def derivatives(self, scores: Any) -> tuple[Any, Any]:
+        return self.weights * (self.y - scores), self.weights * np.ones_like(scores)
+
+    def by_row(self, scores: Any) -> Any:
+        return -((self.y - scores) ** 2) / 2
+
+    def predict(self, scores: Array) -> Array:
+        return scores
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.y[rows], self.weights[rows])
+
+    def weighted(self, weights: Array) -> Self:
+        return self._replace(weights=weights)
+
+
+def new_outcome_quantile(means: Array, sigmas: Array, level: float) -> Array:
+    """For each row, a quantile of the mixture of normals whose `means` are (draw, row)."""
+    sigmas = np.reshape(sigmas, (-1, 1))
+    own = means + sigmas * ndtri(level)
+    low, high = own.min(axis=0), own.max(axis=0)
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        below = ndtr((middle - means) / sigmas).mean(axis=0) < level
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return np.asarray((low + high) / 2)

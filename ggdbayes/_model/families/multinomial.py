@@ -1,0 +1,62 @@
+"""Several classes, by the softmax. Each class has a score, and only their differences matter."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from ggdbayes._base.arrays import Array
+
+
+class Multinomial(NamedTuple):
+    """The `Family` in which P(class k) ∝ exp(score k). `indicators` is (class, row)."""
+
+    indicators: Array
+    weights: Array
+
+    has_intercept = True  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, y: Array, classes: int, weights: Array) -> Self:
+        """From each row's class as a number from 0."""
+        return cls(1.0 * (y == np.arange(classes)[:, None]), weights)
+
+    @property
+    def width(self) -> int:
+        return len(self.indicators)
+
+    @property
+    def norm_scale(self) -> float:
+        return 5.0 * self.width**0.5  # Each class's weights have the norm that two classes' have.
+
+    def log_likelihood(self, scores: Any) -> Any:
+        return self.by_row(scores) @ self.weights.astype(scores.dtype, copy=False)
+
+    def derivatives(self, scores: Any) -> tuple[Any, Any]:
+        odds = scores.__array_namespace__().exp(self._below_greatest(scores))
+        chances = odds / odds.sum(axis=-2, keepdims=True)
+        slopes, curvatures = (
+            (self.weights * x).astype(scores.dtype, copy=False).reshape(scores.shape)
+            for x in (self.indicators - chances, chances * (1 - chances))
+        )
+        return slopes, curvatures
+
+    def by_row(self, scores: Any) -> Any:
+        xp, logs = scores.__array_namespace__(), self._below_greatest(scores)
+        own = (logs * self.indicators.astype(scores.dtype, copy=False)).sum(axis=-2)
+        return own - xp.log(xp.exp(logs).sum(axis=-2))
+
+    def predict(self, scores: Array) -> Array:
+        by_class = scores.reshape(*scores.shape[:-1], self.width, -1)
+        return np.asarray(softmax(by_class, axis=-2).swapaxes(-1, -2))
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.indicators[:, rows], self.weights[rows])
+
+    def weighted(self, weights: Array) -> Self:
+        return self._replace(weights=weights)
+
+    def _below_greatest(self, scores: Any) -> Any:
+        """The scores as (…, class, row), less each row's greatest."""
+        by_class = scores.reshape(*scores.shape[:-1], *self.indicators.shape)
+        return by_class - by_class.max(axis=-2, keepdims=True)

@@ -1,0 +1,124 @@
+"""Which family an outcome gets, and what is refused or left out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from ggdbayes import InputError
+from ggdbayes._data.design import check_design, check_numeric_design
+
+ROWS = 30
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(ROWS, 3)), columns=["a", "b", "c"])
+TIMES, EVENTS = RNG.exponential(400, ROWS).round() + 1, np.arange(ROWS) % 3 > 0
+WORDS = np.array(["x", "y", "z"])[np.arange(ROWS) % 3]
+SURVIVAL = pd.DataFrame({"time": TIMES, "status": EVENTS * 1})
+
+
+def design(y, X=X, family=None, **options):
+    return check_design(X, y, standardize=True, family=family, **options)
+
+
+@pytest.mark.parametrize(
+    ("y", "family", "found"),
+    [
+        (EVENTS * 2.5, None, "binomial"),
+        (WORDS, None, "multinomial"),
+        (pd.Series(np.arange(ROWS) % 3, dtype="category"), None, "multinomial"),
+        (np.arange(ROWS) % 3, "multinomial", "multinomial"),
+        (np.arange(ROWS) % 3, "gaussian", "gaussian"),
+        (TIMES, None, "gaussian"),
+        (list(TIMES / 7), None, "gaussian"),
+    ],
+)
+def test_the_family_follows_from_y(y, family, found):
+    checked = design(y, family=family)
+    assert checked.family == found
+    assert_array_equal(checked.labels, y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        SURVIVAL,
+        SURVIVAL[["status", "time"]].iloc[::-1],
+        np.rec.fromarrays([EVENTS, TIMES], names="p,q"),
+        SURVIVAL.assign(status=np.where(EVENTS, "Dead", "Alive")),
+        SURVIVAL.assign(status=np.where(EVENTS, "1:Recurred", "0:DiseaseFree")),
+    ],
+)
+def test_a_time_and_an_event_come_in_many_forms(y):
+    assert_array_equal(design(y).y, np.column_stack([TIMES, EVENTS]))
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (np.arange(ROWS) % 4, {}, "give family="),
+        ([*WORDS[:-1], "zz"], {}, "'zz'"),
+        (np.full(ROWS, 2.5), {}, "every row"),
+        (WORDS, {"family": "gaussian"}, "real numbers"),
+        (WORDS, {"family": "poisson"}, "family"),
+        (WORDS, {"family": "binomial"}, "two are needed"),
+        (TIMES, {"family": "cox"}, "two columns"),
+        (SURVIVAL, {"family": "binomial"}, "one column"),
+        (SURVIVAL, {"positive": 1}, "positive"),
+        (SURVIVAL.assign(time=TIMES - 100), {}, "negative"),
+        (SURVIVAL.assign(time=[np.nan, *TIMES[1:]]), {}, "time is missing"),
+        (SURVIVAL.assign(status=0), {}, "no event"),
+        (SURVIVAL.assign(status=np.arange(ROWS) % 3), {}, "'status' holds 0, 1, 2"),
+        (SURVIVAL.assign(status=EVENTS + 1), {}, "'status' holds 1, 2"),
+    ],
+)
+def test_a_bad_outcome_is_refused(y, options, message):
+    with pytest.raises(InputError, match=message):
+        design(y, **options)
+
+
+def test_positive_sets_one_class_against_the_rest():
+    checked = design(WORDS, positive="y")
+    assert (checked.family, checked.classes.tolist()) == ("binomial", ["not y", "y"])
+    assert_array_equal(checked.y, WORDS == "y")
+
+
+def test_a_follow_up_time_is_no_feature_of_its_event():
+    leaks = {"u": (TIMES / 30.4).round(1), "v": EVENTS, "w": np.where(EVENTS, TIMES, np.nan)}
+    leaky = X.assign(**leaks, PFS_MONTHS=RNG.exponential(size=ROWS), time=TIMES)
+    checked = design(SURVIVAL, leaky)
+    assert checked.encoder.feature_names == ("a", "b", "c")
+    assert_array_equal(checked.encoder.transform(leaky), checked.X)
+    with pytest.raises(InputError, match="'x3'"):
+        check_numeric_design(np.column_stack([X, TIMES / 7]), SURVIVAL, family=None)
+    with pytest.raises(InputError, match="'u'"):
+        design(SURVIVAL, leaky, covariates=["u"])
+
+
+@pytest.mark.parametrize(
+    ("column", "target", "refused"),
+    [
+        ("time", "DEATH_EVENT", True),
+        ("futime", "fustat", True),
+        ("OS.time", "OS", True),
+        ("Follow-up (months)", None, True),
+        ("days_to_last_follow_up", "vital_status", True),
+        ("time", "Class", False),
+        ("os_months", "er_status", False),
+        ("age_years", "event", False),
+    ],
+)
+def test_an_event_beside_its_time_is_not_two_classes(column, target, refused):
+    y, frame = pd.Series(EVENTS, name=target), X.assign(**{column: TIMES / 7})
+    assert design(y, frame, keep=[column]).X.shape[1] == 4
+    if refused:
+        with pytest.raises(InputError, match="follow-up time"):
+            design(y, frame)
+    else:
+        assert design(y, frame).X.shape[1] == 4
+
+
+def test_groups_are_matched_sets_only_where_nearly_all_hold_both_classes():
+    groups, pairs = np.arange(ROWS) // 2, np.arange(ROWS) % 2
+    assert design(pairs, groups=groups, match=True).matched
+    assert not design(pairs, groups=groups).matched
+    assert not design(np.where(groups < 4, pairs, groups % 2), groups=groups, match=True).matched

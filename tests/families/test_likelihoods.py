@@ -1,0 +1,108 @@
+"""Each likelihood against its definition, written out row by row."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+from ggdbayes._model.families import cox
+from ggdbayes._model.families.gaussian import Gaussian, new_outcome_quantile
+from ggdbayes._model.families.matched import Matched
+from ggdbayes._model.families.multinomial import Multinomial
+
+ROWS = 24
+RNG = np.random.default_rng(0)
+TIMES, EVENTS = RNG.integers(6, size=ROWS) * 1.0, 1.0 * (RNG.random(ROWS) < 0.7)
+WEIGHTS = RNG.choice([0, 0.5, 1, 2], ROWS)
+CODES, AMOUNTS, SETS = (
+    RNG.integers(3, size=ROWS),
+    50 + 9 * RNG.normal(size=ROWS),
+    np.arange(24) // 4,
+)
+SIGNS = np.array([1, -1, -1, -1, 1, 1, 1, -1, 1, 1, -1, -1, 1, 1, 1, 1] + [-1, 1, -1, -1] * 2) * 1.0
+
+
+def efron(scores, weights):
+    total, hazards = 0.0, weights * np.exp(scores)
+    for time in np.unique(TIMES):
+        tied = np.flatnonzero((time == TIMES) & (EVENTS * weights > 0))
+        for k, row in enumerate(tied):
+            at_risk = hazards[time <= TIMES].sum() - k / len(tied) * hazards[tied].sum()
+            total += weights[row] * scores[row] - weights[tied].mean() * np.log(at_risk)
+    return total
+
+
+def softmax(scores, weights):
+    return weights @ special.log_softmax(scores.reshape(3, -1), axis=0)[CODES, np.arange(ROWS)]
+
+
+def normal(scores, weights):
+    variance = np.cov(AMOUNTS, aweights=weights, ddof=0)
+
+    def density(log_s):
+        prior = stats.invgamma.logpdf(np.exp(log_s), 1, scale=0.02 * variance) + log_s
+        return np.exp(prior + weights @ stats.norm.logpdf(AMOUNTS, scores, np.exp(log_s / 2)) + 120)
+
+    return np.log(integrate.quad(density, 3, 13)[0])
+
+
+def conditional(scores, weights):
+    total = 0.0
+    for rows in (np.flatnonzero((k == SETS) & (weights > 0)) for k in range(6)):
+        rare, common = sorted((rows[SIGNS[rows] > 0], rows[SIGNS[rows] < 0]), key=len)
+        for i in rare:
+            total += special.log_softmax(SIGNS[i] * scores[[i, *common]])[0] / len(rare)
+    return total
+
+
+CASES = {
+    "cox": (lambda w: cox.Cox.of(TIMES, EVENTS, w), efron),
+    "cox by running totals": (lambda w: cox.Cox.of(TIMES, EVENTS, w)._replace(matrix=None), efron),
+    "multinomial": (lambda w: Multinomial.of(CODES, 3, w), softmax),
+    "gaussian": (lambda w: Gaussian.of(AMOUNTS, w), normal),
+    "matched": (lambda w: Matched.of(SIGNS, SETS, w), conditional),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_likelihood_and_its_gradient_are_as_defined_in_numpy_and_jax(name):
+    make, definition = CASES[name]
+    family = make(WEIGHTS)
+    scores = np.random.default_rng(1).normal(size=(2, family.width * ROWS))
+    fits, (slopes, curvatures) = family.log_likelihood(scores), family.derivatives(scores)
+    assert_allclose(np.diff(fits), np.diff([definition(s, WEIGHTS) for s in scores]), rtol=1e-6)
+    steps = 1e-3 * np.eye(scores.shape[1])
+    above, below = (family.log_likelihood(scores[0] + s) for s in (steps, -steps))
+    assert_allclose(slopes[0], (above - below) / 2e-3, atol=1e-6)
+    assert (curvatures[0] >= (2 * fits[0] - above - below) / 1e-6 - 1e-5).all()
+
+    @jax.jit
+    def compiled(family, s):
+        return family.log_likelihood(s), jax.grad(family.log_likelihood)(s), family.derivatives(s)
+
+    value, gradient, own = compiled(family, jnp.asarray(scores[0], jnp.float32))
+    assert_allclose(value, fits[0], rtol=1e-5)
+    assert_allclose([gradient, *own], [slopes[0], slopes[0], curvatures[0]], atol=1e-4)
+
+    present = np.flatnonzero(WEIGHTS)
+    kept = scores.reshape(2, family.width, ROWS)[..., present].reshape(2, -1)
+    assert_allclose(family.take(present).log_likelihood(kept), fits)
+    assert_allclose(make(np.ones(ROWS)).weighted(WEIGHTS).log_likelihood(scores), fits)
+
+
+def test_with_equal_scores_the_baseline_is_the_tie_corrected_nelson_aalen_estimate():
+    hazard = cox.Cox.of(TIMES, EVENTS, np.ones(ROWS)).hazard(np.full(ROWS, 3.0))
+    steps = [
+        sum(1 / (np.sum(t <= TIMES) - k) for k in range(int(EVENTS[t == TIMES].sum())))
+        for t in range(6)
+    ]
+    found = hazard.survival(np.full((1, 1), 3.0), np.array([-1, 0, 1, 2.5, 3, 4, 5]))
+    assert_allclose(found[0], np.exp(-np.cumsum([0, *steps])))
+
+
+def test_a_quantile_of_a_new_outcome_is_that_of_the_mixture():
+    means, sigmas = np.array([[0.0, 5], [4, 5]]), np.array([1.0, 2])
+    found = new_outcome_quantile(means, sigmas, 0.9)
+    assert_allclose(stats.norm.cdf(found, means, sigmas[:, None]).mean(axis=0), 0.9, atol=1e-5)
