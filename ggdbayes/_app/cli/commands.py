@@ -305,7 +305,7 @@ def verify(args: Namespace) -> int:
     y = _labels_for(certificate.predictor, data)
     result = gb.verify(certificate, data.X, y, groups=data.groups)
     note(data.summary())
-    keys = ("ok", "bound", "terms", "limits", "checks", "reason")
+    keys = ("ok", "in_part", "bound", "terms", "limits", "checks", "reason")
     content = {name: getattr(result, name) for name in keys}
     content["class_bounds"] = {str(label): bound for label, bound in result.class_bounds.items()}
     _show(args, content, result)
