@@ -103,7 +103,12 @@ def bounce(
         *_, time, count = carry
         return (time < jnp.inf) & (count < MOST_BOUNCES)
 
-    start: tuple[jax.Array, ...]
-    start = height, velocity, jnp.zeros_like(height), *next_wall(height, velocity), jnp.array(0)
+    start: tuple[jax.Array, ...] = (
+        height,
+        velocity,
+        jnp.zeros_like(height),
+        *next_wall(height, velocity),
+        jnp.array(0),
+    )
     _, _, impulses, _, time, count = jax.lax.while_loop(in_flight, reflect, start)
     return impulses, count, time == jnp.inf

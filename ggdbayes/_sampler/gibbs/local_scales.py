@@ -71,8 +71,11 @@ def draw_log_stable(key: jax.Array, log_x: jax.Array, q: jax.Array) -> jax.Array
         _, at, tries = carry
         return (at < count).any() & (tries < MOST_TRIES * -(-count // lanes))
 
-    start: tuple[jax.Array, ...]
-    start = jnp.zeros(count, jnp.float32), jnp.arange(lanes, dtype=jnp.int32), jnp.int32(0)
+    start: tuple[jax.Array, ...] = (
+        jnp.zeros(count, jnp.float32),
+        jnp.arange(lanes, dtype=jnp.int32),
+        jnp.int32(0),
+    )
     found, at, _ = jax.lax.while_loop(unfinished, attempt, start)
     found = jnp.where((at < count).any(), jnp.nan, found)
     return jnp.where(q > NEARLY_NORMAL, 0, found).astype(log_x.dtype)

@@ -198,17 +198,11 @@ class Problem:
             coef /= max(np.linalg.norm(coef / limits), 1)
             weights = widths * rng.uniform(-1, 1, len(widths))
             scores = np.ravel((self.features @ coef.T).T) + weights @ free.columns
-            parts = (
-                coef.ravel(),
-                weights,
-                scores,
-                q,
-                log_scale,
-                0,
-                hyperparameters.first_log_steps(),
+            steps = hyperparameters.first_log_steps()
+            parts = jax.tree.map(
+                np.asarray, (coef.ravel(), weights, scores, q, log_scale, 0, steps)
             )
-            start: State = jax.tree.map(np.asarray, State(*parts))
-            starts.append(start._replace(leapfrog=learnt))
+            starts.append(State(*parts)._replace(leapfrog=learnt))
         return starts
 
     def _first_hyperparameters(self, chains: int) -> tuple[Array, Array]:
