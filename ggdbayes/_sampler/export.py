@@ -17,7 +17,9 @@ def log_likelihood(target: Target, draws: Draws) -> Array:
     """ln P(y_i | draw) as (chain, draw, row), with no prior term."""
     result = _by_row(draws, target.X, "log-likelihood")
     for rows in blocks(target.X.shape[0], result[..., 0].size):
-        result[..., rows] = target.family.take(rows).by_row(target.scores(draws, rows))
+        by_row = target.family.take(rows).by_row
+        assert by_row is not None
+        result[..., rows] = by_row(target.scores(draws, rows))
     return result
 
 

@@ -151,7 +151,7 @@ def _climb(
 ) -> Step:
     """Sample one rung, until it has mixed in what both of its bridges take from it."""
     assert isinstance(target.family, Binomial)
-    signs, weights = target.family
+    signs, weights = target.family.signs, target.family.weights
 
     def measure(draws: Draws) -> Step:
         rung = Rung(strengths, signs * target.scores(draws), draws.diverging, weights)
@@ -163,7 +163,8 @@ def _climb(
         shares = special.expit(ratios - special.logsumexp(ratios) + np.log(ratios.size))
         return Step(rung, below, upper, rung.fault(shares - shares.max()))
 
-    runs = exact_runs(replace(target, family=Tempered(signs * strengths, weights)), settings)
+    family = Tempered(signs * strengths, weights)  # type: ignore[call-arg]
+    runs = exact_runs(replace(target, family=family), settings)
     return lengthen_until(runs, measure, lambda step: not step.fault)[1]
 
 

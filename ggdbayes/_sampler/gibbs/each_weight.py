@@ -98,6 +98,7 @@ def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tunin
 
     def step(scores: jax.Array, inputs: tuple[jax.Array, Tier]) -> tuple[jax.Array, jax.Array]:
         own, (_, rows, values, family) = inputs
+        assert family.by_row is not None
         changes = own[:, 0] - own[:, 0, :1]
         before = scores.at[rows].get(mode="promise_in_bounds")
         after = (before[:, None] + changes[..., None] * values[:, None]).astype(jnp.float32)
