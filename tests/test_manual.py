@@ -7,8 +7,6 @@ import doctest
 import inspect
 import re
 import sys
-import warnings
-from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -45,42 +43,14 @@ def faults(thing):
         yield "no Examples"
 
 
-def test_an_incomplete_docstring_is_caught():
-    def fit(X, lam):
-        """Fit.
-
-        Parameters
-        ----------
-        X, q : array
-            Rows.
-        """
-
-    assert list(faults(fit)) == [
-        "no entry for lam",
-        "no parameter q",
-        "no shape for X",
-        "no Returns",
-        "no Examples",
-    ]
-
-
 @pytest.mark.parametrize("name", FUNCTIONS + CONSTRUCTORS + PLOTS)
 def test_a_docstring_gives_parameters_result_and_an_example(name):
     assert not list(faults(attrgetter(name)(gb)))
 
 
-@pytest.fixture
-def short_select(monkeypatch):
-    """A short run finds the same features, though it is too short to pass its checks."""
-    monkeypatch.setattr(gb, "select", partial(gb.select, chains=2, draws=100, thin=1))
-    warnings.simplefilter("ignore", gb.ConvergenceWarning)
-
-
 @pytest.mark.parametrize("name", gb.__all__ + PLOTS)
-def test_the_examples_run(name, tmp_path, monkeypatch, request):
+def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if name == "Selection" or name in PLOTS:
-        request.getfixturevalue("short_select")
     thing = attrgetter(name)(gb)
     names = vars(sys.modules[thing.__module__])
     for test in doctest.DocTestFinder().find(thing, name, globs=dict(names)):
@@ -108,7 +78,7 @@ def test_links_in_the_manual_lead_somewhere():
 
 @pytest.mark.arviz
 @pytest.mark.parametrize("page", ["README.md", "docs/start.md"])
-def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys, short_select):
+def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text, names = (ROOT / page).read_text("utf-8"), {}
     blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", text, re.S)

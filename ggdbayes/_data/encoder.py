@@ -90,12 +90,13 @@ class Encoder:
         Sparse X is scaled but not centred. `y` and `linear` are for `gaps.regressions`: the
         outcome only chooses which gaps to fill with care, where too many columns have them.
         """
+        sample = table if rows is None else table.take(rows)
         rows = np.arange(len(table)) if rows is None else rows
         levels = {
             name: _levels(name, column, rows if name in table.schema.open_ended else None)
             for name, column in table.texts.items()
         }
-        width, sample = table.numbers.shape[1], table.take(rows)
+        width = table.numbers.shape[1]
         centre, scale, fill = np.zeros(width), np.ones(width), None
         if len(rows) and (standardize or not table.is_sparse):
             mean, spread, binary = mean_and_spread(sample.numbers)
@@ -433,7 +434,8 @@ class Encoder:
             if sparse.issparse(numbers) and not self.centre.any():
                 values = numbers.data / self.scale[numbers.indices]
                 return sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape)
-            return (dense(numbers) - self.centre) / self.scale
+            centred = dense(numbers) - self.centre
+            return np.divide(centred, self.scale, out=centred)
 
 
 def _assembled(block: Array, places: Array, rows: Array, ones: Array, width: int) -> Matrix:

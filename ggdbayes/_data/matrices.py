@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.memory import blocks
 
 
 def with_ones(X: Matrix) -> Matrix:
@@ -39,6 +40,13 @@ def mean_and_spread(X: Matrix) -> tuple[Array, Array, Array]:
         squares = np.bincount(at, (values - mean[at]) ** 2, width) + zeros * mean**2
         binary = np.bincount(at, (X.data != 0) & (X.data != 1), width) == 0
         return mean * size, np.sqrt(squares / rows) * size, binary
+    parts = [_dense_moments(X[:, part]) for part in blocks(X.shape[1] or 1, 8 * len(X) + 1)]
+    mean, spread, binary = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return mean, spread, binary
+
+
+def _dense_moments(X: Array) -> tuple[Array, Array, Array]:
+    """`mean_and_spread` of a block of columns, which is small enough to copy."""
     present = ~np.isnan(X)
     count = np.maximum(present.sum(axis=0), 1)
     values = np.where(present, X, 0.0)

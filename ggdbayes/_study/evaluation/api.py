@@ -125,7 +125,7 @@ def evaluate(
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 200))
+    >>> X = rng.normal(size=(100, 1000))
     >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> result = gb.evaluate(X, y, progress=False)
     >>> result.beats_chance, result.kept.index[0], list(result.baselines.index)
