@@ -6,13 +6,14 @@ near the centre when q is large, and the probabilities underflow in the tails. J
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
 
 MOST_NEWTON_STEPS = 60  # A safeguard: 9 reach full precision for q from 0.01 to 100.
+NewtonState = tuple[jax.Array | int, jax.Array, jax.Array | bool]
+"""The steps taken, ln x, and whether to go on."""
 
 
 def _elementwise(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
@@ -96,7 +97,7 @@ def log_gamma_quantile(a: jax.Array, log_lower: jax.Array, log_upper: jax.Array)
         return jnp.where(use_lower, *log_gamma_tails(a, log_x)) - target
 
     def solve(function: Callable[[jax.Array], jax.Array], log_x: jax.Array) -> jax.Array:
-        def newton(state: tuple[Any, jax.Array, Any]) -> tuple[Any, jax.Array, Any]:
+        def newton(state: NewtonState) -> NewtonState:
             count, log_x, _ = state
             value, slope = jax.jvp(function, (log_x,), (jnp.ones_like(log_x),))
             step = value / slope

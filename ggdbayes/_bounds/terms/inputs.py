@@ -4,6 +4,7 @@ NumPyro and JAX are imported only once a distribution has been given.
 """
 
 import sys
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -129,6 +130,20 @@ def check_analytic(name: str, distribution: "Distribution", columns: int | None 
             "covariance or a lower triangular scale_tril"
         )
     return Gaussian(loc, factor)
+
+
+def check_draws(Q: object, widths: Collection[int]) -> Array:
+    """Users' draws of the weights, as (draw, weight)."""
+    draws = np.asarray(Q)
+    if draws.ndim not in (2, 3) or draws.shape[-1] not in widths or draws[..., 0].size < 2:
+        raise InputError(
+            f"Q is an array of shape {draws.shape}; give a GGD or another distribution, or two or "
+            "more draws as (draw, weight) or (chain, draw, weight), with "
+            f"{' or '.join(map(str, widths))} weights and any intercept last"
+        )
+    if draws.dtype.kind not in "iuf" or not np.isfinite(draws).all():
+        raise InputError("the draws in Q must be finite numbers")
+    return draws.reshape(-1, draws.shape[-1])
 
 
 def require_distribution(name: str, value: object, others: str = "") -> None:

@@ -14,6 +14,7 @@ from ggdbayes._bounds.terms.estimate import DRAWS, ERROR_METHODS, GibbsError
 from ggdbayes._bounds.terms.inputs import (
     check_analytic,
     check_columns,
+    check_draws,
     is_product,
     is_traced,
     known_shape,
@@ -169,16 +170,8 @@ def _of_given_draws(X: Any, y: Any, Q: Any, method: str, delta: float) -> GibbsE
         signs = check_signs(y, X.shape[0])
         assert not isinstance(predictor.weights, np.ndarray)
         return draws_gibbs_error(X, signs, predictor.weights, predictor.intercept, delta)
-    X, coef = check_matrix(X), np.asarray(Q)
-    if coef.ndim not in (2, 3) or coef.shape[-1] != X.shape[1] or coef.size < 2 * X.shape[1]:
-        raise InputError(
-            f"Q must be a GGD or another distribution, or two or more draws as "
-            f"(draw, {X.shape[1]}) or (chain, draw, {X.shape[1]}), and not an array of shape "
-            f"{coef.shape}"
-        )
-    if coef.dtype.kind not in "iuf" or not np.isfinite(coef).all():
-        raise InputError("the draws in Q must be finite numbers")
-    weights = StoredWeights.of(coef.reshape(1, -1, X.shape[1]))
+    X = check_matrix(X)
+    weights = StoredWeights.of(check_draws(Q, X.shape[1:])[None])
     return draws_gibbs_error(X, check_signs(y, X.shape[0]), weights, 0.0, delta)
 
 

@@ -2,9 +2,10 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
     from ggdbayes._ggd.ggd import GGD
 
+T = TypeVar("T")
+
 SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
 THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
 EQUATION_DIGITS = 4  # Rounding then moves a score by about a thousandth of its largest term.
@@ -34,6 +37,11 @@ def percent_right(bound: float) -> str:
     """One minus a bound on an error, as a percentage that is rounded down."""
     # The decimal 0.1 is a little above a tenth as a float, which must not turn 90% into 89.9%.
     return f"{math.floor(round(1000 * (1 - bound), 9)) / 10:g}%"
+
+
+def _part(read: Callable[[Certified], T], doc: str) -> T:
+    """A property that gives one of a certificate's parts a short name."""
+    return cast("T", property(read, doc=doc))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +65,48 @@ class Certificate(Certified, Result):
         The columns that were kept in the model, and did not pay for being chosen.
     """
 
+    method = _part(lambda c: c.settings.method, "The kind of bound.")
+    delta = _part(
+        lambda c: c.settings.delta, "The probability, over samples, that the bound fails."
+    )
+    seed = _part(lambda c: c.settings.seed, "What fixed the rows that were set aside.")
+    standardize = _part(
+        lambda c: c.settings.standardize, "Whether columns were centred and scaled."
+    )
+    fit_intercept = _part(
+        lambda c: c.settings.fit_intercept, "Whether `weights` ends in an intercept."
+    )
+    prior_q = _part(
+        lambda c: c.settings.prior_q or None,
+        "The declared grid of the prior's q; None without a GGD prior.",
+    )
+    max_class_error = _part(
+        lambda c: c.settings.max_class_error,
+        "The label and the error for which the threshold was set, if it was.",
+    )
+    bound = _part(lambda c: c.claims[0].bound, "The bound on the risk of `predict`, in any method.")
+    gibbs_bound = _part(
+        lambda c: c.claims[0].gibbs_bound,
+        "The bound on the risk of weights drawn from `posterior`; None without one.",
+    )
+    empirical_error = _part(
+        lambda c: c.claims[0].empirical_error,
+        "The error that enters the bound, its numerical error included.",
+    )
+    rows = _part(lambda c: c.claims[0].rows, "The indices of the rows behind `empirical_error`.")
+    nats = _part(lambda c: c.claims[0].nats, "The charges added to `empirical_error`, by name.")
+    delta_shares = _part(lambda c: c.claims[0].delta_shares, "How the bound spends `delta`.")
+    weights = _part(
+        lambda c: c.model.weights, "The deterministic model, over the columns of `transform`."
+    )
+    correlated = _part(
+        lambda c: c.model.correlation is not None,
+        "Whether Q has a full covariance on some weights.",
+    )
+    feature_names = _part(
+        lambda c: c.encoder.feature_names, "Every feature after encoding, without the intercept."
+    )
+
     @property
     def classes(self) -> Array:
         """The two labels, in sort order."""
@@ -75,36 +125,6 @@ class Certificate(Certified, Result):
         return label
 
     @property
-    def method(self) -> str:
-        """The kind of bound."""
-        return self.settings.method
-
-    @property
-    def delta(self) -> float:
-        """The probability, over the draw of the rows, that the certificate is false."""
-        return self.settings.delta
-
-    @property
-    def seed(self) -> int:
-        """What fixed the rows that were set aside."""
-        return self.settings.seed
-
-    @property
-    def standardize(self) -> bool:
-        """Whether columns were centred and scaled."""
-        return self.settings.standardize
-
-    @property
-    def fit_intercept(self) -> bool:
-        """Whether the last of `weights` is an intercept."""
-        return self.settings.fit_intercept
-
-    @property
-    def prior_q(self) -> tuple[float, ...] | None:
-        """The declared grid of the prior's q; None without a GGD prior."""
-        return self.settings.prior_q or None
-
-    @property
     def groups(self) -> str | None:
         """The name of the column that held the groups; None if they were an array, or absent."""
         return self.grouping.column if self.grouping else None
@@ -113,11 +133,6 @@ class Certificate(Certified, Result):
     def n_groups(self) -> int | None:
         """The number of groups that were given; None without groups."""
         return self.grouping.count if self.grouping else None
-
-    @property
-    def max_class_error(self) -> dict[Label, float] | None:
-        """The label and the error for which the threshold was set, if it was."""
-        return self.settings.max_class_error
 
     @property
     def class_bounds(self) -> dict[Label, float]:
@@ -147,41 +162,6 @@ class Certificate(Certified, Result):
         return {label: errors / rows for label, errors, rows in self._class_counts() if rows}
 
     @property
-    def bound(self) -> float:
-        """The bound on the risk of `predict`, whatever the method."""
-        return self.claims[0].bound
-
-    @property
-    def gibbs_bound(self) -> float | None:
-        """The bound on the risk of weights drawn from `posterior`; None without one."""
-        return self.claims[0].gibbs_bound
-
-    @property
-    def empirical_error(self) -> float:
-        """The error that enters the bound, its numerical error included."""
-        return self.claims[0].empirical_error
-
-    @property
-    def rows(self) -> Array:
-        """The indices of the rows on which that error was measured."""
-        return self.claims[0].rows
-
-    @property
-    def nats(self) -> dict[str, float]:
-        """The charges that the bound adds to that error, by name."""
-        return self.claims[0].nats
-
-    @property
-    def delta_shares(self) -> dict[str, float]:
-        """How the bound spends `delta`."""
-        return self.claims[0].delta_shares
-
-    @property
-    def weights(self) -> Array:
-        """The deterministic model, over the columns of `transform`."""
-        return self.model.weights
-
-    @property
     def prior(self) -> "GGD | None":
         """The prior P over those columns, for `paper` and `tight`."""
         return self.model.prior.distribution() if self.model.prior else None
@@ -201,19 +181,9 @@ class Certificate(Certified, Result):
         return correlated_distribution(Q, correlation)
 
     @property
-    def correlated(self) -> bool:
-        """Whether Q has a full covariance on some weights."""
-        return self.model.correlation is not None
-
-    @property
     def kl(self) -> float | None:
         """The KL(Q‖P) that entered the bound: eq. (4) for `paper`, exact for `tight`."""
         return self.nats.get("KL")
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        """Every feature after encoding, without the intercept."""
-        return self.encoder.feature_names
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -22,8 +22,8 @@ from ggdbayes._bounds.split import signs_of
 from ggdbayes._bounds.terms.inputs import check_columns
 from ggdbayes._bounds.terms.sampled import Sampling
 from ggdbayes._bounds.terms.tuning import tune_width
-from ggdbayes._data import fingerprint
 from ggdbayes._data.design import Design, check_design
+from ggdbayes._data.fingerprint import data_hash
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._ggd.ggd import GGD
 from ggdbayes._solver.fitting import fit_at
@@ -163,23 +163,19 @@ def check_approximations(
     if Q is not None and fit is not None:
         raise InputError("give Q or fit, not both: fit only supplies the centre of a tuned Q")
     as_given = Q is not None and not isinstance(Q, Distribution)  # It was fitted to the user's X.
-    fitted = getattr(fit if posterior is None else posterior, "predictor", None)
-    if positive is None and fitted is not None and np.isin(fitted.classes, y).all():
-        positive = fitted.classes.tolist()[1]  # The class that its weights favour.
+    _check_kinds(fit, posterior, sharp, evidence)
+    fitted = fit if posterior is None else posterior
+    if positive is None and fitted is not None and np.isin(fitted.predictor.classes, y).all():
+        positive = fitted.predictor.classes.tolist()[1]  # The class that its weights favour.
     scaled = not as_given if standardize is None else standardize
     design = check_design(
         X, y, standardize=scaled, covariates=covariates, groups=groups, positive=positive, keep=keep
     )
-    if posterior is not None:
-        design = _as_sampled(design, posterior, own_units=standardize is None)
-    if sharp is not None:
-        _check_sharp(sharp, design)
-    if evidence is not None:
-        _check_evidence(evidence, posterior)
+    if posterior is not None and standardize is None and not posterior.predictor.encoder.rescales:
+        design = replace(design, standardize=False)
+    _check_same_data(design, fit, posterior, sharp, evidence)
     features = design.X.shape[1]
     grid = _check_sweep(sweep, features)
-    if fit is not None and (not isinstance(fit, MapFit) or len(fit.coef) != features):
-        raise InputError(f"fit must be a result of fit_map on these {features} features")
     if Q is not None:
         Q = check_given(Q, features, bool(fit_intercept), Sampling(draws, delta, seed, progress))
         if grid and not isinstance(Q, GGD):
@@ -215,50 +211,53 @@ def check_approximations(
     )
 
 
-def _as_sampled(design: Design, posterior: Any, *, own_units: bool) -> Design:
-    """The design, which must be the posterior's. With `own_units` it is encoded as that was."""
-    from ggdbayes._sampler.result import Posterior
+def _check_kinds(fit: object, posterior: object, sharp: object, evidence: object) -> None:
+    """Refuse an argument that is not the kind of result that it should be."""
+    wanted: list[tuple[str, object, type, str]] = [
+        ("fit", fit, MapFit, "fit_map"),
+        ("sharp", sharp, Certificate, "certify"),
+    ]
+    if posterior is not None or evidence is not None:  # The sampler is slow to import.
+        from ggdbayes._sampler.evidence.api import Evidence
+        from ggdbayes._sampler.result import Posterior
 
-    if not isinstance(posterior, Posterior):
-        raise InputError(
-            f"posterior must be a result of sample_posterior, not {type(posterior).__name__}; "
-            "give other draws or a distribution as Q"
-        )
-    if own_units and not posterior.predictor.encoder.rescales:
-        design = replace(design, standardize=False)
-    if design.difference(posterior.design) is not None:
+        wanted.append(("posterior", posterior, Posterior, "sample_posterior"))
+        wanted.append(("evidence", evidence, Evidence, "log_evidence"))
+    for name, value, kind, maker in wanted:
+        if value is not None and not isinstance(value, kind):
+            raise InputError(
+                f"{name} must be a result of {maker}, not {type(value).__name__}; "
+                "give other draws or a distribution as Q"
+            )
+
+
+def _check_same_data(
+    design: Design,
+    fit: MapFit | None,
+    posterior: "Posterior | None",
+    sharp: Certificate | None,
+    evidence: "Evidence | None",
+) -> None:
+    """Refuse results that are not of these rows."""
+    if fit is not None and len(fit.coef) != design.X.shape[1]:
+        raise InputError(f"fit must be a result of fit_map on these {design.X.shape[1]} features")
+    if posterior is not None and design.difference(posterior.design):
         raise InputError(
             "posterior was sampled on other data; give the X and y that it was given, or "
             "standardize=True if it was given these columns standardised"
         )
-    return design
-
-
-def _signs_for(certificate: Certificate, design: Design) -> Array:
-    """The labels as ±1 by the certificate's choice of the positive class."""
-    return np.where(design.labels == certificate.positive, 1.0, -1.0)
-
-
-def _check_sharp(sharp: Any, design: Design) -> None:
-    if not isinstance(sharp, Certificate) or not isinstance(sharp.posterior, GGD):
+    if sharp is not None and (sharp.model.posterior is None or sharp.correlated):
         raise InputError(
             'sharp must be a result of certify(X, y, method="tight"), without correlated=True: '
             "eqs. (3) and (4) are about a Q with independent weights"
         )
-    if sharp.data_hash != fingerprint.data_hash(design.table, _signs_for(sharp, design)):
+    if sharp is not None and sharp.data_hash != data_hash(design.table, _signs_for(sharp, design)):
         raise InputError(
             "sharp was certified on other data; give the X, y and groups that it was given, with "
             "the rows in the same order"
         )
-
-
-def _check_evidence(evidence: Any, posterior: "Posterior | None") -> None:
-    from ggdbayes._sampler.evidence.api import Evidence
-
-    if not isinstance(evidence, Evidence):
-        raise InputError(
-            f"evidence must be a result of log_evidence, not {type(evidence).__name__}"
-        )
+    if evidence is None:
+        return
     if posterior is None:
         raise InputError("evidence needs the draws too; give posterior=sample_posterior(...)")
     if part := posterior.design.difference(evidence.design) or posterior.prior.difference(
@@ -267,6 +266,11 @@ def _check_evidence(evidence: Any, posterior: "Posterior | None") -> None:
         raise InputError(
             f"evidence and posterior differ in {part}; give log_evidence the same data and prior"
         )
+
+
+def _signs_for(certificate: Certificate, design: Design) -> Array:
+    """The labels as ±1 by the certificate's choice of the positive class."""
+    return np.where(design.labels == certificate.positive, 1.0, -1.0)
 
 
 def _check_sweep(sweep: Any, features: int) -> list[SweepPoint]:
@@ -319,7 +323,7 @@ def run_checks(
         if fit is None:
             fit = fit_at(design, q, lam, fit_intercept=fit_intercept)
         subjects = [_tuned(design, fit, fit_intercept, prior, delta)]
-    if sharp is not None and isinstance(sharp.posterior, GGD):
+    if sharp is not None and not sharp.correlated:
         subjects.append(_certified(design, sharp))
     if posterior is not None and (fitted := fitted_product(posterior)) is not None:
         subjects.append(_subject("fitted", design, fitted.distribution(), prior))

@@ -11,7 +11,13 @@ from numpyro.infer import MCMC, autoguide
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._bounds.terms.inputs import check_columns, is_product, over_weights
+from ggdbayes._bounds.terms.inputs import (
+    check_columns,
+    check_draws,
+    is_product,
+    over_weights,
+    require_distribution,
+)
 from ggdbayes._bounds.terms.sampled import Sampling
 
 Given: TypeAlias = dist.Distribution | Array
@@ -35,30 +41,14 @@ def check_given(Q: Any, features: int, fit_intercept: bool, sampling: Sampling) 
         Q = Q.get_samples()
     if isinstance(Q, Mapping):
         Q = _of_sites(Q, features, fit_intercept)
-    if not isinstance(Q, dist.Distribution):
-        return _check_draws(Q, features, fit_intercept)
+    if hasattr(Q, "__array__") or isinstance(Q, list):
+        return check_draws(Q, (features, features + 1) if fit_intercept else (features,))
+    others = ", a pair (guide, params) or draws (a result of sample_posterior goes in posterior)"
+    require_distribution("Q", Q, others)
     width = features + (fit_intercept and Q.shape() != (features,))
     if is_product(Q):
         return check_columns("Q", Q, width).distribution()
     return over_weights("Q", Q, (width,))
-
-
-def _check_draws(Q: Any, features: int, fit_intercept: bool) -> Array:
-    widths = (features, features + 1) if fit_intercept else (features,)
-    draws = np.asarray(Q) if hasattr(Q, "__array__") or isinstance(Q, list) else None
-    if draws is None or draws.dtype.kind not in "iuf":
-        raise InputError(
-            "Q must be a NumPyro distribution, a pair (guide, params) or draws, not "
-            f"{type(Q).__name__}; give a result of sample_posterior as posterior"
-        )
-    if draws.ndim not in (2, 3) or draws.shape[-1] not in widths or draws[..., 0].size < 2:
-        raise InputError(
-            f"Q has shape {draws.shape}; give two or more draws as (draw, weight) or (chain, draw, "
-            f"weight), with {' or '.join(map(str, widths))} weights and any intercept last"
-        )
-    if not np.isfinite(draws).all():
-        raise InputError("the draws in Q must be finite numbers")
-    return draws.reshape(-1, draws.shape[-1])
 
 
 def _weight_sites(

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.matrices import dense
@@ -46,24 +45,10 @@ class CovarianceObjective(SupportObjective):
         reach[: k * fixed_centre] = 0
         for _ in range(rounds):
             before = self.log_bound(origin)[0]
-            gain = self._sample.n * min(math.exp(before), 0.3)
-
-            def scaled(
-                point: Array, gain: float = gain, offset: float = before - 1
-            ) -> tuple[float, Array]:
-                value, slope = self.log_bound(point)
-                return gain * (value - offset), gain * slope
-
-            found = optimize.minimize(
-                scaled,
-                origin,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=optimize.Bounds(-reach, reach),
-                options={"ftol": tol / STEPS, "gtol": 1e-3, "maxiter": STEPS},
+            point, after = self._lbfgs(
+                self.log_bound, origin, reach, math.exp(before), tol / STEPS, STEPS
             )
-            after = found.fun / gain + before - 1
-            moved, self._factor, _ = self._moved(found.x)
+            moved, self._factor, _ = self._moved(point)
             self._start = replace(moved, estimate=math.exp(after))
             if before - after < tol:
                 break

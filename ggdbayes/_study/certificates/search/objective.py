@@ -5,6 +5,7 @@ prior's shape and one shared scale.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from ggdbayes._study.certificates.search.noise import OffSupportNoise
 from ggdbayes._study.certificates.search.supports import Columns
 
 REACH = 30.0  # How far one descent may move a logarithm; it keeps exponentials finite.
+MOST_STEPS = 400  # Of one descent. It is a guard only.
 MOST_BUDGET = 3.0  # Nats a row, at which any bound is above 0.95.
 SMALL_CELLS = 50_000  # Up to this size, a support's columns are quickest held densely.
 # Starting noise, on and off the support, as a share of the typical margin.
@@ -115,28 +117,17 @@ class SupportObjective:
         def expand(free: Array) -> Array:
             return np.append(start.centre * np.exp(-free[:k]), free) if fixed_centre else free
 
-        # Scaled so that the KL's curvature in each variable is near 1, as L-BFGS first assumes.
-        gain = self._sample.n * min(start.estimate, 0.3)
-
-        def scaled(free: Array) -> tuple[float, Array]:
+        def log_bound(free: Array) -> tuple[float, Array]:
             point = expand(free)
             value, slope = self._value(point)
             if fixed_centre:
                 slope[k : 2 * k] -= slope[:k] * point[:k]
-            return gain * (value - offset), gain * slope[k * fixed_centre :]
+            return value, slope[k * fixed_centre :]
 
-        # L-BFGS tests gains relative to the value, so this puts the value at about `gain`.
-        offset = self._value(first)[0] - 1
-        free = first[k * fixed_centre :]
-        found = optimize.minimize(
-            scaled,
-            free,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(free - REACH, free + REACH),
-            options={"ftol": tol, "gtol": 1e-3, "maxiter": 400},
+        free, least = self._lbfgs(
+            log_bound, first[k * fixed_centre :], REACH, start.estimate, tol, MOST_STEPS
         )
-        point = expand(found.x)
+        point = expand(free)
         log_sd = point[k : 2 * k]
         return replace(
             start,
@@ -144,8 +135,37 @@ class SupportObjective:
             log_sd=log_sd,
             prior_log_scale=float(point[-2]),
             narrowing=float(point[-1] * self._narrowing_unit),
-            estimate=math.exp(found.fun / gain + offset),
+            estimate=math.exp(least),
         )
+
+    def _lbfgs(
+        self,
+        log_bound: Callable[[Array], tuple[float, Array]],
+        first: Array,
+        reach: Array | float,
+        estimate: float,
+        tol: float,
+        steps: int,
+    ) -> tuple[Array, float]:
+        """The best point within `reach` of `first`, and its value. The bound is near `estimate`."""
+        # Scaled so that the KL's curvature in each variable is near 1, as L-BFGS first assumes.
+        gain = self._sample.n * min(estimate, 0.3)
+        # L-BFGS tests gains relative to the value, so this puts the value at about `gain`.
+        offset = log_bound(first)[0] - 1
+
+        def scaled(point: Array) -> tuple[float, Array]:
+            value, slope = log_bound(point)
+            return gain * (value - offset), gain * slope
+
+        found = optimize.minimize(
+            scaled,
+            first,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(first - reach, first + reach),
+            options={"ftol": tol, "gtol": 1e-3, "maxiter": steps},
+        )
+        return found.x, found.fun / gain + offset
 
     def row_derivatives(self, candidate: Candidate) -> tuple[Array, Array]:
         """The slope of each row's error in its score, and a positive stand-in for its curvature."""
