@@ -198,7 +198,7 @@ def test_sampling_takes_any_shape_follows_the_seed_and_stays_in_bounded_memory()
         ({"Q": gb.GGD(q=0.04, lam=1)}, 'method="sampled"'),
         ({"Q": gb.GGD(np.ones(3), q=1, lam=1)}, "2 columns"),
         ({"Q": gb.GGD(1e308, q=1, lam=1)}, "overflows"),
-        ({"Q": np.ones(2)}, "Q must be a GGD"),
+        ({"Q": np.ones(2)}, "two or more draws"),
         ({"X": [[1, np.nan]]}, "NaN"),
         ({"y": [2]}, "code it as"),
         ({"y": [1, 1]}, "1 rows"),
