@@ -217,6 +217,7 @@ def check_design(
     """
     X = as_pandas(X)
     reading = Reading.of(X)
+    family = reading.options.get("family") if family is None else family
     y, groups = aligned("y", y, X), aligned("groups", groups, X)
     if groups is None and reading.groups in (column_names(X) or ()):
         groups = reading.groups

@@ -217,7 +217,7 @@ def giveaways(table: Table, outcome: Outcome, y: Any, asked: set[str]) -> list[s
     found = {name for name in _columns(y) if name in table.schema.names}
     # Only a column that matches in the row where the outcome is greatest need be read in full.
     for values in np.atleast_2d(outcome.y.T):
-        for j in np.flatnonzero(dense(numbers[[values.argmax()]])[0] == values.max()):
+        for j in np.flatnonzero(dense(numbers[[values.argmax()]])[0] == values.max()).tolist():
             found |= {names[j]} if np.array_equal(dense(numbers[:, [j]])[:, 0], values) else set()
     if outcome.family == "cox":
         found |= {name for name in table.schema.given_names or () if is_follow_up(name)} - asked

@@ -124,6 +124,11 @@ def in_each_class(columns: Array, count: int, classes: int) -> Array:
     return np.ravel(count * np.arange(classes)[:, None] + columns)
 
 
+def less_mean(values: Array, axis: int) -> Array:
+    """What is identified of values by class: each less their mean, unless there is only one."""
+    return values if values.shape[axis] == 1 else values - values.mean(axis=axis, keepdims=True)
+
+
 def summarise(weights: Weights, summary: Callable[[Array], Array]) -> Array:
     """`summary` of every column's draws, which it is given as (draw, column) a block at a time.
 

@@ -19,7 +19,8 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.progress import track
 from ggdbayes._base.threads import one_blas_thread
-from ggdbayes._model.weights import Weights, products
+from ggdbayes._model.predictor import linear_scores
+from ggdbayes._model.weights import Weights
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.compiler_options import compiler_options
 
@@ -138,13 +139,8 @@ class Draws:
 
     def scores(self, X: Matrix) -> Array:
         """X·coef + intercept of a built-in model, as (chain, draw, score)."""
-        intercept = np.asarray(self.sites.get("intercept", 0.0))[..., None]
-        if self.weights is not None:
-            return np.asarray(self.weights.scores(X) + intercept)
-        coef = self.sites["coef"]
-        if coef.shape[2] > X.shape[1]:  # There are weights and an intercept for each class.
-            coef = coef.reshape(*coef.shape[:2], -1, X.shape[1])
-        return np.asarray(products(X, coef) + intercept).reshape(*coef.shape[:2], -1)
+        weights = self.weights or self.sites["coef"]
+        return linear_scores(X, weights, self.sites.get("intercept", 0.0))
 
 
 class Chains:

@@ -13,7 +13,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import score_blocks
-from ggdbayes._model.weights import StoredWeights, Weights
+from ggdbayes._model.weights import StoredWeights, Weights, in_each_class, less_mean
 from ggdbayes._sampler.diagnostics import Diagnostics, batch_errors
 from ggdbayes._sampler.ranked.weights import RankedWeights
 from ggdbayes._sampler.signs import Signs, conditional_signs, shared_among_copies
@@ -31,9 +31,11 @@ class Fit(NamedTuple):
     predictions
         The mean over the draws of what the family predicts for each row.
     separated
-        The share of draws that get every row right.
+        The share of draws that get every row's class right, or 0 if that has no meaning.
     rows, scores
-        Some evenly spaced rows, and their scores as (chain, draw, row).
+        Some evenly spaced rows, and their scores as (chain, draw, row). Only what is identified is
+        kept: with several classes, a row's own class's score less the mean over the classes; and
+        with no intercept in the likelihood, a score less the mean over the rows.
     """
 
     log_likelihood: Array
@@ -51,27 +53,45 @@ class Fit(NamedTuple):
             predictions = family.predict(scores)
             fits.append(family.log_likelihood(scores))
             totals.append(predictions.sum(axis=(0, 1)))
-            kept.append(scores[..., rows])
-            separated += (predictions.argmax(axis=-1) == design.y).all(axis=-1).sum()
+            if family.width > 1:
+                by_class = scores.reshape(*scores.shape[:2], family.width, -1)
+                kept.append(by_class[..., design.y[rows], rows] - by_class[..., rows].mean(axis=2))
+            else:
+                kept.append((scores if family.has_intercept else less_mean(scores, 2))[..., rows])
+            if predictions.ndim > scores.ndim:
+                separated += (predictions.argmax(axis=-1) == design.y).all(axis=-1).sum()
         means = np.sum(totals, axis=0) / count
         return cls(np.hstack(fits), means, float(separated / count), rows, np.hstack(kept))
 
 
 def signs_of(design: Design, weights: Weights, intercept: Array | float) -> Signs:
-    """P(w > 0) − P(w < 0) for each encoded column. It is 0 for one that was not sampled."""
-    sampled = weights.columns
+    """P(w > 0) − P(w < 0) for each weight. It is 0 for one that was not sampled."""
+    family, count = family_of(design), design.X.shape[1]
+    sampled = weights.columns[: len(weights.columns) // family.width]
     if isinstance(weights, RankedWeights):
         X, signs = weights.X, weights.signs()
     else:
-        X = design.X if len(sampled) == design.X.shape[1] else design.X[:, sampled]
-        signs = conditional_signs(X, family_of(design), weights.take(sampled), intercept)
+        X = design.X if len(sampled) == count else design.X[:, sampled]
+        signs = conditional_signs(X, family, weights.take(weights.columns), intercept)
     covariates = tuple(np.searchsorted(sampled, design.covariate_columns).tolist())
     means, columns, batches = shared_among_copies(signs, X, covariates)
-    return Signs(np.bincount(sampled, means, weights.shape[2]), sampled[columns], batches)
+    return Signs(
+        np.bincount(weights.columns, means.ravel(), weights.shape[2]),
+        in_each_class(sampled[columns], count, family.width),
+        batches.reshape(*batches.shape[:2], -1),
+    )
+
+
+def weight_names(design: Design, places: Array) -> list[str]:
+    """The names of some weights: "age", or with several classes "age [basal]"."""
+    names = design.encoder.feature_names
+    if design.family != "multinomial":
+        return [names[j] for j in places]
+    return [f"{names[j % len(names)]} [{design.classes[j // len(names)]}]" for j in places]
 
 
 def norms_of(weights: Weights, covariates: Array) -> Array:
-    """The Euclidean norm of the features' weights, as (chain, draw)."""
+    """The Euclidean norm of the features' weights, as (chain, draw). `covariates` are places."""
     if isinstance(weights, RankedWeights):
         draws, count = weights.draws, len(weights.columns) - len(covariates)
         large = draws.values[..., : draws.values.shape[2] - len(covariates)]
@@ -86,19 +106,21 @@ def diagnose_reported(
 ) -> Diagnostics:
     """The verdict on the draws of a posterior under the default prior."""
     encoder, covariates = design.encoder, design.covariate_columns
+    count = design.X.shape[1]
+    places = in_each_class(covariates, count, weights.shape[2] // count)
     quantities = {
         "the log-likelihood": fit.log_likelihood,
-        "the weights' norm": norms_of(weights, covariates),
+        "the weights' norm": norms_of(weights, places),
         **({"q": q} if np.ndim(q) else {}),
         **{f"the score of row {row}": fit.scores[..., k] for k, row in enumerate(fit.rows)},
     }
     # The levels of a text covariate are reported only as differences, which the scores cover.
     levels = [j for j in covariates if encoder.levels[j] is not None]
-    judged = np.flatnonzero(~np.isin(signs.columns, levels))
+    judged = np.flatnonzero(~np.isin(signs.columns % count, levels))
     batches = signs.batches[..., judged]
     by_chain = batches.mean(axis=1)
     reasons = np.abs(by_chain.mean(axis=0)), batch_errors(batches), np.ptp(by_chain, axis=0)
     leading = list(dict.fromkeys(np.concatenate([np.argsort(-x)[:LEADING] for x in reasons])))
     found = Diagnostics.of(np.dstack(list(quantities.values())), list(quantities), diverging)
-    names = [encoder.feature_names[j] for j in signs.columns[judged[leading]]]
+    names = weight_names(design, signs.columns[judged[leading]])
     return found.with_probabilities(names, batches[..., leading])

@@ -15,11 +15,11 @@ from ggdbayes._data.design import Design
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.prior import NormPrior, Prior
 from ggdbayes._model.typical_norm import carrying_features
-from ggdbayes._model.weights import Weights, quantiles, summarise
+from ggdbayes._model.weights import Weights, in_each_class, quantiles, summarise
 from ggdbayes._sampler import arviz_adapter, export
 from ggdbayes._sampler.chains import Draws
 from ggdbayes._sampler.diagnostics import EVERY_PARAMETER, Diagnostics
-from ggdbayes._sampler.reported import Fit, diagnose_reported, norms_of, signs_of
+from ggdbayes._sampler.reported import Fit, diagnose_reported, norms_of, signs_of, weight_names
 from ggdbayes._sampler.signs import Signs
 from ggdbayes._sampler.target import Target
 
@@ -37,14 +37,16 @@ BARELY_MOVED = 0.2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Result):
-    """Draws from the Bayesian posterior of `logistic_model`, as `sample_posterior` returns them.
+    """Draws from the Bayesian posterior, as `sample_posterior` returns them.
 
     Attributes
     ----------
     weights
         The draws of the weights, which may be held in a compact form. ``weights.take(columns)``
-        gives those of some columns as (chain, draw, column), and `coef` gives them all.
+        gives those of some columns as (chain, draw, column), and `coef` gives them all. With
+        several classes, the columns of one class follow those of another.
     intercept : array of shape (chain, draw), or None
+        With several classes it has a last axis for them, over which its mean is 0.
     q, lam : float, or array of shape (chain, draw) where the parameter had a prior
     kernel : "gibbs", "nuts" or "ranked"
     thin : int
@@ -55,7 +57,7 @@ class Posterior(Result):
     design, prior
         The data and the prior that were sampled, for the package's own use. A posterior that
         was loaded from a file has a design with no rows.
-    saved_diagnostics
+    saved_diagnostics, saved_predictor
         Those that were computed while such a posterior had its rows.
     """
 
@@ -70,15 +72,30 @@ class Posterior(Result):
     design: Design
     prior: Prior
     saved_diagnostics: Diagnostics | None = None
+    saved_predictor: Predictor | None = None
 
     @cached_property
     def coef(self) -> Array:
-        """Every weight's draws as (chain, draw, feature), in the units of X as it was given."""
-        return self.weights.take(np.arange(self.weights.shape[2]))
+        """Every weight's draws as (chain, draw, feature), in the units of X as it was given.
+
+        With several classes they are (chain, draw, class, feature), and only differences between
+        the classes affect a prediction.
+        """
+        return self._by_class(self.weights.take(np.arange(self.weights.shape[2])))
+
+    @property
+    def family(self) -> str:
+        """The kind of outcome: "binomial", "multinomial", "gaussian" or "cox"."""
+        return self.design.family
+
+    @property
+    def sigma(self) -> Array | None:
+        """For a continuous outcome, draws of the noise's sd as (chain, draw)."""
+        return None if self.predictor.sigma is None else np.asarray(self.predictor.sigma)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """One name for each weight."""
+        """One name for each feature."""
         return self.design.encoder.feature_names
 
     @property
@@ -88,8 +105,8 @@ class Posterior(Result):
 
     @property
     def positive(self) -> Any:
-        """The label that a positive weight favours."""
-        return self.design.classes.tolist()[1]
+        """The label that a positive weight favours, or None unless there are two classes."""
+        return self.design.classes.tolist()[1] if self.family == "binomial" else None
 
     @property
     def draws(self) -> Draws:
@@ -102,11 +119,11 @@ class Posterior(Result):
         """Everything that was sampled, by site name. For the package's own use."""
         return {"coef": self.coef} | self.draws.sites
 
-    @property
+    @cached_property
     def predictor(self) -> Predictor:
         """The draws as a model of raw rows. For the package's own use."""
         intercept = 0.0 if self.intercept is None else self.intercept
-        return Predictor(self.design.encoder, self.weights, intercept, self.design.classes)
+        return self.saved_predictor or Predictor.of(self.design, self.weights, intercept, self.seed)
 
     @cached_property
     def signs(self) -> Signs:
@@ -133,11 +150,11 @@ class Posterior(Result):
             return diagnose_reported(
                 self.design, weights, self.q, self.fit, self.signs, draws.diverging
             )
-        names = [self.feature_names[j] for j in weights.columns]
+        names = weight_names(self.design, weights.columns)
         found = Diagnostics.of(
             weights.take(weights.columns), names, draws.diverging, limits=EVERY_PARAMETER
         )
-        for name, values in draws.sites.items():
+        for name, values in self._scalars.items():
             found = found.joined(Diagnostics.of(values[..., None], name), same_run=True)
         return found
 
@@ -148,7 +165,7 @@ class Posterior(Result):
         That is, the prior spreads its weight over more than 10 features, and the posterior mean
         holds under a fifth of a draw's squared norm. The prior's mean holds none of it.
         """
-        if (features := len(self.weights.columns) - len(self.prior.covariates)) <= DENSE_FEATURES:
+        if (features := len(self.weights.columns) - len(self._covariates)) <= DENSE_FEATURES:
             return ""
         least, carrying = carrying_features(np.quantile(self.q, [DENSE_LEVEL, 0.5]), features)
         if least <= DENSE_FEATURES or (share := self._share_in_mean()) >= BARELY_MOVED:
@@ -161,32 +178,36 @@ class Posterior(Result):
         )
 
     def predict_proba(self, X: Any) -> Array:
-        """Posterior predictive probabilities, as (row, 2), with the classes in sort order.
+        """Posterior predictive probabilities, as (row, class), with the classes in sort order.
 
-        Each is the mean over the draws of sigmoid(±(x·coef + intercept)).
+        For two classes, each is the mean over the draws of sigmoid(±(x·coef + intercept)).
         """
         return self.predictor.predict_proba(X)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
         """An equal-tailed credible interval for each row's probability of the positive class.
 
-        Returns (row, 2): the lower and upper ends. This is the model's own uncertainty, and not a
-        guarantee; for one, use `certify`.
+        For a continuous outcome, it is an interval for a new outcome instead. Returns (row, 2): the
+        lower and upper ends. This is the model's own uncertainty, and not a guarantee.
         """
         return self.predictor.predict_interval(X, check_number("prob", prob, 0, 1))
 
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For survival, the chance of being event-free at some times, as (row, time)."""
+        return self.predictor.predict_survival(X, times)
+
     def predict(self, X: Any) -> Array:
-        """The more probable label for each row."""
+        """For each row, the most probable label, the mean, or the log relative hazard."""
         return self.predictor.predict(X)
 
     def prob_exceeds(self, size: float) -> Array:
         """For each feature, the posterior probability that |weight| > size.
 
         No draw is exactly zero, so this stands in for an inclusion probability. Choose the least
-        size that would matter, in the units of X.
+        size that would matter, in the units of X. With several classes it is (class, feature).
         """
         size = check_number("size", size, 0, ends="[)")
-        return summarise(self.weights, lambda draws: (np.abs(draws) > size).mean(axis=0))
+        return self._by_class(summarise(self.weights, lambda x: (np.abs(x) > size).mean(axis=0)))
 
     def to_frame(self) -> "pd.DataFrame":
         """Each parameter's mean, sd, quantiles and diagnostics.
@@ -196,16 +217,14 @@ class Posterior(Result):
         """
         import pandas as pd
 
-        sites = self.draws.sites
+        sites, width = self._scalars, self.weights.shape[2]
         parts = [summarise(self.weights, _moments_and_quantiles)]
         parts += [_moments_and_quantiles(values.reshape(-1, 1)) for values in sites.values()]
         columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
-        index = pd.Index([*self.feature_names, *sites], name="parameter")
+        index = pd.Index([*weight_names(self.design, np.arange(width)), *sites], name="parameter")
         frame = pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
         if not self._is_learnt:
-            sampled = np.append(
-                self.weights.columns, len(self.feature_names) + np.arange(len(sites))
-            )
+            sampled = np.append(self.weights.columns, width + np.arange(len(sites)))
             table = self.diagnostics.table.set_axis(sampled).reindex(range(len(frame)))
             frame = frame.assign(**{name: table[name].to_numpy() for name in table})
         return frame.assign(run_ok=self.diagnostics.ok)
@@ -213,7 +232,7 @@ class Posterior(Result):
     def to_arviz(
         self,
         *,
-        log_likelihood: bool = True,
+        log_likelihood: bool | None = None,
         posterior_predictive: bool = False,
         prior_predictive: bool = False,
     ) -> Any:
@@ -221,19 +240,29 @@ class Posterior(Result):
 
         It has the groups posterior, sample_stats and observed_data, and those asked for here;
         `prior_predictive` brings the group prior too. The variable "y" is 1 for `positive` and
-        0 otherwise. The attribute "verdict" is that of `diagnostics`. A repeated feature name
-        gets a number, as in "age (2)". A posterior that was loaded from a file has no rows, and so
-        has only the first two groups. Where all the weights' draws would take over
-        `MOST_EXPORTED` numbers, which is 512 MB, "coef" holds the sampled features whose means are
-        largest.
+        0 otherwise, or a class's place in `classes`, or a continuous outcome. Survival has "time"
+        and "event", and no group log_likelihood, since Cox's is no sum over the rows. The attribute
+        "verdict" is that of `diagnostics`. A repeated feature name gets a number, as in "age (2)".
+        A posterior that was loaded from a file has no rows, and so has only the first two groups.
+        Where all the weights' draws would take over `MOST_EXPORTED` numbers, which is 512 MB,
+        "coef" holds the sampled features whose means are largest.
+
+        By default the group log_likelihood is there only if the rows outnumber the sampled weights.
+        Otherwise one row can sway the fit so much that ``arviz.loo`` and ``arviz.compare`` are far
+        too optimistic. `compare` refits instead.
         """
-        chains, draws, width = self.weights.shape
-        columns, most = np.arange(width), MOST_EXPORTED // (chains * draws)
+        (chains, draws, _), width = self.weights.shape, len(self.feature_names)
+        columns, most = np.arange(width), MOST_EXPORTED // (chains * draws * self._width)
         if width > most:
-            sampled = self.weights.columns
-            columns = np.sort(sampled[np.argsort(-np.abs(self.weights.mean()[sampled]))[:most]])
-        coef = self.coef if width <= most else self.weights.take(columns)
-        groups = {"posterior": {"coef": coef} | self.draws.sites, "sample_stats": self.sample_stats}
+            sampled = self.weights.columns[self.weights.columns < width]
+            sizes = np.abs(self.weights.mean()).reshape(-1, width).max(axis=0)
+            columns = np.sort(sampled[np.argsort(-sizes[sampled])[:most]])
+        places = in_each_class(columns, width, self._width)
+        coef = self.coef if width <= most else self._by_class(self.weights.take(places))
+        sites = self.draws.sites | ({} if self.sigma is None else {"sigma": self.sigma})
+        groups = {"posterior": {"coef": coef} | sites, "sample_stats": self.sample_stats}
+        if log_likelihood is None:
+            log_likelihood = len(self.design) > len(self.weights.columns)
         if len(self.design):
             groups |= self._groups_by_row(log_likelihood, posterior_predictive, prior_predictive)
         elif posterior_predictive or prior_predictive:
@@ -244,7 +273,11 @@ class Posterior(Result):
         coords = {"feature": export.coordinate_labels([self.feature_names[j] for j in columns])}
         attrs = {"inference_library": "ggdbayes", "kernel": self.kernel}
         attrs["verdict"] = self.diagnostics.verdict
-        return arviz_adapter.container(groups, coords, {"coef": ["feature"], "y": ["row"]}, attrs)
+        dims = {"coef": ["feature"]} | {name: ["row"] for name in ("y", "time", "event")}
+        if self._width > 1:
+            coords["class"] = export.coordinate_labels([str(label) for label in self.classes])
+            dims |= {"coef": ["class", "feature"], "intercept": ["class"]}
+        return arviz_adapter.container(groups, coords, dims, attrs)
 
     def to_netcdf(self, path: str | PathLike[str], **groups: bool) -> None:
         """Save ``to_arviz(**groups)`` as a file that ``arviz.from_netcdf`` reads."""
@@ -254,9 +287,33 @@ class Posterior(Result):
     def _is_learnt(self) -> bool:
         return isinstance(self.prior.lam, NormPrior)
 
+    @property
+    def _width(self) -> int:
+        """The number of weights that a feature has."""
+        return len(self.design.classes) if self.family == "multinomial" else 1
+
+    @property
+    def _covariates(self) -> Array:
+        """The places of the covariates' weights."""
+        count = self.weights.shape[2] // self._width
+        return in_each_class(np.array(self.prior.covariates, int), count, self._width)
+
+    @property
+    def _scalars(self) -> dict[str, Array]:
+        """The draws of each single number that is no weight, by name."""
+        sites = self.draws.sites | ({} if self.sigma is None else {"sigma": self.sigma})
+        if self._width == 1 or "intercept" not in sites:
+            return sites
+        names = (f"intercept [{label}]" for label in self.classes)
+        return dict(zip(names, np.moveaxis(sites.pop("intercept"), 2, 0), strict=True)) | sites
+
+    def _by_class(self, values: Array) -> Array:
+        """A last axis of weights as (class, feature), if there are several classes."""
+        return values if self._width == 1 else values.reshape(*values.shape[:-1], self._width, -1)
+
     def _share_in_mean(self) -> float:
         """The squared norm of the features' mean weights, over that of a typical draw."""
-        covariates = np.array(self.prior.covariates, int)
+        covariates = self._covariates
         means = np.delete(self.weights.mean(), covariates)
         return float(means @ means / np.mean(norms_of(self.weights, covariates) ** 2))
 
@@ -265,15 +322,26 @@ class Posterior(Result):
     ) -> dict[str, dict[str, Array]]:
         target = Target.of(self.design, self.prior)
         streams = np.random.default_rng([self.seed, 2]).spawn(2)
-        groups = {"observed_data": {"y": self.design.y}}
+        groups, y = {"observed_data": {"y": self.design.y}}, self.design.y
+        if self.family == "cox" or self.design.matched:
+            if posterior_predictive or prior_predictive:
+                raise InputError(
+                    "this likelihood only compares rows, so it has no predictive draws"
+                )
+            return {"observed_data": {"time": y[:, 0], "event": y[:, 1]}} if y.ndim > 1 else groups
         if log_likelihood:
-            groups["log_likelihood"] = {"y": export.log_likelihood(target, self.draws)}
+            groups["log_likelihood"] = {"y": export.log_likelihood(target, self.draws, self.sigma)}
         if posterior_predictive:
-            labels = export.predictive_labels(target, self.draws, streams[0])
+            labels = export.predictive(target, self.draws, streams[0], self.sigma)
             groups["posterior_predictive"] = {"y": labels}
         if prior_predictive:
+            if self.sigma is not None:
+                raise InputError(
+                    "the prior of a continuous outcome is scaled by y, so predicts none"
+                )
             groups["prior"] = export.prior_draws(target, self.weights.shape[1], self.seed)
-            labels = export.predictive_labels(target, Draws(groups["prior"], {}, 1), streams[1])
+            labels = export.predictive(target, Draws(groups["prior"], {}, 1), streams[1])
+            groups["prior"]["coef"] = self._by_class(groups["prior"]["coef"])
             groups["prior_predictive"] = {"y": labels}
         return groups
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from ggdbayes._base.arguments import check_choice, check_count, check_number, check_seed
 from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design, check_numeric_design
+from ggdbayes._model.families import family_of
 from ggdbayes._model.prior import NormPrior, Prior, check_prior
-from ggdbayes._model.weights import PriorFill, StoredWeights
+from ggdbayes._model.weights import PriorFill, StoredWeights, in_each_class
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.target import Target
@@ -27,6 +29,7 @@ def sample_posterior(
     X: Any,
     y: Any,
     *,
+    family: str | None = None,
     q: Any = None,
     lam: Any = None,
     fit_intercept: bool = True,
@@ -42,23 +45,27 @@ def sample_posterior(
     feature_names: Sequence[str] | None = None,
     progress: bool = True,
 ) -> Posterior:
-    """Sample the Bayesian posterior of `logistic_model`.
+    """Sample the Bayesian posterior of `logistic_model`, or of its like for another outcome.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
         Used as given. The prior treats all columns alike, so put them on one scale first.
-    y : labels of shape (rows,)
-        Any two labels; the greater is the positive class.
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        Of two labels, the greater is the positive class.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y. For "gaussian", the prior is on the weights for a standardised
+        y, and the draws are in y's own units. "cox" has no intercept.
     q, lam : positive number, or a NumPyro distribution over one, optional
         The prior on each weight is ∝ exp(−lam·|w|^q), with q in [0.01, 100]. Given a
         distribution, the parameter is inferred along with the weights. So is one that is left
         out: q is then log-uniform on [0.02, 2], and lam is such that the Euclidean norm of
-        the weights is HalfNormal(5), which suits standardised columns.
+        the weights is half-normal, which suits standardised columns. Its scale is 5 for two
+        classes, 5·√K for K classes, 1 for "gaussian" and 1.5 for "cox".
     fit_intercept : bool
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
-        Normal(0, 10) unless given.
+        Normal(0, 10) unless given. It is for classes only.
     chains, draws, warmup : int
         The number of chains, and for each the draws kept and the moves discarded before them.
     thin : int, optional
@@ -104,7 +111,9 @@ def sample_posterior(
     >>> float(posterior.prob_exceeds(1.0)[0]) > 0.99
     True
     """
-    design = check_numeric_design(X, y, feature_names=feature_names)
+    design = check_numeric_design(X, y, feature_names=feature_names, family=family)
+    if intercept_prior is not None and not len(design.classes):
+        raise InputError(f"a {design.family} model takes no intercept_prior; leave it out")
     if target_accept is not None:
         target_accept = check_number("target_accept", target_accept, 0, 1)
     settings = Settings(
@@ -123,6 +132,7 @@ def sample_posterior(
         fit_intercept=fit_intercept,
         intercept_prior=intercept_prior,
         columns=design.X.shape[1],
+        norm_scale=family_of(design).norm_scale,
     )
     lengthens = isinstance(prior.lam, NormPrior) and can_pass(settings)
     kernel = check_choice("kernel", kernel, KERNELS)
@@ -167,10 +177,13 @@ def posteriors(
     """
     design, fill = _own_copy(design), None
     width, fixed = design.X.shape[1], not (prior.learns_q or prior.learns_lam)
+    # The weights of a continuous outcome are rescaled, and so are no draws from that prior.
+    fixed = fixed and design.family != "gaussian"
     if fixed and len(used := design.informative_columns) <= (1 - LEAST_EMPTY_SHARE) * width:
         q, lam = cast(float, prior.q), cast(float, prior.lam)
         columns, fill = used, PriorFill(q, -np.log(lam) / q, settings.seed)
     target, columns = Target.of(design, prior), np.arange(width) if columns is None else columns
+    prior, classes = target.prior, target.family.width
     if len(columns) < width:
         target = Target(design.X[:, columns], target.family, prior.on_columns(columns))
     target = target.padded(rows)
@@ -181,7 +194,9 @@ def posteriors(
             sites |= draws.sites
             weights = draws.weights or StoredWeights.of(sites.pop("coef"))
             yield Posterior(
-                weights=weights.among(columns, width, fill),
+                weights=weights.among(
+                    in_each_class(columns, width, classes), classes * width, fill
+                ),
                 **sites,
                 kernel=kernel,
                 thin=draws.thin,

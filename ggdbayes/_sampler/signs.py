@@ -7,6 +7,9 @@ tells its two signs apart:
 
 This has the same posterior mean as the sign itself, and is near 0 for a weight too small to
 matter, where the sign is ±1 at random.
+
+With several classes only differences are identified. So the sign is that of a class's weight less
+the mean over the classes, and a flip negates the column's weights in all of them.
 """
 
 from collections.abc import Iterator
@@ -19,7 +22,9 @@ from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import blocks
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.families import Family
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.predictor import linear_scores
+from ggdbayes._model.weights import less_mean
 
 # The third derivative of the log loss is at most 1/(6√3), so the second-order expansion of a flip
 # errs by at most this times Σ_i |w·x_i|³ nats, and the conditional mean by half of that.
@@ -35,7 +40,9 @@ SAME_PROBE = 1e-12  # Columns whose random projections agree this closely are co
 class Signs(NamedTuple):
     """P(w > 0) − P(w < 0) for every column, and for some `columns` from each batch of each chain.
 
-    `batches` is (chain, batch, column). The other columns' means have a negligible error.
+    `batches` is (chain, batch, column). The other columns' means have a negligible error. With
+    several classes, those of one follow those of another. The functions that build it keep the
+    class as an axis before the last.
     """
 
     means: Array
@@ -57,82 +64,93 @@ def shared_among_copies(signs: Signs, X: Matrix, covariates: tuple[int, ...]) ->
     for group, factors in _copies(X[:, signs.columns[features]]):
         at, columns = features[group], signs.columns[features[group]]
         batches[..., at] = (batches[..., at] @ factors / len(at))[..., None] * factors
-        means[columns] = means[columns] @ factors / len(at) * factors
+        means[..., columns] = (means[..., columns] @ factors / len(at))[..., None] * factors
     return Signs(means, signs.columns, batches)
 
 
 def conditional_signs(X: Matrix, family: Family, coef: Array, intercept: Array | float) -> Signs:
-    """The `Signs` of every column, from `coef` as (chain, draw, column)."""
-    chains, draws, width = coef.shape
-    flips, shares = _Flips(X, family), batch_shares(draws)
-    intercepts = np.broadcast_to(intercept, (chains, draws))
+    """The `Signs` of every column, from `coef` as (chain, draw, weight)."""
+    (chains, draws, width), by_class = coef.shape, (family.width, X.shape[1])
+    offsets = np.asarray(intercept) if np.ndim(intercept) else np.full((chains, draws), intercept)
+    typical = linear_scores(X, coef.mean(axis=(0, 1)), offsets.mean(axis=(0, 1)))
+    flips, shares = _Flips(X, family, typical), batch_shares(draws)
     total, batches = np.zeros(width), np.zeros((chains, len(shares), width))
     for chain in range(chains):
-        for part in blocks(draws, WORK_ARRAYS * max(X.shape)):
+        for part in blocks(draws, WORK_ARRAYS * family.width * max(X.shape)):
             weights = coef[chain, part]
-            means = flips.means(weights, linear_scores(X, weights, intercepts[chain, part]))
+            scores = linear_scores(X, weights, offsets[chain, part])
+            means = flips.means(weights.reshape(-1, *by_class), scores).reshape(-1, width)
             total += means.sum(axis=0)
             batches[chain] += shares[:, part] @ means
-    return Signs(np.clip(total / (chains * draws), -1, 1), np.arange(width), batches)
+    means = np.clip(total / (chains * draws), -1, 1).reshape(by_class)
+    return Signs(means, np.arange(X.shape[1]), batches.reshape(chains, -1, *by_class))
 
 
 class _Flips:
-    """The conditional mean of each weight's sign."""
+    """The conditional mean of each weight's sign. `typical` are the posterior's mean scores."""
 
-    def __init__(self, X: Matrix, family: Family) -> None:
+    def __init__(self, X: Matrix, family: Family, typical: Array) -> None:
         self._family = family
         self._columns = sparse.csr_array(X.T) if sparse.issparse(X) else np.ascontiguousarray(X.T)
         self._squares = self._columns**2
-        # For each feature, the s for which (s·|w|)³ bounds the error of the expansion.
-        self._error_scales = np.cbrt(REMAINDER * (abs(self._columns) ** 3 @ family.weights))
-        self._by_entry = sparse.issparse(X) and family.by_row is not None
-        entries = max(X.size, 1) / X.shape[1] if self._by_entry else X.shape[0]
+        # For each feature, the s for which (s·|w|)^power bounds the error of the expansion. For
+        # any other likelihood than that of two classes, it is the whole second-order term.
+        if isinstance(family, Binomial):
+            self._error_scales = np.cbrt(REMAINDER * (abs(self._columns) ** 3 @ family.weights))
+            self._least, self._most = np.cbrt([NEGLIGIBLE_ERROR, TOLERABLE_ERROR])
+        else:
+            curvatures = family.derivatives(typical)[1].reshape(family.width, -1).max(axis=0)
+            self._error_scales = np.sqrt(2 * (self._squares @ curvatures))
+            self._least = self._most = np.sqrt(TOLERABLE_ERROR)
+        self._by_entry = sparse.issparse(X) and isinstance(family, Binomial)
+        entries = max(X.size, 1) / X.shape[1] if self._by_entry else family.width * X.shape[0]
         self._most_exact = int(EXACT_ENTRIES / entries)
 
     def means(self, coef: Array, scores: Array) -> Array:
-        """The conditional means as (draw, feature).
+        """The conditional means, which like `coef` are (draw, class, feature).
 
-        To second order one is tanh(|w|·(g + w·h)), for the gradient g of ℓ and the diagonal h of
-        minus its Hessian. Which formula a weight gets depends on sizes alone, so the choice adds
+        To second order a flip lowers ℓ by 2·w·(g + w·h), for the gradient g of ℓ and the diagonal h
+        of minus its Hessian. Which formula a weight gets depends on sizes alone, so the choice adds
         no bias.
         """
-        slopes, curvatures = self._family.derivatives(scores)
-        means = curvatures @ self._squares.T  # Updated in place, since it is large.
-        means *= coef
-        means += slopes @ self._columns.T
-        means *= (reach := np.abs(coef))
-        np.tanh(means, out=means)
+        rows, single = self._columns.shape[1], coef.shape[1] == 1
+        slopes, curvatures = (x.reshape(-1, rows) for x in self._family.derivatives(scores))
+        halves = (curvatures @ self._squares.T).reshape(coef.shape)  # It is large, so is reused.
+        halves *= coef
+        halves += (slopes @ self._columns.T).reshape(coef.shape)
+        halves *= coef
+        leanings = halves[:, 0] if single else halves.sum(axis=1)
+        np.tanh(leanings, out=leanings)
+        reach = np.abs(coef[:, 0]) if single else np.linalg.norm(coef, axis=1)
         reach *= self._error_scales
-        np.sign(coef, out=means, where=reach > np.cbrt(TOLERABLE_ERROR))
-        draws, columns = np.divmod(np.flatnonzero(reach > self._exact_cut(reach)), coef.shape[1])
-        weights = coef[draws, columns]
-        drops = self._drops(scores, draws, columns, weights)
-        means[draws, columns] = np.sign(weights) * np.tanh(drops / 2)
-        return np.asarray(means)
+        leanings[reach > self._most] = 1
+        draws, columns = np.divmod(np.flatnonzero(reach > self._exact_cut(reach)), coef.shape[2])
+        drops = self._drops(scores, draws, columns, coef[draws, :, columns])
+        leanings[draws, columns] = np.tanh(drops / 2)
+        return np.asarray(np.sign(less_mean(coef, 1)) * leanings[:, None])
 
     def _exact_cut(self, reach: Array) -> Array:
         """For each draw, the reach above which a weight is flipped exactly, as (draw, 1)."""
-        count, least = self._most_exact, np.cbrt(NEGLIGIBLE_ERROR)
-        cut = np.full((len(reach), 1), least)
-        crowded = np.count_nonzero(reach > least, axis=1) > count
+        count, cut = self._most_exact, np.full((len(reach), 1), self._least)
+        crowded = np.count_nonzero(reach > self._least, axis=1) > count
         if crowded.any():
             cut[crowded, 0] = np.partition(reach[crowded], -count - 1, axis=1)[:, -count - 1]
         return cut
 
     def _drops(self, scores: Array, draws: Array, columns: Array, weights: Array) -> Array:
-        """ℓ(w) − ℓ(w with one weight negated), for each listed weight of a block of draws."""
+        """ℓ(w) − ℓ(w with one column's `weights` negated), for each listed draw and column."""
         family, drops = self._family, np.empty(len(draws))
         before = family.log_likelihood(scores)
         for part in blocks(len(draws), WORK_ARRAYS * scores.shape[1]):
             entries, draw, weight = self._columns[columns[part]], draws[part], weights[part]
             if self._by_entry:
-                pair, row = (entries := entries.tocoo()).coords
+                pair, row = (cells := sparse.coo_array(entries)).coords
                 rows, old = family.take(row), scores[draw[pair], row]
-                changes = rows.by_row(old) - rows.by_row(old - 2 * weight[pair] * entries.data)
+                changes = rows.by_row(old) - rows.by_row(old - 2 * weight[pair, 0] * cells.data)
                 drops[part] = np.bincount(pair, changes * rows.weights, len(draw))
             else:
-                flipped = scores[draw] - 2 * weight[:, None] * dense(entries)
-                drops[part] = before[draw] - family.log_likelihood(flipped)
+                change = (2 * weight[:, :, None] * dense(entries)[:, None]).reshape(len(draw), -1)
+                drops[part] = before[draw] - family.log_likelihood(scores[draw] - change)
         return drops
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
 from ggdbayes._ggd.reparam import normal_from_weights
 from ggdbayes._model.families import Family, Rows, family_of
+from ggdbayes._model.families.gaussian import Gaussian
 from ggdbayes._model.prior import NormPrior, Prior
+from ggdbayes._model.weights import less_mean
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.gibbs.run import needs_jumps, obstacle, run_gibbs, start_sizes
 from ggdbayes._sampler.matrices import DeviceMatrix, device_matrix
@@ -31,12 +34,17 @@ class Target:
     """The posterior of encoded rows under a prior.
 
     A row is held out by a weight of 0 in `family`. Other row weights, or other values of X, q or
-    lam, reuse the same compiled code.
+    lam, reuse the same compiled code. For a continuous outcome the prior is that of a standardised
+    y, and the draws are in y's own units.
     """
 
     X: Matrix
     family: Family
     prior: Prior
+
+    def __post_init__(self) -> None:
+        if not self.family.has_intercept:
+            object.__setattr__(self, "prior", replace(self.prior, intercept=None))
 
     @classmethod
     def of(cls, design: Design, prior: Prior) -> "Target":
@@ -89,11 +97,37 @@ class Target:
 
     def lengthening(self, settings: Settings, kernel: str = "auto") -> Generator[Draws, None, None]:
         """The draws of `sample`, and on each request as many from a longer run."""
-        if (kernel := self.choose_kernel(kernel)) == "nuts":
-            yield from self._nuts(settings)
+        kernel, family, centre, unit = self.choose_kernel(kernel), self.family, 0.0, 1.0
+        if isinstance(family, Gaussian):
+            family, centre, unit = family.standardized(self.prior.intercept is not None)
+        if kernel == "nuts":
+            runs = replace(self, family=family)._nuts(settings)
         else:
-            run = ranked.run_ranked if kernel == "ranked" else run_gibbs
-            yield from run(self.X, self.family, self.prior, settings)
+            run: Any = ranked.run_ranked if kernel == "ranked" else run_gibbs
+            runs = run(self.X, family, self.prior, settings)
+        with closing(runs):
+            for draws in runs:
+                yield self._reported(draws, centre, unit)
+
+    def _reported(self, draws: Draws, centre: float, unit: float) -> Draws:
+        """The draws in the outcome's units, with the unidentified mean over any classes removed.
+
+        That is removed only from the intercepts and the covariates' weights. Under their normal
+        prior it is independent of everything else.
+        """
+        sites, weights, classes = dict(draws.sites), draws.weights, self.family.width
+        if unit != 1 and weights is None:
+            sites["coef"] = unit * sites["coef"]
+        elif unit != 1 and weights is not None:
+            weights = weights.scaled(unit)
+        if "intercept" in sites:
+            intercept = centre + unit * sites["intercept"]
+            sites["intercept"] = less_mean(intercept, -1) if classes > 1 else intercept
+        if classes > 1 and weights is None and (covariates := list(self.prior.covariates)):
+            coef = sites["coef"].reshape(*sites["coef"].shape[:2], classes, -1).copy()
+            coef[..., covariates] = less_mean(coef[..., covariates], -2)
+            sites["coef"] = coef.reshape(sites["coef"].shape)
+        return replace(draws, sites=sites, weights=weights)
 
     def _nuts(self, settings: Settings) -> Generator[Draws, None, None]:
         # Where q or lam is unknown, any ordinary value gives a start of the right order.

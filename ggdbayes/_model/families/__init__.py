@@ -1,6 +1,5 @@
 """The likelihoods. The solver, the samplers and prediction know one only through `Family`."""
 
-from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from ggdbayes._base.arrays import Array
@@ -49,8 +48,8 @@ class Family(Protocol):
         """The gradient of `log_likelihood`, and the diagonal of minus its Hessian or a bound."""
 
     @property
-    def by_row(self) -> Callable[[Any], Any] | None:
-        """From scores to each row's own log-likelihood, unweighted; or None if there is none."""
+    def by_row(self) -> Any:
+        """A function from scores to each row's own log-likelihood, unweighted; or None."""
 
     def predict(self, scores: Array) -> Array:
         """For classes, their probabilities as (…, row, class). Otherwise the scores themselves."""

@@ -17,8 +17,6 @@ class Binomial(NamedTuple):
     signs: Array
     weights: Array
 
-    has_intercept = True  # type: ignore[misc]
-
     @classmethod
     def of(cls, y: Array, weights: Array | None = None) -> Self:
         """From labels that are 1 for the positive class and 0 for the other."""
@@ -27,6 +25,10 @@ class Binomial(NamedTuple):
     @property
     def width(self) -> int:
         return 1
+
+    @property
+    def has_intercept(self) -> bool:
+        return True
 
     @property
     def norm_scale(self) -> float:

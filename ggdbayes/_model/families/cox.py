@@ -66,9 +66,6 @@ class Cox(NamedTuple):
     offset: Array
     matrix: Array | None
 
-    width, has_intercept, by_row = 1, False, None  # type: ignore[misc]
-    norm_scale = 1.5  # type: ignore[misc]  # Scores with this spread have a concordance of 0.79.
-
     @classmethod
     def of(cls, times: Array, events: Array, weights: Array) -> Self:
         counted, at = (events > 0) & (weights > 0), np.arange(len(times))
@@ -87,6 +84,22 @@ class Cox(NamedTuple):
         indices = (x.astype(np.int32) for x in (order, places, starts, starts + sizes))
         offset = np.array(min(-greatest, 0.0))
         return cls(times, 1.0 * events, weights, *indices, fractions, shares, offset, matrix)  # type: ignore[call-arg, arg-type]
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def has_intercept(self) -> bool:
+        return False
+
+    @property
+    def norm_scale(self) -> float:
+        return 1.5  # Scores with this spread have a concordance of about 0.8.
+
+    @property
+    def by_row(self) -> None:
+        return None
 
     def log_likelihood(self, scores: Any) -> Any:
         xp, dtype = scores.__array_namespace__(), scores.dtype

@@ -11,6 +11,7 @@ from ggdbayes._base.arrays import Array
 # squared residuals sum to this share of the outcome's variance. It keeps the noise away from 0
 # where the features could fit every row.
 PRIOR_ROWS, PRIOR_SQUARES = 2, 0.04
+NORM_SCALE = 1.0  # For a standardised y, whose variance the scores share with the noise.
 HALVINGS = 20  # They find a quantile to a millionth of the spread of the draws.
 
 
@@ -25,13 +26,26 @@ class Gaussian(NamedTuple):
     weights: Array
     variance: Array
 
-    width, has_intercept, by_row = 1, True, None  # type: ignore[misc]
-    norm_scale = 1.0  # type: ignore[misc]  # For a standardised y, whose variance scores share.
-
     @classmethod
     def of(cls, y: Array, weights: Array) -> Self:
         spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
         return cls(y, weights, np.array(spread or 1.0))
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def has_intercept(self) -> bool:
+        return True
+
+    @property
+    def norm_scale(self) -> float:
+        return NORM_SCALE
+
+    @property
+    def by_row(self) -> None:
+        return None
 
     def log_likelihood(self, scores: Any) -> Any:
         squares, rows = self._squares(scores)
@@ -79,7 +93,17 @@ class LeastSquares(NamedTuple):
     y: Array
     weights: Array
 
-    width, has_intercept, norm_scale = 1, True, 1.0  # type: ignore[misc]
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def has_intercept(self) -> bool:
+        return True
+
+    @property
+    def norm_scale(self) -> float:
+        return NORM_SCALE
 
     def log_likelihood(self, scores: Any) -> Any:
         return self.by_row(scores) @ self.weights
@@ -98,6 +122,12 @@ class LeastSquares(NamedTuple):
 
     def weighted(self, weights: Array) -> Self:
         return self._replace(weights=weights)
+
+
+def log_density(y: Array, means: Array, sigmas: Array) -> Array:
+    """ln of the normal density of each row's y, for `means` as (…, row) and `sigmas` as (…)."""
+    sigmas = sigmas[..., None]
+    return np.asarray(-(((y - means) / sigmas) ** 2) / 2 - np.log(sigmas * np.sqrt(2 * np.pi)))
 
 
 def new_outcome_quantile(means: Array, sigmas: Array, level: float) -> Array:

@@ -33,8 +33,6 @@ class Matched(NamedTuple):
     is_peer: Array
     shares: Array
 
-    width, has_intercept, by_row, norm_scale = 1, False, None, 5.0  # type: ignore[misc]
-
     @classmethod
     def of(cls, signs: Array, sets: Array, weights: Array) -> Self:
         present, cells = weights > 0, 2 * sets + (signs > 0)
@@ -48,6 +46,22 @@ class Matched(NamedTuple):
         return cls(
             signs, sets, weights, peers, 1.0 * (ranks < other), is_rarer / np.maximum(own, 1)
         )
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def has_intercept(self) -> bool:
+        return False
+
+    @property
+    def norm_scale(self) -> float:
+        return 5.0  # As for two classes that are not matched.
+
+    @property
+    def by_row(self) -> None:
+        return None
 
     def log_likelihood(self, scores: Any) -> Any:
         return -self._terms(scores)[1] @ self.shares.astype(scores.dtype)

@@ -14,8 +14,6 @@ class Multinomial(NamedTuple):
     indicators: Array
     weights: Array
 
-    has_intercept = True  # type: ignore[misc]
-
     @classmethod
     def of(cls, y: Array, classes: int, weights: Array) -> Self:
         """From each row's class as a number from 0."""
@@ -24,6 +22,10 @@ class Multinomial(NamedTuple):
     @property
     def width(self) -> int:
         return len(self.indicators)
+
+    @property
+    def has_intercept(self) -> bool:
+        return True
 
     @property
     def norm_scale(self) -> float:

@@ -12,6 +12,7 @@ from ggdbayes._base.memory import blocks, check_fits
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.families import Family
 from ggdbayes._model.prior import COVARIATE_SD, NormPrior, Prior, value_range
+from ggdbayes._model.weights import in_each_class, less_mean
 from ggdbayes._sampler.chains import Draws
 from ggdbayes._sampler.ranked.model import (
     Model,
@@ -94,28 +95,37 @@ class Layout(NamedTuple):
             name: x.astype(float) if x.dtype.kind == "f" else x for name, x in states.sites.items()
         }
         signed, sizes, prior = found["signed"], found["sizes"], self.prior
-        count, q = len(self.features), np.exp(found["log_q"])
-        free, kept = found["effects"][:, :, 0, self.model.rows :], len(prior.covariates)
+        free, kept = found["effects"][..., self.model.rows :], len(prior.covariates)
+        classes, width = free.shape[2], self.X.shape[1]
+        count, q = classes * len(self.features), np.exp(found["log_q"])
         # The last explicit weight is the cut. At scale 1 its q-th power would be `cuts`.
         cuts = special.gammainccinv(1 / q, tail_probabilities(found["last_arrival"], count))
         log_first, log_second = (log_moment_below(power, 1 / q, cuts) for power in (1, 2))
         sites = {"lam": cuts / sizes[..., -1] ** q}
         if prior.intercept is not None:
-            sites = {"intercept": free[..., -1]} | sites
+            sites = {"intercept": free[..., -1] if classes > 1 else free[..., 0, -1]} | sites
         if prior.learns_q:
             sites["q"] = q
-        covariates = np.broadcast_to(np.array(prior.covariates, int), (*q.shape, kept))
+        features = in_each_class(self.features, width, classes)
+        covariates = in_each_class(np.array(prior.covariates, int), width, classes)
+        covariates = np.broadcast_to(covariates, (*q.shape, classes * kept))
+        fixed = less_mean(free[..., :kept], 2).reshape(covariates.shape)
         draws = RankedDraws(
-            places=np.concatenate([self.features[signed >> 1], covariates], axis=2),
-            values=np.concatenate([sizes * (1 - 2 * (signed & 1)), free[..., :kept]], axis=2),
+            places=np.concatenate([features[signed >> 1], covariates], axis=2),
+            values=np.concatenate([sizes * (1 - 2 * (signed & 1)), fixed], axis=2),
             sds=found["small_norm"] / np.sqrt(count),
-            normals=found["normals"][:, :, 0],
-            unseen=np.random.default_rng([seed, 6]).standard_normal(q.shape),
+            normals=found["normals"],
+            unseen=np.random.default_rng([seed, 6]).standard_normal((*q.shape, classes)),
             mean_sizes=np.exp(log_first - log_second / 2) * np.sqrt(np.pi / 2),
         )
-        width = self.X.shape[1]
         weights = RankedWeights(
-            self.X, self.duals, prior.covariates, draws, np.arange(width), width, seed
+            self.X,
+            self.duals,
+            prior.covariates,
+            draws,
+            np.arange(classes * width),
+            classes * width,
+            seed,
         )
         return Draws(sites, states.stats, states.thin, weights)
 
