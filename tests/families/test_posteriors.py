@@ -19,10 +19,11 @@ MOST_ERRORS = 4.5  # Standard errors. With about 200 comparisons, a false alarm 
 ROWS, FEATURES, COUNT, DRAWS = 6, 160, 40_000, 1000
 RNG = np.random.default_rng(0)
 CODES, TIMES = np.array([0, 0, 1, 1, 2, 2]), np.array([1.0, 2, 2, 3, 5, 8])
-EVENTS, AMOUNTS = np.array([1, 1, 1, 0, 1, 0]), np.array([130.5, 124, 95, 104, 80, 71])
+EVENTS, AMOUNTS = np.array([1, 1, 1, 0, 1, 0]), np.array([140.5, 104, 95, 114, 80, 71])
 # Column 0 is a covariate, and column 1 predicts every outcome. The last two rows are new.
 X = RNG.normal(size=(ROWS + 2, 1 + FEATURES)) * np.r_[0.15, 1, np.full(FEATURES - 1, 0.4)]
-X[:ROWS, 1] = [8, 7, -1, 0, -6, -8]
+X[:ROWS, 1] = [8, 8, -1, 0, -6, -8]
+X[1] = X[0]  # No weights fit both amounts, so that many draws carry the reference.
 OUTCOMES = {
     "multinomial": np.array(["a", "b", "c"])[CODES],
     "gaussian": AMOUNTS,
