@@ -44,7 +44,7 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 200))
+    >>> X = rng.normal(size=(100, 1000))
     >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> ax = gb.plots.selection(gb.select(X, y, progress=False), top=5)
     >>> ax.get_yticklabels()[0].get_text()
@@ -98,7 +98,7 @@ def sparsity_posterior(result: "Selection", *, ax: Axes | None = None) -> Axes:
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 200))
+    >>> X = rng.normal(size=(100, 1000))
     >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> gb.plots.sparsity_posterior(gb.select(X, y, progress=False)).get_ylabel()
     'density of ln q'
@@ -142,7 +142,7 @@ def signature(result: "Selection", *, size: int | None = None, ax: Axes | None =
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 200))
+    >>> X = rng.normal(size=(100, 1000))
     >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> ax = gb.plots.signature(gb.select(X, y, progress=False), size=1)
     >>> [name.get_text() for name in ax.get_yticklabels()][:2]

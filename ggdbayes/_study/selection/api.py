@@ -106,7 +106,7 @@ def select(
     --------
     >>> import numpy as np, ggdbayes as gb
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 200))
+    >>> X = rng.normal(size=(100, 1000))
     >>> y = 4 * X[:, 7] > rng.logistic(size=100)
     >>> gb.select(X, y, progress=False).features
     ['x7']

@@ -214,7 +214,7 @@ class Selection(Result):
         --------
         >>> import numpy as np, ggdbayes as gb
         >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(100, 200))
+        >>> X = rng.normal(size=(100, 1000))
         >>> y = 4 * X[:, 7] > rng.logistic(size=100)
         >>> odds = gb.select(1000 * X, y, progress=False).odds_ratios(top=1)
         >>> odds.index[0], odds["comparison"].iloc[0], bool(odds["lower"].iloc[0] > 1)
