@@ -1,6 +1,6 @@
 """The public solver: eq. (1) at one lam, and along a path of them."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ def fit_map(
     *,
     q: float,
     lam: float,
+    family: str | None = None,
     fit_intercept: bool = True,
     sample_weight: Any = None,
     penalty_weights: Any = None,
@@ -42,12 +43,16 @@ def fit_map(
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
         It is used as given, so standardise it if the penalty should treat features alike.
-    y : labels of shape (rows,)
-        Any two labels. The greater in sort order is the positive class.
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        Of two labels, the greater in sort order is the positive class.
     q : float
         The exponent, in (0, 2]. Up to 1 it gives exact zeros; 1 is the lasso and 2 is ridge.
     lam : float
         The penalty's strength, above 0. The loss is a sum, so lam = 1/C of scikit-learn.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y. In place of the first sum, the last three have minus the log
+        of the softmax, half of the squared residuals, and minus Cox's log partial likelihood with
+        Efron's rule for ties. "cox" has no intercept.
     fit_intercept : bool
         Whether to fit an unpenalised intercept.
     sample_weight : array of shape (rows,), optional
@@ -95,7 +100,7 @@ def fit_map(
     """
     q, lam = check_q(q), check_number("lam", lam, 0)
     max_iter, tol = check_limits(max_iter, tol)
-    design = check_numeric_design(X, y, sample_weight=sample_weight)
+    design = check_numeric_design(X, y, sample_weight=sample_weight, family=family)
     return fit_at(
         design,
         q,
@@ -114,6 +119,7 @@ def fit_path(
     *,
     q: float,
     lams: Any = None,
+    family: str | None = None,
     fit_intercept: bool = True,
     n_lams: int = N_LAMS,
     lam_ratio: float = LAM_RATIO,
@@ -133,9 +139,9 @@ def fit_path(
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
         Used as given.
-    y : labels of shape (rows,)
-        Any two labels. The greater in sort order is the positive class.
-    q, fit_intercept, sample_weight, penalty_weights, max_iter, tol
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        Of two labels, the greater in sort order is the positive class.
+    q, family, fit_intercept, sample_weight, penalty_weights, max_iter, tol
         As in `fit_map`.
     lams : sequence of float, optional
         The strengths to fit, which are sorted largest first. By default they fall geometrically
@@ -173,7 +179,7 @@ def fit_path(
     n_lams, lam_ratio = check_grid(n_lams, lam_ratio)
     if max_features is not None:
         max_features = check_count("max_features", max_features, 0)
-    design = check_numeric_design(X, y, sample_weight=sample_weight)
+    design = check_numeric_design(X, y, sample_weight=sample_weight, family=family)
     return fit_along(
         design,
         q,
@@ -224,9 +230,11 @@ def check_start(warm_start: Any, schema: Schema) -> MapFit | Array | None:
         return None
     fitted = isinstance(warm_start, MapFit)
     values = warm_start.coef if fitted else warm_start
+    if fitted and np.shape(values)[-1] == schema.width:
+        return cast(MapFit, warm_start)
     coef = check_vector("warm_start", in_column_order("warm_start", values, schema.given_names))
     if len(coef) != schema.width:
         raise InputError(
             f"warm_start has {len(coef)} weights; give {schema.width}, one for each feature"
         )
-    return warm_start if fitted else coef
+    return coef

@@ -8,10 +8,11 @@ from ggdbayes._base.progress import track
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
 from ggdbayes._data.inputs import check_matrix
-from ggdbayes._model.families import family_of
+from ggdbayes._model.families import loss_of
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import Rescaled, rescale
-from ggdbayes._solver.results import MapFit, MapPath
+from ggdbayes._solver.results import MapFit, MapPath, used_features
 from ggdbayes._solver.search import solve, within_reach
 
 MAX_ITER = 500  # Ordinary problems need tens of steps in a descent, and of rounds.
@@ -34,19 +35,25 @@ def fit_at(
     rescaled = _rescaled(design, q, fit_intercept, penalty_weights)
     w = None
     if start is not None:
+        classes = len(np.atleast_2d(start.coef if isinstance(start, MapFit) else start))
+        if classes != rescaled.family.width:
+            raise InputError("warm_start is for other classes than y has; give a fit to the same y")
         w = within_reach(rescaled.objective(q, lam), _in_solver_units(start, rescaled))
     point = solve(rescaled, q, lam, w, max_iter, tol)
     if not point.converged:
         _warn_unconverged([lam], q, max_iter)
     coef, intercept = rescaled.to_caller(point.w)
+    offset = intercept if np.ndim(intercept) else float(intercept)
     return MapFit(
         coef=coef,
-        intercept=float(intercept),
-        objective=point.objective,
+        intercept=offset,
+        objective=point.objective * rescaled.unit**2,
         converged=point.converged,
         n_iter=point.steps,
         q=q,
         lam=lam,
+        _fitted=Predictor.of(design, coef, offset),
+        family=design.family,
         _classes=design.classes,
         encoder=design.encoder,
     )
@@ -87,7 +94,7 @@ def fit_along(
             point = solve(rescaled, q, lam, start, max_iter, tol)
             start, objective[done], converged[done], n_iter[done] = point
             coef[done], intercept[done] = rescaled.to_caller(point.w)
-            if max_features is not None and np.count_nonzero(coef[done]) > max_features:
+            if max_features is not None and len(used_features(coef[done])) > max_features:
                 break
             done += 1
             advance(1)
@@ -97,9 +104,11 @@ def fit_along(
         lams=grid[:done],
         coef=coef[:done],
         intercept=intercept[:done],
-        objective=objective[:done],
+        objective=objective[:done] * rescaled.unit**2,
         converged=converged[:done],
         n_iter=n_iter[:done],
+        _fitted=tuple(Predictor.of(design, coef[k], intercept[k]) for k in range(done)),
+        family=design.family,
         q=q,
         _classes=design.classes,
         encoder=design.encoder,
@@ -130,16 +139,24 @@ def default_lams(
 def _rescaled(
     design: Design, q: float, fit_intercept: bool, penalty_weights: Array | None
 ) -> Rescaled:
-    if (design.y == design.y[0]).all():  # Some of a design's rows may lack a class.
+    if (
+        len(design.classes) and (design.y == design.y[0]).all()
+    ):  # Some of a design's rows may lack a class.
         raise InputError(
             f"y has only one class ({preview(design.labels[:1])}); give rows of two classes"
         )
-    if design.weights is not None and len(set(design.y[design.weights > 0].tolist())) < 2:
-        raise InputError("sample_weight is zero for a whole class; give weight to both classes")
+    counted = design.y[design.row_weights > 0]
+    if len(absent := np.delete(design.classes, counted if len(design.classes) else [])):
+        raise InputError(
+            f"sample_weight is zero for a whole class, or a fold lacks it ({preview(absent)}); "
+            "give weight to every class, in more than one row or group"
+        )
+    if not len(counted) or (design.family == "cox" and not counted[:, 1].any()):
+        raise InputError("no row, or no event, is left to fit; give weight to some")
     if design.encoder.rescales:
         check_matrix(design.X)  # Scaling can overflow.
     factors = np.ones(design.X.shape[1]) if penalty_weights is None else penalty_weights
-    family, covariates = family_of(design), design.covariate_columns
+    family, covariates = loss_of(design), design.covariate_columns
     return rescale(design.X, family, factors, covariates, q=q, fit_intercept=bool(fit_intercept))
 
 

@@ -1,7 +1,8 @@
 """The change of variables between a caller's weights and the solver's.
 
 Columns are centred where that is free, scaled to at most 1 in size and, for q ≤ 1, rid of
-copies. The penalty is adjusted to match, so the minima are those of the caller's problem.
+copies. A continuous outcome is standardised.
+The penalty is adjusted to match, so the minima are those of the caller's problem.
 """
 
 import math
@@ -13,6 +14,8 @@ from scipy import sparse
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.families import Family
+from ggdbayes._model.families.gaussian import Gaussian, LeastSquares
+from ggdbayes._model.weights import less_mean
 from ggdbayes._solver.objective import LinearMap, Objective
 
 COVARIATE_SD = 5.0  # Of a covariate's normal prior, as in the posterior.
@@ -34,6 +37,9 @@ class Rescaled:
         For `columns`, the logarithms of the caller's factors on the penalty, and of the scales.
     precisions
         As in `Objective`.
+    offset, unit
+        The caller's scores are offset + unit × the solver's, and the objective is unit² times as
+        large. `scales` allows for the unit.
     """
 
     matrix: LinearMap
@@ -45,6 +51,8 @@ class Rescaled:
     log_scales: Array
     precisions: Array | None
     fit_intercept: bool
+    offset: float
+    unit: float
 
     def objective(self, q: float, lam: float) -> Objective:
         """The objective at one (q, lam)."""
@@ -62,13 +70,15 @@ class Rescaled:
         coef[..., self.columns] = w[..., : len(self.columns)] / self.scales[self.columns]
         if not self.fit_intercept:
             return coef, np.zeros(w.shape[:-1])[()]
-        return coef, w[..., -1] - coef @ self.centres
+        intercept = self.offset + self.unit * w[..., -1] - coef @ self.centres
+        return coef, less_mean(intercept, 0) if intercept.ndim else intercept
 
     def to_solver(self, coef: Array, intercept: Array | float) -> Array:
         """The inverse of `to_caller`. Weight on a column that was left out is lost."""
         w = (coef * self.scales)[..., self.columns]
         if self.fit_intercept:
-            w = np.append(w, np.asarray(intercept + coef @ self.centres)[..., None], axis=-1)
+            own = (intercept + coef @ self.centres - self.offset) / self.unit
+            w = np.append(w, np.asarray(own)[..., None], axis=-1)
         return w.ravel()
 
 
@@ -82,12 +92,17 @@ def rescale(
     if not family.weights.all():
         rows = family.weights.nonzero()[0]
         X, family = X[rows], family.take(rows)
+    fit_intercept, offset, unit = fit_intercept and family.has_intercept, 0.0, 1.0
+    if isinstance(family, LeastSquares):
+        standard, offset, unit = Gaussian.of(*family).standardized(fit_intercept)
+        family = family._replace(y=standard.y)
+    centred = fit_intercept or not family.has_intercept
     normalise = _normalise_sparse if sparse.issparse(X) else _normalise_dense
-    A, centres, scales = normalise(X, family.weights / family.weights.sum(), fit_intercept)
+    A, centres, scales = normalise(X, family.weights / family.weights.sum(), centred)
     useful = scales > 0
     scales[~useful] = 1.0
     with np.errstate(divide="ignore"):
-        log_factors, log_scales = np.log(factors), np.log(scales)
+        log_factors, log_scales = np.log(factors) + (q - 2) * math.log(unit), np.log(scales)
     log_factors[covariates] = -np.inf
     if q <= 1:
         kept = _cheapest_copies(A, log_factors - q * log_scales)
@@ -101,15 +116,17 @@ def rescale(
         precisions[covariates] = _covariate_precisions(dense(X[:, covariates]), scales[covariates])
         precisions = np.tile(precisions[rows], family.width)
     return Rescaled(
-        LinearMap(A if useful.all() else A[rows], family.width),
+        LinearMap(A if len(rows) == A.shape[0] else A[rows], family.width),
         family,
         columns,
         centres,
-        scales,
+        scales / unit,
         log_factors[columns],
         log_scales[columns],
         precisions,
         fit_intercept,
+        offset,
+        unit,
     )
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +16,25 @@ from ggdbayes._model.predictor import Predictor
 if TYPE_CHECKING:
     import pandas as pd
 
+SENSES = {
+    "binomial": " Positive weights favour {}.",
+    "multinomial": " A positive weight favours its own class.",
+    "gaussian": " Weights are in the units of y.",
+    "cox": " Weights are log hazard ratios.",
+}
+
+
+def used_features(coef: Array) -> Array:
+    """The features that have a non-zero weight, in any class."""
+    return np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Labelled(Result):
     coef: Array
     q: float
-    _classes: Array  # The negative label, then the positive one.
+    family: str
+    _classes: Array  # As in `Design`.
     encoder: Encoder
 
     @property
@@ -31,8 +44,11 @@ class _Labelled(Result):
 
     @property
     def positive(self) -> Any:
-        """The class that a positive weight favours. From `fit_map` it is the greater label."""
-        return self._classes.tolist()[1]
+        """The class that a positive weight favours. From `fit_map` it is the greater label.
+
+        It is None unless there are two classes.
+        """
+        return self._classes.tolist()[1] if self.family == "binomial" else None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -47,57 +63,73 @@ class MapFit(_Labelled):
     Attributes
     ----------
     coef
-        One weight for each feature. For q ≤ 1, those left out are exactly zero.
+        One weight for each feature, as (class, feature) for several classes. For q ≤ 1, those left
+        out are exactly zero.
     intercept
-        The unpenalised intercept, or 0.0 if none was fitted.
+        The unpenalised intercept, or 0.0 if none was fitted. Several classes have one each.
     objective
-        The sum of log losses plus the penalty, at these weights.
+        The loss plus the penalty, at these weights.
     converged
         Whether the stopping rule of `fit_map` was met.
     n_iter
         The Newton iterations taken, over all starts and moves.
     q, lam
         The penalty's exponent and strength.
+    family
+        "binomial", "multinomial", "gaussian" or "cox".
     encoder, predictor
         How new rows are checked and scored, for the package's own use.
     """
 
-    intercept: float
+    intercept: Any
     objective: float
     converged: bool
     n_iter: int
     lam: float
+    _fitted: Predictor
 
     @property
     def predictor(self) -> Predictor:
         """The encoder, weights and classes, through which the fit predicts."""
-        return Predictor(self.encoder, self.coef, self.intercept, self._classes)
+        return replace(self._fitted, weights=self.coef, intercept=self.intercept)
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of `positive` for each row of X."""
+        """For each row, the log odds of `positive`, each class's log probability, or `predict`."""
         return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each row of X; the negative one in a tie."""
+        """For each row, the likeliest label (the negative one in a tie), mean or log hazard ratio."""
         return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities as (row, class), with the classes in sort order."""
         return self.predictor.predict_proba(X)
 
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For survival, the chance of being event-free at some times, as (row, time)."""
+        return self.predictor.predict_survival(X, times)
+
     def to_frame(self) -> "pd.DataFrame":
-        """The features with non-zero weight, largest weight first."""
+        """The non-zero weights, the largest first, with their features and any classes."""
         import pandas as pd
 
-        order = np.argsort(-np.abs(self.coef), kind="stable")[: np.count_nonzero(self.coef)]
-        names = self.feature_names
-        return pd.DataFrame({"feature": [names[j] for j in order], "coef": self.coef[order]})
+        coef, names = self.coef.ravel(), self.feature_names
+        order = np.argsort(-np.abs(coef), kind="stable")[: np.count_nonzero(coef)]
+        frame = pd.DataFrame(
+            {"feature": [names[j] for j in order % len(names)], "coef": coef[order]}
+        )
+        if self.coef.ndim > 1:
+            frame.insert(1, "class", self._classes[order // len(names)])
+        return frame
 
     def _headline(self) -> str:
+        has_one = self.family in ("binomial", "gaussian")
         return (
             f"MAP fit at q = {self.q:g}, lam = {self.lam:.4g}: {np.count_nonzero(self.coef)} of "
-            f"{len(self.coef)} weights non-zero, intercept {self.intercept:.4g}, objective "
-            f"{self.objective:.6g}. Positive weights favour {preview([self.positive])}."
+            f"{self.coef.size} weights non-zero, "
+            + (f"intercept {self.intercept:.4g}, " if has_one else "")
+            + f"objective {self.objective:.6g}."
+            + SENSES[self.family].format(preview([self.positive]))
             + ("" if self.converged else "\nThe solver did NOT converge.")
         )
 
@@ -111,7 +143,7 @@ class MapPath(_Labelled):
     lams
         The penalty strengths, largest first.
     coef
-        The weights, as (lam, feature).
+        The weights, as (lam, feature) or (lam, class, feature).
     intercept, objective, converged, n_iter
         As in `MapFit`, one for each lam.
     q
@@ -123,6 +155,7 @@ class MapPath(_Labelled):
     objective: Array
     converged: Array
     n_iter: Array
+    _fitted: tuple[Predictor, ...]
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -131,7 +164,9 @@ class MapPath(_Labelled):
         i = operator.index(position)
         return MapFit(
             coef=self.coef[i],
-            intercept=float(self.intercept[i]),
+            intercept=self.intercept[i] if self.intercept.ndim > 1 else float(self.intercept[i]),
+            family=self.family,
+            _fitted=self._fitted[i],
             objective=float(self.objective[i]),
             converged=bool(self.converged[i]),
             n_iter=int(self.n_iter[i]),
@@ -151,8 +186,8 @@ class MapPath(_Labelled):
         return pd.DataFrame(
             {
                 "lam": self.lams,
-                "features": np.count_nonzero(self.coef, axis=1),
-                "intercept": self.intercept,
+                "features": np.array([len(used_features(coef)) for coef in self.coef], int),
+                "intercept": list(self.intercept) if self.intercept.ndim > 1 else self.intercept,
                 "objective": self.objective,
                 "converged": self.converged,
             }

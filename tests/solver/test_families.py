@@ -1,69 +1,22 @@
-"""The solver knows a likelihood only as a `Family`. These three are the tests' own."""
-
-from typing import NamedTuple
+"""The solver on several classes, a continuous outcome and survival."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
+from sklearn.linear_model import Lasso, LogisticRegression
 
+import ggdbayes as gb
+from ggdbayes._data.design import check_design
+from ggdbayes._model.families.cox import Cox
+from ggdbayes._model.families.gaussian import LeastSquares as Gaussian
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._solver.grid import default_grid
 from ggdbayes._solver.rescaling import rescale
 from ggdbayes._solver.search import solve
+from ggdbayes._solver.tuning import tune
 
 ROWS, COLUMNS = 60, 8
-
-
-class Gaussian(NamedTuple):
-    y: np.ndarray
-    weights: np.ndarray
-    width = 1
-
-    def by_row(self, scores):
-        return -((self.y - scores) ** 2) / 2
-
-    def log_likelihood(self, scores):
-        return self.by_row(scores) @ self.weights
-
-    def derivatives(self, scores):
-        return self.weights * (self.y - scores), self.weights * np.ones_like(scores)
-
-    def take(self, rows):
-        return Gaussian(self.y[rows], self.weights[rows])
-
-
-class Multinomial(NamedTuple):
-    indicators: np.ndarray
-    weights: np.ndarray
-    width, by_row = 3, None
-
-    def _logs(self, scores):
-        return special.log_softmax(scores.reshape(*scores.shape[:-1], 3, -1), axis=-2)
-
-    def log_likelihood(self, scores):
-        return (self._logs(scores) * self.indicators).sum(axis=-2) @ self.weights
-
-    def derivatives(self, scores):
-        p = np.exp(self._logs(scores))
-        return [(self.weights * d).reshape(scores.shape) for d in (self.indicators - p, p - p * p)]
-
-
-class Cox(NamedTuple):
-    """Every row has an event. `at_risk[i, j]` is whether row j is at risk at row i's time."""
-
-    at_risk: np.ndarray
-    weights: np.ndarray
-    width, by_row = 1, None
-
-    def _logs(self, scores):
-        return special.log_softmax(np.where(self.at_risk, scores[..., None, :], -np.inf), axis=-1)
-
-    def log_likelihood(self, scores):
-        return np.trace(self._logs(scores), axis1=-2, axis2=-1)
-
-    def derivatives(self, scores):
-        p = np.exp(self._logs(scores))
-        return 1 - p.sum(axis=-2), (p - p * p).sum(axis=-2)
 
 
 def problem(kind):
@@ -75,7 +28,7 @@ def problem(kind):
         return X, Gaussian(1 + scores + rng.normal(size=ROWS), weights), True
     if kind is Cox:
         times = rng.exponential(np.exp(-scores))
-        return X, Cox(times >= times[:, None], weights), False
+        return X, Cox.of(times.round(1), rng.random(ROWS) < 0.8, weights), False
     y = (X[:, :3] * [3, 3, 0] + rng.gumbel(size=(ROWS, 3))).argmax(axis=1)
     return X, Multinomial(np.eye(3)[:, y], weights), True
 
@@ -96,7 +49,7 @@ def fit(X, family, intercept, q, lam):
     coef, offset = rescaled.to_caller(point.w)
     assert_allclose(rescaled.to_solver(coef, offset), point.w, atol=1e-12)
     w = np.column_stack([np.atleast_2d(coef), np.atleast_1d(offset)])
-    assert point.objective == pytest.approx(objective(w))
+    assert point.objective * rescaled.unit**2 == pytest.approx(objective(w))
     return w, objective
 
 
@@ -135,3 +88,39 @@ def test_many_weights_are_fitted_through_products_alone(kind):
     coef, offset = rescaled.to_caller(solve(rescaled, 2, 10.0, None, 500, 1e-7).w)
     slopes = family.derivatives((coef @ X.T + np.asarray(offset)[..., None]).ravel())[0]
     assert_allclose(slopes.reshape(-1, ROWS) @ X, 20 * np.atleast_2d(coef), atol=1e-4)
+
+
+def test_the_lasso_of_a_continuous_outcome_is_scikit_learns_in_any_units():
+    X, family, _ = problem(Gaussian)
+    y = 1e7 + 1e4 * family.y
+    found, lasso = gb.fit_map(X, y, q=1, lam=5e4), Lasso(5e4 / ROWS, tol=1e-12).fit(X, y)
+    assert_allclose(found.coef, lasso.coef_, rtol=1e-5)
+    assert_allclose(found.predict(X), lasso.predict(X))
+    small, large = (gb.fit_path(X, v, q=0.5, n_lams=5) for v in (family.y, y))
+    assert_allclose(large.coef, 1e4 * small.coef, rtol=1e-4)
+
+
+def test_the_ridge_of_several_classes_is_scikit_learns():
+    X, family, _ = problem(Multinomial)
+    y = np.array(["c", "a", "b"])[family.indicators.argmax(axis=0)]
+    ridge = LogisticRegression(C=0.25, tol=1e-10).fit(X, y)
+    path = gb.fit_path(X, y, q=2, lams=[9, 2])
+    for found in (path[1], gb.fit_map(X, y, q=2, lam=2, warm_start=path[0])):
+        assert_allclose(found.coef, ridge.coef_, atol=1e-5)
+        assert_allclose(found.predict_proba(X), ridge.predict_proba(X), atol=1e-5)
+        assert found.predict(X).tolist() == ridge.predict(X).tolist()
+        assert len(found.to_frame()) == 3 * COLUMNS and "24 of 24" in str(found)
+
+
+def test_survival_is_unchanged_by_a_shift_of_the_columns_and_tunes_to_its_features():
+    X, family, _ = problem(Cox)
+    y = np.rec.fromarrays([family.events > 0, family.times], names="event,time")
+    plain, shifted = (gb.fit_map(rows, y, q=0.5, lam=4) for rows in (X, X + 1e4))
+    curves = plain.predict_survival(X, [0.5, 2])
+    assert_allclose(shifted.predict_survival(X + 1e4, [0.5, 2]), curves, atol=1e-6)
+    assert np.corrcoef(plain.predict(X), curves[:, 0])[0, 1] < -0.8
+    tuned = tune(
+        check_design(X, y, standardize=False, family=None), [0.5], fit_intercept=True, n_lams=6
+    )
+    assert gb.fit_map(X, y, q=0.5, lam=tuned.lam).coef.nonzero()[0].tolist()[:2] == [0, 1]
+    assert tuned.lams[0, 0] > tuned.lam > tuned.lams[0, -1]

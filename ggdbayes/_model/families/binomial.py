@@ -63,6 +63,10 @@ class Binomial(NamedTuple):
         """Each class's probability is computed on its own, so that both are accurate near zero."""
         return np.stack([expit(-scores), expit(scores)], axis=-1)
 
+    def margins(self, scores: Array) -> Array:
+        """The log odds of each row's own class."""
+        return np.asarray(self.signs * scores)
+
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.signs[rows], self.weights[rows])
 

@@ -135,6 +135,12 @@ class Cox(NamedTuple):
     def weighted(self, weights: Array) -> Self:
         return self.of(self.times, self.events, weights)
 
+    def held_out(self, scores: Array, rows: Array) -> Array:
+        """What each of some rows of weight 0 would add alone to the log partial likelihood."""
+        at = np.arange(len(self.weights))
+        after = [self.weighted(self.weights + (at == row)).log_likelihood(scores) for row in rows]
+        return np.asarray(np.stack(after, axis=-1) - self.log_likelihood(scores)[..., None])
+
     def hazard(self, scores: Array) -> Hazard:
         """Breslow's estimate given the scores, with Efron's rule for ties."""
         greatest = scores.max(axis=-1, keepdims=True)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import betaln, ndtr, ndtri
 
 from ggdbayes._base.arrays import Array
 
@@ -80,6 +80,13 @@ class Gaussian(NamedTuple):
         """The noise's sd given the scores: a draw of it, or without `rng` a typical value."""
         squares, rows = self._squares(scores)
         return np.sqrt(squares / (rows if rng is None else rng.chisquare(rows, squares.shape)))
+
+    def held_out(self, scores: Array, rows: Array) -> Array:
+        """ln of the density of some rows of weight 0, given every row's score. It is Student's t."""
+        squares, count = self._squares(scores)
+        ratios = (self.y[rows] - scores[..., rows]) ** 2 / squares[..., None]
+        constant = betaln(count / 2, 0.5) + np.log(squares[..., None]) / 2
+        return np.asarray(-(count + 1) / 2 * np.log1p(ratios) - constant)
 
     def _squares(self, scores: Any) -> tuple[Any, Any]:
         """The sum of the squared residuals, and the number of rows, with the prior's added."""

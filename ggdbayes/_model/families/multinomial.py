@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from ggdbayes._base.arrays import Array
 
@@ -51,6 +51,12 @@ class Multinomial(NamedTuple):
     def predict(self, scores: Array) -> Array:
         by_class = scores.reshape(*scores.shape[:-1], self.width, -1)
         return np.asarray(softmax(by_class, axis=-2).swapaxes(-1, -2))
+
+    def margins(self, scores: Array) -> Array:
+        """The log odds of each row's own class."""
+        logs = self._below_greatest(scores)
+        others = logsumexp(np.where(self.indicators, -np.inf, logs), axis=-2)
+        return np.asarray((logs * self.indicators).sum(axis=-2) - others)
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.indicators[:, rows], self.weights[rows])

@@ -13,6 +13,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import Fold, given_folds, stratified_folds
+from ggdbayes._model.families import family_of
 from ggdbayes._sampler import arviz_adapter, export
 from ggdbayes._sampler.runs import LEAST_DRAWS, short_run
 from ggdbayes._study.comparison import ranking
@@ -32,6 +33,7 @@ def compare(
     y: Any,
     models: Mapping[str, Any] | None = None,
     *,
+    family: str | None = None,
     cv: Any = None,
     covariates: Any = None,
     groups: Any = None,
@@ -47,19 +49,20 @@ def compare(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Comparison:
-    """Rank Bayesian classifiers by how well they predict rows that they have not seen.
+    """Rank Bayesian models by how well they predict rows that they have not seen.
 
     The score is the elpd: the sum over rows of ln p(y_i | the training rows), in nats. Without
     `cv` or `groups` it starts as PSIS-LOO. Rows that fail the Pareto check, and are not predicted
     almost surely, are refitted one by one. If a model has more than 15 of them, as when features
-    outnumber rows, all the models move to the same 10 folds.
+    outnumber rows, all the models move to the same 10 folds. A continuous or survival outcome
+    always uses folds, and a survival row scores what it adds to the partial likelihood.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
         A data frame may hold text columns and missing values.
-    y : labels of shape (rows,)
-        Any two labels.
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        The outcome.
     models : dict by name, optional
         By default "bridge", "lasso" and "ridge", with q = 0.5, 1 and 2. Each is one of:
 
@@ -69,6 +72,9 @@ def compare(
         - "learnt", or a dict with neither "q" nor "lam": the prior of `select`, which learns both;
         - a NumPyro function ``model(X, y=None)`` that observes y, coded 0/1, at one Bernoulli
           site. It receives X dense, encoded and scaled, with the held-out rows still in it.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y. A function of your own, `evidence` and `keep_fits` are for
+        two classes only.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
         Folds to use in place of PSIS-LOO. A number gives shuffled folds, balanced by class.
     covariates : list of column names or positions, optional
@@ -146,13 +152,20 @@ def compare(
         groups=groups,
         positive=positive,
         keep=keep,
+        family=family,
     )
+    if design.family != "binomial" and (evidence or keep_fits):
+        raise InputError(
+            "evidence and keep_fits are for two classes only; leave them out, and get any draws "
+            "from sample_posterior"
+        )
     settings = short_run(
         check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
-    folds, leave_one_out = _check_folds(cv, design, seed), cv is None and design.groups is None
+    folds = _check_folds(cv, design, seed)
+    leave_one_out = cv is None and design.groups is None and len(design.classes) > 0
     candidates = check_models(models, MaskedRows.of(design), fit_intercept)
     fitter = Fitter(candidates, design, settings, n_jobs, progress)
     fits = fitter.full_fits(evidence, keep_fits) if leave_one_out or evidence or keep_fits else {}
@@ -238,7 +251,7 @@ def _report(
         for name, elpd in elpds.items()
     }
     table = table.join(pd.DataFrame.from_dict(details, orient="index"))
-    notes = [how, *notes_on_priors(candidates), *design.notes]
+    notes = [how, *notes_on_priors(candidates, family_of(design).norm_scale), *design.notes]
     own = [name for name, model in candidates.items() if not isinstance(model, BuiltIn)]
     unlike = design.groups is not None and 0 < len(own) < len(candidates)
     if len(pointwise) < len(groups):

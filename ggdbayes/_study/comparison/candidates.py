@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
-from ggdbayes._model.prior import NORM_SCALE, NormPrior, Prior, check_prior
+from ggdbayes._model.prior import NormPrior, Prior, check_prior
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.api import estimate_evidence
 from ggdbayes._sampler.evidence.bridge import LogEvidence
@@ -73,7 +73,8 @@ class BuiltIn:
 
 
 def _prior_for(rows: MaskedRows, options: Mapping[str, Any]) -> Prior:
-    return check_prior(**options, columns=rows.X.shape[1], covariates=rows.covariates)
+    scale, columns = rows.family.norm_scale, rows.X.shape[1]
+    return check_prior(**options, columns=columns, covariates=rows.covariates, norm_scale=scale)
 
 
 def matched_lam_prior(rows: MaskedRows) -> NormPrior:
@@ -82,7 +83,7 @@ def matched_lam_prior(rows: MaskedRows) -> NormPrior:
     That size is the weights' norm times the root mean square of the features' entries.
     """
     squares = np.delete((rows.X[np.flatnonzero(rows.training)] ** 2).mean(axis=0), rows.covariates)
-    return NormPrior(NORM_SCALE / float(np.sqrt(squares.mean() or 1.0)))
+    return NormPrior(rows.family.norm_scale / float(np.sqrt(squares.mean() or 1.0)))
 
 
 def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
@@ -104,14 +105,14 @@ def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str
     return checked
 
 
-def notes_on_priors(models: Mapping[str, Candidate]) -> list[str]:
+def notes_on_priors(models: Mapping[str, Candidate], scale: float) -> list[str]:
     """Sentences on how lam was set, which decides whether a comparison of q is fair."""
     built_in = {name: model for name, model in models.items() if isinstance(model, BuiltIn)}
     notes = []
     if matched := [name for name, model in built_in.items() if model.matched]:
         notes.append(
             f"No lam was given for {preview(matched)}, so lam has a prior, matched across q: the "
-            f"typical size of a row's score is HalfNormal({NORM_SCALE:g})."
+            f"typical size of a row's score is HalfNormal({scale:.3g})."
         )
     pairs = [(model.prior.q, model.prior.lam) for model in built_in.values()]
     fixed = {pair for pair in pairs if all(isinstance(x, numbers.Real) for x in pair)}
@@ -132,6 +133,8 @@ def _built_in(spec: Any, rows: MaskedRows, fit_intercept: bool) -> BuiltIn:
         )
     if unknown := [key for key in spec if key not in KEYS]:
         raise InputError(f"{preview(unknown)} is not a setting; use {preview(KEYS)}")
+    if spec.get("intercept_prior") is not None and rows.family.by_row is None:
+        raise InputError("intercept_prior is for classes only; leave it out")
     options = {"q": None, "lam": None, "fit_intercept": fit_intercept, **spec}
     prior = _prior_for(rows, options)
     check_magnitude(rows.X)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.design import Design
-from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families import Family, family_of
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.bridge import LogEvidence
 
@@ -16,14 +16,14 @@ class MaskedRows(NamedTuple):
     """Every row, with a weight of 0 for those held out. All fits thus have the same shapes."""
 
     X: Matrix
-    family: Binomial
+    family: Family
     covariates: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, design: Design, train: Array | None = None) -> "MaskedRows":
         """With the rows `train` to fit to, or all of them."""
         training = 1 if train is None else np.isin(np.arange(len(design)), train)
-        family = Binomial.of(design.y, design.row_weights * training)
+        family = family_of(design).weighted(design.row_weights * training)
         return cls(design.X, family, tuple(design.covariate_columns.tolist()))
 
     @property
@@ -42,7 +42,7 @@ class Candidate(Protocol):
         """Draws given the training rows, and on each request as many from a longer run."""
 
     def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        """The log odds of the positive class in the rows `at`, as (chain, draw, row)."""
+        """The scores of the rows `at`, as (chain, draw, score)."""
 
     def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
         """The draws under the names that a user knows."""

@@ -10,7 +10,10 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold
-from ggdbayes._model.families.binomial import log_loss
+from ggdbayes._model.families.binomial import Binomial, log_loss
+from ggdbayes._model.families.cox import Cox
+from ggdbayes._model.families.gaussian import Gaussian
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._sampler.arviz_adapter import loo_weights, pareto_limit
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.convergence import error_of_mean
@@ -29,6 +32,7 @@ LEAST_CARRYING = 4
 # Rows that fail the Pareto check keep their PSIS value if, in nats, little is at stake in each
 # and in all together. Differences under 4 are never called, so 1 cannot decide a verdict.
 ROW_STAKE, TOTAL_STAKE = 0.1, 1.0
+ROUNDING = 1e-9  # A log density that varies less is fixed, as for a row censored before any event.
 ONE_SD_BELOW = 0.16  # The quantile that lies one sd below a normal's centre.
 
 
@@ -70,8 +74,13 @@ def score_fold(model: Candidate, settings: Settings, design: Design, fold: Fold)
     seed = child_seed(settings.seed, zlib.crc32(indices.tobytes()))
 
     def measure(draws: Draws) -> Scores:
-        margins = rows.family.signs[test] * model.scores(rows, draws, test)
-        return held_out(margins, draws.diverging, test)
+        if not isinstance(family := rows.family, Gaussian | Cox):
+            return held_out(_margins(model, rows, draws, test), draws.diverging, test)
+        log_p = family.held_out(model.scores(rows, draws, np.arange(len(design))), test)
+        moving = np.ptp(log_p, axis=(0, 1)) > ROUNDING
+        watched = np.lexsort((log_p.mean(axis=(0, 1)), ~moving))[: min(moving.sum(), WATCHED_ROWS)]
+        values = log_p[..., watched] if moving.any() else model.scores(rows, draws, test[:1])
+        return _means(log_p, _mixing_of_densities(values, draws.diverging), test)
 
     runs = model.lengthening(rows, replace(settings, seed=seed))
     return lengthen_until(runs, measure, lambda scores: not scores.fault)[1]
@@ -86,7 +95,7 @@ def fit_all_rows(
     check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
 
     def margins(draws: Draws) -> Array:
-        return np.asarray(rows.family.signs * model.scores(rows, draws, every))
+        return _margins(model, rows, draws, every)
 
     def is_enough(fit: FullFit) -> bool:
         """A fit that folds will replace need not be sound."""
@@ -101,12 +110,21 @@ def fit_all_rows(
     return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
 
 
+def _margins(model: Candidate, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+    """The log odds of the own class of the rows `at`, as (chain, draw, row)."""
+    assert isinstance(rows.family, Binomial | Multinomial)
+    return rows.family.take(at).margins(model.scores(rows, draws, at))
+
+
 def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
     """elpd_i = ln mean σ(margin_i), over draws that never saw row i."""
-    log_p = -log_loss(margins)
+    return _means(-log_loss(margins), _mixing(margins, diverging), rows)
+
+
+def _means(log_p: Array, mixing: Diagnostics, rows: Array) -> Scores:
+    """ln of each row's mean density, from its logarithms as (chain, draw, row)."""
     totals = special.logsumexp(log_p, axis=(0, 1))
-    shares, elpd = np.exp(log_p - totals), totals - np.log(diverging.size)
-    mixing = _mixing(margins, diverging)
+    shares, elpd = np.exp(log_p - totals), totals - np.log(log_p[..., 0].size)
     fault, carrying = mixing.fault, 1 / np.square(shares).sum(axis=(0, 1))
     if not fault and not carrying.min() >= LEAST_CARRYING:
         fault = f"row {rows[carrying.argmin()]} is so unlikely that too few draws predict it"
@@ -162,7 +180,10 @@ def _mixing(margins: Array, diverging: Array) -> Diagnostics:
     if not watched.size:  # The chains must still have moved, which certainty alone cannot show.
         values = np.arcsinh(margins[..., lowest[:1]])
         return Diagnostics.of(values, "a row's score", diverging, ranked=False)
-    log_p = -log_loss(margins[..., watched])
+    return _mixing_of_densities(-log_loss(margins[..., watched]), diverging)
+
+
+def _mixing_of_densities(log_p: Array, diverging: Array) -> Diagnostics:
     values = np.exp(log_p - log_p.max(axis=(0, 1)))
     return Diagnostics.of(values, "a row's predictive density", diverging, ranked=False)
 

@@ -25,6 +25,7 @@ from ggdbayes._base.text import preview
 from ggdbayes._data.matrices import dense
 from ggdbayes._ggd.ggd import GGD
 from ggdbayes._ggd.reparam import GGDReparam
+from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._sampler.chains import TRACING, Draws, Settings
 from ggdbayes._sampler.evidence.bridge import LogEvidence, bridge_evidence
 from ggdbayes._sampler.model import NormedGGD
@@ -136,6 +137,8 @@ class UserModel:
             return map_draws(function, model, draws.sites, arguments)
 
     def _bound(self, rows: MaskedRows) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
+        if not isinstance(rows.family, Binomial):
+            raise InputError("a function of your own must model two classes; use built-in models")
         X, y = dense(rows.X), (rows.family.signs > 0).astype(np.int64)
         # A model may read y outside its likelihood, so training labels stand in for held-out ones.
         y[~rows.training] = np.resize(y[rows.training], np.sum(~rows.training))
