@@ -26,7 +26,6 @@ from ggdbayes._data.inputs import (
 from ggdbayes._data.matrices import dense, used_columns
 from ggdbayes._data.outcomes import (
     Outcome,
-    are_matched,
     check_no_follow_up,
     check_outcome,
     giveaways,
@@ -52,8 +51,6 @@ class Design:
         Each row's class as its place in `classes`, which holds the negative label and then the
         positive one, or several labels in sort order. Otherwise `classes` is empty, and `y` holds
         each row's amount, or as (row, 2) its time and 1 for an event or 0 for censoring.
-    matched
-        Whether the groups are matched sets, within which the two classes are compared.
     weights, groups
         For each row, how much it counts and its group as a number from 0; or None.
     standardize, taught
@@ -83,7 +80,6 @@ class Design:
     copied: bool = False
     notes: tuple[str, ...] = ()
     family: str = "binomial"
-    matched: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -203,7 +199,6 @@ def check_design(
     positive: Any = None,
     keep: Any = None,
     family: Any = "binomial",
-    match: bool = False,
 ) -> Design:
     """The input of a whole job: raw rows, which may hold text, dates and missing values.
 
@@ -212,8 +207,7 @@ def check_design(
     is then no feature. If it is None, a repeated identifier or copied rows give the groups, and if
     it is False, nothing does. With `standardize`, read counts become log counts per million.
 
-    A job that serves every outcome passes on its user's `family`, which may be None. With `match`,
-    groups that nearly all hold both of two classes become matched sets.
+    A job that serves every outcome passes on its user's `family`, which may be None.
     """
     X = as_pandas(X)
     reading = Reading.of(X)
@@ -275,18 +269,11 @@ def check_design(
                 "others, so equal rows count once and share a fold; groups=False (--groups none) "
                 "turns this off."
             )
-    matched = match and outcome.family == "binomial" and groups is not None and not copied
-    if matched := matched and are_matched(outcome.y, groups):
-        notes.append(
-            "Nearly every group holds both classes, so rows are compared within these matched "
-            "sets, and the odds ratios are within a set."
-        )
     design = Design(
         table,
         outcome.y,
         outcome.classes,
         family=outcome.family,
-        matched=matched,
         groups=groups,
         standardize=bool(standardize),
         covariates=tuple(kept),

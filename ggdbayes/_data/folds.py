@@ -78,13 +78,8 @@ def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
 
 
 def smaller_class(design: Design) -> int:
-    """The fewest rows, or groups, in which a class occurs. Rows without weight do not count.
-
-    For survival it is those that hold an event, and for a continuous outcome it is all of them.
-    """
+    """The fewest rows, or groups, in which a class occurs. Rows without weight do not count."""
     rows, units = _weighted_units(design)
-    if not len(design.classes):
-        return len(np.unique(units[design.y[rows, 1] > 0] if design.family == "cox" else units))
     return min(len(np.unique(units[design.y[rows] == k])) for k in range(len(design.classes)))
 
 
@@ -102,8 +97,6 @@ def rebalanced(folds: list[Fold], design: Design, seed: int) -> list[Fold]:
     and does worse than chance. Each fold therefore drops a few training rows or groups at random.
     Any other folds are returned as they are.
     """
-    if not len(design.classes):
-        return folds
     units = np.arange(len(design)) if design.groups is None else design.groups
     count, classes = units.max() + 1, len(design.classes)
     one_class = [np.ptp(design.y[fold.test]) == 0 for fold in folds]

@@ -175,7 +175,7 @@ def check_labels(y: Any, rows: int, positive: Any = None) -> tuple[Array, Array]
     if len(classes) > 2:
         raise InputError(
             f"y has {len(classes)} classes ({preview(classes)}) but two are needed; "
-            "set one class against the rest, or use select, which takes other outcomes too"
+            "set one class against the rest"
         )
     if positive is not None:
         if np.ndim(positive) or positive not in classes.tolist():

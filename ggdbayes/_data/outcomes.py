@@ -16,12 +16,11 @@ from ggdbayes._data.matrices import dense
 from ggdbayes._data.table import Table
 
 FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
+ANY_OUTCOME = "sample_posterior, fit_map or compare, with family left out"
 # Whole numbers may be codes for classes if they take this few values, or if they count up from 0
 # or 1 to no more than the second limit. Both are rules of thumb.
 FEW_VALUES, MOST_CODES = 10, 40
 LEAST_CLASS = 3  # Each fold of a cross-validation can then train on two rows of the class.
-# Groups are matched sets if this share of them hold both classes. Larger ones are sites or batches.
-MATCHED_SHARE, LARGEST_SET = 0.9, 20
 # A column that follows the time this closely, over this many rows, is that time in other units.
 SAME_TIME, LEAST_COMPARED = 0.999, 10
 
@@ -64,7 +63,7 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
     if columns:
         raise InputError(
             f"y has the columns {preview(columns)}, but a {family} outcome is one column; for a "
-            "time and an event, use select, evaluate or analyze, and leave family out"
+            f"time and an event, use {ANY_OUTCOME}"
         )
     labels = label_vector(y, rows)
     values = sorted_classes(labels)
@@ -84,6 +83,12 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
             raise InputError(f"positive must be one of {preview(values)}, not {positive!r}")
         classes = np.array([f"not {positive}", str(positive)])
         return Outcome("binomial", (labels == positive).astype(int), classes)
+    if len(values) > 2:
+        cure = "set one class against the rest, or " if len(values) <= FEW_VALUES else ""
+        raise InputError(
+            f"y has {len(values):,} different values ({preview(values)}), but two classes are "
+            f"needed here; {cure}for several classes, amounts or survival times, use {ANY_OUTCOME}"
+        )
     return Outcome("binomial", *check_labels(labels, rows, positive))
 
 
@@ -98,7 +103,7 @@ def _family_from(values: Array, rows: int) -> str:
     if whole and count > 1 and (count <= FEW_VALUES or coded):
         raise InputError(
             f"y holds {count} whole numbers ({preview(numbers)}), which could be classes or "
-            "amounts; give family='multinomial' or family='gaussian' (--family)"
+            "amounts; give family='multinomial' or family='gaussian'"
         )
     return "gaussian"
 
@@ -188,13 +193,6 @@ def _events(name: str, values: Array) -> Array:
     return np.asarray(values == codes[event])
 
 
-def are_matched(y: Array, groups: Array) -> bool:
-    """Whether nearly every group is a small set that holds both of two classes."""
-    sizes, positives = np.bincount(groups), np.bincount(groups, y)
-    mixed = (positives > 0) & (positives < sizes)
-    return bool(mixed.mean() >= MATCHED_SHARE and sizes.max() <= LARGEST_SET)
-
-
 def _words(name: object) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
     return re.sub(r"[\W_]+", " ", spaced).strip().lower()
@@ -250,6 +248,6 @@ def check_no_follow_up(names: Sequence[str], target: object, classes: Array) -> 
         if is_follow_up(name) or (is_event and _TIME.fullmatch(_words(name))):
             raise InputError(
                 f"column {name!r} looks like the follow-up time of the event in y, and would give "
-                "it away; for a survival outcome give y as a data frame of the time and the event "
-                f"(--time {name}), or else drop the column, or if it is not one, name it in keep"
+                "it away; drop the column, or give the time and the event as a data frame y to "
+                "sample_posterior, fit_map or compare; if it is no such time, name it in keep"
             )

@@ -54,16 +54,14 @@ class Predictor:
         single model needs only the columns that it uses.
     intercept
         One number, or one for each class; and that for each draw.
-    classes, family_name, matched
-        As ``classes``, ``family`` and ``matched`` in `Design`.
+    classes, family_name
+        As ``classes`` and ``family`` in `Design`.
     complete
         Whether to refuse a gap in a column that the model uses and that had none in training.
     sigma
-        For a continuous outcome, the noise's sd: one number, or one for each draw.
+        For a continuous outcome, the noise's sd in each draw.
     hazard
         For survival, the baseline.
-    power
-        Several classes' probabilities are raised to this power, and made to sum to 1 again.
     """
 
     encoder: Encoder
@@ -72,35 +70,25 @@ class Predictor:
     classes: Array
     family_name: str = "binomial"
     complete: bool = False
-    matched: bool = False
-    sigma: Array | float | None = None
+    sigma: Array | None = None
     hazard: Hazard | None = None
-    power: float = 1.0
 
     @classmethod
     def of(
         cls, design: Design, weights: Array | Weights, intercept: Array | float, seed: int = 0
     ) -> Self:
         """The model that was fitted to a design, with any `sigma` or `hazard` from its rows."""
-        model = cls(
-            design.encoder,
-            weights,
-            intercept,
-            design.classes,
-            design.family,
-            matched=design.matched,
-        )
-        if len(design.classes) or not len(design):
+        model = cls(design.encoder, weights, intercept, design.classes, design.family)
+        if len(design.classes):
             return model
-        family, single = family_of(design), isinstance(weights, np.ndarray)
+        family = family_of(design)
         if isinstance(weights, np.ndarray):
-            parts = iter([linear_scores(design.X, weights, intercept)])
-        else:
-            parts = (scores for _, scores in score_blocks(design.X, weights, intercept))
+            scores = linear_scores(design.X, weights, intercept)
+            return replace(model, hazard=family.hazard(scores) if isinstance(family, Cox) else None)
+        parts = (scores for _, scores in score_blocks(design.X, weights, intercept))
         if isinstance(family, Gaussian):
-            rng = None if single else np.random.default_rng([seed, 7])
-            sigmas = np.hstack([family.sigmas(scores, rng) for scores in parts])
-            return replace(model, sigma=float(sigmas[0]) if single else sigmas)
+            rng = np.random.default_rng([seed, 7])
+            return replace(model, sigma=np.hstack([family.sigmas(part, rng) for part in parts]))
         assert isinstance(family, Cox)
         times, logs = zip(*map(family.hazard, parts), strict=True)
         return replace(model, hazard=Hazard(times[0], np.hstack(logs)))
@@ -129,20 +117,13 @@ class Predictor:
         two, single = len(self.classes) == 2, isinstance(self.weights, np.ndarray)
         if not len(self.classes) or (two and single):
             return self._over_draws(X, lambda scores: scores.mean(axis=0))
-        logs = np.log(np.maximum(self._over_draws(X, self.expected), np.finfo(float).tiny))
+        logs = np.log(np.maximum(self._probabilities(X), np.finfo(float).tiny))
         return np.asarray(logs[:, 1] - logs[:, 0] if two else logs)
 
     def labels(self, scores: Array) -> Array:
         """The label for each value of `decision_function`; the negative or first one in a tie."""
         codes = (scores > 0).astype(int) if len(self.classes) == 2 else scores.argmax(axis=-1)
         return np.asarray(self.classes[codes])
-
-    def expected(self, scores: Array) -> Array:
-        """From (draw, score) to probabilities in the order of `classes`, or to mean scores."""
-        means = self.family.predict(scores).mean(axis=0)
-        if self.power != 1:
-            means = means**self.power / (means**self.power).sum(axis=-1, keepdims=True)
-        return np.asarray(means)
 
     def predict(self, X: Any) -> Array:
         """For each row, the likeliest label, the mean, or the log relative hazard."""
@@ -152,7 +133,7 @@ class Predictor:
     def predict_proba(self, X: Any) -> Array:
         """Probabilities as (row, class), with the classes in sort order; for draws, their mean."""
         self._check_serves("predict_proba", "binomial", "multinomial")
-        return self._over_draws(X, self.expected)[:, np.argsort(self.classes)]
+        return self._probabilities(X)[:, np.argsort(self.classes)]
 
     def predict_interval(self, X: Any, prob: float) -> Array:
         """Equal-tailed intervals as (row, 2), for a new continuous outcome or a probability."""
@@ -162,7 +143,7 @@ class Predictor:
             return self._over_draws(X, lambda s: np.quantile(predict(s)[..., 1], ends, 0).T)
         assert sigma is not None
         return self._over_draws(
-            X, lambda s: np.transpose([new_outcome_quantile(s, np.ravel(sigma), e) for e in ends])
+            X, lambda s: np.transpose([new_outcome_quantile(s, sigma, e) for e in ends])
         )
 
     def predict_survival(self, X: Any, times: Any) -> Array:
@@ -179,6 +160,9 @@ class Predictor:
             )
         return self._over_draws(X, lambda scores: hazard.survival(scores, at))
 
+    def _probabilities(self, X: Any) -> Array:
+        return self._over_draws(X, lambda scores: self.family.predict(scores).mean(axis=0))
+
     def _check_serves(self, method: str, *families: str) -> None:
         if self.family_name not in families:
             own = {"gaussian": "predict_interval", "cox": "predict_survival"}
@@ -189,11 +173,6 @@ class Predictor:
 
     def _over_draws(self, X: Any, summary: Callable[[Array], Array]) -> Array:
         """Summarise the scores, which are (draw, score), for one block of rows at a time."""
-        if self.matched:
-            raise InputError(
-                "this model compares rows within a matched set, and says nothing of one row "
-                "alone; to predict, use the model of analyze or certify, or give groups=False"
-            )
         columns, weights, parts = self.columns, self.weights, []
         matrix, width = self.encoder.transform(X, columns, self.complete), self.family.width
         if isinstance(weights, np.ndarray):
@@ -210,3 +189,11 @@ class Predictor:
                 )
             parts.append(summary(scores))
         return np.concatenate(parts)
+
+
+def check_two_classes(job: str, *results: object) -> None:
+    """Refuse any result that was fitted to another outcome, for a job that serves two classes."""
+    for result in results:
+        predictor = getattr(result, "predictor", None)
+        if isinstance(predictor, Predictor) and (name := predictor.family_name) != "binomial":
+            raise InputError(f"{job} is for two classes only, but this model is {name}")

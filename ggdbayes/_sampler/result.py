@@ -57,7 +57,7 @@ class Posterior(Result):
     design, prior
         The data and the prior that were sampled, for the package's own use. A posterior that
         was loaded from a file has a design with no rows.
-    saved_diagnostics, saved_predictor
+    saved_diagnostics
         Those that were computed while such a posterior had its rows.
     """
 
@@ -72,7 +72,6 @@ class Posterior(Result):
     design: Design
     prior: Prior
     saved_diagnostics: Diagnostics | None = None
-    saved_predictor: Predictor | None = None
 
     @cached_property
     def coef(self) -> Array:
@@ -91,7 +90,7 @@ class Posterior(Result):
     @property
     def sigma(self) -> Array | None:
         """For a continuous outcome, draws of the noise's sd as (chain, draw)."""
-        return None if self.predictor.sigma is None else np.asarray(self.predictor.sigma)
+        return self.predictor.sigma
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -123,7 +122,7 @@ class Posterior(Result):
     def predictor(self) -> Predictor:
         """The draws as a model of raw rows. For the package's own use."""
         intercept = 0.0 if self.intercept is None else self.intercept
-        return self.saved_predictor or Predictor.of(self.design, self.weights, intercept, self.seed)
+        return Predictor.of(self.design, self.weights, intercept, self.seed)
 
     @cached_property
     def signs(self) -> Signs:
@@ -323,12 +322,10 @@ class Posterior(Result):
         target = Target.of(self.design, self.prior)
         streams = np.random.default_rng([self.seed, 2]).spawn(2)
         groups, y = {"observed_data": {"y": self.design.y}}, self.design.y
-        if self.family == "cox" or self.design.matched:
+        if self.family == "cox":
             if posterior_predictive or prior_predictive:
-                raise InputError(
-                    "this likelihood only compares rows, so it has no predictive draws"
-                )
-            return {"observed_data": {"time": y[:, 0], "event": y[:, 1]}} if y.ndim > 1 else groups
+                raise InputError("Cox's model has no predictive draws; use predict_survival")
+            return {"observed_data": {"time": y[:, 0], "event": y[:, 1]}}
         if log_likelihood:
             groups["log_likelihood"] = {"y": export.log_likelihood(target, self.draws, self.sigma)}
         if posterior_predictive:

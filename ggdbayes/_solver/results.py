@@ -98,7 +98,7 @@ class MapFit(_Labelled):
         return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
-        """For each row, the likeliest label (the negative one in a tie), mean or log hazard ratio."""
+        """Each row's likeliest label (the negative one in a tie), mean, or log relative hazard."""
         return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:

@@ -11,7 +11,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold, cross_validate, smaller_class, stratified_folds
-from ggdbayes._model.families import loss_of
+from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along
 from ggdbayes._solver.results import MapPath
@@ -42,7 +42,7 @@ class Tuning:
 
 def mean_log_likelihood(path: MapPath, test: Design) -> Array:
     """The log-likelihood of the test rows, over their total weight."""
-    family, scores = loss_of(test), linear_scores(test.X, path.coef, path.intercept)
+    family, scores = family_of(test), linear_scores(test.X, path.coef, path.intercept)
     return family.log_likelihood(scores.reshape(len(path), -1)) / family.weights.sum()
 
 
@@ -81,7 +81,7 @@ def tune(
     if not folds:
         unit = "row" if design.groups is None else "group"
         warn(
-            f"a class or the event has only one {unit}, so lam cannot be cross-validated and the greatest is "
+            f"a class has only one {unit}, so lam cannot be cross-validated and the greatest is "
             f"kept; set lam yourself, or give more {unit}s",
             UserWarning,
         )
@@ -105,13 +105,4 @@ def tune(
 def _score_fold(
     fit: Callable[[Design], MapPath], scorer: Scorer, design: Design, fold: Fold
 ) -> Array:
-    path = fit(design.take(fold.train))
-    if design.family != "cox" or scorer is not mean_log_likelihood:
-        return scorer(path, design.take(fold.test))
-    # A fold has too few rows for risk sets of its own. So its part of the partial likelihood is
-    # what it adds to that of the training rows (Verweij and van Houwelingen 1993).
-    family, scores = loss_of(design), linear_scores(design.X, path.coef, 0.0)
-    both, train = (
-        family.take(rows).log_likelihood(scores[:, rows]) for rows in (np.append(*fold), fold.train)
-    )
-    return np.asarray((both - train) / family.weights[fold.test].sum())
+    return scorer(fit(design.take(fold.train)), design.take(fold.test))

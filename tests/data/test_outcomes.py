@@ -60,7 +60,7 @@ def test_a_time_and_an_event_come_in_many_forms(y):
         (np.full(ROWS, 2.5), {}, "every row"),
         (WORDS, {"family": "gaussian"}, "real numbers"),
         (WORDS, {"family": "poisson"}, "family"),
-        (WORDS, {"family": "binomial"}, "two are needed"),
+        (WORDS, {"family": "binomial"}, "two classes are needed"),
         (TIMES, {"family": "cox"}, "two columns"),
         (SURVIVAL, {"family": "binomial"}, "one column"),
         (SURVIVAL, {"positive": 1}, "positive"),
@@ -115,10 +115,3 @@ def test_an_event_beside_its_time_is_not_two_classes(column, target, refused):
             design(y, frame)
     else:
         assert design(y, frame).X.shape[1] == 4
-
-
-def test_groups_are_matched_sets_only_where_nearly_all_hold_both_classes():
-    groups, pairs = np.arange(ROWS) // 2, np.arange(ROWS) % 2
-    assert design(pairs, groups=groups, match=True).matched
-    assert not design(pairs, groups=groups).matched
-    assert not design(np.where(groups < 4, pairs, groups % 2), groups=groups, match=True).matched

@@ -9,19 +9,13 @@ from scipy import integrate, special, stats
 
 from ggdbayes._model.families import cox
 from ggdbayes._model.families.gaussian import Gaussian, new_outcome_quantile
-from ggdbayes._model.families.matched import Matched
 from ggdbayes._model.families.multinomial import Multinomial
 
 ROWS = 24
 RNG = np.random.default_rng(0)
 TIMES, EVENTS = RNG.integers(6, size=ROWS) * 1.0, 1.0 * (RNG.random(ROWS) < 0.7)
 WEIGHTS = RNG.choice([0, 0.5, 1, 2], ROWS)
-CODES, AMOUNTS, SETS = (
-    RNG.integers(3, size=ROWS),
-    50 + 9 * RNG.normal(size=ROWS),
-    np.arange(24) // 4,
-)
-SIGNS = np.array([1, -1, -1, -1, 1, 1, 1, -1, 1, 1, -1, -1, 1, 1, 1, 1] + [-1, 1, -1, -1] * 2) * 1.0
+CODES, AMOUNTS = RNG.integers(3, size=ROWS), 50 + 9 * RNG.normal(size=ROWS)
 
 
 def efron(scores, weights):
@@ -48,21 +42,11 @@ def normal(scores, weights):
     return np.log(integrate.quad(density, 3, 13)[0])
 
 
-def conditional(scores, weights):
-    total = 0.0
-    for rows in (np.flatnonzero((k == SETS) & (weights > 0)) for k in range(6)):
-        rare, common = sorted((rows[SIGNS[rows] > 0], rows[SIGNS[rows] < 0]), key=len)
-        for i in rare:
-            total += special.log_softmax(SIGNS[i] * scores[[i, *common]])[0] / len(rare)
-    return total
-
-
 CASES = {
     "cox": (lambda w: cox.Cox.of(TIMES, EVENTS, w), efron),
     "cox by running totals": (lambda w: cox.Cox.of(TIMES, EVENTS, w)._replace(matrix=None), efron),
     "multinomial": (lambda w: Multinomial.of(CODES, 3, w), softmax),
     "gaussian": (lambda w: Gaussian.of(AMOUNTS, w), normal),
-    "matched": (lambda w: Matched.of(SIGNS, SETS, w), conditional),
 }
 
 
@@ -106,3 +90,13 @@ def test_a_quantile_of_a_new_outcome_is_that_of_the_mixture():
     means, sigmas = np.array([[0.0, 5], [4, 5]]), np.array([1.0, 2])
     found = new_outcome_quantile(means, sigmas, 0.9)
     assert_allclose(stats.norm.cdf(found, means, sigmas[:, None]).mean(axis=0), 0.9, atol=1e-5)
+
+
+def test_a_held_out_row_scores_what_it_adds_to_the_training_rows():
+    scores, rows = np.random.default_rng(2).normal(size=ROWS), np.arange(3)
+    weights = 1.0 * (np.arange(ROWS) > 2)
+    added = [efron(scores, weights + np.eye(ROWS)[i]) - efron(scores, weights) for i in rows]
+    assert_allclose(cox.Cox.of(TIMES, EVENTS, weights).held_out(scores, rows), added, atol=1e-10)
+    squares = weights @ (AMOUNTS - scores) ** 2 + 0.04 * AMOUNTS[3:].var()
+    expected = stats.t.logpdf(AMOUNTS[:3], 23, scores[:3], np.sqrt(squares / 23))
+    assert_allclose(Gaussian.of(AMOUNTS, weights).held_out(scores, rows), expected)

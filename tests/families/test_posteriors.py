@@ -28,9 +28,7 @@ OUTCOMES = {
     "multinomial": np.array(["a", "b", "c"])[CODES],
     "gaussian": AMOUNTS,
     "cox": pd.DataFrame({"time": TIMES, "event": EVENTS}),
-    "matched": np.array([1, 1, 2, 1, 2, 2]) > CODES,
 }
-SETS = np.array([0, 1, 2, 2, 0, 1])
 
 
 @cache
@@ -39,9 +37,7 @@ def design_of(kind):
     options = {"standardize": False, "covariates": [0], "family": None}
     if kind == "multinomial":  # A class needs three rows to pass the checks.
         return check_design(X_twice, np.tile(y, 2), groups=False, **options).take(np.arange(ROWS))
-    return check_design(
-        X[:ROWS], y, groups=SETS if kind == "matched" else False, match=True, **options
-    )
+    return check_design(X[:ROWS], y, groups=False, **options)
 
 
 @cache
@@ -84,10 +80,8 @@ def posterior_of(kind, kernel):
     return draw_posterior(design, prior, Settings(2, DRAWS, 150, 2), kernel)
 
 
-RUNS = [(kind, kernel) for kind in OUTCOMES for kernel in ("ranked", "gibbs")][:-1]
-
-
-@pytest.mark.parametrize(("kind", "kernel"), RUNS)
+@pytest.mark.parametrize("kernel", ["ranked", "gibbs"])
+@pytest.mark.parametrize("kind", OUTCOMES)
 def test_the_posterior_is_that_of_importance_sampling(kind, kernel):
     posterior, (coef, scores, q, fits) = posterior_of(kind, kernel), reference(kind)
     by_class = (2, DRAWS, coef.shape[1], -1)
@@ -129,9 +123,8 @@ def test_predictions_suit_the_outcome():
     curves = survival.predict_survival(X[[0, 5]], [0, 1, 2, 4, 8])
     assert (curves[:, 0] == 1).all() and (np.diff(curves) <= 0).all()
     assert (curves[0, 1:] < curves[1, 1:]).all()
-    for refused in (survival.predict_proba, posterior_of("matched", "ranked").predict):
-        with pytest.raises(ValueError, match=r"no predict_proba|matched set"):
-            refused(X)
+    with pytest.raises(ValueError, match="no predict_proba"):
+        survival.predict_proba(X)
 
 
 @pytest.mark.arviz

@@ -239,7 +239,7 @@ def test_a_fit_knows_its_columns_by_name(toy):
         ({"q": 0}, "q must"),
         ({"q": 2.5}, "q must"),
         ({"y": [1, 1, 1, 1]}, "one class"),
-        ({"y": [0, 1, 2, 2]}, "3 classes"),
+        ({"y": [0, 1, 2, 2]}, "give family"),
         ({"y": [0, 1]}, "4 rows"),
         ({"X": [[np.nan], [1], [2], [3]]}, "NaN"),
         ({"sample_weight": [1, 1, 0, 0]}, "whole class"),

@@ -76,13 +76,13 @@ class Gaussian(NamedTuple):
         y, variance = (self.y - centre) / unit, np.array(self.variance / unit**2)
         return type(self)(y, self.weights, variance), centre, unit
 
-    def sigmas(self, scores: Array, rng: np.random.Generator | None) -> Array:
-        """The noise's sd given the scores: a draw of it, or without `rng` a typical value."""
+    def sigmas(self, scores: Array, rng: np.random.Generator) -> Array:
+        """A draw of the noise's sd given each draw of the scores."""
         squares, rows = self._squares(scores)
-        return np.sqrt(squares / (rows if rng is None else rng.chisquare(rows, squares.shape)))
+        return np.sqrt(squares / rng.chisquare(rows, squares.shape))
 
     def held_out(self, scores: Array, rows: Array) -> Array:
-        """ln of the density of some rows of weight 0, given every row's score. It is Student's t."""
+        """ln of the Student's t density of some rows of weight 0, given every row's score."""
         squares, count = self._squares(scores)
         ratios = (self.y[rows] - scores[..., rows]) ** 2 / squares[..., None]
         constant = betaln(count / 2, 0.5) + np.log(squares[..., None]) / 2

@@ -1,0 +1,49 @@
+"""`compare` on outcomes other than two classes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ggdbayes as gb
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(45, 2))
+AMOUNTS = 500 + 20 * X[:, 0] + 8 * RNG.normal(size=45)
+SURVIVAL = pd.DataFrame({"time": 600 - AMOUNTS, "event": np.arange(45) % 4 > 0})
+MODELS = {"wide": {"q": 2, "lam": 0.02}, "null": {"q": 2, "lam": 1e4}}
+
+
+def compared(y, **options):
+    result = gb.compare(X, y, MODELS, chains=2, progress=False, **options)
+    assert result.table["reliable"].all() and "'wide' predicts best" in result.verdict
+    return result.pointwise
+
+
+def test_a_continuous_outcome_scores_as_least_squares_does():
+    train, test = np.arange(15, 45), np.arange(15)
+    found = compared(AMOUNTS, cv=[(train, test)])["wide"]
+    Z = np.column_stack([X, np.ones(45)])
+    coef, (squares,), *_ = np.linalg.lstsq(Z[train], AMOUNTS[train])
+    leverages = np.einsum("ij,jk,ik->i", Z[test], np.linalg.inv(Z[train].T @ Z[train]), Z[test])
+    scales = np.sqrt((squares + 0.04 * AMOUNTS[train].var()) / 29 * (1 + leverages))
+    expected = stats.t.logpdf(AMOUNTS[test], 29, Z[test] @ coef, scales)
+    np.testing.assert_allclose(found, expected, atol=0.1)
+
+
+def test_a_null_model_of_several_classes_scores_their_shares():
+    y = pd.qcut(AMOUNTS, 3, labels=["low", "middle", "high"]).astype(str)
+    # With a row left out, its own class has 14 of the 44 rows.
+    np.testing.assert_allclose(compared(y)["null"].mean(), np.log(14 / 44), atol=0.03)
+
+
+def test_survival_is_scored_by_the_partial_likelihood():
+    assert len(compared(SURVIVAL, cv=2)) == 45
+
+
+@pytest.mark.parametrize("y", [AMOUNTS, SURVIVAL])
+@pytest.mark.parametrize("job", [gb.select, gb.evaluate, gb.analyze, gb.certify, gb.log_evidence])
+def test_a_two_class_job_names_those_that_take_the_outcome(job, y):
+    with pytest.raises(gb.InputError, match="use sample_posterior") as refusal:
+        job(X, y, **({"q": 1, "lam": 1} if job is gb.log_evidence else {}))
+    assert "against the rest" not in str(refusal.value)
