@@ -104,6 +104,7 @@ def log_gamma_quantile(a: jax.Array, log_lower: jax.Array, log_upper: jax.Array)
             moving = jnp.any(jnp.abs(step) > tolerance * jnp.maximum(1, -log_x))
             return count + 1, log_x - step, moving & (count < MOST_NEWTON_STEPS)
 
-        return jax.lax.while_loop(lambda state: state[2], newton, (0, log_x, True))[1]
+        first: NewtonState = (0, log_x, True)
+        return jax.lax.while_loop(lambda state: state[2], newton, first)[1]
 
     return jax.lax.custom_root(residual, start, solve, lambda line, y: y / line(jnp.ones_like(y)))
