@@ -136,3 +136,22 @@ def test_empty_columns_change_no_hold_out_model(data):
     ours, theirs = (gb.certify(rows, y, method="holdout") for rows in (wide, X))
     np.testing.assert_allclose(ours.weights[3000:], theirs.weights, atol=1e-6)
     assert ours.bound == theirs.bound and not ours.weights[:3000].any()
+
+
+@pytest.mark.parametrize(("labels", "positive"), [(["a", "b", "c"], "b"), ([0.0, 1.0, 2.0], 1)])
+def test_one_class_against_the_rest_verifies_on_the_labels_as_given(data, labels, positive):
+    X, y = data[0], np.array(labels)[np.arange(150) % 3]
+    c = gb.certify(X, y, positive=positive, method="holdout", lam=1)
+    assert gb.verify(c, X, y) and not gb.verify(c, X, np.roll(y, 1))
+
+
+def test_a_model_of_another_outcome_gets_no_bound(data):
+    X, y = data
+    fit = gb.fit_map(X, X[:, 0] + X[::-1, 1], q=1, lam=1, family="gaussian")
+    for job in (
+        lambda: gb.certify(X, y, method="tight", model=fit),
+        lambda: gb.check_approximations(X, y, q=1, lam=1, fit=fit),
+        lambda: gb.gibbs_error(X, y == "yes", fit),
+    ):
+        with pytest.raises(gb.InputError, match="two classes only"):
+            job()

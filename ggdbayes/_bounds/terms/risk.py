@@ -43,7 +43,7 @@ from ggdbayes._ggd.characteristic import LEAST_Q, MOST_Q, STEP
 from ggdbayes._ggd.formulas import NORMAL_LOG_SCALE, Numeric, log_sd
 from ggdbayes._model.certified import Correlation
 from ggdbayes._model.coordinates import Coordinates
-from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.predictor import Predictor, check_two_classes
 from ggdbayes._model.weights import StoredWeights
 
 if TYPE_CHECKING:
@@ -256,6 +256,7 @@ def gibbs_error(
     """
     method = check_choice("method", method, ERROR_METHODS)
     draws, delta, seed = check_count("draws", draws, 2), check_delta(delta), check_seed(seed)
+    check_two_classes("gibbs_error", Q)
     warn_if_reordered("y", y, X)
     if _holds_draws(Q):
         return _of_given_draws(X, y, Q, method, delta)

@@ -18,6 +18,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.methods import LEAST_PRIOR_Q, METHODS
 from ggdbayes._data.design import check_design
 from ggdbayes._model.certified import Label, Model, Settings, Steering
+from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.api import check_q
 from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.certificates.certifier import certify_design, prepared
@@ -69,7 +70,7 @@ def certify(
         A pandas, polars or Arrow frame may hold text, dates and missing values. Give every
         feature: choosing columns by their link to these labels voids the bound.
     y : labels of shape (rows,)
-        Any two labels.
+        Any two labels, or more if `positive` sets one against the rest.
     method : "occam", "tight", "paper" or "holdout"
         "occam" certifies a small integer scorecard. "tight" and "paper" are PAC-Bayes bounds on
         randomised weights, the second by the paper's recipe. "holdout" trains on half the rows
@@ -139,6 +140,7 @@ def certify(
     >>> certificate.features, certificate.bound < 0.1
     (('x7',), True)
     """
+    check_two_classes("certify", model)
     settings = check_settings(
         method,
         delta=delta,

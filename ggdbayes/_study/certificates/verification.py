@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes import __version__
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.results import Result, confidence, percent_up
 from ggdbayes._base.text import preview, text_key
@@ -21,7 +22,7 @@ from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
 from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame
-from ggdbayes._data.inputs import check_groups, check_labels
+from ggdbayes._data.inputs import check_groups, check_labels, label_vector, sorted_classes
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.new_rows import conform
 from ggdbayes._data.reading import MILLION, Reading
@@ -239,7 +240,7 @@ def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
 def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     """The rows under the certificate's schema, or None if their labels are not its classes."""
     table = conform(X, c.encoder.schema).described()
-    codes, classes = check_labels(aligned("y", y, X), len(table))
+    codes, classes = check_labels(_as_certified(c, aligned("y", y, X), len(table)), len(table))
     # Labels that were read from a file may differ in type or letter case, and so in order.
     ours, theirs = c.labels.tolist(), classes.tolist()
     if ours not in (theirs, theirs[::-1]):
@@ -258,6 +259,16 @@ def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
         table, codes, c.labels, groups=groups, standardize=c.standardize, covariates=c.covariates
     )
     return by_group(design)
+
+
+def _as_certified(c: Certificate, y: Any, rows: int) -> Array:
+    """The labels, with one of several classes set against the rest if the certificate did that."""
+    labels = label_vector(y, rows)
+    if c.negative != f"not {c.positive}" or len(sorted_classes(labels)) <= 2:
+        return labels
+    *keys, wanted = (text_key(str(label)).removesuffix(".0") for label in (*labels, c.positive))
+    chosen = labels.astype(str) == c.positive  # Classes may differ in letter case alone.
+    return np.where(chosen if chosen.any() else np.equal(keys, wanted), c.positive, c.negative)
 
 
 def _how_data_differ(c: Certificate, design: Design) -> str:

@@ -26,6 +26,7 @@ from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.fingerprint import data_hash
 from ggdbayes._data.matrices import with_ones
 from ggdbayes._ggd.ggd import GGD
+from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
@@ -164,6 +165,7 @@ def check_approximations(
         raise InputError("give Q or fit, not both: fit only supplies the centre of a tuned Q")
     as_given = Q is not None and not isinstance(Q, Distribution)  # It was fitted to the user's X.
     _check_kinds(fit, posterior, sharp, evidence)
+    check_two_classes("check_approximations", fit, posterior)
     fitted = fit if posterior is None else posterior
     if positive is None and fitted is not None and np.isin(fitted.predictor.classes, y).all():
         positive = fitted.predictor.classes.tolist()[1]  # The class that its weights favour.
