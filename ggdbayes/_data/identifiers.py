@@ -55,6 +55,19 @@ _SUBJECTS = {
 _ANY_NAME = re.compile(
     "|".join(p.pattern for p in (_IDENTIFIER, _PERHAPS_IDENTIFIER, _NUMBERED, *_SUBJECTS))
 )
+_ENDPOINT = r"os|pfs|dfs|rfs|dss|efs|mfs|dmfs|pfi|dfi|surv(ival)?|event|death|relapse|recurrence"
+_ENDPOINT += r"|progression|metastasis|failure|censor\w*"
+_EVENT = re.compile(
+    rf"\b({_ENDPOINT}|(fu|v)?stat(us)?|outcome|cens|delta|dead|died|deceased|alive|living|mortality"
+    r"|relapsed|recurred|progressed|ereignis|verstorben|décès|evento|muerte|óbito)\b"
+)
+_DURATION = r"(time|days?|weeks?|months?|mos?|years?|yrs?|duration)"
+_FOLLOW_UP = re.compile(
+    rf"(t|(f|s|r|fu|surv|event)?time|tte|duration|days|months|zeit|temps|tiempo|tempo)( in)?"
+    rf"( {_DURATION})?|(.* )?({_ENDPOINT}|fu|obs)( .*)? {_DURATION}( .*)?"
+    rf"|(t|{_DURATION})( .*)? ({_ENDPOINT}|last)( .*)?|(overall |.* free )?survival|os|pfs|dfs|rfs"
+    r"|.*(follow ?up|überleben|survie|suivi|supervivencia|seguimiento).*"
+)
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _REPEAT = re.compile(r"( \(\d+\)|\.\d+)$")  # As the readers and pandas number a repeated name.
 
@@ -129,6 +142,18 @@ def is_named_identifier(name: str, column: Distinct, rows: int) -> bool:
             or (bool(_NUMBERED.fullmatch(words(name))) and distinct == rows >= LEAST_ROWS)
         )
     )
+
+
+def suggests_event(*names: str) -> bool:
+    """Whether a target's name, or one of its classes, speaks of an event such as a relapse."""
+    return any(_EVENT.search(words(name)) for name in names)
+
+
+def is_follow_up(name: str, distinct: Callable[[], Distinct]) -> bool:
+    """Whether a column is named as follow-up times are, and has more numbers than visits would."""
+    if not _FOLLOW_UP.fullmatch(words(name)):
+        return False
+    return sum(any_number(text) is not None for text in distinct().sample) >= LEAST_ROWS
 
 
 def _holds_names(column: Distinct) -> bool:

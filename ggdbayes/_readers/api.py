@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import fields, replace
 from typing import Any, Literal
 
 from ggdbayes._base.text import text_key
@@ -15,16 +14,8 @@ from ggdbayes._readers.labels import Labels
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Dialect, Habits
 from ggdbayes._readers.results import Dataset
-from ggdbayes._readers.roles import COLUMN_OPTIONS, Choice
-from ggdbayes._readers.sources import (
-    blaming,
-    check_choices,
-    check_dialect,
-    check_one_choice,
-    check_path,
-    load,
-    load_samples,
-)
+from ggdbayes._readers.roles import Choice
+from ggdbayes._readers.sources import blaming, check_options, check_path, load, load_samples
 from ggdbayes._readers.table import SparseFile, Table, check_read_as_before
 
 __all__ = ["Dataset", "read_data"]
@@ -36,7 +27,9 @@ def read_data(
     path: str | os.PathLike[str],
     *,
     target: str | int | None = None,
-    positive: Any = None,
+    positive: object = None,
+    time: str | int | None = None,
+    family: str | None = None,
     drop: Columns = (),
     keep: Columns = (),
     categorical: Columns = (),
@@ -73,6 +66,12 @@ def read_data(
     positive : label, optional
         The positive class, which is set against all others. By default, the one that a usual
         pair of words implies, as "case" beside "control", and otherwise the greater of two.
+        With `time`, it is the value that marks an event.
+    time : column name or position, optional
+        The follow-up times of a survival outcome, whose `target` says whether the event was seen.
+        It is looked for in the labels file if the data lack it, and it is no feature.
+    family : {"binomial", "multinomial", "gaussian", "cox"}, optional
+        The kind of outcome. By default the labels are returned as they are, and the jobs choose.
     drop, keep : list of column names or positions
         Columns to leave out, and columns to use although they look like identifiers.
     categorical : list of column names or positions
@@ -144,32 +143,13 @@ def read_certified(path: str | os.PathLike[str], schema: Schema, **options: Any)
 
 def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     """The labelled rows of a file. With a `model`, none of its columns or levels is left out."""
-    refused = {name: False for name in ("groups", "log_cpm") if options.get(name) is False}
-    options = {name: value for name, value in options.items() if name not in refused}
-    path, labels = check_path("path", path), options.pop("labels", None)
-    labels = None if labels is None else check_path("--labels", labels)
-    target = check_one_choice("--target", options.pop("target", None))
-    groups = check_one_choice("--groups", options.get("groups"))
-    positive = options.pop("positive", None)
-    columns = {name: check_choices(f"--{name}", options.pop(name, None)) for name in COLUMN_OPTIONS}
-    switches = {name: bool(options.pop(name, False)) for name in ("allow_unmatched", "log_cpm")}
-    dialect = check_dialect(**options)
-    # A model never names another file to open, so `labels` is not among the options that it keeps.
-    kept: dict[str, Any] = {
-        "target": target,
-        "positive": None if positive is None else str(positive),
-    }
-    kept |= {**columns, **switches, "groups": groups}
-    kept |= {option.name: getattr(dialect, option.name) for option in fields(Dialect)}
-    del kept["habits"]
-    kept = {k: v for k, v in kept.items() if v is not False and v not in (None, [], ())} | refused
-    if model is not None:
-        dialect = replace(dialect, habits=Habits(levels=model.level_keys))
-
-    choice = Choice(target, positive, columns, frozenset((model and model.given_names) or ()))
-    given = {*kept, *(["labels"] if labels else [])}
+    path, options = check_path("path", path), check_options(options)
+    given = set(options)
+    labels = options.pop("labels", None)  # A model keeps the rest, and never names a file to open.
+    dialect = Dialect.of(options, Habits(levels=model.level_keys) if model else Habits())
+    choice = Choice.of(options, (model and model.given_names) or ())
     notes: list[str] = []
-    known = {text_key(target)} if isinstance(target, str) else set()
+    known = {text_key(choice.target)} if isinstance(choice.target, str) else set()
     with blaming(path, given):
         source = load(path, dialect, known, notes)
         table = source if isinstance(source, Table) else source.samples
@@ -180,9 +160,9 @@ def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     if labels is not None:
         with blaming(labels, given):
             joined = _join(source, labels, choice, known, notes)
-            if joined[1] and not switches["allow_unmatched"]:
+            if joined[1] and "allow_unmatched" not in options:
                 joining.check_mostly_matched(joined[1])
-    reading = Reading(options=kept, first_year=model.reading.first_year if model else FIRST_YEAR)
+    reading = Reading(options, first_year=model.reading.first_year if model else FIRST_YEAR)
     with blaming(path, given):
         if isinstance(source, SparseFile):
             return sparse_dataset(source, choice, joined, reading, notes)

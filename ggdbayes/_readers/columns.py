@@ -72,6 +72,20 @@ def _interpret(table: Table, j: int, reading: Reading, changes: Changes) -> Arra
     return categories(table, j, cells, changes) if values is None else values[cells.codes]
 
 
+def amounts(table: Table, j: int, notes: list[str]) -> Array:
+    """A column that must hold numbers, as follow-up times do."""
+    reading, changes = Reading(), Changes(list)
+    values = _interpret(table, j, reading, changes) if j in table.words else table.numbers[:, j]
+    if isinstance(values, pd.Categorical) or reading.dates:
+        raise InputError(
+            f"column {quote(table.names[j])} holds {'dates' if reading.dates else 'text'}; "
+            "give each row's length of follow-up as a number"
+        )
+    check_finite(table, values[:, None], [j])
+    report(changes, notes)
+    return values
+
+
 def check_finite(table: Table, values: Array, columns: Sequence[int]) -> None:
     """Refuse infinities, which no model can weigh."""
     infinite = np.isinf(values)

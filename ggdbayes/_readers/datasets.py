@@ -62,24 +62,30 @@ def _dataset(
     """The result, with what the jobs need to know riding on X."""
     table, asked = roles.table, set().union(*roles.chosen.values()) - roles.chosen["groups"]
     groups = next(iter(roles.names("groups")), None)
+    y, names_of_classes = roles.outcome
     if roles.subjects is not None and reading.options.get("groups") is not False:
         X.index = roles.subjects
+        if isinstance(y, pd.DataFrame):
+            y.index = roles.subjects
+    two_words = len(names_of_classes) == 2 and isinstance(y, np.ndarray) and y.dtype.kind == "U"
     replace(
         reading,
         kept=[table.names[j] for j in roles.used if j in asked],
         assay=table.assay,
         groups=groups,
-        positive=roles.class_names[1] if roles.y.dtype.kind == "U" else None,
+        positive=names_of_classes[1] if two_words else None,
     ).attach_to(X)
     return Dataset(
         X=X,
-        y=roles.y,
+        y=y,
         feature_names=names,
         target=roles.target,
-        class_names=roles.class_names,
+        class_names=names_of_classes,
         notes=tuple(notes),
         groups=groups,
         covariates=tuple(roles.names("covariates")),
+        time=next(iter(roles.names("time")), None),
+        family="cox" if roles.chosen["time"] else reading.options.get("family"),
     )
 
 
@@ -149,7 +155,7 @@ def sparse_dataset(
         if labels is None and text_key(choice.target or "y") not in ("y", "label", "1"):
             raise InputError("a sparse file keeps its labels apart; leave --target out")
         choice = replace(choice, target=1)
-    elif set(given) - {"drop", "groups"}:
+    elif set(given) - {"drop", "groups", "time"}:
         match = match and replace(match, samples=match.samples + file.X.shape[1])
         return dense_dataset(densely(file, notes), choice, (labels, match), reading, notes)
     elif "drop" in given:

@@ -13,7 +13,8 @@ from ggdbayes._data.identifiers import DISTINCT_SHARE, LEAST_ROWS, Distinct, cou
 from ggdbayes._readers.table import Table
 
 
-def _distinct(table: Table, j: int) -> Distinct:
+def distinct(table: Table, j: int) -> Distinct:
+    """A column's different values, and how many rows hold each."""
     if j in table.words:
         return Distinct.of(table.words[j].texts, table.words[j].counts())
     values, counts = np.unique(table.numbers[:, j], return_counts=True)
@@ -29,10 +30,10 @@ def find_identifiers(table: Table) -> list[int]:
     """The columns whose name or evident kind shows that they identify rows."""
     names = {j: name for j, name in enumerate(table.names) if not table.is_measured(j)}
     found = identifiers.find_identifiers(
-        names, table.numbers, table.words, partial(_distinct, table)
+        names, table.numbers, table.words, partial(distinct, table)
     )
     # R and pandas give their row names no heading.
-    if table.named and 0 in table.unnamed and 0 in names and could_identify(_distinct(table, 0)):
+    if table.named and 0 in table.unnamed and 0 in names and could_identify(distinct(table, 0)):
         found.add(0)
     return sorted(found | (names.keys() & {table.naming}))
 
@@ -45,7 +46,7 @@ def find_subjects(table: Table, columns: Iterable[int]) -> list[pd.Index]:
             [None if is_blank(clean(v)) else v for v in row_names(table, j)], name=table.names[j]
         )
         for j in named
-        if identifiers.holds_subjects(table.names[j], _distinct(table, j))
+        if identifiers.holds_subjects(table.names[j], distinct(table, j))
     ]
 
 
@@ -64,10 +65,10 @@ def note_suspects(table: Table, features: list[int], notes: list[str]) -> None:
     """Point out columns that may be identifiers, but that nothing proves to be."""
     if table.assay:  # A gene may be called ID.
         named = (j for j in features if identifiers.names_identifier(table.names[j]))
-        if genes := [table.names[j] for j in named if could_identify(_distinct(table, j))]:
+        if genes := [table.names[j] for j in named if could_identify(distinct(table, j))]:
             notes.append(f"Kept the rows {quote(*genes)}; if they are identifiers, give --drop.")
     if 0 in features and 0 in table.unnamed and 0 not in table.words and len(table) >= LEAST_ROWS:
-        first = _distinct(table, 0)
+        first = distinct(table, 0)
         if could_identify(first) and len(first.texts) >= DISTINCT_SHARE * len(table):
             notes.append(
                 f"Kept {quote(table.names[0])}, whose whole numbers differ from row to row; "

@@ -204,7 +204,7 @@ def labels_in_order(rows: int, sheet: Table, notes: list[str]) -> Labels:
 
 
 def labels_by_name(
-    match: Match, target: int | None, positive: object, asked: Collection[int], notes: list[str]
+    match: Match, target: int | None, positive: str | None, asked: Collection[int], notes: list[str]
 ) -> Labels:
     """The second file's label for each row of the data."""
     sheet, keys, ours = match.sheet, match.keys, match.ours

@@ -1,7 +1,7 @@
-"""Which column holds the labels, and which two classes they make."""
+"""Which column holds the labels, and the values in it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +16,10 @@ from ggdbayes._data.cells import (
     from_number,
     is_blank,
     quote,
+    read_numbers,
+    shown_mark,
 )
 from ggdbayes._data.columns import Changes
-from ggdbayes._data.inputs import usual_positive
 from ggdbayes._readers.columns import categories, check_finite, report
 from ggdbayes._readers.names import names_label, suggests_label
 from ggdbayes._readers.table import Table
@@ -58,27 +59,23 @@ def _class_counts(table: Table, j: int) -> Counter[str]:
     return found if len(found) <= MOST_CLASSES else Counter()
 
 
-def _is_pair(counts: Counter[str]) -> bool:
-    """Whether there are two classes, perhaps with a slip or two."""
-    sizes = sorted(counts.values())
+def is_pair(counts: Iterable[int]) -> bool:
+    """Whether classes of some sizes are two, perhaps with a slip or two."""
+    sizes = sorted(counts)
     return len(sizes) == 2 or (len(sizes) > 2 and sum(sizes[:-2]) <= MOST_SLIPS < sizes[-2])
 
 
-def _check_none_named(table: Table, usable: list[int]) -> None:
-    """Refuse to pass over a column that is named as the labels are, but that cannot be them."""
-    for j in usable:
-        name = table.names[j]
-        coordinate = table.names[j - 1].casefold() + name.casefold() == "xy" and j != usable[-1]
-        if names_label(name) and not coordinate:
-            count = len(read_labels(table, j, []).values)
-            raise InputError(
-                f"column {quote(name)} is named as labels are, but has "
-                f"{f'{count:,} different values' if count else 'no values'}; give it two classes, "
-                "or name the labels with --target"
-            )
+def _named_outright(table: Table, usable: list[int]) -> list[int]:
+    """The columns with a name such as "y" or "response", unless they are the y of an x."""
+    return [
+        j
+        for j in usable
+        if names_label(table.names[j])
+        and (j == usable[-1] or text_key(table.names[j - 1] + table.names[j]) != "xy")
+    ]
 
 
-def _candidates(table: Table, usable: list[int], positive: object) -> dict[int, Counter[str]]:
+def _candidates(table: Table, usable: list[int], positive: str | None) -> dict[int, Counter[str]]:
     """Columns of two values, and those with a few if their name or place suits labels too."""
     numbers = table.numbers
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
@@ -95,18 +92,18 @@ def _candidates(table: Table, usable: list[int], positive: object) -> dict[int, 
                 j in table.words or positive is not None
             )
             few = 2 < len(counts) <= len(table) / 2
-            if _is_pair(counts) or (named and counts) or (placed and few):
+            if is_pair(counts.values()) or (named and counts) or (placed and few):
                 found[j] = counts
     if not any(suggests_label(table.names[j]) for j in found):
-        _check_none_named(table, usable)
+        found |= {j: Counter() for j in _named_outright(table, usable)}  # They hold amounts.
     if positive is None:
         return found
-    wanted = {text_key(str(positive)), class_name(any_number(clean(str(positive))))}
+    wanted = {text_key(positive), class_name(any_number(clean(positive)))}
     return {j: counts for j, counts in found.items() if wanted & counts.keys()} or found
 
 
 def guess_target(
-    table: Table, excluded: Collection[int], positive: object, notes: list[str]
+    table: Table, excluded: Collection[int], positive: str | None, notes: list[str]
 ) -> int:
     """The only column that makes sense as the labels."""
     if table.label is not None and table.label not in excluded:
@@ -116,11 +113,10 @@ def guess_target(
     candidates = _candidates(table, usable, positive)
     if not candidates:
         raise InputError(
-            "no column holds just two classes; name the labels with --target, or give --positive "
-            "if there are several classes, or give --labels for a second file that has them, "
-            "or give --transpose if samples are in columns"
+            "no column stands out as the labels; name them with --target, or give --labels for a "
+            "second file that has them, or give --transpose if samples are in columns"
         )
-    pairs = [j for j, counts in candidates.items() if _is_pair(counts)]
+    pairs = [j for j, counts in candidates.items() if is_pair(counts.values())]
     named = [j for j in candidates if suggests_label(table.names[j])]
     if positive is None and not named and table.metadata.issuperset(candidates):
         raise InputError(  # The only pair of classes among a study's metadata is often the sexes.
@@ -133,7 +129,7 @@ def guess_target(
         notes.append(f"Took {quote(table.names[choice])} as the target, {reason}; see --target.")
         return choice
     likely = {*named, usable[0], usable[-1]}
-    ranked = sorted(candidates, key=lambda j: (j not in likely, not _is_pair(candidates[j])))
+    ranked = sorted(candidates, key=lambda j: (j not in likely, j not in pairs))
     raise InputError(
         f"several columns could hold the labels: {quote(*(table.names[j] for j in ranked))}; "
         "choose one with --target"
@@ -151,8 +147,10 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
             truths = np.array([BOOLEANS[text.casefold()] for text in texts])
             values, order = np.unique(truths.astype(bool), return_inverse=True)
             return Labels(table.names[j], np.append(order, -1)[column.codes], values)
-        declared = j in table.levels
-        parsed = [np.nan if is_blank(t) and not declared else any_number(t) for t in texts]
+        mark = shown_mark(texts, table.mark) or "."
+        parsed = read_numbers(texts, table.dialect.decimal, lambda _: mark)
+        if j not in table.levels:
+            parsed = [np.nan if is_blank(t) else v for t, v in zip(texts, parsed, strict=True)]
         if None in parsed or sum(value == value for value in parsed) < min(2, len(texts)):
             return Labels(table.names[j], np.asarray(column.codes), np.array(texts, dtype=object))
         numbers = np.array([*parsed, np.nan])[column.codes]
@@ -169,57 +167,3 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
     codes = np.where(np.isnan(numbers), -1, np.searchsorted(values, numbers))
     whole = (values == np.rint(values)).all() and (np.abs(values) <= LARGEST_WHOLE).all()
     return Labels(table.names[j], codes, values.astype(np.int64) if whole else values)
-
-
-def _positive_index(values: Array, positive: object, name: str) -> int:
-    names = [class_name(value) for value in values.tolist()]
-    text = text_key(str(positive))
-    value = BOOLEANS.get(text, any_number(text))
-    for index, candidate in enumerate(names):
-        if text_key(candidate) == text or (values.dtype != object and values[index] == value):
-            return index
-    raise InputError(
-        f"--positive {quote(str(positive))} is not a class of {quote(name)}; "
-        f"choose from {quote(*names)}"
-    )
-
-
-def two_classes(
-    labels: Labels, positive: object, notes: list[str]
-) -> tuple[Array, tuple[str, str]]:
-    """The labelled rows' `y`, and the names of the negative and the positive class."""
-    used, codes, counts = np.unique(
-        labels.codes[labels.codes >= 0], return_inverse=True, return_counts=True
-    )
-    values = labels.values[used]
-    names = [class_name(value) for value in values.tolist()]
-    column = f"the target {quote(labels.name)}"
-    if len(values) < 2:
-        held = f"only one class, {quote(*names)}" if names else "no labels"
-        if len(codes) < len(labels.codes) and names:
-            held += ", beside cells that are empty or marked as missing, as NA is"
-        raise InputError(f"{column} has {held}; give rows of two classes, or another --target")
-    if positive is None and len(values) > MOST_CLASSES:
-        raise InputError(
-            f"{column} has {len(values):,} different values, not two classes; "
-            "give another --target, or set one value against the rest with --positive"
-        )
-    if positive is None and len(values) > 2:
-        rarest = counts.argmin()
-        row = np.argmax(labels.codes == used[rarest]) + 1
-        raise InputError(
-            f"{column} has {len(values):,} classes ({quote(*names)}), the rarest being "
-            f"{quote(names[rarest])} at row {row}; correct any that is a slip, set one against "
-            "the rest with --positive, or give another --target"
-        )
-    if positive is None:
-        index = 0 if usual_positive(values.tolist()) == 0 else 1
-    else:
-        index = _positive_index(values, positive, labels.name)
-    if len(values) == 2 and (positive is None or values[index] > values[1 - index]):
-        return np.array(values.tolist())[codes], (names[1 - index], names[index])
-    others = names[:index] + names[index + 1 :]
-    if len(others) > 1:
-        notes.append(f"Set {quote(names[index])} against the rest: {quote(*others)}.")
-    negative = others[0] if len(others) == 1 else f"not {names[index]}"
-    return (codes == index).astype(np.int64), (negative, names[index])

@@ -22,8 +22,8 @@ from ggdbayes._readers.limits import MOST_COLUMNS
 from ggdbayes._readers.matching import match_columns
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.omics import beside_plink
-from ggdbayes._readers.options import Habits
-from ggdbayes._readers.sources import blaming, check_dialect, check_path, load, load_samples
+from ggdbayes._readers.options import Dialect, Habits
+from ggdbayes._readers.sources import blaming, check_options, check_path, load, load_samples
 from ggdbayes._readers.table import Cells, SparseFile, Table, check_read_as_before, densely
 
 
@@ -47,14 +47,12 @@ def read_features(
     ignored. `options` are `transpose`, the format options of `read_data`, and `labels`, a table of
     samples with the columns that the data lack.
     """
-    flags = {name for name, value in options.items() if value is not None and value is not False}
-    samples = options.pop("labels", None)
-    path, given, reading = check_path("path", path), check_dialect(**options), schema.reading
+    path, flags, reading = check_path("path", path), check_options(options), schema.reading
+    given = Dialect.of(flags, Habits(reading.delimiter, reading.decimal, schema.level_keys))
     dialect = replace(
         given,
         missing=(*reading.missing, *given.missing),
         first_index=given.first_index if reading.first_index is None else 0,
-        habits=Habits(reading.delimiter, reading.decimal, schema.level_keys),
     )
     columns = (
         tuple(dict.fromkeys([*schema.names, *reading.counts])) if reading.counts else schema.names
@@ -74,11 +72,11 @@ def read_features(
             if features := _sparse_by_name(table, schema, notes):
                 return features
             table = densely(table, notes)
-    if samples is not None:
-        with blaming(samples := check_path("--labels", samples), flags):
+    if samples := flags.get("labels"):
+        with blaming(samples, flags):
             sheet = beside_plink(table, load_samples(samples, table.dialect, known, notes), notes)
             table = _with_samples(table, sheet, columns, notes)
-    with blaming(path, flags | ({"transpose"} if table.assay else set())):
+    with blaming(path, [*flags, "transpose"] if table.assay else flags):
         check_read_as_before(table, schema)
         identifiers = find_identifiers(table)
         named = schema.named and reading.named

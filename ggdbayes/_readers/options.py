@@ -4,20 +4,9 @@ import argparse
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-FORMATS = (
-    "text",
-    "xlsx",
-    "parquet",
-    "libsvm",
-    "arff",
-    "npz",
-    "xls",
-    "ods",
-    "spss",
-    "stata",
-    "mat",
-    "h5ad",
-)
+WORKBOOKS = ("xlsx", "xls", "ods")
+FORMATS = ("text", *WORKBOOKS, "parquet", "libsvm", "arff", "npz", "spss", "stata", "mat", "h5ad")
+FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
 
 
 @dataclass(frozen=True)
@@ -44,19 +33,11 @@ class Dialect:
     transpose: bool = False
     habits: Habits = field(default_factory=Habits)
 
-
-_LABELLED = (
-    "target",
-    "positive",
-    "drop",
-    "keep",
-    "categorical",
-    "groups",
-    "covariates",
-    "labels",
-    "allow_unmatched",
-    "log_cpm",
-)
+    @classmethod
+    def of(cls, options: dict[str, Any], habits: Habits) -> "Dialect":
+        """The part of some checked options that concerns the file's form."""
+        given = {f.name: options[f.name] for f in fields(cls) if f.name in options}
+        return cls(**given, habits=habits)
 
 
 def _header(text: str) -> int:
@@ -77,6 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
         ).add_argument
         add("--target", metavar="COLUMN", help="the labels (default: the only sensible column)")
         add("--positive", metavar="CLASS", help="the positive class, set against all the others")
+        add("--time", metavar="COLUMN", help="the follow-up times, where --target marks the event")
+        add("--family", choices=FAMILIES, help="the kind of outcome (default: from the labels)")
         for flag, purpose in (
             ("--drop", "leave these out"),
             ("--keep", "use these although they look like identifiers"),
@@ -115,9 +98,10 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
 
 def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
     """The flags that the user gave, as keywords for `read_data` or `read_features`."""
-    names = (*_LABELLED, *(option.name for option in fields(Dialect)))
-    given = {name: getattr(namespace, name, None) for name in names}
-    unset = {name for name in ("transpose", "allow_unmatched") if not given[name]}
-    if given["groups"] == "none":
-        given["groups"] = False
-    return {name: value for name, value in given.items() if value is not None and name not in unset}
+    add_arguments(parser := argparse.ArgumentParser(), labelled=True)
+    given = {
+        name: value
+        for name, default in vars(parser.parse_args([])).items()
+        if (value := getattr(namespace, name, default)) is not default
+    }
+    return given | {"groups": False} if given.get("groups") == "none" else given

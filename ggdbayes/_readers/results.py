@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,35 +31,61 @@ class Dataset(Result):
         Nothing is imputed or encoded yet. A sparse file gives a float64 CSR array. An
         identifier that repeats is the index, by which the whole jobs group the rows.
     y
-        One of two labels for each row. They are the file's own, unless `positive` reverses their
-        sort order or pools classes: then they are 0 and 1.
+        A label or an amount for each row. Labels are the file's own, unless `positive` reverses
+        their sort order or pools classes: then they are 0 and 1. For a survival outcome it is a
+        data frame of the follow-up times, and of whether each ended in the event.
     feature_names
         The names of the columns of `X`.
     target
         The name of the column that held the labels.
     class_names
-        The negative and the positive class in the file's words, whichever way `y` codes them.
+        The classes in the file's words, whichever way `y` codes them. Of two, the positive class
+        or the event is the second. Amounts have none.
     notes
         A sentence on each thing that was guessed, dropped or changed.
     groups, covariates
         The column of `X` that marks each row's subject, and those that stay in every model. Pass
         them on under the same names, as in ``certify(data.X, data.y, groups=data.groups)``.
+    time, family
+        The name of the column of follow-up times, and the kind of outcome if it was given or is
+        "cox".
     """
 
-    X: Any
-    y: Array
+    X: Matrix
+    y: Array | pd.DataFrame
     feature_names: tuple[str, ...]
     target: str
-    class_names: tuple[str, str]
+    class_names: tuple[str, ...]
     notes: tuple[str, ...]
     groups: str | None = None
     covariates: tuple[str, ...] = ()
+    time: str | None = None
+    family: str | None = None
 
     @property
     def classes(self) -> Array:
-        """The two values of `y`: the negative class, then the positive."""
-        values = np.unique(self.y)
+        """The values that `class_names` have in `y`, or in its column of events."""
+        if isinstance(self.y, pd.DataFrame):
+            return np.array([False, True])
+        values = np.unique(self.y if self.class_names else self.y[:0])
         return values[::-1] if values.tolist() == list(self.class_names[::-1]) else values
+
+    @property
+    def _codes(self) -> Array:
+        """Each row's place in `classes`."""
+        labels = self.y[self.target] if isinstance(self.y, pd.DataFrame) else self.y
+        return np.asarray(pd.Index(self.classes).get_indexer(labels))
+
+    def _describe_target(self) -> str:
+        if not self.class_names:
+            return f"numbers from {self.y.min():g} to {self.y.max():g}"
+        counts = np.bincount(self._codes, minlength=len(self.class_names))
+        parts = [
+            f"{n:,} of {quote(name)}" for n, name in zip(counts, self.class_names, strict=True)
+        ]
+        if self.time is not None:
+            return f"{parts[0]} (censored) and {parts[1]} (the event), timed by {quote(self.time)}"
+        return f"{parts[0]} and {parts[1]} (positive)" if len(parts) == 2 else ", ".join(parts)
 
     def summary(self) -> str:
         """Rows, features and class counts, followed by the notes."""
@@ -71,29 +96,29 @@ class Dataset(Result):
             dtypes = self.X.dtypes[self.X.columns != self.groups]
             text = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
             kind = f" ({text:,} categorical)" if text else ""
-        positives = int((self.y == self.classes[1]).sum())
-        negative, positive = map(quote, self.class_names)
         lines = [
             f"Read {counted(rows, 'row')} and {counted(features, 'feature')}{kind}.",
-            f"Target {quote(self.target)}: {rows - positives:,} of {negative} "
-            f"and {positives:,} of {positive} (positive).",
+            f"Target {quote(self.target)}: {self._describe_target()}.",
             *self.notes,
         ]
         return "\n".join(map(printable, lines))
 
-    def own_labels(self) -> tuple[Array, object]:
-        """`y` and its positive class as the file has them, even where `positive` recoded them."""
+    def own_labels(self) -> tuple[Array | pd.DataFrame, object]:
+        """`y` as the file has it, even where `positive` recoded it, and any positive class."""
+        if len(self.class_names) != 2 or self.time is not None:
+            return self.y, None
         recoded = self.classes.tolist() == [0, 1] and self.class_names != ("0", "1")
         classes = np.array(self.class_names) if recoded else self.classes
-        return classes[(self.y == self.classes[1]).astype(int)], classes.tolist()[1]
+        return classes[self._codes], classes.tolist()[1]
 
     def to_frame(self) -> pd.DataFrame:
-        """The features, followed by the labels in the file's words."""
-        frame = self.X
-        if not is_frame(frame):
-            frame = sparse_frame(frame, self.feature_names)
-        words = np.array(self.class_names)[(self.y == self.classes[1]).astype(int)]
-        return pd.concat([frame, pd.Series(words, frame.index, name=self.target)], axis=1)
+        """The features, followed by any follow-up times and the labels in the file's words."""
+        frame = self.X if is_frame(self.X) else sparse_frame(self.X, self.feature_names)
+        outcome = pd.DataFrame(self.y if self.time else None, frame.index)
+        outcome[self.target] = (
+            np.array(self.class_names)[self._codes] if self.class_names else self.y
+        )
+        return pd.concat([frame, outcome], axis=1)
 
     def _headline(self) -> str:
         return self.summary()

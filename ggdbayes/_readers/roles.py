@@ -1,7 +1,8 @@
 """What each column of a table is for: the labels, the groups, a feature, or nothing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -11,13 +12,16 @@ import pandas as pd
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_subjects
+from ggdbayes._data.identifiers import is_follow_up, suggests_event
+from ggdbayes._readers.columns import amounts
+from ggdbayes._readers.identifiers import distinct, find_empty, find_identifiers, find_subjects
 from ggdbayes._readers.joining import Match, borrow
-from ggdbayes._readers.labels import Labels, guess_target, read_labels, two_classes
+from ggdbayes._readers.labels import Labels, guess_target, read_labels
 from ggdbayes._readers.names import Lookup, repeat_name
+from ggdbayes._readers.outcomes import Outcome, plain_outcome, survival_outcome
 from ggdbayes._readers.table import Table
 
-COLUMN_OPTIONS = ("drop", "keep", "categorical", "covariates", "groups")
+COLUMN_OPTIONS = ("drop", "keep", "categorical", "covariates", "groups", "time")
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,30 @@ class Choice:
     """What the user has said of the labels, and the columns given under each of COLUMN_OPTIONS."""
 
     target: str | int | None
-    positive: object
+    positive: str | None
+    family: str | None
     columns: dict[str, list[str | int]]
-    spared: frozenset[str] = frozenset()  # A model's columns, which are no identifiers.
+    spared: frozenset[str]  # A model's columns, which are no identifiers.
+
+    @classmethod
+    def of(cls, options: dict[str, Any], spared: Iterable[str]) -> "Choice":
+        """The part of some checked options that concerns the columns."""
+        target, positive, family = map(options.get, ("target", "positive", "family"))
+        if family is not None and (family == "cox") != ("time" in options):
+            raise InputError("--family cox and --time go together; give both, or only --time")
+        if positive is not None and family in ("gaussian", "multinomial"):
+            raise InputError(f"--positive makes two classes, not --family {family}; give only one")
+        given = {name: options.get(name, False) for name in COLUMN_OPTIONS}
+        columns = {
+            name: [] if value is False else value if isinstance(value, list) else [value]
+            for name, value in given.items()
+        }
+        return cls(target, positive, family, columns, frozenset(spared))
 
     @property
     def study(self) -> list[str | int]:
-        """The covariates and the groups."""
-        return self.columns["covariates"] + self.columns["groups"]
+        """The columns that may come from a labels file: covariates, groups and follow-up times."""
+        return self.columns["covariates"] + self.columns["groups"] + self.columns["time"]
 
 
 @dataclass(frozen=True)
@@ -41,9 +61,8 @@ class Roles:
 
     table: Table
     rows: Array | None  # The indices of those rows in the file, unless they are all of them.
-    y: Array
     target: str
-    class_names: tuple[str, str]
+    outcome: Outcome
     used: list[int]  # The columns of X.
     chosen: dict[str, set[int]]  # The columns under each of COLUMN_OPTIONS.
     identifiers: set[int]  # Those that were left out.
@@ -70,7 +89,7 @@ def _own_target(
     notes: list[str],
 ) -> int:
     """The column of labels, where there is no second file."""
-    spoken_for = chosen["drop"] | chosen["keep"] | chosen["covariates"] | chosen["groups"]
+    spoken_for = set().union(*(chosen[name] for name in chosen if name != "categorical"))
     if choice.target is not None:
         label = lookup.one(choice.target, "--target")
     else:
@@ -87,13 +106,46 @@ def _own_target(
     return label
 
 
-def _labelled_rows(labels: Labels, notes: list[str]) -> Array | None:
-    absent = labels.codes < 0
+def _outcome(
+    table: Table, labels: Labels, time: int | None, choice: Choice, notes: list[str]
+) -> tuple[Outcome, Array | None]:
+    """The outcome, and the rows that have one unless all do. `time` is the follow-up's column."""
+    absent, lacking = labels.codes < 0, "label"
+    if time is None:
+        outcome = plain_outcome(labels, choice.positive, choice.family, notes)
+    else:
+        times = amounts(table, time, notes)
+        absent, lacking = absent | np.isnan(times), "label or no time"
+        for row in np.flatnonzero(~absent & (times < 0))[:1].tolist():
+            raise InputError(
+                f"{table.where(row, time)} holds the negative time {times[row]:g}; correct it, "
+                f"or give --missing={times[row]:g} to leave its row out"
+            )
+        labels = replace(labels, codes=np.where(absent, -1, labels.codes))
+        column = pd.Series(times[~absent], name=table.names[time])
+        outcome = survival_outcome(labels, column, choice.positive, notes)
     if not absent.any():
-        return None
+        return outcome, None
     count, first = counted(absent.sum(), "row"), absent.argmax() + 1
-    notes.append(f"Dropped {count} with no label, starting at row {first}.")
-    return np.flatnonzero(~absent)
+    notes.append(f"Dropped {count} with no {lacking}, starting at row {first}.")
+    return outcome, np.flatnonzero(~absent)
+
+
+def _check_no_follow_up(roles: Roles, asked: set[int]) -> None:
+    """Refuse a feature that holds how long the rows were followed for the target's event."""
+    table, names, timed = roles.table, roles.outcome.class_names, roles.chosen["time"]
+    if not (timed or (len(names) == 2 and suggests_event(roles.target, *names))):
+        return
+    if found := [
+        table.names[j]
+        for j in roles.used
+        if j not in asked and is_follow_up(table.names[j], partial(distinct, table, j))
+    ]:
+        raise InputError(
+            f"{quote(*found)} looks like a follow-up time, which would give the event "
+            f"{quote(roles.target)} away; give --time for a survival outcome, or leave it out "
+            "with --drop, or name it in --keep if it was known at the start"
+        )
 
 
 def assign_roles(
@@ -107,8 +159,10 @@ def assign_roles(
     chosen = {name: lookup.several(given, f"--{name}") for name, given in choice.columns.items()}
     if len(chosen["groups"]) > 1:
         raise InputError("--groups takes one column; join them into one that names the subject")
-    _check_apart(table, chosen, "drop", "keep")
-    _check_apart(table, chosen, "drop", "covariates", "groups")
+    if len(chosen["time"]) > 1:
+        raise InputError("--time takes one column; give each row's time from start to end")
+    _check_apart(table, chosen, "drop", "keep", "time")
+    _check_apart(table, chosen, "drop", "covariates", "groups", "time")
     drop, asked = set(chosen["drop"]), set().union(*chosen.values()) - chosen["drop"]
 
     empty, found = set(find_empty(table)), set(find_identifiers(table))
@@ -122,9 +176,8 @@ def assign_roles(
         copy = lookup.by_name(labels.name)  # The same labels in the data would give them away.
         if copy is not None and copy not in {*chosen["keep"], *table.unnamed, *table.metadata}:
             drop.add(copy)
-    _check_apart(table, chosen | {"target": {copy}}, "target", "covariates", "groups")
-    y, class_names = two_classes(labels, choice.positive, notes)
-    rows = _labelled_rows(labels, notes)
+    _check_apart(table, chosen | {"target": {copy}}, "target", "covariates", "groups", "time")
+    outcome, rows = _outcome(table, labels, min(chosen["time"], default=None), choice, notes)
     if rows is not None:
         table = table.take(rows)
         # A footnote or a total, now gone, can have hidden what a column is.
@@ -154,6 +207,8 @@ def assign_roles(
                 sheet, (j for j, n in enumerate(sheet.names) if n not in taken)
             )
     fewest = min(subjects, key=lambda values: values.nunique(), default=None)
-    unused = drop | identifiers | metadata | empty | {label}
+    unused = drop | identifiers | metadata | empty | chosen["time"] | {label}
     used = [j for j in range(len(table.names)) if j not in unused]
-    return Roles(table, rows, y, labels.name, class_names, used, chosen, identifiers, fewest)
+    roles = Roles(table, rows, labels.name, outcome, used, chosen, identifiers, fewest)
+    _check_no_follow_up(roles, asked)
+    return roles

@@ -3,7 +3,7 @@
 import numbers
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -22,16 +22,15 @@ from ggdbayes._readers import (
     surveys,
     workbooks,
 )
-from ggdbayes._readers.options import FORMATS, Dialect, Habits
+from ggdbayes._readers.options import FAMILIES, FORMATS, WORKBOOKS, Dialect, Habits
 from ggdbayes._readers.table import SparseFile, Table
 
 _MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
-_WORKBOOKS = ("xlsx", "xls", "ods")
 _APPLIES_TO = {
     "delimiter": ("text",),
-    "header": ("text", *_WORKBOOKS),
-    "sheet": _WORKBOOKS,
-    "transpose": ("text", *_WORKBOOKS, "parquet", "npz", "mat"),
+    "header": ("text", *WORKBOOKS),
+    "sheet": WORKBOOKS,
+    "transpose": ("text", *WORKBOOKS, "parquet", "npz", "mat"),
 }
 _SUGGESTION = re.compile(r"give (--[a-z-]+)(?= if | to | for |$)")
 
@@ -43,58 +42,70 @@ def check_path(name: str, path: object) -> str:
     return os.fsdecode(path)
 
 
-def check_choices(name: str, choices: Any) -> list[str | int]:
-    """Names or positions, from none, one or several of them."""
-    if choices is None:
-        return []
-    several = isinstance(choices, Iterable) and not isinstance(choices, str | bytes)
-    items = list(choices) if several else [choices]
-    for item in items:
-        if isinstance(item, bool) or not isinstance(item, str | numbers.Integral):
-            raise InputError(f"{name} takes names or positions, not a {type(item).__name__}")
-    return [str(item) if isinstance(item, str) else int(item) for item in items]
+def _several(values: object) -> list[object]:
+    is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return [*values] if is_list else [values]  # type: ignore[misc]
 
 
-def check_one_choice(name: str, choice: Any) -> str | int | None:
-    """A single name or position, or None."""
-    return None if choice is None else check_choices(name, [choice])[0]
+def _column(flag: str, choice: object) -> str | int:
+    if isinstance(choice, bool) or not isinstance(choice, str | numbers.Integral):
+        raise InputError(f"{flag} takes names or positions, not a {type(choice).__name__}")
+    return str(choice) if isinstance(choice, str) else int(choice)
 
 
-def check_dialect(**options: Any) -> Dialect:
-    """The format options, checked and in their one spelling."""
-    given = Dialect(**options)
-    if given.format is not None:
-        check_choice("--format", given.format, FORMATS)
-    is_name = isinstance(given.encoding, str) and given.encoding.isprintable()
-    if given.encoding is not None and not is_name:
-        raise InputError(f"--encoding must be a name such as 'utf-8', not {given.encoding!r}")
-    if given.first_index not in (None, 0, 1):
-        raise InputError(f"--first-index must be 0 or 1, not {given.first_index!r}")
-    delimiter, decimal, header = given.delimiter, given.decimal, given.header
-    if delimiter is not None:
-        delimiter = (delimited.DELIMITERS | {"\\t": "\t"}).get(str(delimiter), str(delimiter))
-        if len(delimiter) != 1 or delimiter in '"\r\n' or not delimiter.isascii():
-            raise InputError(
-                f"--delimiter must be one character, or comma, semicolon, tab or space, "
-                f"not {given.delimiter!r}"
-            )
-    if decimal is not None:
-        decimal = _MARKS[check_choice("--decimal", decimal, _MARKS)]
-    if header is not None:
-        header = check_count("--header", int(header) if isinstance(header, bool) else header, 0)
-    missing: Any = given.missing
-    markers = (
-        missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    )
-    return replace(
-        given,
-        delimiter=delimiter,
-        decimal=decimal,
-        header=header,
-        transpose=bool(given.transpose),
-        sheet=check_one_choice("--sheet", given.sheet),
-        missing=tuple(str(marker) for marker in markers if marker is not None),
-    )
+def _delimiter(flag: str, given: object) -> str:
+    delimiter = (delimited.DELIMITERS | {"\\t": "\t"}).get(str(given), str(given))
+    if len(delimiter) != 1 or delimiter in '"\r\n' or not delimiter.isascii():
+        raise InputError(
+            f"{flag} must be one character, or comma, semicolon, tab or space, not {given!r}"
+        )
+    return delimiter
+
+
+def _encoding(flag: str, given: object) -> str:
+    if not (isinstance(given, str) and given.isprintable()):
+        raise InputError(f"{flag} must be a name such as 'utf-8', not {given!r}")
+    return given
+
+
+def _first_index(flag: str, given: object) -> int:
+    if given not in (0, 1):
+        raise InputError(f"{flag} must be 0 or 1, not {given!r}")
+    return int(given == 1)
+
+
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    **dict.fromkeys(("target", "time", "sheet"), _column),
+    **dict.fromkeys(
+        ("drop", "keep", "categorical", "covariates"),
+        lambda flag, given: [_column(flag, choice) for choice in _several(given)] or None,
+    ),
+    **dict.fromkeys(("transpose", "allow_unmatched"), lambda _, given: bool(given) or None),
+    "groups": lambda flag, given: False if given is False else _column(flag, given),
+    "log_cpm": lambda _, given: bool(given),
+    "positive": lambda _, given: str(given),
+    "family": lambda flag, given: check_choice(flag, given, FAMILIES),
+    "labels": check_path,
+    "format": lambda flag, given: check_choice(flag, given, FORMATS),
+    "delimiter": _delimiter,
+    "decimal": lambda flag, given: _MARKS[check_choice(flag, given, _MARKS)],
+    "header": lambda flag, given: check_count(
+        flag, int(given) if type(given) is bool else given, 0
+    ),
+    "encoding": _encoding,
+    "missing": lambda _, given: tuple(str(m) for m in _several(given) if m is not None) or None,
+    "first_index": _first_index,
+}
+
+
+def check_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of the readers' options that say something, each checked and in its one spelling."""
+    checked = {
+        name: _CHECKS[name](f"--{name.replace('_', '-')}", value)
+        for name, value in options.items()
+        if value is not None
+    }
+    return {name: value for name, value in checked.items() if value is not None}
 
 
 def _untried(message: str, given: Collection[str]) -> str:
@@ -150,7 +161,7 @@ def load(
             delimited.read_records(lines, dialect, notes), dialect, known, notes
         )
     _check_applies(kind, dialect)
-    if kind in _WORKBOOKS:
+    if kind in WORKBOOKS:
         records = workbooks.read_records(data, kind, dialect, notes)
         return omics.read_table(records, dialect, known, notes)
     if kind == "parquet":

@@ -76,7 +76,7 @@ def test_positive_class_always_sorts_last(read, labels, positive, names):
 
 
 def test_positive_sets_one_class_against_the_rest(read, refusal):
-    assert "--positive" in refusal(SPECIES)
+    assert "--positive" in refusal(SPECIES, family="binomial")
     assert "choose from 'a', 'b', 'c'" in refusal(SPECIES, positive="d")
     data = read(SPECIES, positive="b")
     assert (data.y.tolist(), data.class_names) == ([0, 1, 0] * 3, ("not b", "b"))

@@ -80,7 +80,7 @@ def test_samples_without_a_header_are_not_matched_by_a_gene(refusal, save):
 
 def test_a_gene_with_two_values_is_not_the_target(refusal):
     text = lines(["gene", *NAMES], *genes()[:2], ["rare", *[0, 1] * 6], *genes()[2:])
-    assert "no column holds just two classes" in refusal(text, transpose=True)
+    assert "no column stands out" in refusal(text, transpose=True)
 
 
 def test_many_unmatched_samples_are_refused_unless_allowed(read, refusal, save):
@@ -185,7 +185,7 @@ def test_plink_phenotype_is_the_target_without_its_missing_codes(read, refusal):
 @pytest.mark.parametrize("values", [[i / 7 + 0.01 for i in range(30)], [""] * 30])
 def test_a_column_named_as_labels_is_not_passed_over(read, refusal, values):
     text = lines(["x", "sex", "outcome"], *([i / 3, i % 2, v] for i, v in enumerate(values)))
-    assert "'outcome' is named as labels are" in refusal(text)
+    assert "'outcome', 'sex'; choose one" in refusal(text)
     assert read(text, drop="outcome").target == "sex"
 
 

@@ -1,0 +1,161 @@
+"""From a column of labels to `y`: two classes, several, amounts, or events with their times.
+
+The reader leaves the choice of a family to the jobs, and refuses only what it can locate in the
+file better than they could.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ggdbayes._base.arrays import Array
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import text_key
+from ggdbayes._data.cells import BOOLEANS, any_number, is_word, quote
+from ggdbayes._data.inputs import usual_positive
+from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, is_pair
+
+
+class Outcome(NamedTuple):
+    """The labelled rows' `y`, and the names of its classes, as `Dataset` describes them."""
+
+    y: Array | pd.DataFrame
+    class_names: tuple[str, ...]
+
+
+class _Target:
+    """The values that the labelled rows hold, with each row's place among them in `codes`."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels, self.title = labels, f"the target {quote(labels.name)}"
+        self.used, self.codes, self.counts = np.unique(
+            labels.codes[labels.codes >= 0], return_inverse=True, return_counts=True
+        )
+        self.values = labels.values[self.used]
+        self.names = [class_name(value) for value in self.values.tolist()]
+        self.is_text = self.values.dtype == object
+
+    def locate(self, index: int) -> str:
+        """A value and the first row that holds it."""
+        row = np.argmax(self.labels.codes == self.used[index]) + 1
+        return f"{quote(self.names[index])} at row {row}"
+
+    def as_written(self) -> Array:
+        """Each row's value."""
+        return np.array(self.values.tolist())[self.codes]
+
+    def index(self, positive: str) -> int:
+        """The place of the value that the user calls positive."""
+        text = text_key(positive)
+        number = BOOLEANS.get(text, any_number(text))
+        for index, name in enumerate(self.names):
+            if text_key(name) == text or (not self.is_text and self.values[index] == number):
+                return index
+        raise InputError(
+            f"--positive {quote(positive)} is not a class of {quote(self.labels.name)}; "
+            f"choose from {quote(*self.names)}"
+        )
+
+    def pair(self, index: int, notes: list[str]) -> tuple[str, str]:
+        """The names of the negative and the positive class, where `index` is the positive."""
+        name, others = self.names[index], self.names[:index] + self.names[index + 1 :]
+        if len(others) > 1:
+            notes.append(f"Set {quote(name)} against the rest: {quote(*others)}.")
+        return others[0] if len(others) == 1 else f"not {name}", name
+
+
+def _check_varies(target: _Target) -> None:
+    if len(target.names) < 2:
+        held = f"only one class, {quote(*target.names)}" if target.names else "no labels"
+        if target.names and (target.labels.codes < 0).any():
+            held += ", beside cells that are empty or marked as missing, as NA is"
+        raise InputError(f"{target.title} has {held}; give rows that differ, or another --target")
+
+
+def _two_classes(target: _Target, positive: str | None, notes: list[str]) -> Outcome:
+    values = target.values
+    if positive is None:
+        index = 0 if usual_positive(values.tolist()) == 0 else 1
+    else:
+        index = target.index(positive)
+    if len(values) == 2 and (positive is None or values[index] > values[1 - index]):
+        return Outcome(target.as_written(), target.pair(index, notes))
+    return Outcome((target.codes == index).astype(np.int64), target.pair(index, notes))
+
+
+def _classes(target: _Target, family: str | None) -> Outcome:
+    names = target.names
+    if family is None and len(names) > max(MOST_CLASSES, len(target.codes) / 2):
+        raise InputError(
+            f"{target.title} has {len(names):,} different values, which are neither classes nor "
+            "numbers; give another --target, or set one value against the rest with --positive"
+        )
+    if family == "binomial" or (family is None and is_pair(target.counts.tolist())):
+        raise InputError(
+            f"{target.title} has {len(names):,} classes ({quote(*names)}), the rarest being "
+            f"{target.locate(int(target.counts.argmin()))}; correct any that is a slip, set one "
+            "against the rest with --positive, or give another --target"
+        )
+    return Outcome(target.as_written(), tuple(names))
+
+
+def _amounts(target: _Target) -> Outcome:
+    if target.is_text:
+        stray = next((i for i, name in enumerate(target.names) if is_word(name)), 0)
+        raise InputError(
+            f"{target.title} holds {target.locate(stray)} where a number is expected; correct it, "
+            "or give it to --missing"
+        )
+    return Outcome(target.as_written(), ())
+
+
+def plain_outcome(
+    labels: Labels, positive: str | None, family: str | None, notes: list[str]
+) -> Outcome:
+    """Two classes, several classes or amounts."""
+    target = _Target(labels)
+    _check_varies(target)
+    names = target.names
+    if family == "gaussian":
+        return _amounts(target)
+    if positive is not None or len(names) == 2:
+        return _two_classes(target, positive, notes)
+    if target.is_text:
+        measured = len(names) > MOST_CLASSES and sum(map(is_word, names)) < len(names) / 2
+    else:
+        measured = len(names) > MOST_CLASSES or target.values.dtype.kind == "f"
+    return _amounts(target) if measured and family is None else _classes(target, family)
+
+
+def _event_index(target: _Target) -> int:
+    """Which value marks an event: 1 beside 0, 2 beside 1 as in R, or a word such as "dead"."""
+    names, values = target.names, target.values.tolist()
+    if len(names) > 2:
+        raise InputError(
+            f"{target.title} has {len(names):,} codes ({quote(*names)}) where an event has two, "
+            f"the rarest being {target.locate(int(target.counts.argmin()))}; correct any that is "
+            "a slip, or name the event with --positive, so that the others count as censored"
+        )
+    if values == [1]:  # No row is censored.
+        return 0
+    _check_varies(target)
+    numbered = [name.partition(":")[0] for name in names] == ["0", "1"]  # As in "1:DECEASED".
+    index = 1 if numbered or not target.is_text else usual_positive(values)
+    # Under a name such as "censored", some people write 1 for an event and others for none.
+    if index is None or (not target.is_text and "cens" in target.labels.name.casefold()):
+        raise InputError(
+            f"it is unclear which of {quote(*names)} in {target.title} marks an event; "
+            "name it with --positive"
+        )
+    return index
+
+
+def survival_outcome(
+    labels: Labels, times: "pd.Series[float]", positive: str | None, notes: list[str]
+) -> Outcome:
+    """The labelled rows' follow-up `times`, and whether each ended in the event."""
+    target = _Target(labels)
+    index = _event_index(target) if positive is None else target.index(positive)
+    y = pd.DataFrame({times.name: times, labels.name: target.codes == index})
+    return Outcome(y, target.pair(index, notes))

@@ -1,0 +1,104 @@
+"""Several classes, amounts and survival times as the outcome."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+rng = np.random.default_rng(0)
+GENES = pd.DataFrame(rng.normal(size=(30, 2)).round(3), columns=["g0", "g1"])
+TIMES, EVENTS = rng.exponential(20, 30).round(1), np.arange(30) % 3 == 0
+
+
+def table(**columns):
+    return GENES.assign(**columns).to_csv(index=False)
+
+
+def test_several_classes_are_returned_as_they_are(read):
+    kinds = ["luminal", "basal", "her2"] * 10
+    data = read(table(subtype=kinds))
+    assert (data.y.tolist(), data.class_names) == (kinds, ("basal", "her2", "luminal"))
+    assert data.own_labels()[1] is None and data.to_frame()["subtype"].tolist() == kinds
+    assert "10 of 'her2'" in data.summary()
+
+
+def test_amounts_are_returned_as_they_are(read, refusal):
+    data = read(table(response=TIMES))
+    assert (data.y.tolist(), data.class_names, len(data.classes)) == (TIMES.tolist(), (), 0)
+    assert data.to_frame()["response"].tolist() == TIMES.tolist()
+    assert "'<0.1' at row 30" in refusal(table(y=[*TIMES[:-1], "<0.1"]))
+    scores = read(table(score=[1, 2, 3] * 10), target="score", family="gaussian")
+    assert (scores.class_names, scores.family) == ((), "gaussian")
+
+
+def test_amounts_follow_their_column_s_decimal_mark(read):
+    assert read("x;y\n1,5;1.234\n2,5;7,5\n3,5;2.000,5\n").y.tolist() == [1234, 7.5, 2000.5]
+
+
+@pytest.mark.parametrize(
+    "codes", [(0, 1), (1, 2), (False, True), ("censored", "Dead"), ("0:Free", "1:Again")]
+)
+def test_a_time_beside_the_event_makes_a_survival_outcome(read, codes):
+    text = table(months=TIMES, state=np.array(codes)[EVENTS * 1])
+    data = read(text, target="state", time="months")
+    assert data.y.to_dict("list") == {"months": TIMES.tolist(), "state": EVENTS.tolist()}
+    assert (data.feature_names, data.family, data.time) == (("g0", "g1"), "cox", "months")
+    assert list(data.to_frame()) == ["g0", "g1", "months", "state"]
+
+
+def test_times_come_from_the_labels_file_and_rows_without_one_are_dropped(read, save):
+    names = [f"s{i}" for i in range(30)]
+    sheet = pd.DataFrame({"sample": names, "t": [np.nan, *TIMES[1:]], "died": EVENTS * 1})
+    labels = save(sheet[::-1].to_csv(index=False), "labels.csv")
+    data = read(GENES.set_axis(names).T.to_csv(), transpose=True, labels=labels, time="t")
+    assert data.y.to_dict("list") == {"t": TIMES[1:].tolist(), "died": EVENTS[1:].tolist()}
+    np.testing.assert_array_equal(data.X, GENES[1:])
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"t": [*TIMES[1:], -2], "e": EVENTS}, "row 30 (line 31), column 't'"),
+        ({"t": TIMES, "e": [0, 1] * 14 + [2, 1]}, "'2' at row 29"),
+        ({"t": TIMES, "e": 0}, "only one class"),
+        ({"t": TIMES, "e": ["a", "b"] * 15}, "--positive"),
+        ({"t": "2020-01-31", "e": EVENTS}, "dates"),
+    ],
+)
+def test_bad_survival_outcomes_are_refused(refusal, columns, words):
+    assert words in refusal(table(**columns), target="e", time="t")
+
+
+def test_positive_names_the_event_among_competing_ones(read):
+    data = read(table(t=TIMES, e=[2, 0, 1] * 10), target="e", time="t", positive=2)
+    assert data.y["e"].tolist() == EVENTS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("event", "time"),
+    [
+        ("event", "time"),
+        ("OS", "OS.time"),
+        ("DFS_STATUS", "DFS_MONTHS"),
+        ("vital_status", "days_to_last_follow_up"),
+        ("fustat", "futime"),
+        ("Relapse", "Follow-up (months)"),
+    ],
+)
+def test_a_follow_up_time_is_no_feature_of_its_event(read, refusal, event, time):
+    text = table(**{time: TIMES, event: EVENTS})
+    assert "--time" in refusal(text, target=event)
+    assert time in read(text, target=event, keep=time).feature_names
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "values"),
+    [
+        ("status", "age_years", TIMES),
+        ("status", "time", [0, 6, 24] * 10),
+        ("vital_status", "days_to_birth", TIMES),
+        ("died", "prothrombin time", TIMES),
+        ("smoker", "os_months", TIMES),
+    ],
+)
+def test_other_times_are_features(read, target, name, values):
+    assert name in read(table(**{name: values, target: EVENTS}), target=target).feature_names
