@@ -17,6 +17,7 @@ MISSING = frozenset(
 )
 # Among words these can be categories, as "-" is beside "+".
 MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "missing"})
+BLANKS = MISSING | MISSING_AMONG_NUMBERS
 BOOLEANS = {"false": 0.0, "true": 1.0}
 LARGEST_WHOLE = 2**53  # From here on, float64 does not hold every integer.
 LONGEST_QUOTE = 40  # Characters of a user's text that a message repeats.
@@ -70,8 +71,7 @@ def any_number(text: str) -> float | None:
 
 def is_blank(text: str) -> bool:
     """Whether a cleaned cell would count as missing in a column of numbers."""
-    folded = text.casefold()
-    return folded in MISSING or folded in MISSING_AMONG_NUMBERS
+    return text.casefold() in BLANKS
 
 
 def is_word(text: str) -> bool:

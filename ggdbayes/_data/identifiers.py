@@ -7,13 +7,14 @@ rows come from one subject. The counts here are rules of thumb.
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import clean
-from ggdbayes._data.cells import QUANTITY, any_number, is_blank, shorten, spread
+from ggdbayes._data.cells import BLANKS, QUANTITY, any_number, shorten, spread
 from ggdbayes._data.dates import is_date
 
 LEAST_ROWS = 10  # In fewer rows, values can all differ or be in order by chance.
@@ -81,8 +82,8 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, texts: Sequence[str], counts: Array) -> "Distinct":
         """From values that may include blank ones."""
-        kept = [i for i, text in enumerate(texts) if not is_blank(text.strip())]
-        return cls([texts[i] for i in kept], counts[kept])
+        kept = [text.strip().casefold() not in BLANKS for text in texts]
+        return cls(list(compress(texts, kept)), counts[kept])
 
     @property
     def sample(self) -> list[str]:

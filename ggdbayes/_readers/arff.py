@@ -6,7 +6,6 @@ refuses dates.
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.matrices import sparse_file
 from ggdbayes._readers.names import unique_names
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Record, Records
+from ggdbayes._readers.records import Records
 from ggdbayes._readers.table import Cells, SparseFile, Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -192,7 +191,7 @@ def _sparse(
     for line, text in rows:
         entries = _entries(line, text, len(attributes))
         cell = entries.pop(len(features), label.zero)
-        labels.rows.append(Record([cell], line, 1, 1, cell))
+        labels.add(line, [cell], even_blank=True)
         values += [number(value, ".") for value in entries.values()]
         indices += entries
         ends.append(len(indices))
@@ -203,8 +202,7 @@ def _sparse(
     return sparse_file(X, _table([label], labels, dialect, notes), names)
 
 
-def _split(attributes: list[_Attribute], row: tuple[int, str]) -> list[str]:
-    line, text = row
+def _split(attributes: list[_Attribute], line: int, text: str) -> list[str]:
     if text.startswith("{"):
         entries = _entries(line, text, len(attributes))
         return [entries.get(j, attribute.zero) for j, attribute in enumerate(attributes)]
@@ -225,5 +223,7 @@ def read_arff(lines: list[str], dialect: Dialect, notes: list[str]) -> Table | S
     stays_sparse = count > 1 and numeric and all(text.startswith("{") for _, text in rows)
     if stays_sparse and (file := _sparse(attributes, rows, dialect, notes)):
         return file
-    records = [Record(row, row[0], count, count, "") for row in rows]
-    return _table(attributes, Records(partial(_split, attributes), rows=records), dialect, notes)
+    records = Records()
+    for line, text in rows:
+        records.add(line, _split(attributes, line, text), even_blank=True)
+    return _table(attributes, records, dialect, notes)

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable
-from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -19,26 +18,20 @@ if TYPE_CHECKING:
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SAMPLE_LINES = 60  # Enough for rows of data to outnumber a title and export details.
-SAMPLE_CELLS = 30  # Of each line, roughly. The time that CleverCSV takes grows with them.
+SAMPLE_CHARACTERS = 500  # Of each line. The time that CleverCSV takes grows with them.
 
 _DECLARATION = re.compile(r'"?sep=([\t -!#-~])"?[,;]*', re.IGNORECASE)
-_SAMPLE = re.compile(rf'(?:(?:"[^"]*"|[^\t;,|\n])*+.?){{,{SAMPLE_CELLS}}}')
 
 
 def _delimiter(lines: list[str]) -> str:
     filled = (line for line in lines if line.strip() and not line.startswith(COMMENT_MARKS))
-    sample = list(islice(filled, SAMPLE_LINES)) or lines[:SAMPLE_LINES]
-    text = "".join(f"{match[0][:2000]}\n" for match in map(_SAMPLE.match, sample) if match)
+    text = "".join(f"{line[:SAMPLE_CHARACTERS]}\n" for line in islice(filled, SAMPLE_LINES))
     found = clevercsv.Detector().detect(text, delimiters=list(DELIMITERS.values()))
-    return (found and found.delimiter) or ","
+    return (found and found.delimiter) or ","  # A single column has none.
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _split(delimiter: str, source: str) -> list[str]:
-    return next(_reader([source], delimiter))
 
 
 def _stray_quote(line: int) -> InputError:
@@ -70,18 +63,19 @@ def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Record
         line.replace('"', "") if line.startswith(COMMENT_MARKS) and line.count('"') % 2 else line
         for line in lines
     ]
-    records, first = Records(partial(_split, delimiter), delimiter=delimiter), start
-    reader, broken, doubtful = _reader(chain(lines[start:], [""]), delimiter), 0, []
+    records, first, broken, doubtful = Records(delimiter=delimiter), start, 0, []
+    # The empty line at the end shows whether the last line leaves a quotation mark open.
+    reader = _reader(chain(lines[start:], [""]), delimiter)
     try:
         for cells in reader:
-            taken = lines[start : first + reader.line_num]
-            if first + reader.line_num > start + 1:  # A quoted cell goes on past a line break.
-                next(_reader(taken, delimiter, strict=True))
+            end = first + reader.line_num
+            if end > start + 1:  # A quoted cell goes on past a line break.
+                taken = lines[start:end]
+                cells = next(_reader([" ".join(taken)], delimiter, strict=True))
                 broken += 1
                 doubtful += [start + 1] if _are_rows(taken, len(cells), delimiter) else []
-            if taken:
-                records.add(start + 1, " ".join(taken), cells)
-            start = first + reader.line_num
+            records.add(start + 1, cells)
+            start = end
     except csv.Error:
         raise _stray_quote(start + 1) from None
     if 2 * len(doubtful) >= max(broken, 1):  # Among much free text, some looks so by chance.

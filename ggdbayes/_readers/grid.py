@@ -1,6 +1,5 @@
 """Records of data as a table, with the samples in its rows or in its columns."""
 
-import io
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import chain
@@ -8,15 +7,12 @@ from typing import Any
 
 import fastnumbers
 import numpy as np
-import pandas as pd
-from numpy.lib import NumpyVersion
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._data.cells import (
-    MISSING,
-    MISSING_AMONG_NUMBERS,
+    BLANKS,
     any_number,
     is_word,
     number,
@@ -28,29 +24,25 @@ from ggdbayes._data.identifiers import suggests_identifier
 from ggdbayes._readers import limits
 from ggdbayes._readers.names import suggests_label
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Cell, Records, Rows
+from ggdbayes._readers.records import JOINT, Records, Rows
 from ggdbayes._readers.table import SAMPLE_COLUMN, Cells, Table, new_table
 
 BLOCK_CELLS = 30_000  # Cells held as Python strings at a time; few enough to stay in the cache.
-FRAME_CELLS = 500_000  # Cells that pandas converts at a time.
-MOST_FRAME_COLUMNS = 500  # It pays for each column of each run, so is the slower past this many.
 MARK_SAMPLE = 100  # Rows, and cells of each, that are searched for the file's decimal mark.
 MARK_CELLS = 1_000_000  # No more are split for that search.
 ANNOTATION_SAMPLE = 200  # Features looked at to tell a column of descriptions from a sample.
 
 # Spellings that leave a column plain. Any other still counts, when its text is interpreted.
-_PLAINLY_MISSING = {*MISSING, *MISSING_AMONG_NUMBERS, *(word.upper() for word in MISSING), "NaN"}
-# Before 3.1, pandas rounds the last digit of a number wrongly unless it is asked not to.
-_EXACT = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
+_PLAINLY_MISSING = {*BLANKS, *map(str.upper, BLANKS), "NaN"}
 
 
-def _plain(cell: Cell, mark: str) -> Cell:
-    """A cell as fastnumbers should see it. It knows only the point, and takes "Ⅱ" for 2."""
-    if not isinstance(cell, str):
-        return cell
-    if not cell.isascii() or (mark == "," and "." in cell):
-        return ""
-    return cell.replace(mark, ".")
+def _for_fastnumbers(text: str, mark: str) -> str:
+    """Cells with a decimal point, and a "?" in any that is no plain number.
+
+    fastnumbers knows only the point, and takes digits of every script, such as "Ⅱ", for numbers.
+    """
+    text = text if text.isascii() else text.encode("ascii", "replace").decode()
+    return text if mark == "." else text.replace(".", "?").replace(",", ".")
 
 
 class Grid:
@@ -70,14 +62,14 @@ class Grid:
             notes.append("Read commas as decimal marks.")
         self.numbers = np.empty((len(rows), width), order="C" if dialect.transpose else "F")
         self.is_text = np.zeros((len(rows), width), bool)  # Neither a plain number nor a gap.
-        self._gaps = _PLAINLY_MISSING | set(dialect.missing)
-        self._kept = self._convert()
+        self._texts: dict[int, Cells] = {}
+        self._convert()
 
     def _decimal_mark(self) -> str | None:
         """The decimal mark that a sample of cells proves, if it proves just one."""
         habits, columns = self.dialect.habits, spread(range(self.width), MARK_SAMPLE)
         rows = spread(self.rows, min(MARK_SAMPLE, MARK_CELLS // self.width))
-        cells = chain.from_iterable(self.records.cells(row, columns) for row in rows)
+        cells = chain.from_iterable(row.cells(columns) for row in rows)
         sample = {cell for cell in cells if "," in cell or "." in cell}
         marks = proven_marks(sample)
         familiar = habits.decimal == "," or (habits.decimal and habits.delimiter == ";")
@@ -91,91 +83,44 @@ class Grid:
                     )
         return marks.pop() if len(marks) == 1 else None
 
-    def _runs(self, start: int, stop: int, cells: int) -> Iterator[slice]:
-        """The rows from `start` to `stop`, in runs of about that many cells."""
-        step, stop = max(1, cells // self.width), min(stop, len(self.rows))
-        return (slice(at, min(at + step, stop)) for at in range(start, stop, step))
+    def _blocks(self) -> Iterator[tuple[slice, str]]:
+        """Runs of rows, each with its cells as one text."""
+        width, step = self.width, max(1, BLOCK_CELLS // self.width)
+        for start in range(0, len(self.rows), step):
+            rows = slice(start, start + step)
+            texts = (
+                row.text if row.width == width else JOINT.join(row.cells(range(width)))
+                for row in self.rows[rows]
+            )
+            yield rows, JOINT.join(texts)
 
-    def _cells(self, rows: slice) -> list[Cell]:
-        """All the cells of some rows, in one list."""
-        cells: list[Cell] = []
-        for record in self.rows[rows]:
-            row = self.records.split(record.source)
-            cells += row if len(row) == self.width else (row + [""] * self.width)[: self.width]
-        return cells
-
-    def _convert(self) -> dict[int, Cells]:
-        """Fill in the numbers. The columns that have text from the start are kept as text."""
-        top = next(self._runs(0, len(self.rows), BLOCK_CELLS))
-        cells = self._convert_cells(top)
-        kept = np.flatnonzero(self.is_text[top].any(axis=0)).tolist()
-        kept = kept[:1] if self.dialect.transpose else kept
-        pieces = [self._pick(cells, kept)]
-        for run in self._runs(top.stop, len(self.rows), FRAME_CELLS):
-            if (texts := self._convert_columns(run, kept)) is not None:
-                pieces.append(texts)
-                continue
-            blocks = self._runs(run.start, run.stop, BLOCK_CELLS)
-            pieces += [self._pick(self._convert_cells(rows), kept) for rows in blocks]
-        return self._as_columns(pieces, kept)
-
-    def _convert_cells(self, rows: slice) -> list[Cell]:
-        """Convert some rows cell by cell, and return their cells."""
-        cells, mark = self._cells(rows), self.plain_mark
-        simple = all(isinstance(r.source, str) and r.source.isascii() for r in self.rows[rows])
-        plain = cells if simple and mark == "." else [_plain(cell, mark) for cell in cells]
-        values = fastnumbers.try_array(plain, on_fail=np.nan)
-        self.numbers[rows] = values.reshape(-1, self.width)
-        failed = np.flatnonzero(np.isnan(values)).tolist()
-        texts = [at for at in failed if str(cells[at]).strip() not in self._gaps]
-        self.is_text[rows].flat[texts] = True
-        return cells
-
-    def _convert_columns(self, rows: slice, kept: list[int]) -> Array | None:
-        """Convert lines of a narrow table at twice the speed, and return the columns `kept`.
-
-        None means that they need `_convert_cells`, as when another column holds a word.
-        """
-        records, delimiter = self.rows[rows], self.records.delimiter
-        if not delimiter or self.width > MOST_FRAME_COLUMNS or self.dialect.transpose:
-            return None
-        if any(record.width != self.width for record in records):
-            return None
-        plain = sorted(set(range(self.width)) - set(kept))
-        frame = pd.read_csv(
-            io.BytesIO("\n".join(record.source for record in records).encode(errors="replace")),
-            sep=delimiter,
-            header=None,
-            skipinitialspace=True,
-            decimal=self.plain_mark,
-            dtype=dict.fromkeys(kept, object),
-            na_values=dict.fromkeys(plain, self._gaps),
-            keep_default_na=False,
-            low_memory=False,
-            **_EXACT,
-        )
-        if frame.shape != (len(records), self.width):
-            return None
-        if any(dtype.kind not in "iuf" for dtype in frame.dtypes[plain]):
-            return None
-        self.numbers[rows, plain] = frame[plain].to_numpy(np.float64)
-        return np.asarray(frame[kept].to_numpy(object))
-
-    def _pick(self, cells: list[Cell], columns: list[int]) -> Array:
-        places = np.add.outer(np.arange(0, len(cells), self.width), np.array(columns, int))
-        picked = map(cells.__getitem__, places.ravel().tolist())
-        return np.fromiter(picked, object).reshape(places.shape)
-
-    def _as_columns(self, pieces: list[Array], columns: list[int]) -> dict[int, Cells]:
-        cells, mark = np.concatenate(pieces).T, self.records.stored_mark
-        return {j: Cells.of(column, mark) for j, column in zip(columns, cells, strict=True)}
+    def _convert(self) -> None:
+        """Fill in the numbers, and keep the columns that have text from the start."""
+        gaps, kept = _PLAINLY_MISSING | set(self.dialect.missing), {}
+        for rows, text in self._blocks():
+            cells, plain = text.split(JOINT), _for_fastnumbers(text, self.plain_mark)
+            values = fastnumbers.try_array(
+                cells if plain is text else plain.split(JOINT), on_fail=np.nan
+            )
+            self.numbers[rows] = values.reshape(-1, self.width)
+            failed = np.flatnonzero(np.isnan(values)).tolist()
+            self.is_text[rows].flat[[at for at in failed if cells[at].strip() not in gaps]] = True
+            if rows.start == 0:
+                worded = np.flatnonzero(self.is_text[rows].any(axis=0)).tolist()
+                kept = {j: list[str]() for j in (worded[:1] if self.dialect.transpose else worded)}
+            for j, column in kept.items():
+                column += cells[j :: self.width]
+        self._texts = {j: Cells.of(column) for j, column in kept.items()}
 
     def columns(self, wanted: Sequence[int]) -> dict[int, Cells]:
         """Some columns as they are written."""
-        if rest := [j for j in wanted if j not in self._kept]:
-            blocks = map(self._cells, self._runs(0, len(self.rows), BLOCK_CELLS))
-            self._kept |= self._as_columns([self._pick(cells, rest) for cells in blocks], rest)
-        return {j: self._kept[j] for j in wanted}
+        if rest := {j: list[str]() for j in wanted if j not in self._texts}:
+            for _, text in self._blocks():
+                cells = text.split(JOINT)
+                for j, column in rest.items():
+                    column += cells[j :: self.width]
+            self._texts |= {j: Cells.of(column) for j, column in rest.items()}
+        return {j: self._texts[j] for j in wanted}
 
     def _table(
         self, names: list[str] | None, numbers: Array, words: dict[int, Cells], **details: Any
@@ -208,7 +153,7 @@ class Grid:
 
         def written(columns: list[int]) -> dict[int, Cells]:
             rows = {j: self.rows[j - start] for j in columns}
-            return {j: Cells.of(self.records.cells(row, samples)) for j, row in rows.items()}
+            return {j: Cells.of(row.cells(samples)) for j, row in rows.items()}
 
         numbers = np.empty((len(samples), start + len(self.rows)), order="F")
         np.take(self.numbers, samples, axis=1, out=numbers[:, start:].T, mode="clip")
@@ -235,7 +180,7 @@ class Grid:
         kind = cache(lambda text: (is_word(text), any_number(text) is not None))
         for i in rows:
             if columns := np.flatnonzero(self.is_text[i]).tolist():
-                kinds = np.array([kind(text) for text in self.records.cells(self.rows[i], columns)])
+                kinds = np.array([kind(text) for text in self.rows[i].cells(columns)])
                 words[columns] += kinds[:, 0]
                 numbers[columns] += kinds[:, 1]
         filled = np.asarray((self.is_text | ~np.isnan(self.numbers)).any(axis=0))

@@ -76,7 +76,7 @@ class _Profile:
         record, columns = self.records.rows[i], range(self.count)
         shift = int(record.width == self.count - 1)
         ends = sorted({*columns[:END_COLUMNS], *columns[-END_COLUMNS:]})
-        cells = self.records.cells(record, (j - shift for j in ends))
+        cells = record.cells(j - shift for j in ends)
         cells[shift] = cells[shift].removeprefix("# ")  # As NumPy and others write a header.
         return cells
 

@@ -32,14 +32,14 @@ def _skip_top(records: Records, top: Top, notes: list[str]) -> None:
     """Account for the lines above the data, and refuse to skip one that could be a broken row."""
     skipped = [record for i, record in enumerate(records.rows[: top.start]) if i != top.header]
     for record in skipped if top.header is None else ():
-        cells = [cell for cell in records.cells(record) if cell] or [""]
+        cells = [cell for cell in record.cells() if cell] or [""]
         mostly_numbers = sum(map(is_word, cells)) <= len(cells) / 2 and not is_word(cells[0])
         if not record.is_comment and (mostly_numbers or len(cells) > max(2, top.width / 2)):
             raise _ragged(records, record, top.width)
     if skipped:
         notes.append(
             f"Skipped {counted(len(skipped), records.unit)} of titles, comments or units above "
-            f"the data, starting with {quote(records.lead(skipped[0]))}."
+            f"the data, starting with {quote(skipped[0].lead)}."
         )
 
 
@@ -47,12 +47,12 @@ def _column_names(
     records: Records, top: Top, header: Record, notes: list[str]
 ) -> tuple[list[str], int]:
     """The header's names, and the least width that a row may have."""
-    names = records.cells(header)[: header.span]
+    names = header.cells()[: header.span]
     names[0] = names[0].removeprefix("# ")  # As NumPy and others write it.
     body = [r for r in spread(records.rows[top.start :], SAMPLE_RECORDS) if r.width == top.width]
     used = max((record.span for record in body), default=0)
     if header.width == top.width - 1 == used - 1:  # R writes no name above its row names.
-        firsts = list(map(records.lead, body))
+        firsts = [record.lead for record in body]
         if len(set(firsts)) < len(firsts) or any((any_number(c) or 0) % 1 for c in firsts):
             raise _ragged(records, records.rows[top.start], header.width)
         names.insert(0, "")
@@ -69,12 +69,12 @@ def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> Rows:
     """The records of data, each with `least` cells or more, and none past the table's width."""
     count, rows, asides = top.width, [], []
     header = None if top.header is None or count == 1 else records.rows[top.header]
-    if header and not any(map(is_word, records.cells(header, range(SAMPLE_RECORDS)))):
+    if header and not any(map(is_word, header.cells(range(SAMPLE_RECORDS)))):
         header = None  # A row of data could look the same.
-    repeat = header and header.source
+    repeat = header and header.text
     for record in records.rows[top.start :]:
         unlike = record.width != count or record.span == 1 < count
-        if record.source == repeat or (unlike and record.is_comment):
+        if record.text == repeat or (unlike and record.is_comment):
             asides.append(record)
         elif record.width < least or record.span > count:
             raise _ragged(records, record, least)
@@ -94,8 +94,8 @@ def _drop_summaries(
     records: Records, rows: Rows, levels: Collection[str], notes: list[str]
 ) -> None:
     """Remove closing rows of totals, unless their first word is an ordinary value."""
-    while len(rows) > 2 and _SUMMARY.fullmatch(word := text_key(records.lead(rows[-1]))):
-        if word in levels or any(text_key(records.lead(row)) == word for row in rows[:-1]):
+    while len(rows) > 2 and _SUMMARY.fullmatch(word := text_key(rows[-1].lead)):
+        if word in levels or any(text_key(row.lead) == word for row in rows[:-1]):
             return
         notes.append(f"Skipped the summary row {quote(word)} at {records.place(rows[-1])}.")
         rows.pop()

@@ -50,7 +50,7 @@ def _with_metadata(table: Table, metadata: dict[str, list[str]], notes: list[str
 
 def _read_gct(records: Records, dialect: Dialect, notes: list[str]) -> Table:
     """GCT 1.2 has one column of descriptions; 1.3 declares its columns and rows of metadata."""
-    sizes = list(filter(None, map(spelling, records.cells(records.rows[1:][0]))))
+    sizes = list(filter(None, map(spelling, records.rows[1].cells())))
     if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
         raise InputError(
             "its second line does not give the numbers of features and samples, as a GCT file's "
@@ -59,7 +59,7 @@ def _read_gct(records: Records, dialect: Dialect, notes: list[str]) -> Table:
     old = records.rows[0].first.rstrip().endswith("2")
     features, count, described, fields = [*map(int, sizes), int(old), 0][:4]
     limits.check_dense(count, features)
-    header = records.cells(records.rows[2])[: records.rows[2].span]
+    header = records.rows[2].cells()[: records.rows[2].span]
     rows = data_rows(records, Top(2, 3, len(header)), len(header), notes)
     samples = list(range(1 + described, len(header)))
     if (len(rows) - fields, len(samples)) != (features, count):
@@ -69,7 +69,7 @@ def _read_gct(records: Records, dialect: Dialect, notes: list[str]) -> Table:
             "file, or correct its second line"
         )
     metadata = {
-        records.lead(row): ["" if c == GCT_MISSING else c for c in records.cells(row, samples)]
+        row.lead: ["" if c == GCT_MISSING else c for c in row.cells(samples)]
         for row in rows[:fields]
     }
     grid = Grid(records, rows[fields:], len(header), dialect, notes)
@@ -88,7 +88,7 @@ def _geo_metadata(records: Records, count: int) -> dict[str, list[str]]:
                 f"{records.place(record)} describes {counted(record.span - 1, 'sample')} of the "
                 f"table's {count:,}; download the file again"
             )
-        for i, cell in enumerate(records.cells(record, range(1, count + 1))):
+        for i, cell in enumerate(record.cells(range(1, count + 1))):
             name, colon, value = map(str.strip, cell.partition(":"))
             if field in GEO_FIELDS or not colon:
                 name, value = field.removesuffix("_ch1"), cell
@@ -107,10 +107,10 @@ def _read_geo(records: Records, dialect: Dialect, notes: list[str]) -> Table:
             "its table does not lie between the two lines that a GEO series matrix has for that; "
             "it may be truncated, so download it again"
         )
-    header = records.cells(records.rows[begin + 1])[: records.rows[begin + 1].span]
+    header = records.rows[begin + 1].cells()[: records.rows[begin + 1].span]
     samples, metadata = list(range(1, len(header))), _geo_metadata(records, len(header) - 1)
     if "!Sample_geo_accession" in marks:
-        listed = records.cells(records.rows[marks["!Sample_geo_accession"]], samples)
+        listed = records.rows[marks["!Sample_geo_accession"]].cells(samples)
         if listed != header[1:]:
             raise InputError(
                 "its table and its descriptions list different samples, or another order; "
@@ -128,14 +128,14 @@ def _read_geo(records: Records, dialect: Dialect, notes: list[str]) -> Table:
 
 def _read_maxquant(records: Records, prefix: str, dialect: Dialect, notes: list[str]) -> Table:
     """MaxQuant's proteinGroups has several columns for each sample, of which one is its amount."""
-    header = records.cells(records.rows[0])
+    header = records.rows[0].cells()
     samples = [j for j, name in enumerate(header) if name.startswith(prefix)]
     flags = [j for j, name in enumerate(header) if name in MAXQUANT_REJECTS]
     rows = data_rows(records, Top(0, 1, len(header)), samples[-1] + 1, notes)
     kept = [
         row
         for row in rows
-        if "+" not in records.cells(row, flags) and not row.first.startswith(("CON__", "REV__"))
+        if "+" not in row.cells(flags) and not row.first.startswith(("CON__", "REV__"))
     ]
     notes.append(
         f"Read it as MaxQuant's proteins, by their {prefix.strip()}, without "
@@ -189,14 +189,14 @@ def read_table(
         return replace(table, convention=kind, markers=MISSING if is_gct else GEO_MARKERS)
     if len(rows) > 1 and rows[0].first in MAXQUANT_NAMES:
         for prefix in MAXQUANT_AMOUNTS:
-            if any(name.startswith(prefix) for name in records.cells(rows[0])):
+            if any(name.startswith(prefix) for name in rows[0].cells()):
                 return replace(
                     _read_maxquant(records, prefix, turned, notes), convention="MaxQuant"
                 )
 
     headers = (record for record in rows[:2] if record.first == FEATURECOUNTS_COLUMNS[0])
     described = range(1, len(FEATURECOUNTS_COLUMNS))
-    if not any(records.cells(r, described) == FEATURECOUNTS_COLUMNS[1:] for r in headers):
+    if not any(r.cells(described) == FEATURECOUNTS_COLUMNS[1:] for r in headers):
         described = range(0)
     if not dialect.transpose and (described or any(r.first in TALLIES for r in rows[-5:])):
         notes.append("Read it as a table of counts, with genes in rows.")

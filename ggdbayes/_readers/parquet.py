@@ -11,7 +11,7 @@ from ggdbayes._data.cells import LARGEST_WHOLE, quote
 from ggdbayes._readers import limits, omics
 from ggdbayes._readers.files import optional, parsing
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records
+from ggdbayes._readers.records import Records, as_text
 from ggdbayes._readers.table import Table, as_cell, from_columns
 
 
@@ -59,6 +59,5 @@ def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: lis
             return replace(table, naming=0 if indexed else None, metadata=set(range(1, indexed)))
         records = Records(unit="row")
         for line, row in enumerate([names, *zip(*(c.to_pylist() for c in columns), strict=True)]):
-            cells = [as_cell(None if value != value else value) for value in row]
-            records.add(line + 1, cells, cells)
+            records.add(line + 1, [as_text(as_cell(value)) for value in row])
     return omics.read_table(records, replace(dialect, decimal=".", header=1), known, notes)

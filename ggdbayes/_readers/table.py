@@ -31,13 +31,10 @@ class Cells:
     texts: list[str]
 
     @classmethod
-    def of(cls, cells: Iterable[Cell], mark: str = ".") -> "Cells":
-        """The column that holds these cells, with stored numbers written under a decimal mark."""
-        codes, distinct = pd.factorize(np.fromiter(cells, dtype=object), use_na_sentinel=False)
-        texts = [
-            cell if isinstance(cell, str) else as_text(cell, mark) for cell in distinct.tolist()
-        ]
-        return cls(codes.astype(np.int32), texts)
+    def of(cls, cells: Iterable[str]) -> "Cells":
+        """The column that holds these cells."""
+        codes, texts = pd.factorize(np.fromiter(cells, dtype=object))
+        return cls(codes.astype(np.int32), texts.tolist())
 
     def take(self, rows: Array) -> "Cells":
         """The column on some of its rows."""
@@ -220,7 +217,7 @@ def from_columns(
             continue
         cells = [as_cell(value) for value in column]
         if any(cell for cell in cells if isinstance(cell, str)):
-            words[j] = Cells.of(cells)
+            words[j] = Cells.of(map(as_text, cells))
         else:
             numbers[:, j] = [np.nan if cell == "" else cell for cell in cells]
     return new_table(list(map(clean, names)), numbers, words, dialect, notes, **details)

@@ -13,7 +13,7 @@ from ggdbayes._readers import limits
 from ggdbayes._readers.files import ZIP_ERRORS, open_zip, optional, parsing
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import Records
+from ggdbayes._readers.records import Records, as_text
 from ggdbayes._readers.table import as_cell
 
 PEEK_ROWS = 50  # Rows of each sheet whose cells are counted to find the one with the data.
@@ -110,8 +110,8 @@ def read_records(data: bytes, kind: str, dialect: Dialect, notes: list[str]) -> 
         rows = sheet.to_python()
 
     used = [j for j, column in enumerate(zip(*rows, strict=True)) if any(c != "" for c in column)]
-    records = Records(unit="sheet row", stored_mark=dialect.decimal or ".")
+    records = Records(unit="sheet row")
     for line, row in enumerate(rows if used else [], (sheet.start or (0, 0))[0] + 1):
-        cells = [as_cell(value) for value in row[used[0] : used[-1] + 1]]
-        records.add(line, cells, cells)
+        cells = map(as_cell, row[used[0] : used[-1] + 1])
+        records.add(line, [as_text(cell, dialect.decimal or ".") for cell in cells])
     return records
