@@ -18,6 +18,11 @@ MISSING = frozenset(
 # Among words these can be categories, as "-" is beside "+".
 MISSING_AMONG_NUMBERS = frozenset({".", "-", "--", "–", "—", "missing"})
 BLANKS = MISSING | MISSING_AMONG_NUMBERS
+# These are missing where a number or a label is needed, and are otherwise a category of their own.
+UNKNOWN = frozenset(
+    {"unknown", "unk", "not reported", "not available", "not applicable", "not recorded"}
+    | {"not known", "nat", "#nv", "#n/d", "k.a.", "unbekannt", "inconnu", "desconocido"}
+)
 BOOLEANS = {"false": 0.0, "true": 1.0}
 LARGEST_WHOLE = 2**53  # From here on, float64 does not hold every integer.
 LONGEST_QUOTE = 40  # Characters of a user's text that a message repeats.

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 
@@ -16,6 +16,7 @@ from ggdbayes._data import dates
 from ggdbayes._data.cells import (
     BOOLEANS,
     QUANTITY,
+    UNKNOWN,
     any_number,
     is_blank,
     number,
@@ -89,6 +90,9 @@ class WrittenColumn:
                 reading.marks[self.name] = mark
             return np.array(values, dtype=np.float64)
         if not _are_categories(texts, words, parsed, counts):
+            if unknown := [t for t in compress(texts, words) if t.casefold() in UNKNOWN]:
+                changes["Read these words among numbers as missing values"].extend(unknown)
+                return replace(self, markers=[*self.markers, *unknown]).values(reading, changes)
             raise self._stray(int(words.argmax()), "a number")
         if parsed.any() and not boolean:
             changes["Read a mix of numbers and words as categories in"].append(self.name)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,8 @@ from ggdbayes._base.errors import InputError, warn
 from ggdbayes._data.cells import quote, spread
 from ggdbayes._data.identifiers import words
 from ggdbayes._data.matrices import dense
-from ggdbayes._data.reading import MILLION
+from ggdbayes._data.reading import MILLION, Reading
+from ggdbayes._data.table import Table
 
 GREATEST = 20.0  # Just above log2(1 + MILLION), the value of a gene that has all of a row's reads.
 DECIMALS = 6  # Processors differ in a logarithm's last digit, which would change the data's hash.
@@ -32,9 +34,11 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 500, 2000
 # The 1 in log(1 + counts per million) stands for at least so many reads in a typical row. If it
 # stood for less than one, the share of zeros among rare genes would still show a row's depth.
 LEAST_ADDED_READS = 5
+_GENE = re.compile(r"(ens[a-z]*[gt]|[a-z]?otu|asv|gene|[a-z]{3}-(mir|let)|peak)[-_. ]?\d", re.I)
 _CLINICAL = re.compile(
     r"(.* )?(age|sex|gender|bmi|weight|height|years?|months?|days?|time|stage|grade|score|batch"
-    r"|site|dose|visit|smoker|pressure|sbp|dbp)( .*)?"
+    r"|site|dose|visit|smoker|pressure|sbp|dbp|alter|âge|edad|età|idade|geschlecht|sexe|sexo"
+    r"|gewicht|poids|peso|größe|taille|jahre?)( .*)?"
 )
 
 
@@ -54,11 +58,18 @@ def undo_logs(X: Matrix) -> Matrix:
     return _each(X, lambda logs: np.exp2(np.minimum(logs, GREATEST)) - 1)
 
 
+def rescaled(logs: Matrix, per: float) -> Matrix:
+    """Logs of counts per million as logs of counts per `per` reads."""
+    if per == MILLION:
+        return logs
+    return _each(undo_logs(logs), lambda cpm: np.log2(1 + cpm * (per / MILLION)).round(DECIMALS))
+
+
 def log_cpm(X: Matrix, names: Sequence[str], per: float = MILLION) -> Matrix:
     """``log2(1 + per · count / total)``, where the total is over the counts that a row has.
 
-    A row that holds such logs already is left as it is. It is known by its own values: they are
-    not whole, and undoing the logs gives a total of `per`.
+    The logs are not taken again of a row that holds them already. It is known by its own values:
+    they are not whole, and undoing the logs gives a total of `per` or of a million.
     """
     rows, columns = (X < 0).nonzero()
     if len(rows):
@@ -67,19 +78,22 @@ def log_cpm(X: Matrix, names: Sequence[str], per: float = MILLION) -> Matrix:
             "for a read count; give raw counts, and any other column to --covariates or --drop"
         )
     fractional = _totals(_each(X, lambda values: values % 1)) > 0
-    done = fractional & (np.abs(_totals(undo_logs(X)) / per - 1) < TOTAL_TOLERANCE)
-    if (fractional & ~done).all() and not (X > GREATEST).sum():
+    undone = _totals(undo_logs(X))
+    done, logged = (fractional & (abs(undone / n - 1) < TOTAL_TOLERANCE) for n in (per, MILLION))
+    if (fractional & ~done & ~logged).all() and not (X > GREATEST).sum():
         warn(
             "these small fractions look like logs, and they are taken for read counts; "
             "give the raw counts"
         )
     totals = _totals(X)
-    scale = per / np.where(totals > 0, totals, 1.0)
+    scale = MILLION / np.where(totals > 0, totals, 1.0)
 
     def logs(values: Array) -> Array:
         row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)) if sparse.issparse(X) else None
         at = (slice(None), None) if row is None else row
-        return np.where(done[at], values, np.log2(1 + values * scale[at]).round(DECIMALS))
+        # By way of a million, so that raw rows and their logs come to the very same numbers.
+        usual = np.where(logged[at], values, np.log2(1 + values * scale[at]).round(DECIMALS))
+        return np.where(done[at], values, rescaled(usual, per))
 
     return _each(X, logs)
 
@@ -87,8 +101,11 @@ def log_cpm(X: Matrix, names: Sequence[str], per: float = MILLION) -> Matrix:
 def find_counts(X: Matrix, names: Sequence[str], usable: Array, assay: bool) -> Array:
     """Which of the `usable` columns hold read counts whose depth differs from row to row, if any.
 
-    `assay` says that the file's format is one for genes, so that small counts are not words.
+    `assay` says that the file's format is one for genes, so that small counts are not words. Names
+    such as ENSG00000141510 and OTU_12 say so too.
     """
+    some = spread(names, LEAST_GENES)
+    assay = assay or sum(bool(_GENE.match(name)) for name in some) > len(some) / 2
     none, least = np.zeros(0, int), LEAST_GENES_OF_AN_ASSAY if assay else LEAST_GENES
     first = X.data[: X.shape[1]] if sparse.issparse(X) else X[0][X[0] > 0]
     if X.shape[1] < least or np.count_nonzero(first % 1 == 0) < LEAST_WHOLE * len(first):
@@ -135,5 +152,42 @@ def _vary_in_depth(counts: Array, assay: bool) -> bool:
 
 def reads_per_row(counts: Matrix) -> float:
     """The power of ten, up to a million, to which the total of each row is scaled."""
+    values = counts.data if sparse.issparse(counts) else counts[counts > 0]
+    if np.count_nonzero(values % 1 == 0) < LEAST_WHOLE / 2 * len(values):
+        return MILLION  # These are shares, such as TPM, whose totals say nothing of the depth.
     typical = max(float(np.median(_totals(counts))) / LEAST_ADDED_READS, 10.0)
     return min(MILLION, 10.0 ** math.floor(math.log10(typical)))
+
+
+def without_depth(
+    table: Table, covariates: Collection[str], reading: Reading, notes: list[str]
+) -> Table:
+    """The table with any read counts as logs of their share of each row's total.
+
+    `reading` is that of the user's X, which may hold log counts per million already.
+    """
+    schema, names = table.schema, table.schema.numeric_names
+    if not names or reading.options.get("log_cpm") is False:
+        return table
+    if reading.counts:
+        genes, per, counts = reading.counts, reading.fit_per, set(reading.counts)
+        columns = [j for j, name in enumerate(names) if name in counts]
+        if per == MILLION or not columns:
+            return table
+        logs = rescaled(table.numbers[:, columns], per)
+        change = "The rows are shallow, so their counts per million became"
+    else:
+        others = {*covariates, *reading.kept, *schema.reading.dates}
+        usable = np.array([n not in others for n in names]) if others else np.ones(len(names), bool)
+        columns = find_counts(table.numbers, names, usable, reading.assay).tolist()
+        if not columns:
+            return table
+        raw, genes = table.numbers[:, columns], [names[j] for j in columns]
+        logs = log_cpm(raw, genes, per := reads_per_row(raw))
+        change = f"{len(genes):,} columns look like read counts, so each row's became"
+    notes.append(
+        f"{change} log2(1 + counts per {per:,.0f} reads); standardize=False (or --no-log-cpm) "
+        "turns this off."
+    )
+    schema = replace(schema, reading=replace(schema.reading, counts=genes, counts_per=per))
+    return replace(table.with_numbers(columns, logs), schema=schema)

@@ -14,7 +14,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data import fingerprint
 from ggdbayes._data.cells import counted
-from ggdbayes._data.counts import find_counts, log_cpm, reads_per_row
+from ggdbayes._data.counts import without_depth
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame, warn_if_reordered
 from ggdbayes._data.inputs import (
@@ -33,7 +33,7 @@ from ggdbayes._data.outcomes import (
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.study import check_columns, separate, split_off_groups
-from ggdbayes._data.subjects import find_copies, find_subjects, identifier_columns, merged_groups
+from ggdbayes._data.subjects import find_subjects, group_copies, identifier_columns
 from ggdbayes._data.table import Table, check_table
 
 SAME_DATA = 1e-6  # Columns this close, relative to their largest entry, differ by rounding.
@@ -240,7 +240,7 @@ def check_design(
     )
     asked |= set(reading.kept)
     if outcome.family == "binomial" and is_frame(X):
-        target = getattr(y, "name", None) or reading.options.get("target")
+        target = getattr(y, "name", None) or reading.target
         free = [name for name in table.schema.numeric_names if name not in asked]
         check_no_follow_up(free, target if isinstance(target, str) else None, outcome.classes)
     elif leaks := giveaways(table, outcome, y, asked):
@@ -255,20 +255,11 @@ def check_design(
     )
     if group_column in kept:
         raise InputError(f"{group_column!r} is both the groups and a covariate; choose one")
-    if standardize and not reading.counts and reading.options.get("log_cpm") is not False:
-        table = _without_depth(
-            table, {*kept, *reading.kept, *table.schema.reading.dates}, reading.assay, notes
-        )
+    if standardize:
+        table = without_depth(table, kept, reading, notes)
     groups, copied = check_groups(groups, len(table)), False
-    if infer and (copies := find_copies(table)) is not None:
-        merged = copies if groups is None else merged_groups(groups, copies)
-        if groups is None or merged.max() < groups.max():
-            groups, copied = check_groups(merged, len(table)), True
-            notes.append(
-                f"{len(table) - copies.max() - 1:,} of the {len(table):,} rows are copies of "
-                "others, so equal rows count once and share a fold; groups=False (--groups none) "
-                "turns this off."
-            )
+    if infer and (regrouped := group_copies(table, groups, asked, notes)):
+        (table, groups), copied = regrouped, True
     design = Design(
         table,
         outcome.y,
@@ -322,26 +313,6 @@ def _with_usual_positive(outcome: Outcome, positive: Any, reading: Reading) -> O
 
 def _recording_the_outcome(names: list[str]) -> InputError:
     return InputError(f"X holds the outcome or its follow-up time, as {preview(names)}; drop that")
-
-
-def _without_depth(table: Table, others: set[str], assay: bool, notes: list[str]) -> Table:
-    """The table with any read counts as logs of their share of each row's total."""
-    schema = table.schema
-    if not table.numbers.shape[1]:
-        return table
-    names = schema.numeric_names
-    usable = np.ones(len(names), bool) if not others else np.array([n not in others for n in names])
-    columns = find_counts(table.numbers, names, usable, assay)
-    if not len(columns):
-        return table
-    counts, genes = table.numbers[:, columns], [names[j] for j in columns]
-    per = reads_per_row(counts)
-    notes.append(
-        f"{len(genes):,} columns look like read counts, so each row's became log2(1 + counts per "
-        f"{per:,.0f} reads); standardize=False (or --no-log-cpm) turns this off."
-    )
-    schema = replace(schema, reading=replace(schema.reading, counts=genes, counts_per=per))
-    return replace(table.with_numbers(columns.tolist(), log_cpm(counts, genes, per)), schema=schema)
 
 
 def check_numeric_design(

@@ -22,15 +22,20 @@ LEAST_FALLING_ROWS = 20  # A shorter list is more likely to be ranked by a measu
 DISTINCT_SHARE = 0.9  # Real identifiers repeat now and then, as when a patient returns.
 ORDERED_SHARE = 0.95  # Of the steps between rows. Numbering may start again with each class.
 TEXT_SAMPLE = 200  # Cells looked at to tell names from numbers and dates that are held as text.
+# Among n whole numbers drawn from a range of r, about n² / 2r pairs are equal. If there should be
+# this many and there is none, the numbers were handed out, and not measured.
+EXPECTED_TIES, MOST_NUMBERINGS = 20, 2
 LARGEST_SHARE = 1 / 3  # A number on more of the rows is a count's zero, and no subject.
 
-_SUFFIX = "id|identifier|code|code number|name|number|num|no|nr"
-_PERSON = "patient|subject|subj|participant|donor|individual|person|volunteer|respondent"
-_PERSON += "|animal|mouse|rat|speaker"
+_PREFIX = "id|identifier|identifiant|code|codigo|código|codice|nr|nº|numero|número|numéro"
+_SUFFIX = f"{_PREFIX}|code number|name|number|num|nbr|no|key|barcode|tag|nummer|kennung|编号|番号"
+_PERSON = "patient|pat|subject|subj|participant|donor|individual|person|volunteer|respondent"
+_PERSON += "|animal|mouse|rat|speaker|patienten|proband|probanden|teilnehmer|tier|paciente"
+_PERSON += "|paziente|pacjent|patiënt|sujet|sujeto|soggetto|participante|пациент|患者|病人"
 _THING = "sample|specimen|case|record"
 _IDENTIFIER = re.compile(
     r"(.* )?(id|ids|uuid|guid|identifier)|id (number|no|ref)|row ?(names?|number|no)"
-    rf"|({_PERSON}|{_THING}|user|customer|row|gene|probe)id|usubjid|ptid"
+    rf"|({_PERSON}|{_THING}|user|customer|row|gene|probe)id|usubjid|ptid|seqn"
     r"|unnamed 0( \d+)?|index level \d+"
 )
 _PERHAPS_IDENTIFIER = re.compile(
@@ -38,38 +43,32 @@ _PERHAPS_IDENTIFIER = re.compile(
     r"|(first |last |full |file )?name|index|idx|no|nr|number|barcode|accession|mrn|symbol|id \D*"
     r"|eid|pid"
 )
-_NUMBERED = re.compile(r".* (no|nr|num|barcode|accession)")
+_NUMBERED = re.compile(
+    r"(.* )?(no|nr|nº|num|number|code|barcode|accession)|.*nummer|n[uú]m[eé]ro .*"
+)
 # Names under which repeated values are subjects, each with the fewest values that it must have. The
 # vaguer the name, the likelier it is that a few values are categories.
 _SUBJECTS = {
-    re.compile(rf"(.* )?({_PERSON}) ?({_SUFFIX})|usubjid|ptid"): 3,
     re.compile(
-        rf"{_PERSON}|id|id (number|no)|mrn|pid|eid|fid"
+        rf"(.* )?({_PERSON}) ?({_SUFFIX})( hash(ed)?| anon\w*| \d)?|usubjid|ptid"
+        rf"|({_PREFIX})( (de|del|du|do))? ?({_PERSON})"
+    ): 3,
+    re.compile(
+        rf"(?!pat$|tier$)(study )?({_PERSON})( anon\w*)?|id|id (number|no)|pt ?(no|num)|mrn|seqn"
+        r"|[efiprsu]id|ear ?tag"
         rf"|(.* )?({_THING}|family|household|customer|user) ?({_SUFFIX})"
     ): 5,
     re.compile(
         r"sample|specimen|(biobank|lab|study|registry|chart) (no|nr|num|number)"
         r"|(?!.*\b(site|cent(er|re)|hospital|clinic|batch|plate|run|visit|type|source|gene)\b)"
-        r".* (id|uuid|guid|identifier)"
+        r"(.* (id|uuid|guid|identifier)|id (?!score|level|count)\D+)"
     ): 10,
 }
+_UNNAMED = re.compile("unnamed 0|index level 0|index")  # As pandas calls an index without a name.
 _ANY_NAME = re.compile(
     "|".join(p.pattern for p in (_IDENTIFIER, _PERHAPS_IDENTIFIER, _NUMBERED, *_SUBJECTS))
 )
-_ENDPOINT = r"os|pfs|dfs|rfs|dss|efs|mfs|dmfs|pfi|dfi|surv(ival)?|event|death|relapse|recurrence"
-_ENDPOINT += r"|progression|metastasis|failure|censor\w*"
-_EVENT = re.compile(
-    rf"\b({_ENDPOINT}|(fu|v)?stat(us)?|outcome|cens|delta|dead|died|deceased|alive|living|mortality"
-    r"|relapsed|recurred|progressed|ereignis|verstorben|décès|evento|muerte|óbito)\b"
-)
-_DURATION = r"(time|days?|weeks?|months?|mos?|years?|yrs?|duration)"
-_FOLLOW_UP = re.compile(
-    rf"(t|(f|s|r|fu|surv|event)?time|tte|duration|days|months|zeit|temps|tiempo|tempo)( in)?"
-    rf"( {_DURATION})?|(.* )?({_ENDPOINT}|fu|obs)( .*)? {_DURATION}( .*)?"
-    rf"|(t|{_DURATION})( .*)? ({_ENDPOINT}|last)( .*)?|(overall |.* free )?survival|os|pfs|dfs|rfs"
-    r"|.*(follow ?up|überleben|survie|suivi|supervivencia|seguimiento).*"
-)
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[^\x00-\x7f])(?=ID$)")
 _REPEAT = re.compile(r"( \(\d+\)|\.\d+)$")  # As the readers and pandas number a repeated name.
 
 
@@ -94,7 +93,8 @@ class Distinct(NamedTuple):
 @lru_cache(maxsize=1)  # Each name is tested against several patterns in turn.
 def words(name: str) -> str:
     """A column's name as lower-case words, so that PatientID and patient_id are alike."""
-    return _WORD_BREAK.sub(" ", _REPEAT.sub("", shorten(name))).strip().casefold()
+    name = _REPEAT.sub("", shorten(name)).replace("°", "º")  # The sign in "N° patient" is a letter.
+    return _WORD_BREAK.sub(" ", name).strip().casefold()
 
 
 def names_identifier(name: str) -> bool:
@@ -109,7 +109,7 @@ def suggests_identifier(name: str) -> bool:
 
 def suggests_subject(name: str) -> bool:
     """Whether a name is one that people give to the column of patients or donors."""
-    return any(pattern.fullmatch(words(name)) for pattern in _SUBJECTS)
+    return any(pattern.fullmatch(words(name)) for pattern in (*_SUBJECTS, _UNNAMED))
 
 
 def could_identify(column: Distinct) -> bool:
@@ -124,6 +124,10 @@ def holds_subjects(name: str, column: Distinct) -> bool:
     """Whether a column is named as subjects are, and its values repeat as theirs would."""
     least = next((n for pattern, n in _SUBJECTS.items() if pattern.fullmatch(words(name))), None)
     counts = column.counts
+    if _UNNAMED.fullmatch(words(name)) and _holds_names(column):
+        least = (
+            LEAST_ROWS  # Row numbers also repeat, where frames were stacked, so those do not count.
+        )
     if least is None or len(counts) < least or counts.max() == 1 or not could_identify(column):
         return False
     mostly_zero = (
@@ -145,18 +149,6 @@ def is_named_identifier(name: str, column: Distinct, rows: int) -> bool:
     )
 
 
-def suggests_event(*names: str) -> bool:
-    """Whether a target's name, or one of its classes, speaks of an event such as a relapse."""
-    return any(_EVENT.search(words(name)) for name in names)
-
-
-def is_follow_up(name: str, distinct: Callable[[], Distinct]) -> bool:
-    """Whether a column is named as follow-up times are, and has more numbers than visits would."""
-    if not _FOLLOW_UP.fullmatch(words(name)):
-        return False
-    return sum(any_number(text) is not None for text in distinct().sample) >= LEAST_ROWS
-
-
 def _holds_names(column: Distinct) -> bool:
     """Whether most of a column's text is no date, number or quantity."""
     sample = column.sample
@@ -167,20 +159,29 @@ def _holds_names(column: Distinct) -> bool:
     return measured < len(sample) / 2
 
 
-def _ordered(numbers: Array) -> list[int]:
-    """The columns of whole numbers that never repeat, and rise or fall from row to row."""
+def _is_ordered(values: Array) -> bool:
+    rising = np.mean(np.diff(values) > 0)
+    falling = 1 - rising if len(values) >= LEAST_FALLING_ROWS else 0.0
+    return bool(max(rising, falling) >= ORDERED_SHARE)
+
+
+def numberings(numbers: Array) -> list[int]:
+    """The columns of whole numbers that never repeat, and are in order or packed closely."""
+    rows = len(numbers)
     with np.errstate(invalid="ignore"):  # An infinity is refused later, by its place.
-        whole = np.flatnonzero((numbers[:LEAST_ROWS] % 1 == 0).all(axis=0))
-        top = np.sign(np.diff(numbers[:LEAST_ROWS, whole], axis=0)).sum(axis=0)
-        found = []
-        for j in whole[np.abs(top) >= LEAST_ROWS - 3].tolist():  # At most one step is astray.
-            values = numbers[:, j]
-            rising = np.mean(np.diff(values) > 0)
-            falling = 1 - rising if len(values) >= LEAST_FALLING_ROWS else 0.0
-            in_order = max(rising, falling) >= ORDERED_SHARE
-            if in_order and (values % 1 == 0).all() and len(np.unique(values)) == len(values):
-                found.append(j)
-    return found
+        whole = np.flatnonzero(~(numbers[:LEAST_ROWS] % 1 > 0).any(axis=0))
+        top = numbers[:LEAST_ROWS, whole]
+        whole = whole[~(np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)]
+        rising = np.sort(numbers[:, whole], axis=0)  # Gaps come last.
+        filled, steps = (~np.isnan(rising)).sum(axis=0), np.diff(rising, axis=0)
+        is_unique = ~((steps == 0) | (rising[1:] % 1 > 0) | np.isinf(steps)).any(axis=0)
+    is_unique &= filled >= max(LEAST_ROWS, DISTINCT_SHARE * rows)
+    is_close = filled**2 > 2 * EXPECTED_TIES * np.nansum(steps, axis=0)
+    close = whole[is_unique & is_close].tolist()
+    columns = ((j, numbers[:, j]) for j in whole[is_unique].tolist())
+    ordered = [j for j, values in columns if _is_ordered(values[~np.isnan(values)])]
+    # In a table of ranks, every column is such a numbering.
+    return ordered + (close if len(close) <= min(MOST_NUMBERINGS, numbers.shape[1] / 2) else [])
 
 
 def find_identifiers(
@@ -201,7 +202,7 @@ def find_identifiers(
     named = (j for j, name in names.items() if name == "#" or _ANY_NAME.fullmatch(words(name)))
     found = {j for j in named if is_named_identifier(names[j], distinct(j), rows)}
     if rows >= LEAST_ROWS:
-        found.update(names.keys() & _ordered(numbers))
+        found.update(names.keys() & numberings(numbers))
         for j in names.keys() & text:
             column = distinct(j)
             unique = len(column.texts) == column.counts.sum() >= DISTINCT_SHARE * rows

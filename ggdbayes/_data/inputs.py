@@ -17,13 +17,17 @@ from ggdbayes._data.frames import as_pandas, column_names, is_frame
 _POSITIVE = re.compile(
     r"yes|y|true|pos(itive)?|cases?|patients?|disease[ds]?|ill|sick|affected|abnormal|cancer|tumou?r"
     r"|malignant|carcinoma|dead|died|death|deceased|event|relapsed?|recurrence|present|infected|spam"
-    r"|fraud|default|responders?|treated|exposed|high|mutant|mutated"
+    r"|fraud|default|responders?|treated|exposed|high|mutant|mutated|resistant|detected|\+"
+    r"|ja|oui|s[iíì]|sim|fall|cas|caso|krank|malade|enfermo|malato|bösartig|malign[eo]|verstorben"
+    r"|décédé|fallecido"
 )
 _NEGATIVE = re.compile(
     r"no|n|false|neg(ative)?|controls?|ctrl|ctl|hc|healthy|normal|well|unaffected|benign|alive|living"
     r"|survived|censored|remission|absent|none|ham|placebo|untreated|unexposed|low|wt|wild ?type"
     r"|(no|not|non|without) .+|non(responder|smoker|case|tumou?r|cancer)s?|.+ free"
     r"|(healthy|normal|control) .+|.+ (normal|controls?)"
+    r"|nein|non|não|kontrolle|témoin|contr[oô]le|controllo|gesund|sain|sano|gutartig|benign[eo]"
+    r"|bénin|lebend|vivant|vivo"
 )
 
 
@@ -150,7 +154,7 @@ def usual_positive(labels: Sequence[object]) -> int | None:
         return None
     senses = []
     for label in labels:
-        text = re.sub(r"[\W_]+", " ", text_key(label)).strip()
+        text = re.sub(r"[\W_]+", " ", text_key(label)).strip() or label.strip()
         senses.append(-2 if _NEGATIVE.fullmatch(text) else int(bool(_POSITIVE.fullmatch(text))))
     return None if senses[0] == senses[1] else int(senses[1] > senses[0])
 

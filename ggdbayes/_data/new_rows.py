@@ -17,8 +17,16 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import clean, preview, text_key
 from ggdbayes._data import dates
-from ggdbayes._data.cells import BOOLEANS, MISSING, is_blank, quote, read_numbers, shown_mark
-from ggdbayes._data.counts import log_cpm, undo_logs
+from ggdbayes._data.cells import (
+    BOOLEANS,
+    MISSING,
+    UNKNOWN,
+    is_blank,
+    quote,
+    read_numbers,
+    shown_mark,
+)
+from ggdbayes._data.counts import log_cpm, rescaled, undo_logs
 from ggdbayes._data.frames import as_pandas, column_names, find_columns, is_frame, select_columns
 from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.reading import Reading
@@ -59,7 +67,7 @@ class NewColumn:
 
     def read(self, cells: Sequence[object]) -> Array:
         """The values of some cells, which are text, numbers or dates."""
-        markers = set(map(text_key, self.schema.reading.missing))
+        markers = UNKNOWN | set(map(text_key, self.schema.reading.missing))
         values = np.full(len(cells), np.nan)
         others: dict[int, str] = {}
         days: dict[int, str] = {}
@@ -199,6 +207,9 @@ def _with_log_counts(X: Any, table: Table, theirs: Reading) -> Table:
     place = {name: j for j, name in enumerate(table.schema.numeric_names)}
     if place.keys().isdisjoint(names):
         return table
+    if theirs.counts == names:  # Logs of the same total, but per million.
+        columns = sorted(place[name] for name in names if name in place)
+        return table.with_numbers(columns, rescaled(table.numbers[:, columns], reading.counts_per))
     if place.keys() >= set(names):
         counts = table.numbers[:, [place[name] for name in names]]
     else:  # The model uses some of the genes, after their logs were taken.

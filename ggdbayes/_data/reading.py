@@ -13,7 +13,8 @@ KEY = "ggdbayes_reading"
 VERSION_1_FIRST_YEAR = 1976  # Certificates of format 1 count two-digit years from here.
 FIRST_YEAR = 1930  # Two-digit years run from here to 2029, as they do in spreadsheets.
 MILLION = 1e6
-FOR_THE_FIT = ("guessed", "columns", "kept", "assay", "positive", "groups")  # No model saves these.
+# No model saves these.
+FOR_THE_FIT = ("guessed", "columns", "kept", "assay", "positive", "groups", "target", "fit_per")
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ class Reading:
         The columns that the user chose to use, which are no identifiers and no read counts.
     assay
         Whether the format says that the numeric columns are genes or the like.
-    positive, groups
-        The positive class, where the labels are words; and the column that was named as the groups.
+    positive, target
+        The positive class, where the labels are words; and the name of the column of labels.
+    groups
+        The column that was named as the groups, or the index that the reader found to give them.
+    fit_per
+        The number of reads that a fit should scale `counts` to, given how deep the rows were.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +78,8 @@ class Reading:
     assay: bool = False
     positive: str | None = None
     groups: str | None = None
+    target: str | None = None
+    fit_per: float = MILLION
 
     @property
     def missing(self) -> list[str]:

@@ -10,7 +10,7 @@ from ggdbayes._base.arrays import Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.counts import log_cpm
+from ggdbayes._data.counts import log_cpm, reads_per_row
 from ggdbayes._data.inputs import default_names
 from ggdbayes._data.reading import Reading
 from ggdbayes._readers.columns import feature_frame, join_columns
@@ -23,15 +23,17 @@ from ggdbayes._readers.roles import Choice, Roles, assign_roles
 from ggdbayes._readers.table import SparseFile, Table, densely
 
 
-def _normalised(counts: Matrix, names: Sequence[str], reading: Reading, notes: list[str]) -> Matrix:
+def _normalised(
+    counts: Matrix, names: Sequence[str], reading: Reading, notes: list[str]
+) -> tuple[Matrix, Reading]:
     if len(names) < 2:
         raise InputError("--log-cpm needs two or more columns of read counts; leave it out")
-    reading.counts.extend(names)
     notes.append(
         f"Took log2(1 + counts per million) of each row's total over "
         f"{counted(len(names), 'column')}: {quote(*names)}."
     )
-    return log_cpm(counts, names)
+    logs = log_cpm(counts, names)
+    return logs, replace(reading, counts=list(names), fit_per=reads_per_row(counts))
 
 
 def _frame(roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
@@ -40,20 +42,20 @@ def _frame(roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
     return feature_frame(table, roles.used, text, reading, notes)
 
 
-def _with_counts(X: pd.DataFrame, roles: Roles, reading: Reading, notes: list[str]) -> pd.DataFrame:
-    """X as log counts per million, if that was asked for."""
+def _with_counts(
+    X: pd.DataFrame, roles: Roles, reading: Reading, notes: list[str]
+) -> tuple[pd.DataFrame, Reading]:
+    """X with its read counts as log counts per million."""
     table = roles.table
-    if not reading.options.get("log_cpm"):
-        return X
     others = roles.chosen["covariates"] | roles.chosen["groups"] | table.metadata
     is_count = np.array(
         [j not in others and table.names[j] not in reading.dates for j in roles.used]
     )
     is_count &= (X.dtypes == np.float64).to_numpy()
     numbers, counts = np.zeros(X.shape), X.loc[:, is_count]
-    numbers[:, is_count] = _normalised(counts.to_numpy(), list(counts), reading, notes)
+    numbers[:, is_count], reading = _normalised(counts.to_numpy(), list(counts), reading, notes)
     rest = {j: X.iloc[:, j].array for j in np.flatnonzero(~is_count).tolist()}
-    return join_columns(numbers, rest, list(X))
+    return join_columns(numbers, rest, list(X)), reading
 
 
 def _dataset(
@@ -72,7 +74,8 @@ def _dataset(
         reading,
         kept=[table.names[j] for j in roles.used if j in asked],
         assay=table.assay,
-        groups=groups,
+        groups=groups if roles.subjects is None else str(roles.subjects.name),
+        target=roles.target,
         positive=names_of_classes[1] if two_words else None,
     ).attach_to(X)
     return Dataset(
@@ -115,7 +118,9 @@ def dense_dataset(
     note_suspects(table, [j for j in roles.used if j not in asked], notes)
     reading = replace(reading, named=table.named, delimiter=table.delimiter, decimal=table.mark)
     reading.dropped.extend(roles.names("drop"))
-    X = _with_counts(_frame(roles, reading, notes), roles, reading, notes)
+    X = _frame(roles, reading, notes)
+    if reading.options.get("log_cpm"):
+        X, reading = _with_counts(X, roles, reading, notes)
     return _dataset(X, tuple(X.columns), roles, reading, notes)
 
 
@@ -168,7 +173,7 @@ def sparse_dataset(
     names = tuple(file.names) if file.names else default_names(X.shape[1])
     reading = replace(reading, named=file.names is not None, first_index=file.first_index)
     if reading.options.get("log_cpm"):
-        X = _normalised(X, names, reading, notes)
+        X, reading = _normalised(X, names, reading, notes)
     if not roles.chosen["groups"]:
         return _dataset(X, names, roles, replace(reading, columns=file.names or []), notes)
     X = pd.concat([sparse_frame(X, names), _frame(roles, reading, notes)], axis=1)

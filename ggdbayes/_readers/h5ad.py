@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import clean
 from ggdbayes._readers import limits
@@ -20,12 +21,12 @@ from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import SAMPLE_COLUMN, SparseFile, Table, from_columns, new_table
 
 
-def _array(dataset: Any) -> Any:
+def _array(dataset: Any) -> Array:
     limits.check_array(dataset.shape, dataset.dtype.itemsize)
-    return dataset.asstr()[()] if dataset.dtype.kind in "OS" else dataset[()]
+    return np.asarray(dataset.asstr()[()] if dataset.dtype.kind in "OS" else dataset[()])
 
 
-def _column(frame: Any, name: str) -> tuple[Any, bool]:
+def _column(frame: Any, name: str) -> tuple[Array, bool]:
     """A column's values, with None for gaps, and whether it is categorical."""
     element = frame[name]
     if "categories" in element.attrs:  # The layout before AnnData 0.8.

@@ -6,14 +6,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ggdbayes._base.text import clean, spelling
+from ggdbayes._base.text import spelling
 from ggdbayes._data import identifiers
 from ggdbayes._data.cells import from_number, is_blank, quote
 from ggdbayes._data.identifiers import DISTINCT_SHARE, LEAST_ROWS, Distinct, could_identify
 from ggdbayes._readers.table import Table
 
+# Without a header, a first column of whole numbers that seldom repeat is taken for identifiers if
+# this share of its steps rise, or if it alone has numbers this large. These are rules of thumb.
+MOSTLY_RISING, LONG_NUMBER = 0.75, 10_000
 
-def distinct(table: Table, j: int) -> Distinct:
+
+def _distinct(table: Table, j: int) -> Distinct:
     """A column's different values, and how many rows hold each."""
     if j in table.words:
         return Distinct.of(table.words[j].texts, table.words[j].counts())
@@ -30,23 +34,42 @@ def find_identifiers(table: Table) -> list[int]:
     """The columns whose name or evident kind shows that they identify rows."""
     names = {j: name for j, name in enumerate(table.names) if not table.is_measured(j)}
     found = identifiers.find_identifiers(
-        names, table.numbers, table.words, partial(distinct, table)
+        names, table.numbers, table.words, partial(_distinct, table)
     )
-    # R and pandas give their row names no heading.
-    if table.named and 0 in table.unnamed and 0 in names and could_identify(distinct(table, 0)):
+    if 0 in table.unnamed and 0 in names and _names_rows(table):
         found.add(0)
     return sorted(found | (names.keys() & {table.naming}))
 
 
+def _names_rows(table: Table) -> bool:
+    """Whether a first column that has no name holds the names of the rows."""
+    column = _distinct(table, 0)
+    if table.named or not could_identify(column):  # R and pandas give their row names no heading.
+        return could_identify(column)
+    if 0 in table.words or len(column.texts) < max(2 * LEAST_ROWS, DISTINCT_SHARE * len(table)):
+        return False
+    values, greatest = table.numbers[:, 0], np.fmax.reduce(np.abs(table.numbers))
+    is_long = np.nanmin(values) >= LONG_NUMBER and not (greatest[1:] >= LONG_NUMBER).any()
+    return bool(is_long or np.mean(np.diff(values) >= 0) >= MOSTLY_RISING)
+
+
+def _holds_subjects(table: Table, j: int) -> bool:
+    name = table.names[j]
+    if j == 0 and j in table.unnamed:
+        # pandas' numbering repeats where frames were stacked, which says nothing of subjects.
+        stacked = np.mean(np.diff(table.numbers[:, 0], prepend=-1) == 1) > 1 / 2
+        name = "" if stacked or not _names_rows(table) else "sample"
+    return identifiers.suggests_subject(name) and identifiers.holds_subjects(
+        name, _distinct(table, j)
+    )
+
+
 def find_subjects(table: Table, columns: Iterable[int]) -> list[pd.Index]:
     """The values of those columns that show several rows to come from one subject."""
-    named = (j for j in sorted(columns) if identifiers.suggests_subject(table.names[j]))
     return [
-        pd.Index(
-            [None if is_blank(clean(v)) else v for v in row_names(table, j)], name=table.names[j]
-        )
-        for j in named
-        if identifiers.holds_subjects(table.names[j], distinct(table, j))
+        pd.Index([None if is_blank(v) else v for v in row_names(table, j)], name=table.names[j])
+        for j in sorted(columns)
+        if _holds_subjects(table, j)
     ]
 
 
@@ -65,15 +88,8 @@ def note_suspects(table: Table, features: list[int], notes: list[str]) -> None:
     """Point out columns that may be identifiers, but that nothing proves to be."""
     if table.assay:  # A gene may be called ID.
         named = (j for j in features if identifiers.names_identifier(table.names[j]))
-        if genes := [table.names[j] for j in named if could_identify(distinct(table, j))]:
+        if genes := [table.names[j] for j in named if could_identify(_distinct(table, j))]:
             notes.append(f"Kept the rows {quote(*genes)}; if they are identifiers, give --drop.")
-    if 0 in features and 0 in table.unnamed and 0 not in table.words and len(table) >= LEAST_ROWS:
-        first = distinct(table, 0)
-        if could_identify(first) and len(first.texts) >= DISTINCT_SHARE * len(table):
-            notes.append(
-                f"Kept {quote(table.names[0])}, whose whole numbers differ from row to row; "
-                "if they are identifiers, give --drop."
-            )
 
 
 def row_names(table: Table, j: int) -> list[str]:

@@ -14,7 +14,7 @@ from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import counted, quote
 from ggdbayes._readers.identifiers import counts_rows, find_empty, find_identifiers, row_names
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
-from ggdbayes._readers.names import Lookup, suggests_row_index
+from ggdbayes._readers.names import Lookup, suggests_label, suggests_row_index
 from ggdbayes._readers.table import Table
 
 MOST_KEY_COLUMNS = 5  # Of each file, that are tried as the samples' names.
@@ -56,7 +56,7 @@ class Match:
     ours: list[str]
     theirs: list[str]
     how: str
-    family: int | None = None  # The sheet's column of families, within which `keys` are unique.
+    family: int | None = None  # A column of the sheet within whose values `keys` are unique.
 
     @property
     def shared(self) -> int:
@@ -126,21 +126,14 @@ def _unrivalled(data: Table, matches: list[Match], excluded: Collection[int]) ->
     return best
 
 
-def _within_families(data: Table, sheet: Table) -> Match | None:
-    """The match on PLINK's pair of names, FID and IID, if both tables have them."""
-
-    def pair(table: Table) -> tuple[int, int] | None:
-        places = {text_key(name).removeprefix("#"): j for j, name in enumerate(table.names)}
-        if "fid" in places and "iid" in places:
-            return places["fid"], places["iid"]
-        # PLINK's files of phenotypes start with the pair, under any names or none.
-        return (0, 1) if table is sheet and len(table.names) > 2 else None
+def _by_pair(
+    data: Table, sheet: Table, ours: tuple[int, int], theirs: tuple[int, int]
+) -> Match | None:
+    """The match on two columns together, such as a family and its member, if there is one."""
 
     def names(table: Table, columns: tuple[int, int]) -> list[str]:
         return list(map(" ".join, zip(*(row_names(table, j) for j in columns), strict=True)))
 
-    if (ours := pair(data)) is None or (theirs := pair(sheet)) is None:
-        return None
     how = f" and {quote(sheet.names[theirs[0]])}"
     match = Match(
         sheet, ours[1], theirs[1], names(data, ours), names(sheet, theirs), how, theirs[0]
@@ -148,9 +141,30 @@ def _within_families(data: Table, sheet: Table) -> Match | None:
     return match if match.shared else None
 
 
+def _plink_pair(table: Table) -> tuple[int, int] | None:
+    """The columns FID and IID, which name a person together."""
+    places = {text_key(name).removeprefix("#"): j for j, name in enumerate(table.names)}
+    return (places["fid"], places["iid"]) if {"fid", "iid"} <= places.keys() else None
+
+
+def _completed(data: Table, match: Match, excluded: Collection[int | None]) -> Match:
+    """A match whose names repeat in the sheet, with any column of both that tells them apart."""
+    sheet, ours = match.sheet, {text_key(name): j for j, name in enumerate(data.names)}
+    if len(set(match.theirs)) < len(sheet) and data.named and sheet.named:
+        for j, name in enumerate(map(text_key, sheet.names)):
+            if name in ours and j != match.keys and j not in excluded and not suggests_label(name):
+                pair = _by_pair(data, sheet, (ours[name], match.samples), (j, match.keys))
+                if pair and len(set(pair.theirs)) == len(sheet):
+                    return pair
+    return match
+
+
 def match_samples(data: Table, sheet: Table, target: int | None, asked: Collection[int]) -> Match:
     """How the samples of two tables correspond. `asked` are the sheet's columns for other uses."""
-    if match := _within_families(data, sheet):
+    # PLINK's files of phenotypes start with its pair of names, under any headings or none.
+    listed_pair = _plink_pair(sheet) or ((0, 1) if len(sheet.names) > 2 else None)
+    pair = _plink_pair(data)
+    if pair and listed_pair and (match := _by_pair(data, sheet, pair, listed_pair)):
         return match
     samples, listed = _key_columns(data, sheet, None), _key_columns(sheet, data, target)
     matches = []
@@ -172,7 +186,7 @@ def match_samples(data: Table, sheet: Table, target: int | None, asked: Collecti
             + ("" if data.assay else "or give --transpose if samples are in columns, ")
             + "or give a single column of labels in the order of the rows"
         )
-    return _unrivalled(data, matches, asked)
+    return _completed(data, _unrivalled(data, matches, asked), [target])
 
 
 def named_columns(table: Table, choices: Sequence[str | int]) -> set[int]:

@@ -163,7 +163,12 @@ def read_labels(table: Table, j: int, notes: list[str]) -> Labels:
         ):
             numbers = np.where(numbers == 0, np.nan, numbers)  # Beside 1 and 2, it is unknown.
     check_finite(table, numbers[:, None], [j])
+    return from_numbers(table.names[j], numbers)
+
+
+def from_numbers(name: str, numbers: Array) -> Labels:
+    """Each row's number as its label, with NaN for none."""
     values = np.unique(numbers[~np.isnan(numbers)])
     codes = np.where(np.isnan(numbers), -1, np.searchsorted(values, numbers))
     whole = (values == np.rint(values)).all() and (np.abs(values) <= LARGEST_WHOLE).all()
-    return Labels(table.names[j], codes, values.astype(np.int64) if whole else values)
+    return Labels(name, codes, values.astype(np.int64) if whole else values)

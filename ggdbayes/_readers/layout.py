@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._data.cells import any_number, counted, is_word, quote, spread
+from ggdbayes._data.cells import any_number, counted, is_blank, is_word, quote, spread
 from ggdbayes._readers import limits
 from ggdbayes._readers.grid import Grid
 from ggdbayes._readers.header import SAMPLE_RECORDS, Top, find_top
@@ -65,16 +65,26 @@ def _column_names(
     return names + [""] * (top.width - len(names)), max(len(names), used)
 
 
+def _is_unlike(record: Record, width: int, above: Rows) -> bool:
+    """Whether a record has another shape than the rows, or only words where they have numbers."""
+    if record.width != width or record.span == 1 < width:
+        return True
+    if not above or above[0].is_comment or is_blank(record.lead):
+        return False
+    ours, theirs = (row.cells(range(SAMPLE_RECORDS)) for row in (record, above[0]))
+    under_numbers = [c for c, top in zip(ours, theirs, strict=True) if any_number(top) is not None]
+    return bool(under_numbers) and all(map(is_word, under_numbers))
+
+
 def data_rows(records: Records, top: Top, least: int, notes: list[str]) -> Rows:
     """The records of data, each with `least` cells or more, and none past the table's width."""
-    count, rows, asides = top.width, [], []
+    count, rows, asides = top.width, Rows(), Rows()
     header = None if top.header is None or count == 1 else records.rows[top.header]
     if header and not any(map(is_word, header.cells(range(SAMPLE_RECORDS)))):
         header = None  # A row of data could look the same.
     repeat = header and header.text
     for record in records.rows[top.start :]:
-        unlike = record.width != count or record.span == 1 < count
-        if record.text == repeat or (unlike and record.is_comment):
+        if record.text == repeat or (record.is_comment and _is_unlike(record, count, rows)):
             asides.append(record)
         elif record.width < least or record.span > count:
             raise _ragged(records, record, least)

@@ -30,7 +30,7 @@ from ggdbayes._readers.table import Cells, SparseFile, Table, check_read_as_befo
 class Features(NamedTuple):
     """Rows to predict: `X` as in `Dataset`, the rows' identifiers if they have any, and notes."""
 
-    X: Any
+    X: Matrix
     ids: tuple[str, ...] | None
     notes: tuple[str, ...]
 

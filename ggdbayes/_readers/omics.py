@@ -126,25 +126,35 @@ def _read_geo(records: Records, dialect: Dialect, notes: list[str]) -> Table:
     return _with_metadata(table, metadata, notes)
 
 
-def _read_maxquant(records: Records, prefix: str, dialect: Dialect, notes: list[str]) -> Table:
-    """MaxQuant's proteinGroups has several columns for each sample, of which one is its amount."""
+def _read_maxquant(records: Records, dialect: Dialect, notes: list[str]) -> Table | None:
+    """MaxQuant's proteins or peptides, or None for any other table.
+
+    It has several columns for each sample, of which one is its amount.
+    """
+    if len(records.rows) < 2 or "ntensity" not in records.rows[0].text:
+        return None
     header = records.rows[0].cells()
-    samples = [j for j, name in enumerate(header) if name.startswith(prefix)]
-    flags = [j for j, name in enumerate(header) if name in MAXQUANT_REJECTS]
+    spaced = [re.sub(r"[._]", " ", name) for name in header]  # R writes points for the spaces.
+    flags = [j for j, name in enumerate(spaced) if name in MAXQUANT_REJECTS]
+    headings = ("Sequence",) if flags and spaced[0] == "Sequence" else MAXQUANT_NAMES
+    naming = [j for j, name in enumerate(spaced) if name in headings]
+    prefix = next((p for p in MAXQUANT_AMOUNTS if any(n.startswith(p) for n in spaced)), None)
+    if not naming or prefix is None:
+        return None
+    samples = [j for j, name in enumerate(spaced) if name.startswith(prefix)]
     rows = data_rows(records, Top(0, 1, len(header)), samples[-1] + 1, notes)
     kept = [
         row
         for row in rows
-        if "+" not in row.cells(flags) and not row.first.startswith(("CON__", "REV__"))
+        if not any(c.startswith(("+", "CON__", "REV__")) for c in row.cells(naming[:1] + flags))
     ]
     notes.append(
-        f"Read it as MaxQuant's proteins, by their {prefix.strip()}, without "
+        f"Read it as MaxQuant's output, by its {prefix.strip()}, without "
         f"{len(rows) - len(kept):,} decoys and contaminants."
     )
     grid = Grid(records, kept, len(header), dialect, notes)
-    return grid.by_columns(
-        [name.removeprefix(prefix) for name in header], 0, samples, SAMPLE_COLUMN
-    )
+    names = [name[len(prefix) :] for name in header]
+    return replace(grid.by_columns(names, naming[0], samples, SAMPLE_COLUMN), convention="MaxQuant")
 
 
 def beside_plink(data: Table, sheet: Table, notes: list[str]) -> Table:
@@ -187,12 +197,8 @@ def read_table(
         notes.append(f"Read it as {kind}, with genes in rows.")
         table = (_read_gct if is_gct else _read_geo)(records, turned, notes)
         return replace(table, convention=kind, markers=MISSING if is_gct else GEO_MARKERS)
-    if len(rows) > 1 and rows[0].first in MAXQUANT_NAMES:
-        for prefix in MAXQUANT_AMOUNTS:
-            if any(name.startswith(prefix) for name in rows[0].cells()):
-                return replace(
-                    _read_maxquant(records, prefix, turned, notes), convention="MaxQuant"
-                )
+    if proteins := _read_maxquant(records, turned, notes):
+        return proteins
 
     headers = (record for record in rows[:2] if record.first == FEATURECOUNTS_COLUMNS[0])
     described = range(1, len(FEATURECOUNTS_COLUMNS))

@@ -12,9 +12,9 @@ import pandas as pd
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
-from ggdbayes._data.cells import BOOLEANS, any_number, is_word, quote
+from ggdbayes._data.cells import BLANKS, BOOLEANS, UNKNOWN, any_number, is_word, quote
 from ggdbayes._data.inputs import usual_positive
-from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, is_pair
+from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, from_numbers, is_pair
 
 
 class Outcome(NamedTuple):
@@ -63,6 +63,30 @@ class _Target:
         if len(others) > 1:
             notes.append(f"Set {quote(name)} against the rest: {quote(*others)}.")
         return others[0] if len(others) == 1 else f"not {name}", name
+
+
+def without_unknown(labels: Labels, positive: str | None, notes: list[str]) -> Labels:
+    """The labels without a word such as "Not Reported", which is no class beside two others."""
+    words = labels.values.tolist() if labels.values.dtype == object else []
+    unknown = [i for i, word in enumerate(words) if text_key(word) in UNKNOWN | BLANKS]
+    if not unknown or len(words) - len(unknown) < 2:
+        return labels
+    found = [words[i] for i in unknown]
+    if positive is not None and text_key(positive) in map(text_key, found):
+        return labels
+    if positive is not None:
+        raise InputError(
+            f"the target {quote(labels.name)} holds {quote(*found)}, which would count as "
+            "negative; give it to --missing to leave those rows out, or recode it"
+        )
+    notes.append(f"Read {quote(*found)} as no label.")
+    codes = np.where(np.isin(labels.codes, unknown), -1, labels.codes)
+    numbers = [np.nan if i in unknown else any_number(word) for i, word in enumerate(words)]
+    return (
+        Labels(labels.name, codes, labels.values)
+        if None in numbers
+        else from_numbers(labels.name, np.array([*numbers, np.nan])[codes])
+    )
 
 
 def _check_varies(target: _Target) -> None:
@@ -129,7 +153,7 @@ def plain_outcome(
 
 
 def _event_index(target: _Target) -> int:
-    """Which value marks an event: 1 beside 0, 2 beside 1 as in R, or a word such as "dead"."""
+    """Which value marks an event: 1 beside 0, or a word such as "dead"."""
     names, values = target.names, target.values.tolist()
     if len(names) > 2:
         raise InputError(
@@ -140,8 +164,8 @@ def _event_index(target: _Target) -> int:
     if values == [1]:  # No row is censored.
         return 0
     _check_varies(target)
-    numbered = [name.partition(":")[0] for name in names] == ["0", "1"]  # As in "1:DECEASED".
-    index = 1 if numbered or not target.is_text else usual_positive(values)
+    numbered = values == [0, 1] or [name[:2] for name in names] == ["0:", "1:"]  # "1:DECEASED"
+    index = 1 if numbered else usual_positive(values)
     # Under a name such as "censored", some people write 1 for an event and others for none.
     if index is None or (not target.is_text and "cens" in target.labels.name.casefold()):
         raise InputError(

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import LARGEST_WHOLE, quote
 from ggdbayes._readers import limits, omics
@@ -43,13 +44,13 @@ def read_table(data: bytes, dialect: Dialect, known: Collection[str], notes: lis
     arrow = optional("pyarrow", "parquet")
     types = arrow.types
 
-    def values(column: Any) -> Any:
+    def values(column: Any) -> Array | list[object]:
         whole = types.is_integer(column.type)
         if whole or types.is_floating(column.type):
-            numbers = column.to_numpy()
+            numbers: Array = column.to_numpy()
             if not (whole and (abs(numbers) >= LARGEST_WHOLE).any()):  # Identifiers keep digits.
                 return numbers
-        return column.to_pylist()
+        return list(column.to_pylist())
 
     with parsing("Parquet", arrow.ArrowInvalid, OSError, UnicodeDecodeError, json.JSONDecodeError):
         names, columns, indexed = _load(data)

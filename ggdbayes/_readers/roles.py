@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,13 +11,12 @@ import pandas as pd
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted, quote
-from ggdbayes._data.identifiers import is_follow_up, suggests_event
 from ggdbayes._readers.columns import amounts
-from ggdbayes._readers.identifiers import distinct, find_empty, find_identifiers, find_subjects
+from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_subjects
 from ggdbayes._readers.joining import Match, borrow
 from ggdbayes._readers.labels import Labels, guess_target, read_labels
 from ggdbayes._readers.names import Lookup, repeat_name
-from ggdbayes._readers.outcomes import Outcome, plain_outcome, survival_outcome
+from ggdbayes._readers.outcomes import Outcome, plain_outcome, survival_outcome, without_unknown
 from ggdbayes._readers.table import Table
 
 COLUMN_OPTIONS = ("drop", "keep", "categorical", "covariates", "groups", "time")
@@ -73,7 +71,7 @@ class Roles:
         return [self.table.names[j] for j in sorted(self.chosen[option])]
 
 
-def _check_apart(table: Table, chosen: Mapping[str, set[Any]], *options: str) -> None:
+def _check_apart(table: Table, chosen: Mapping[str, set[int]], *options: str) -> None:
     for one, other in combinations(options, 2):
         if both := sorted(chosen[one] & chosen[other]):
             names = quote(*(table.names[j] for j in both))
@@ -110,6 +108,8 @@ def _outcome(
     table: Table, labels: Labels, time: int | None, choice: Choice, notes: list[str]
 ) -> tuple[Outcome, Array | None]:
     """The outcome, and the rows that have one unless all do. `time` is the follow-up's column."""
+    if not (choice.spared and choice.positive):  # A saved model's rows must stay the same.
+        labels = without_unknown(labels, choice.positive, notes)
     absent, lacking = labels.codes < 0, "label"
     if time is None:
         outcome = plain_outcome(labels, choice.positive, choice.family, notes)
@@ -129,23 +129,6 @@ def _outcome(
     count, first = counted(absent.sum(), "row"), absent.argmax() + 1
     notes.append(f"Dropped {count} with no {lacking}, starting at row {first}.")
     return outcome, np.flatnonzero(~absent)
-
-
-def _check_no_follow_up(roles: Roles, asked: set[int]) -> None:
-    """Refuse a feature that holds how long the rows were followed for the target's event."""
-    table, names, timed = roles.table, roles.outcome.class_names, roles.chosen["time"]
-    if not (timed or (len(names) == 2 and suggests_event(roles.target, *names))):
-        return
-    if found := [
-        table.names[j]
-        for j in roles.used
-        if j not in asked and is_follow_up(table.names[j], partial(distinct, table, j))
-    ]:
-        raise InputError(
-            f"{quote(*found)} looks like a follow-up time, which would give the event "
-            f"{quote(roles.target)} away; give --time for a survival outcome, or leave it out "
-            "with --drop, or name it in --keep if it was known at the start"
-        )
 
 
 def assign_roles(
@@ -176,7 +159,8 @@ def assign_roles(
         copy = lookup.by_name(labels.name)  # The same labels in the data would give them away.
         if copy is not None and copy not in {*chosen["keep"], *table.unnamed, *table.metadata}:
             drop.add(copy)
-    _check_apart(table, chosen | {"target": {copy}}, "target", "covariates", "groups", "time")
+    own_labels = set() if copy is None else {copy}
+    _check_apart(table, chosen | {"target": own_labels}, "target", "covariates", "groups", "time")
     outcome, rows = _outcome(table, labels, min(chosen["time"], default=None), choice, notes)
     if rows is not None:
         table = table.take(rows)
@@ -209,6 +193,4 @@ def assign_roles(
     fewest = min(subjects, key=lambda values: values.nunique(), default=None)
     unused = drop | identifiers | metadata | empty | chosen["time"] | {label}
     used = [j for j in range(len(table.names)) if j not in unused]
-    roles = Roles(table, rows, labels.name, outcome, used, chosen, identifiers, fewest)
-    _check_no_follow_up(roles, asked)
-    return roles
+    return Roles(table, rows, labels.name, outcome, used, chosen, identifiers, fewest)

@@ -11,11 +11,11 @@ from ggdbayes._readers.options import Dialect
 from ggdbayes._readers.table import Cells, Table, from_columns
 
 
-def _code(value: Any) -> str:
+def _code(value: str | float) -> str:
     return spelling(value) if isinstance(value, str) else from_number(float(value))
 
 
-def _typed(value: Any) -> Any:
+def _typed(value: object) -> object:
     return float(value) if type(value) is int else None if value != value else value
 
 

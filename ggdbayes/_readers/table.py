@@ -205,15 +205,20 @@ def as_cell(value: object) -> Cell:
 
 
 def from_columns(
-    names: Sequence[str], columns: Sequence[Any], dialect: Dialect, notes: list[str], **details: Any
+    names: Sequence[str],
+    columns: Sequence[Array | Sequence[object]],
+    dialect: Dialect,
+    notes: list[str],
+    **details: Any,
 ) -> Table:
     """The table of some typed columns: arrays of numbers, or else any values with None for gaps."""
     numbers = np.full((len(columns[0]) if columns else 0, len(columns)), np.nan, order="F")
     words = {}
     for j, column in enumerate(columns):
         kind = column.dtype.kind if isinstance(column, np.ndarray) else "O"
-        if kind == "f" or (kind in "iu" and (abs(column) < LARGEST_WHOLE).all()):
-            numbers[:, j] = column  # Greater whole numbers are identifiers, and keep their digits.
+        # Whole numbers that float64 cannot hold are identifiers, and keep their digits as text.
+        if kind == "f" or (kind in "iu" and (abs(np.asarray(column)) < LARGEST_WHOLE).all()):
+            numbers[:, j] = column
             continue
         cells = [as_cell(value) for value in column]
         if any(cell for cell in cells if isinstance(cell, str)):

@@ -217,3 +217,32 @@ def test_a_huge_libsvm_index_costs_no_name_for_each_column(save):
         tracemalloc.stop()
     document = json.dumps(encoder_document(Encoder.identity(schema)))
     assert len(document) < 2000 and read_encoder(json.loads(document)).schema.names == schema.names
+
+
+def test_words_for_unknown_are_missing_among_numbers(read):
+    ages = [*range(70, 40, -2), 50, "Not Reported", "unknown"]
+    data = read("age,y\n" + "".join(f"{age},{i % 2}\n" for i, age in enumerate(ages)))
+    assert data.X["age"].isna().tolist() == [False] * 16 + [True] * 2
+
+
+def test_a_comment_as_wide_as_the_rows_is_skipped(read):
+    data = read("x,z,y\n1.5,2,a\n#ask,about,this\n2.5,1,b\n#N/A,3,a\n# by me, on Monday, at home\n")
+    assert data.y.tolist() == ["a", "b", "a"]
+
+
+def test_maxquant_is_known_after_r_has_renamed_and_moved_its_columns(read, save):
+    text = "Gene,Protein.IDs,Intensity.a,Intensity.b,LFQ.intensity.a,LFQ.intensity.b,Reverse\n"
+    text += "g,P1,9,9,1,2,\nh,P2,9,9,3,4,+\ni,CON__P3,9,9,5,6,\nj,P4,9,9,7,8,\n"
+    data = read(text, labels=save("sample,class\nb,ill\na,well\n", "labels.csv"))
+    assert data.X.to_dict("list") == {"P1": [1, 2], "P4": [7, 8]}
+    assert data.y.tolist() == ["well", "ill"]
+
+
+def test_labels_are_joined_on_two_columns_where_one_does_not_tell_rows_apart(read, save):
+    keys = [f"p{i // 2},{i % 2}" for i in range(8)]
+    sheet = "".join(
+        f"{key},{label}\n" for key, label in list(zip(keys, "abbaaabb", strict=True))[::-1]
+    )
+    text = "patient,visit,x\n" + "".join(f"{key},{i}.5\n" for i, key in enumerate(keys))
+    data = read(text, labels=save("patient,visit,state\n" + sheet, "labels.csv"))
+    assert "".join(data.y) == "abbaaabb"

@@ -163,3 +163,8 @@ def test_labels_file_is_not_offered_the_data_s_options(refusal, save):
     message = refusal(GENES, transpose=True, labels=labels)
     assert "line 3 has 1 field" in message
     assert "--" not in message
+
+
+@pytest.mark.parametrize("pair", [("nein", "ja"), ("Kontrolle", "Fall"), ("sain", "malade"), "-+"])
+def test_usual_words_of_other_languages_have_their_sense(read, pair):
+    assert read("x,y\n1,{}\n2,{}\n".format(*pair)).class_names == tuple(pair)

@@ -35,7 +35,7 @@ def test_amounts_follow_their_column_s_decimal_mark(read):
 
 
 @pytest.mark.parametrize(
-    "codes", [(0, 1), (1, 2), (False, True), ("censored", "Dead"), ("0:Free", "1:Again")]
+    "codes", [(0, 1), (False, True), ("censored", "Dead"), ("0:Free", "1:Again")]
 )
 def test_a_time_beside_the_event_makes_a_survival_outcome(read, codes):
     text = table(months=TIMES, state=np.array(codes)[EVENTS * 1])
@@ -61,6 +61,7 @@ def test_times_come_from_the_labels_file_and_rows_without_one_are_dropped(read, 
         ({"t": TIMES, "e": [0, 1] * 14 + [2, 1]}, "'2' at row 29"),
         ({"t": TIMES, "e": 0}, "only one class"),
         ({"t": TIMES, "e": ["a", "b"] * 15}, "--positive"),
+        ({"t": TIMES, "e": [1, 2] * 15}, "--positive"),
         ({"t": "2020-01-31", "e": EVENTS}, "dates"),
     ],
 )
@@ -73,32 +74,9 @@ def test_positive_names_the_event_among_competing_ones(read):
     assert data.y["e"].tolist() == EVENTS.tolist()
 
 
-@pytest.mark.parametrize(
-    ("event", "time"),
-    [
-        ("event", "time"),
-        ("OS", "OS.time"),
-        ("DFS_STATUS", "DFS_MONTHS"),
-        ("vital_status", "days_to_last_follow_up"),
-        ("fustat", "futime"),
-        ("Relapse", "Follow-up (months)"),
-    ],
-)
-def test_a_follow_up_time_is_no_feature_of_its_event(read, refusal, event, time):
-    text = table(**{time: TIMES, event: EVENTS})
-    assert "--time" in refusal(text, target=event)
-    assert time in read(text, target=event, keep=time).feature_names
-
-
-@pytest.mark.parametrize(
-    ("target", "name", "values"),
-    [
-        ("status", "age_years", TIMES),
-        ("status", "time", [0, 6, 24] * 10),
-        ("vital_status", "days_to_birth", TIMES),
-        ("died", "prothrombin time", TIMES),
-        ("smoker", "os_months", TIMES),
-    ],
-)
-def test_other_times_are_features(read, target, name, values):
-    assert name in read(table(**{name: values, target: EVENTS}), target=target).feature_names
+@pytest.mark.parametrize("classes", [["Alive", "Dead"], [0, 1]])
+@pytest.mark.parametrize("word", ["Not Reported", "unknown"])
+def test_an_unknown_label_is_no_third_class(read, refusal, classes, word):
+    text = table(status=[*classes, word] * 10)
+    assert read(text, target="status").y.tolist() == classes * 10
+    assert "--missing" in refusal(text, target="status", positive=classes[1])
