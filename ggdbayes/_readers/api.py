@@ -148,6 +148,8 @@ def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     labels = options.pop("labels", None)  # A model keeps the rest, and never names a file to open.
     dialect = Dialect.of(options, Habits(levels=model.level_keys) if model else Habits())
     choice = Choice.of(options, (model and model.given_names) or ())
+    if choice.family == "binomial":  # Two classes imply it, so a model need not keep it.
+        del options["family"]
     notes: list[str] = []
     known = {text_key(choice.target)} if isinstance(choice.target, str) else set()
     with blaming(path, given):

@@ -6,7 +6,6 @@ from typing import Any
 
 WORKBOOKS = ("xlsx", "xls", "ods")
 FORMATS = ("text", *WORKBOOKS, "parquet", "libsvm", "arff", "npz", "spss", "stata", "mat", "h5ad")
-FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,6 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
         ).add_argument
         add("--target", metavar="COLUMN", help="the labels (default: the only sensible column)")
         add("--positive", metavar="CLASS", help="the positive class, set against all the others")
-        add("--time", metavar="COLUMN", help="the follow-up times, where --target marks the event")
-        add("--family", choices=FAMILIES, help="the kind of outcome (default: from the labels)")
         for flag, purpose in (
             ("--drop", "leave these out"),
             ("--keep", "use these although they look like identifiers"),

@@ -47,8 +47,8 @@ class Dataset(Result):
         The column of `X` that marks each row's subject, and those that stay in every model. Pass
         them on under the same names, as in ``certify(data.X, data.y, groups=data.groups)``.
     time, family
-        The name of the column of follow-up times, and the kind of outcome if it was given or is
-        "cox".
+        The name of the column of follow-up times, and the kind of outcome: "cox" with such a
+        column, "multinomial" or "gaussian" if that was given, and otherwise None.
     """
 
     X: Matrix

@@ -37,9 +37,11 @@ class Choice:
         """The part of some checked options that concerns the columns."""
         target, positive, family = map(options.get, ("target", "positive", "family"))
         if family is not None and (family == "cox") != ("time" in options):
-            raise InputError("--family cox and --time go together; give both, or only --time")
+            raise InputError(
+                'family="cox" needs time, and no other family takes it; give just time'
+            )
         if positive is not None and family in ("gaussian", "multinomial"):
-            raise InputError(f"--positive makes two classes, not --family {family}; give only one")
+            raise InputError(f"positive makes two classes, and family is {family!r}; give only one")
         given = {name: options.get(name, False) for name in COLUMN_OPTIONS}
         columns = {
             name: [] if value is False else value if isinstance(value, list) else [value]
@@ -139,11 +141,14 @@ def assign_roles(
     if match is not None:
         table = borrow(table, match, choice.study, notes)
     lookup = Lookup(table.names, last=own)
-    chosen = {name: lookup.several(given, f"--{name}") for name, given in choice.columns.items()}
+    chosen = {
+        name: lookup.several(given, name if name == "time" else f"--{name}")
+        for name, given in choice.columns.items()
+    }
     if len(chosen["groups"]) > 1:
         raise InputError("--groups takes one column; join them into one that names the subject")
     if len(chosen["time"]) > 1:
-        raise InputError("--time takes one column; give each row's time from start to end")
+        raise InputError("time takes one column; give each row's time from start to end")
     _check_apart(table, chosen, "drop", "keep", "time")
     _check_apart(table, chosen, "drop", "covariates", "groups", "time")
     drop, asked = set(chosen["drop"]), set().union(*chosen.values()) - chosen["drop"]
