@@ -18,7 +18,9 @@ def parse(line, labelled=True):
 
 
 def test_there_is_one_flag_for_each_keyword_of_read_data():
-    assert {"path", "family", "time", *vars(parse(""))} == set(inspect.signature(read_data).parameters)
+    assert {"path", "family", "time", *vars(parse(""))} == set(
+        inspect.signature(read_data).parameters
+    )
     assert from_arguments(parse("")) == {}
 
 
