@@ -101,4 +101,6 @@ def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
         for name, default in vars(parser.parse_args([])).items()
         if (value := getattr(namespace, name, default)) is not default
     }
+    if "target" in namespace and getattr(namespace, "data", None) is not None:
+        given["family"] = "binomial"  # The commands take a file of two classes.
     return given | {"groups": False} if given.get("groups") == "none" else given
