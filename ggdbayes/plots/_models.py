@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from ggdbayes._base.arguments import check_count, check_number
 from ggdbayes._base.errors import InputError
 from ggdbayes._ggd.formulas import log_normaliser
+from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.results import MapFit, MapPath
 from ggdbayes.plots import _style as style
 
@@ -119,6 +120,7 @@ def path(fits: MapPath, *, top: int = 6, ax: Axes | None = None) -> Axes:
     'x0'
     """
     style.expect("fits", fits, MapPath)
+    check_two_classes("plots.path", *fits)
     top = check_count("top", top, 0)
     ylabel = style.favouring(f"MAP weight at q = {fits.q:g}", fits[0].predictor.classes)
     ax = style.axes(ax, "lam (weaker to the right)", ylabel)
@@ -176,6 +178,7 @@ def weights(fit: MapFit, posterior: "Posterior", *, top: int = 12, ax: Axes | No
 
     style.expect("fit", fit, MapFit)
     style.expect("posterior", posterior, Posterior)
+    check_two_classes("plots.weights", fit, posterior)
     if len(fit.coef) != posterior.weights.shape[-1]:
         raise InputError("fit and posterior have different features; fit both to the same X")
     top, means = check_count("top", top), np.zeros(len(fit.coef))

@@ -71,7 +71,7 @@ def run_ranked(
     """Draws, and on each request as many from a longer run."""
     rows = X.shape[0]
     ranks = ranks or ranks_for(rows, X.shape[1] - len(prior.covariates))
-    check_draws_fit(settings, 3 * (rows + ranks))
+    check_draws_fit(settings, 3 * (family.width * rows + ranks))
     layout = Layout.of(X, family, prior, ranks)
     model, thin = layout.model, settings.thin or SWEEPS
     placings = np.clip(rows // ROWS_A_PLACING, 1, MOST_PLACINGS) * ranks

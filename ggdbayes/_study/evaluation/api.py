@@ -23,6 +23,7 @@ from ggdbayes._data.folds import (
 )
 from ggdbayes._data.frames import as_pandas
 from ggdbayes._data.study import split_off_groups
+from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.api import check_q
 from ggdbayes._solver.covariates import separation_notes
 from ggdbayes._study.evaluation.baselines import fit_baselines
@@ -132,6 +133,7 @@ def evaluate(
     (True, 'x7', ['lasso', 'ridge'])
     """
     level, seed = check_number("level", level, 0, 1), check_seed(seed)
+    check_two_classes("evaluate", model)
     if hasattr(type(model), "predictor"):
         if cv is not None or covariates is not None:
             raise InputError("a fitted model is scored as it is; leave out cv and covariates")
