@@ -154,7 +154,7 @@ def usual_positive(labels: Sequence[object]) -> int | None:
         return None
     senses = []
     for label in labels:
-        text = re.sub(r"[\W_]+", " ", text_key(label)).strip() or label.strip()
+        text = re.sub(r"[\W_]+", " ", text_key(label)).strip() or text_key(label)
         senses.append(-2 if _NEGATIVE.fullmatch(text) else int(bool(_POSITIVE.fullmatch(text))))
     return None if senses[0] == senses[1] else int(senses[1] > senses[0])
 

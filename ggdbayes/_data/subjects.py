@@ -230,12 +230,13 @@ def find_near_copies(table: Table) -> Array | None:
 
     sample = np.array(spread(range(count), NEAR_ROWS))
     nearest = np.sort(distances(sample), axis=1)[:, 1 : count // 2]
+    least = max(LEAST_NEAR_SHARE, 2 * LEAST_SUBJECTS / count)  # A few pairs can be close by chance.
     # Two unrelated rows are 2·lengths.mean() apart, so this tries half that distance and less.
     for radius in lengths.mean() * 0.8 ** np.arange(20):
         within, beyond = ((nearest <= r).sum(axis=1) for r in (radius, 2 * radius))
         near, between = np.mean(within > 0), np.mean(beyond > within)
         small = (within + 1).mean() <= count / LEAST_SUBJECTS
-        if small and near >= LEAST_NEAR_SHARE and between <= MOST_BETWEEN * near:
+        if small and near >= least and between <= MOST_BETWEEN * near:
             blocks = np.array_split(np.arange(count), 1 + count // NEAR_ROWS)
             links = sparse.vstack([sparse.csr_array(distances(rows) <= radius) for rows in blocks])
             return np.asarray(connected_components(links, directed=False)[1])

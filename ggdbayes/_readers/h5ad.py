@@ -71,7 +71,7 @@ def read_h5ad(data: bytes, dialect: Dialect, notes: list[str]) -> Table | Sparse
                 stored.attrs["encoding-type"].removesuffix("_matrix"), *parts, shape=shape
             )
         fields = [str(name) for name in obs.attrs["column-order"]]
-        columns = [(_index(obs), False), *(_column(obs, name) for name in fields)]
+        columns = [(np.array(_index(obs), object), False), *(_column(obs, name) for name in fields)]
         names = _index(file["var"])
         if any((len(values), len(names)) != X.shape for values, _ in columns):
             raise ValueError("obs or var does not fit X")
