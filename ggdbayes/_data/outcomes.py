@@ -74,7 +74,10 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
     if family == "gaussian":
         amounts = _numbers("y", labels)
         if len(values) == 1:
-            raise InputError(f"y is {amounts[0]:g} in every row; give an outcome that varies")
+            raise InputError(
+                f"y is {amounts[0]:g} in every row, a constant or only one class; give an outcome "
+                "that varies"
+            )
         return Outcome(family, amounts, no_classes)
     if len(values) > 2 and family == "multinomial":
         return Outcome(family, *_several_classes(labels, values))

@@ -26,6 +26,7 @@ from ggdbayes._sampler.ranked import run as ranked
 SITES = ("coef", "intercept", "lam", "q")
 UNKNOWN_Q = 0.4  # NUTS makes 1/q moves a draw. This stands in for a q that is inferred.
 SHARP_Q, SHARP_ACCEPT = 0.5, 0.99  # Below this q, NUTS diverges unless its steps are this careful.
+CENTRED = 1e-6  # Means below this share of the entries' range are not worth a copy of X.
 LARGEST_ENTRY = 1e100  # Sums of squares must not overflow.
 
 
@@ -100,11 +101,12 @@ class Target:
         kernel, family, centre, unit = self.choose_kernel(kernel), self.family, 0.0, 1.0
         if isinstance(family, Gaussian):
             family, centre, unit = family.standardized(self.prior.intercept is not None)
+        X = self.X if family.has_intercept else _centred(self.X, family.weights)
         if kernel == "nuts":
-            runs = replace(self, family=family)._nuts(settings)
+            runs = replace(self, X=X, family=family).by_nuts(settings)
         else:
             run: Any = ranked.run_ranked if kernel == "ranked" else run_gibbs
-            runs = run(self.X, family, self.prior, settings)
+            runs = run(X, family, self.prior, settings)
         with closing(runs):
             for draws in runs:
                 yield self._reported(draws, centre, unit)
@@ -129,7 +131,8 @@ class Target:
             sites["coef"] = coef.reshape(sites["coef"].shape)
         return replace(draws, sites=sites, weights=weights)
 
-    def _nuts(self, settings: Settings) -> Generator[Draws, None, None]:
+    def by_nuts(self, settings: Settings) -> Generator[Draws, None, None]:
+        """NUTS on this density just as it stands. `lengthening` standardises it first."""
         # Where q or lam is unknown, any ordinary value gives a start of the right order.
         q, lam = (x if isinstance(x, float) else 1.0 for x in (self.prior.q, self.prior.lam))
         widths = normal_from_weights(start_sizes(self.X), q, -np.log(lam) / q)
@@ -142,6 +145,14 @@ class Target:
             keep=SITES,
             start_widths={"coef_base": np.tile(np.minimum(widths, 1), self.family.width)},
         )
+
+
+def _centred(X: Matrix, weights: Array) -> Matrix:
+    """Dense X less its means. A likelihood that ignores a shift is the same, and mixes faster."""
+    if not isinstance(X, np.ndarray):
+        return X
+    means = weights @ X / weights.sum()
+    return X if np.abs(means).max() < CENTRED * np.ptp(X) else X - means
 
 
 def check_magnitude(X: Matrix) -> None:

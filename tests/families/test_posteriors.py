@@ -7,10 +7,12 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro.diagnostics import effective_sample_size
-from scipy import special, stats
+from scipy import optimize, special, stats
 
+import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._model.families import family_of
+from ggdbayes._model.families.cox import Cox
 from ggdbayes._model.prior import check_prior
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.sampling import draw_posterior
@@ -143,3 +145,18 @@ def test_the_draws_reach_a_frame_and_arviz(kind):
     if kind == "multinomial":
         found = np.asarray(tree.log_likelihood["y"]).sum(axis=2)
         np.testing.assert_allclose(found, posterior.fit.log_likelihood)
+
+
+def test_on_many_rows_survival_has_the_estimates_and_errors_of_maximum_likelihood():
+    rng = np.random.default_rng(2)
+    Z = rng.normal([0, 5], size=(300, 2))
+    times = np.ceil(5 * rng.exponential(np.exp(-0.7 * Z[:, 0])))
+    y = pd.DataFrame({"time": np.minimum(times, 12), "event": times <= 12})
+    family = Cox.of(*y.to_numpy(float).T, np.ones(300))
+    best = optimize.minimize(lambda w: -family.log_likelihood(Z @ w), [0, 0]).x
+    hessian = optimize.approx_fprime(best, lambda w: -family.derivatives(Z @ w)[0] @ Z)
+    errors = np.sqrt(np.diag(np.linalg.inv(hessian)))
+    posterior = gb.sample_posterior(Z, y, q=2, lam=0.01, progress=False)
+    assert posterior.diagnostics.ok
+    np.testing.assert_allclose((posterior.coef.mean((0, 1)) - best) / errors, 0, atol=0.15)
+    np.testing.assert_allclose(posterior.coef.std((0, 1)), errors, rtol=0.1)
