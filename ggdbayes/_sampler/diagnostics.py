@@ -89,7 +89,7 @@ class Diagnostics(Result):
         moving = np.flatnonzero(values.any(axis=(0, 1)))
         kept = values if len(moving) == values.shape[2] else values[..., moving]
         return cls(
-            names=tuple(names if isinstance(names, str) else names[j] for j in moving),
+            names=tuple(names if isinstance(names, str) else names[j] for j in moving.tolist()),
             **convergence_table(kept, ranked=ranked),  # type: ignore[arg-type]
             divergences=0 if diverging is None else int(diverging.sum()),
             draws=values.shape[0] * values.shape[1],

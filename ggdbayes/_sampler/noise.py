@@ -10,6 +10,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 # The multipliers of Wellons's "lowbias32" hash, and 2³² over the golden ratio.
 FIRST, SECOND, GOLDEN = np.uint32(0x7FEB352D), np.uint32(0x846CA68B), np.uint32(0x9E3779B9)
@@ -41,7 +42,7 @@ def fold_in(key: jax.Array, index: jax.Array | int) -> jax.Array:
     return key_from(words)
 
 
-def uniforms(key: jax.Array, *shapes: tuple[int, ...], dtype: type = float) -> list[jax.Array]:
+def uniforms(key: jax.Array, *shapes: tuple[int, ...], dtype: DTypeLike = float) -> list[jax.Array]:
     """Arrays strictly within (0, 1). They have 32 random bits in float64, and 23 in float32."""
     words, bits = jax.random.key_data(key), min(jnp.finfo(jnp.result_type(dtype)).nmant, 32)
     parts, start = [], 0

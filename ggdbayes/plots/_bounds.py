@@ -66,6 +66,14 @@ def certificates(results: Certificates, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> found = [gb.certify(X, X[:, 0] > 0, method=m) for m in ("occam", "holdout")]
+    >>> [name.get_text() for name in gb.plots.certificates(found).get_yticklabels()]
+    ['occam', 'holdout']
     """
     names, found = zip(*_named(results), strict=True)
     xlabel = "bound on the error of new rows (each holds on its own)"
@@ -108,6 +116,15 @@ def sparsity(results: Certificates, X_test: Any, y_test: Any, *, ax: Axes | None
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(300, 3))
+    >>> y = X[:, 0] > X[:, 1]
+    >>> found = [gb.certify(X[:200], y[:200], max_features=k) for k in (1, 2)]
+    >>> gb.plots.sparsity(found, X[200:], y[200:]).lines[0].get_xdata().tolist()
+    [1, 2]
     """
     found = sorted((c for _, c in _named(results)), key=lambda c: len(c.features))
     sizes, labels = [len(c.features) for c in found], np.ravel(y_test)

@@ -37,6 +37,14 @@ def checks(
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np, ggdbayes as gb
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> result = gb.check_approximations(X, X[:, 0] > 0, q=0.5, lam=1)
+    >>> gb.plots.checks(result, term="KL").get_xlabel()
+    'KL from the prior, nats'
     """
     style.expect("result", result, Checks)
     xlabel, equation = _TERMS[check_choice("term", term, _TERMS)]

@@ -16,7 +16,7 @@ VISITED_SHARE = 0.7  # Of the cards. These go to the places that warm-up visited
 
 
 class Offers(NamedTuple):
-    """A distribution over signed places: a card from a `deck`, or else any of the `count`.
+    """A distribution over signed places: a card from a `deck`, or else any of all the `choices`.
 
     Both are drawn from integers, so `log_chances` is right however many places there are. `ranks`
     is a deck of the ranks that move.
@@ -24,7 +24,7 @@ class Offers(NamedTuple):
 
     deck: Array
     log_chances: Array
-    count: Array
+    choices: Array
     ranks: Array
 
     @classmethod
@@ -58,7 +58,7 @@ class Offers(NamedTuple):
         bits = high << 16 | low
         cards = jnp.asarray(self.deck).at[bits & (DECK - 1)].get(mode="promise_in_bounds")
         uniform = bits < np.uint32(UNIFORM_WORDS)
-        return jnp.where(uniform, (bits % self.count).astype(jnp.int32), cards)
+        return jnp.where(uniform, (bits % self.choices).astype(jnp.int32), cards)
 
 
 def _deck(chances: Array, size: int) -> Array:
