@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 from common import ng_problem, parser, print_header, print_row, release_tree
 
-RELEASED_STAGES = "map,posterior,checks,certificates"
 BESIDE_RELEASE = ["wdbc", "colon", "leukemia"]
 ALONE = ["ng-2000", "ng-20000", "tall-5000", "tall-50000", "pcmac", "sms_spam", "empty"]
 
@@ -72,13 +71,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         release = release_tree(Path(scratch))
         for name in (*args.beside, *args.alone):
-            path, runs = str(data_file(name, args.data, Path(scratch))), {"all stages": [current]}
+            path, runs = str(data_file(name, args.data, Path(scratch))), {"ggdbayes": current}
             if name in args.beside:
-                same = [current, "--stages", RELEASED_STAGES]
-                runs = {"release": [release], "its stages": same, **runs}
+                runs = {"release": release, **runs}
             times = {}
-            for label, (tree, *flags) in runs.items():
-                times[label], cpu, peak, result = measure(tree, path, *flags)
+            for label, tree in runs.items():
+                times[label], cpu, peak, result = measure(tree, path)
                 ratio = times[label] / times["release"] if "release" in times else ""
                 print_row(name, label, times[label], ratio, cpu, peak, failed_checks(result))
 

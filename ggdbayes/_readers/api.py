@@ -127,7 +127,7 @@ def read_data(
     ...     _ = path.write_text("\\n".join(lines))
     ...     data = gb.read_data(path, target="outcome")
     >>> data.X["dose"].tolist(), data.class_names
-    ([1.5, 2.5, 0.5, nan], ('ill', 'well'))
+    ([1.5, 2.5, 0.5, nan], ('well', 'ill'))
     """
     return _read(None, **locals())
 

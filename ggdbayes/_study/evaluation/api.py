@@ -12,6 +12,7 @@ import pandas as pd
 
 from ggdbayes._base.arguments import check_count, check_number, check_seed
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
+from ggdbayes._base.results import Result
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import (
     Fold,
@@ -134,7 +135,7 @@ def evaluate(
     """
     level, seed = check_number("level", level, 0, 1), check_seed(seed)
     check_two_classes("evaluate", model)
-    if hasattr(type(model), "predictor"):
+    if isinstance(model, Result) and hasattr(model, "predictor"):
         if cv is not None or covariates is not None:
             raise InputError("a fitted model is scored as it is; leave out cv and covariates")
         return _validate(model, X, y, groups, positive, level)
