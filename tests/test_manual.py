@@ -76,6 +76,10 @@ def test_links_in_the_manual_lead_somewhere():
                 assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
 
 
+def words(text):
+    return [float(word) if re.fullmatch(r"0\.\d+", word) else word for word in text.split()]
+
+
 @pytest.mark.arviz
 @pytest.mark.parametrize("page", ["README.md", "docs/start.md"])
 def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys):
@@ -85,4 +89,5 @@ def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch, capsys):
     assert blocks
     for code, quoted in blocks:
         exec(code, names)
-        assert capsys.readouterr().out.split() == quoted.split()
+        # Chains differ between processors, which can move a prediction or two among the 100 rows.
+        assert words(capsys.readouterr().out) == pytest.approx(words(quoted), abs=0.025)

@@ -21,7 +21,8 @@ ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 10, 32, 128
 # Beside the exact sampler on a dense truth, a probability was off by nearly 0.1 with 5 columns for
 # each rank. So that is the least that a caller may ask for, and the default needs twice as many.
 LEAST_COLUMNS_A_RANK, COLUMNS_A_RANK = 5, 10
-WIDE_RATIO = 2  # With fewer columns than this for each row, the exact sampler is about as fast.
+# The approximation was checked on data with at least this many columns for each row.
+WIDE_RATIO = 2
 MOST_ROWS = 2000  # A leapfrog step costs rows², and warm-up begins with a product that costs more.
 
 # These gave the most effective draws a second on the colon, leukemia and prostate data, and on 500
