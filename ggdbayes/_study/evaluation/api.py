@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -138,7 +138,7 @@ def evaluate(
     if isinstance(model, Result) and hasattr(model, "predictor"):
         if cv is not None or covariates is not None:
             raise InputError("a fitted model is scored as it is; leave out cv and covariates")
-        return _validate(model, X, y, groups, positive, level)
+        return _validate(cast(FittedModel, model), X, y, groups, positive, level)
     design = check_design(
         X,
         y,
