@@ -90,7 +90,8 @@ def test_the_identifiers_type_and_order_do_not_matter(visits):
         assert np.array_equal(same.rows, c.rows) and np.array_equal(same.weights, c.weights)
         assert gb.verify(c, X, y, groups=other)
     assert c.groups is None
-    assert "every row as independent" in gb.verify(gb.certify(X, y), X, y, groups=ids).reason
+    ungrouped = gb.certify(X, y, groups=False)
+    assert "every row as independent" in gb.verify(ungrouped, X, y, groups=ids).reason
 
 
 def test_each_row_of_a_group_is_equally_likely_to_stand_for_it():

@@ -104,7 +104,7 @@ def test_an_identifier_that_repeats_gives_the_groups(compare_candidates, grid_mo
 def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
     specs = {"a": {"q": 0.5, "lam": 2}, "b": {"q": 1, "lam": lam}}
     notes = notes_on_priors(
-        check_models(specs, MaskedRows(line[0], Binomial(line[1], np.ones(30))), True)
+        check_models(specs, MaskedRows(line[0], Binomial(line[1], np.ones(30))), True), scale=1.0
     )
     assert ["Equal lam" in note for note in notes] == [True] * warned
 

@@ -179,7 +179,9 @@ def test_noise_on_repeated_subjects_scores_a_half_only_with_groups():
         found = evaluate(X, groups % 2, model=model, groups=groups)
         aucs.append(found.table.loc["auc", "value"])
     assert abs(np.mean(aucs) - 0.5) < 3 * stats.sem(aucs)
-    assert evaluate(X, groups % 2, model=model).table.loc["auc", "value"] > 0.95
+    assert evaluate(X, groups % 2, model=model, groups=False).table.loc["auc", "value"] > 0.95
+    # The rows of a subject are near copies, so the default keeps them together too.
+    assert evaluate(X, groups % 2, model=model).n_groups == 20
 
 
 def test_copies_of_a_row_or_of_a_fold_change_no_value_and_no_interval(data):

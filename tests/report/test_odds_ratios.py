@@ -61,7 +61,7 @@ def test_a_text_covariate_has_the_cross_product_ratio_of_its_table():
 
 def test_log_counts_per_million_are_per_doubling(tmp_path):
     rng = np.random.default_rng(1)
-    counts = pd.DataFrame(rng.integers(1, 5000, (200, 3)), columns=["a", "b", "c"])
+    counts = pd.DataFrame(rng.integers(1, 10**7, (200, 3)), columns=["a", "b", "c"])
     logs = np.log2(1 + 1e6 * counts.div(counts.sum(axis=1), axis=0))
     y = (logs["a"] - 18 > rng.logistic(size=200)).astype(int)
     counts.assign(y=y).to_csv(tmp_path / "counts.csv", index=False)

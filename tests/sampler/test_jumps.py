@@ -138,7 +138,7 @@ class Softmax(NamedTuple):
 
     labels: np.ndarray
     weights: np.ndarray
-    width, by_row = 3, None
+    width, by_row, has_intercept = 3, None, True
 
     def log_likelihood(self, scores):
         return (self._log_chances(scores) * self.labels * self.weights).sum(axis=(-2, -1))
@@ -158,7 +158,7 @@ class UnknownNoise(NamedTuple):
 
     y: np.ndarray
     weights: np.ndarray
-    width, by_row = 1, None
+    width, by_row, has_intercept = 1, None, True
 
     def log_likelihood(self, scores):
         log = scores.__array_namespace__().log
@@ -210,6 +210,8 @@ def test_whole_runs_match_importance_sampling(monkeypatch, route, family, q, sta
         fixed = None if q is None else stats.uniform(q, 1e-12)
         coef, qs, log_scale = from_prior(60_000, width * FEATURES, fixed, None, norm_scale)
         free = np.random.default_rng(2).normal(0, [[5.0], [INTERCEPT_SD]], (len(qs), 2, width))
+        if width > 1:  # Their mean over the classes is not identified, and is reported as 0.
+            free -= free.mean(axis=-1, keepdims=True)
         scores = coef.reshape(-1, width, FEATURES) @ X.T + free.mT @ [rows[:, 1], np.ones(5)]
         scores, free = scores.reshape(len(qs), -1), free.reshape(len(qs), -1)
         shares = special.softmax(family.log_likelihood(scores))

@@ -205,7 +205,7 @@ class Selection(Result):
             - ``comparison``, ``step``: what is compared, in words, and the increase in the
               column's own units. For a standardised column, that is the power of ten nearest its
               standard deviation. For any other it is 1, and so it is for log counts per million,
-              where it doubles 1 + CPM. The levels of a text column are compared with one
+              where it doubles 1 + the rate. The levels of a text column are compared with one
               reference level, which is the first of a ``Categorical``.
             - ``probability``: the variable's, as in `table`, and NaN where ``covariate`` is true.
             - ``reliable``: where it is false, no row can be relied on.
