@@ -27,9 +27,9 @@ def assert_mixed(posterior):
     assert not posterior.sample_stats["diverging"].any()
 
 
-@pytest.mark.parametrize(("q", "lam"), [(0.2, 2), (2, 1)])
-def test_defaults_mix_on_the_breast_cancer_data(wdbc, q, lam):
-    assert_mixed(gb.sample_posterior(*wdbc, q=q, lam=lam, progress=False))
+def test_defaults_mix_on_the_breast_cancer_data(wdbc):
+    """Small q takes far longer here, and is in benchmarks/sampler_mixing.py."""
+    assert_mixed(gb.sample_posterior(*wdbc, q=2, lam=1, progress=False))
 
 
 @pytest.mark.parametrize(("q", "likeness"), [(0.2, 0.8), (1, 1.0)])
