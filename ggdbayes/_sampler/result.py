@@ -57,7 +57,7 @@ class Posterior(Result):
     design, prior
         The data and the prior that were sampled, for the package's own use. A posterior that
         was loaded from a file has a design with no rows.
-    saved_diagnostics
+    saved_diagnostics, saved_predictor
         Those that were computed while such a posterior had its rows.
     """
 
@@ -72,6 +72,7 @@ class Posterior(Result):
     design: Design
     prior: Prior
     saved_diagnostics: Diagnostics | None = None
+    saved_predictor: Predictor | None = None
 
     @cached_property
     def coef(self) -> Array:
@@ -121,6 +122,8 @@ class Posterior(Result):
     @cached_property
     def predictor(self) -> Predictor:
         """The draws as a model of raw rows. For the package's own use."""
+        if self.saved_predictor is not None:
+            return self.saved_predictor
         intercept = 0.0 if self.intercept is None else self.intercept
         return Predictor.of(self.design, self.weights, intercept, self.seed)
 
