@@ -4,7 +4,8 @@ Each population is a finite list of rows with known label probabilities. Trainin
 from it with replacement, so they are i.i.d. and the true risk is an exact sum.
 
 The part "methods" covers the four methods as they are by default. The part "options" covers
-groups, covariates, the bounds on each class, a guaranteed sensitivity and a correlated Q.
+groups, covariates, the bounds on each class, a guaranteed sensitivity and a correlated Q. The part
+"classes" covers the hold-out certificate of several classes.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from scipy import sparse, special, stats
 import ggdbayes as gb
 
 METHODS = ("paper", "tight", "occam", "holdout")
-PARTS = ("methods", "options")
+PARTS = ("methods", "options", "classes")
 CONTROL = "occam, support unpaid"
 LEVEL = 0.001  # Of the one-sided binomial test that the rate of violations is at most delta.
 SIZE = 3000  # Rows in a population.
@@ -232,6 +233,32 @@ def study_options(populations, sets, *, variants=VARIANTS | GIBBS_VARIANTS, delt
     return slack
 
 
+def study_classes(sets, *, classes=4, n=240, delta=0.5, lam=None):
+    """The same for several classes of unequal size. One control spends all of delta on each."""
+    rng, slack = np.random.default_rng(0), defaultdict(lambda: defaultdict(list))
+    X = rng.normal(size=(SIZE, 6))
+    chances = special.softmax(2 * X[:, :classes] - 0.5 * np.arange(classes), axis=1)
+    for repeat in range(sets):
+        rng = np.random.default_rng([3, repeat])
+        rows = rng.integers(SIZE, size=n)
+        y = rng.multinomial(1, chances[rows]).argmax(axis=1)
+        options = {"delta": delta, "lam": lam, "seed": repeat, "groups": False, "progress": False}
+        c = gb.certify(X[rows], y, family="multinomial", **options)
+        wrong = chances * (c.predict(X)[:, None] != np.arange(classes))
+        risks = np.array([wrong.sum() / SIZE, *wrong.sum(axis=0) / chances.sum(axis=0)])
+        slacks = np.array([c.bound, *c.class_bounds.values()]) - risks
+        counts = zip(c.observed.errors, c.observed.rows, strict=True)
+        unshared = [gb.binomial_bound(errors, max(m, 1), delta=delta) for errors, m in counts]
+        for claim, value, share in (
+            ("bound", slacks[0], 1 / 2),
+            ("the rarest class", slacks[-1], 1 / (2 * classes)),
+            ("all together", slacks.min(), 1),
+            ("control: delta not shared", np.min(unshared - risks[1:]), 1),
+        ):
+            slack[claim, share * delta]["subtypes"].append(value)
+    return slack
+
+
 def report(cells, groups, rate, is_control):
     """Print one claim's row, and say whether it covers, or is caught if it is a control."""
     pooled = np.concatenate(list(groups.values()))
@@ -252,8 +279,12 @@ def main():
         print_header("claim", "standardize", *columns)
         for (claim, scaled, delta), groups in sorted(slack.items()):
             sound.append(report((claim, scaled), groups, delta, claim == CONTROL))
-    if "options" in args.parts:
-        slack = study_options(STUDIES, math.ceil(args.sets / len(STUDIES)))
+    studies = {
+        "options": lambda: study_options(STUDIES, math.ceil(args.sets / len(STUDIES))),
+        "classes": lambda: study_classes(args.sets),
+    }
+    for part in filter(studies.__contains__, args.parts):
+        slack = studies[part]()
         print_header("claim", *columns)
         for (claim, rate), groups in sorted(slack.items()):
             sound.append(report((claim,), groups, rate, claim.startswith("control")))

@@ -20,6 +20,9 @@ Check: TypeAlias = tuple[str, bool | np.bool]
 """A sentence that `verify` reports, and whether it is true."""
 Charges: TypeAlias = dict[str, float]
 """The parts of −ln(a model's prior probability), by name."""
+SOFTMAX_ROUNDING = (
+    1e-12  # Several classes are predicted by probabilities, which hide less than this.
+)
 
 
 class Measured(NamedTuple):
@@ -34,21 +37,31 @@ class Measured(NamedTuple):
         return round(self.error * len(self.rows))
 
 
-def count_errors(X: Matrix, signs: Array, weights: Array) -> int:
-    """Rows whose score is wrong, zero, or so near zero that rounding could decide its sign."""
-    used = np.flatnonzero(weights)
-    columns = X[:, used]
-    rounding = 2 * (len(used) + 1) * np.finfo(float).eps * (abs(columns) @ np.abs(weights[used]))
-    return int(np.count_nonzero(~(signs * (columns @ weights[used]) > rounding)))
+def leads(X: Matrix, y: Array, weights: Array) -> tuple[Array, Array]:
+    """How far each row's score for its own class leads the others, and what rounding could add."""
+    used = np.flatnonzero(np.atleast_2d(weights).any(axis=0))
+    columns, coef = X[:, used], weights[..., used].T
+    scores = columns @ coef
+    rounding = 2 * (len(used) + 1) * np.finfo(float).eps * (abs(columns) @ np.abs(coef))
+    if weights.ndim == 1:
+        return np.where(y == 1, scores, -scores), rounding
+    own = y[:, None] == np.arange(len(weights))
+    rival = np.where(own, -np.inf, scores).max(axis=1)
+    return scores[own] - rival, 2 * rounding.max(axis=1) + SOFTMAX_ROUNDING
 
 
-def counted_error(split: Split, weights: Array, sign: int | None = None) -> Measured:
-    """The error on the bound's rows, or on those of the class with this sign."""
-    (X, signs), rows = split.bound_data, split.rows
-    if sign is not None:
-        places = np.flatnonzero(signs == sign)
-        X, signs, rows = X[places], signs[places], rows[places]
-    return Measured(rows, count_errors(X, signs, weights) / max(len(rows), 1))
+def wrong_rows(X: Matrix, y: Array, weights: Array) -> Array:
+    """Whether each row is wrong, tied, or so nearly tied that rounding could decide it."""
+    lead, rounding = leads(X, y, weights)
+    return ~(lead > rounding)
+
+
+def counted_errors(split: Split, weights: Array, per_class: bool = False) -> list[Measured]:
+    """The error on the bound's rows, and with `per_class`, then on those of each class."""
+    y = split.y
+    wrong, parts = wrong_rows(split.X, y, weights), [np.ones(len(y), bool)]
+    parts += [y == code for code in range(len(split.labels)) if per_class]
+    return [Measured(split.rows[at], float(wrong[at].sum() / max(at.sum(), 1))) for at in parts]
 
 
 def counting_claim(risk: str, measured: Measured, delta: float, charges: Charges) -> Claim:
@@ -95,7 +108,7 @@ def gibbs_claim(
 
 def observed_errors(split: Split, weights: Array) -> Observed:
     """What `predict` gets wrong in each class of the bound's rows. It bounds nothing."""
-    X, signs = split.bound_data
-    positive = signs > 0
-    errors = np.bincount(positive[(X @ weights > 0) != positive], minlength=2)
-    return Observed(tuple(errors.tolist()), tuple(np.bincount(positive, minlength=2).tolist()))
+    scores, y, count = split.X @ weights.T, split.y, len(split.labels)
+    predicted = scores > 0 if weights.ndim == 1 else scores.argmax(axis=1)
+    errors, rows = (np.bincount(part, minlength=count).tolist() for part in (y[predicted != y], y))
+    return Observed(tuple(errors), tuple(rows))

@@ -15,10 +15,12 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._bounds.accounting import Charges, Check, Measured, counting_claim
 from ggdbayes._bounds.split import Layout, Split, observations
 from ggdbayes._bounds.terms.bounds import binomial_inverse
-from ggdbayes._model.certified import CLASS_RISKS, Claim, Settings
+from ggdbayes._model.certified import Claim, Settings, class_risks
 
-# Of δ, for each class and for the error over all rows. The classes are what was asked for.
+# Of δ, for each of two classes and for the error over all rows. The classes are what was asked for.
 CLASS_SHARE, OVERALL_SHARE = 0.4, 0.2
+# Several classes are bounded unasked, so all rows get this share and the classes divide the rest.
+OVERALL_SHARE_OF_SEVERAL = 0.5
 # The threshold lies this far beyond the order statistic, relative to the size of a score's terms.
 # Rounding then cannot decide a row that ties with it, even by hand from the printed model.
 GAP = 1e-5
@@ -114,15 +116,18 @@ def _threshold(
 def class_claims(
     measured: Sequence[Measured], layout: Layout, settings: Settings, charges: Charges
 ) -> tuple[Claim, ...]:
-    """The claims on all rows, the negative class and the positive class. They share δ.
+    """The claims on all rows, and then on each class. They share δ.
 
     Given the labels, the rows of one class are i.i.d., so their errors are binomial. Under
     `max_class_error` the charges need not cover the intercept, which `with_threshold` set.
     """
-    overall, delta = measured[0], OVERALL_SHARE * settings.delta
+    count, share, class_share = len(layout.labels), OVERALL_SHARE, CLASS_SHARE
+    if count > 2:
+        share, class_share = OVERALL_SHARE_OF_SEVERAL, (1 - OVERALL_SHARE_OF_SEVERAL) / count
+    overall, delta = measured[0], share * settings.delta
     by_class = [
-        counting_claim(risk, part, CLASS_SHARE * settings.delta, charges)
-        for risk, part in zip(CLASS_RISKS, measured[1:], strict=True)
+        counting_claim(risk, part, class_share * settings.delta, charges)
+        for risk, part in zip(class_risks(count), measured[1:], strict=True)
     ]
     if not (target := class_target(layout, settings)):
         return counting_claim("error", overall, delta, charges), *by_class

@@ -16,7 +16,7 @@ from ggdbayes._bounds.accounting import (
     Charges,
     Check,
     Measured,
-    counted_error,
+    counted_errors,
     counting_claim,
     error_of_q,
     gibbs_claim,
@@ -48,12 +48,14 @@ class Method(ABC):
         Whether the weights are whole numbers.
     by_class, correlates
         Whether it can bound each class's error, and whether its Q can have a full covariance.
+    several_classes
+        Whether it serves more than two classes.
     """
 
     noun, error_name = "linear classifier", "Training error"
     prior_q: tuple[float, ...] = ()
     greatest_prior_q = 0.0
-    integer = by_class = correlates = False
+    integer = by_class = correlates = several_classes = False
 
     def set_aside_count(self, design: Design) -> int:
         """How many rows, or groups, stay out of the bound. It may not depend on the labels."""
@@ -97,8 +99,7 @@ class Counting(Method):
         """The parts of −ln(the weights' prior probability)."""
 
     def measure(self, split: Split, model: Model, settings: Settings) -> list[Measured]:
-        signs = (None, -1, 1) if settings.per_class else (None,)
-        return [counted_error(split, model.weights, sign) for sign in signs]
+        return counted_errors(split, model.weights, settings.per_class)
 
     def claims(
         self, measured: Sequence[Measured], layout: Layout, model: Model, settings: Settings
@@ -116,7 +117,7 @@ class Counting(Method):
 class Holdout(Counting):
     """The test-set bound. The model counts as the prior, so it must never see a held-out row."""
 
-    error_name = "Held-out error"
+    error_name, several_classes = "Held-out error", True
 
     def set_aside_count(self, design: Design) -> int:
         return observations(design) // 2

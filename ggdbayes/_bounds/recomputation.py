@@ -12,7 +12,7 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._bounds.accounting import Check, Measured, count_errors
+from ggdbayes._bounds.accounting import Check, Measured, leads
 from ggdbayes._bounds.groups import grouping_of
 from ggdbayes._bounds.methods import METHODS
 from ggdbayes._bounds.split import Layout, Split, divide, majority_error
@@ -90,8 +90,8 @@ def _checks_of_parts(c: Certified) -> Iterator[Check]:
         # The bound counts a score near 0 as an error, so it can only have counted more.
         counted = c.model.posterior is not None or sum(seen.errors) <= measured[0].errors
         yield "the errors in each class add up", counted and sum(seen.rows) == len(rows)
-        smaller = round(c.majority_error * c.n_rows) - min(seen.rows)
-        possible = c.grouping is not None or 0 <= smaller <= c.n_rows - len(rows)
+        unseen = round(c.majority_error * c.n_rows) - (len(rows) - max(seen.rows))
+        possible = c.grouping is not None or 0 <= unseen <= c.n_rows - len(rows)
         yield "the stated error of a guess is right", possible
 
 
@@ -143,14 +143,16 @@ def _same_claims(stated: tuple[Claim, ...], found: tuple[Claim, ...]) -> Iterato
 
 
 def _observed_rightly(observed: Observed, split: Split, weights: Array) -> bool:
-    """A score within rounding of 0 may have been counted either way."""
-    X, signs = split.bound_data
-    for sign, errors, count in zip((-1, 1), observed.errors, observed.rows, strict=True):
-        rows, ours = X[signs == sign], signs[signs == sign]
-        surely_wrong = len(ours) - count_errors(rows, -ours, weights)
-        if count != len(ours) or not surely_wrong <= errors <= count_errors(rows, ours, weights):
-            return False
-    return True
+    """A row within rounding of a tie may have been counted either way."""
+    y, (lead, rounding) = split.y, leads(split.X, split.y, weights)
+    least, most, rows = (
+        np.bincount(part, minlength=len(split.labels))
+        for part in (y[lead < -rounding], y[~(lead > rounding)], y)
+    )
+    errors = np.array(observed.errors)
+    return np.array_equal(rows, observed.rows) and bool(
+        np.all((least <= errors) & (errors <= most))
+    )
 
 
 def _tolerance(claim: Claim) -> float:

@@ -25,7 +25,7 @@ class Layout:
     """What a prior and a claim need to know of the data, apart from the rows themselves.
 
     `covariates` are the indices of the weights that belong to covariates, and `labels` are the
-    negative label and then the positive one.
+    negative label and then the positive one, or several in sort order.
     """
 
     n_features: int
@@ -46,12 +46,20 @@ class Split(Layout):
     set_aside: Array
 
     @cached_property
+    def X(self) -> Matrix:
+        """The rows that enter the bound, with any intercept's ones."""
+        X = self.design.X[self.rows] if len(self.rows) < len(self.design) else self.design.X
+        return with_ones(X) if self.fit_intercept else X
+
+    @property
+    def y(self) -> Array:
+        """The class of each of those rows, as its place in `labels`."""
+        return np.asarray(self.design.y[self.rows])
+
+    @cached_property
     def bound_data(self) -> tuple[Matrix, Array]:
-        """The matrix, with any intercept's ones, and the signs of the rows that enter the bound."""
-        X, signs = self.design.X, signs_of(self.design)
-        if len(self.rows) < len(signs):
-            X, signs = X[self.rows], signs[self.rows]
-        return with_ones(X) if self.fit_intercept else X, signs
+        """For two classes, `X` and the signs of its rows."""
+        return self.X, signs_of(self.design)[self.rows]
 
 
 def signs_of(design: Design) -> Array:
@@ -112,6 +120,6 @@ def make_split(design: Design, count: int, *, seed: int, fit_intercept: bool) ->
 
 
 def majority_error(design: Design) -> float:
-    """The share of the smaller class, with each group counting once."""
-    shares = (np.average(design.y == code, weights=design.group_weights) for code in (0, 1))
-    return float(min(shares))
+    """The share of the rows outside the largest class, with each group counting once."""
+    codes, weights = range(len(design.classes)), design.group_weights
+    return float(sum(sorted(np.average(design.y == code, weights=weights) for code in codes)[:-1]))

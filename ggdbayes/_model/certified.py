@@ -8,7 +8,13 @@ from ggdbayes._data.encoder import Encoder
 from ggdbayes._model.coordinates import Coordinates
 
 Label: TypeAlias = str | float
-CLASS_RISKS = ("error in the negative class", "error in the positive class")
+
+
+def class_risks(count: int) -> tuple[str, ...]:
+    """The names of the risks among the rows of each class, in the order of the labels."""
+    if count == 2:
+        return "error in the negative class", "error in the positive class"
+    return tuple(f"error in class {k + 1} of {count}" for k in range(count))
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,8 @@ class Correlation(NamedTuple):
 class Model:
     """The weights, with any intercept last, and for a Gibbs bound P and Q.
 
-    With a `correlation`, `posterior` holds Q's marginals.
+    Several classes have a row of weights each. With a `correlation`, `posterior` holds Q's
+    marginals.
     """
 
     weights: Array
@@ -73,7 +80,7 @@ class Claim:
     ----------
     risk
         What is bounded. "error" is the share of new rows that the classifier gets wrong, and
-        `CLASS_RISKS` are the same among the rows of one class.
+        `class_risks` are the same among the rows of one class.
     rows
         The indices of the rows on which it was measured.
     empirical_error, nats
@@ -104,7 +111,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Observed:
-    """Of the bound's rows in the negative and the positive class, how many `predict` gets wrong."""
+    """Of the bound's rows in each class, how many `predict` gets wrong."""
 
     errors: tuple[int, ...]
     rows: tuple[int, ...]
@@ -114,9 +121,9 @@ class Observed:
 class Certified:
     """Everything in a certificate. The first claim is always on the error over all rows.
 
-    `labels` are the negative label and then the positive one. `made_by` is the release that
-    fitted the model. It and `unordered_hash` are empty, and `observed` is None, where an older
-    file did not save them.
+    `labels` are the negative label and then the positive one, or several in sort order. `made_by`
+    is the release that fitted the model. It and `unordered_hash` are empty, and `observed` is None,
+    where an older file did not save them.
     """
 
     settings: Settings

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._bounds.accounting import count_errors
+from ggdbayes._bounds.accounting import wrong_rows
 from ggdbayes._bounds.integer_prior import model_nats
 
 
@@ -93,7 +93,9 @@ def test_occams_prior_sums_to_at_most_one(fit_intercept, features, reach):
 
 def test_a_score_of_zero_or_within_rounding_of_it_is_an_error():
     X = np.array([[1, 1, -2], [1, 1, -2], [0.1, 0.2, -0.3], [1, 1, -1]])
-    assert count_errors(X, np.array([1, -1, 1, 1]), np.ones(3)) == 3
+    assert wrong_rows(X, np.array([1, 0, 1, 1]), np.ones(3)).tolist() == [True, True, True, False]
+    several = np.array([[-1.0, -1, 0], [0, 0, 0], [1, 1, 1]])
+    assert wrong_rows(X, np.array([2, 1, 2, 2]), several).tolist() == [True, True, True, False]
 
 
 def test_rare_levels_spread_over_many_columns_come_from_the_rows_set_aside():

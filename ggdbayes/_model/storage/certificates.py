@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ggdbayes import __version__
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._data.reading import VERSION_1_FIRST_YEAR, Reading
 from ggdbayes._model.certified import (
-    CLASS_RISKS,
     Certified,
     Claim,
     Correlation,
@@ -22,6 +22,7 @@ from ggdbayes._model.certified import (
     Observed,
     Settings,
     Steering,
+    class_risks,
 )
 from ggdbayes._model.coordinates import Coordinates
 from ggdbayes._model.storage.encoders import encoder_document, read_encoder
@@ -140,7 +141,7 @@ def _document(c: Certified) -> Document:
         "n_rows": c.n_rows,
         "data_hash": c.data_hash,
         "unordered_hash": c.unordered_hash,
-        "weights": pack(c.model.weights),
+        "weights": pack(c.model.weights.ravel()),
         "prior": _coordinates_document(c.model.prior),
         "posterior": _coordinates_document(c.model.posterior, c.model.correlation),
         **encoder_document(c.encoder),
@@ -180,7 +181,9 @@ def _coordinates_document(
 def _read(content: Document) -> Certified:
     settings, encoder = _read_settings(content), read_encoder(content)
     width = len(encoder.feature_names) + settings.fit_intercept
-    weights = unpack(content, "weights", width)
+    classes = _read_classes(content, settings)
+    shape = (width,) if len(classes) == 2 else (len(classes), width)
+    weights = unpack(content, "weights", math.prod(shape)).reshape(shape)
     require((np.abs(weights) < LARGEST_WEIGHT).all(), "a weight is absurdly large")
     gibbs = content["prior_q"] is not None
     model = Model(weights)
@@ -190,12 +193,9 @@ def _read(content: Document) -> Certified:
         part = known(content, "posterior", (*Coordinates._fields, *joint))
         correlation = _read_correlation(part, width) if part.keys() & set(joint) else None
         model = Model(weights, P, _read_coordinates(part, width), correlation)
-    classes = np.array(listed(content, "classes", str, bool, *NUMBER))
-    require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
-    require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is not finite")
     require(typed(content, "n_rows", int) > 1, "n_rows is out of range")
     claims = [content | {"risk": "error"}, *listed(content, "further_claims", dict)]
-    risks = ["error", *(CLASS_RISKS if settings.per_class else ())]
+    risks = ["error", *(class_risks(len(classes)) if settings.per_class else ())]
     require([claim["risk"] for claim in claims] == risks, "its claims do not suit its settings")
     labels = set(settings.max_class_error or ())
     require(labels <= set(classes.tolist()), "max_class_error names no class")
@@ -221,9 +221,21 @@ def _read(content: Document) -> Certified:
         notes=tuple(listed(content, "notes", str)),
         covariates=tuple(covariates),
         grouping=_read_grouping(options) if "groups" in options else None,
-        observed=_read_observed(content) if "observed" in content else None,
+        observed=_read_observed(content, len(classes)) if "observed" in content else None,
         made_by=made_by,
     )
+
+
+def _read_classes(content: Document, settings: Settings) -> Array:
+    classes = np.array(listed(content, "classes", str, bool, *NUMBER))
+    require(len(np.unique(classes)) == len(classes) > 1, "it needs two or more distinct classes")
+    require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is not finite")
+    if len(classes) > 2:
+        require("made_by" in content, "its format version has only two classes")
+        require(np.array_equal(classes, np.sort(classes)), "its classes are out of order")
+        suits = settings.per_class and settings.max_class_error is None
+        require(suits, "its settings do not suit several classes")
+    return classes
 
 
 def _read_grouping(options: Document) -> Grouping:
@@ -232,10 +244,10 @@ def _read_grouping(options: Document) -> Grouping:
     return Grouping(typed(part, "column", str, NONE), part["count"], typed(part, "hash", str))
 
 
-def _read_observed(content: Document) -> Observed:
+def _read_observed(content: Document, classes: int) -> Observed:
     errors, rows = (listed(typed(content, "observed", dict), k, int) for k in ("errors", "rows"))
     in_range = all(0 <= wrong <= count for wrong, count in zip(errors, rows, strict=True))
-    require(len(rows) == 2 and in_range, "the observed errors are out of range")
+    require(len(rows) == classes and in_range, "the observed errors are out of range")
     return Observed(tuple(errors), tuple(rows))
 
 

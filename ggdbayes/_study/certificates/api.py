@@ -21,7 +21,7 @@ from ggdbayes._model.certified import Label, Model, Settings, Steering
 from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.api import check_q
 from ggdbayes._study.certificates.certificate import Certificate
-from ggdbayes._study.certificates.certifier import certify_design, prepared
+from ggdbayes._study.certificates.certifier import certify_design, check_certifiable, prepared
 from ggdbayes._study.certificates.given import (
     check_model,
     check_own_q,
@@ -37,7 +37,8 @@ def certify(
     X: Any,
     y: Any,
     *,
-    method: str = "occam",
+    family: str | None = None,
+    method: str | None = None,
     delta: float = 0.05,
     q: float | None = None,
     lam: float | None = None,
@@ -70,11 +71,14 @@ def certify(
         A pandas, polars or Arrow frame may hold text, dates and missing values. Give every
         feature: choosing columns by their link to these labels voids the bound.
     y : labels of shape (rows,)
-        Any two labels, or more if `positive` sets one against the rest.
-    method : "occam", "tight", "paper" or "holdout"
+        Two or more classes. A continuous or a survival outcome is refused.
+    family : "binomial" or "multinomial", optional
+        By default it follows from y. Several classes that are coded as numbers need it.
+    method : "occam", "tight", "paper" or "holdout", optional
         "occam" certifies a small integer scorecard. "tight" and "paper" are PAC-Bayes bounds on
         randomised weights, the second by the paper's recipe. "holdout" trains on half the rows
-        and tests on the rest.
+        and tests on the rest. The default is "occam" for two classes. Several classes have only
+        "holdout", which then bounds each class's error too.
     delta : float
         The probability, over the draw of the rows, that the bound fails.
     q : float, optional
@@ -104,7 +108,8 @@ def certify(
         False says that every row is independent.
     positive : label, optional
         The class that a positive score predicts. By default the one that the words imply, as
-        "case" does beside "control", and otherwise the greater in sort order.
+        "case" does beside "control", and otherwise the greater in sort order. Among several
+        classes, it is set against the rest.
     keep : list of names or positions, optional
         Columns to use although they look like identifiers.
     per_class : bool
@@ -140,9 +145,18 @@ def certify(
     >>> certificate.features, certificate.bound < 0.1
     (('x7',), True)
     """
-    check_two_classes("certify", model)
+    design = check_design(
+        X,
+        y,
+        standardize=standardize,
+        covariates=covariates,
+        groups=groups,
+        positive=positive,
+        keep=keep,
+        family=family,
+    )
     settings = check_settings(
-        method,
+        default_method(len(design.classes)) if method is None else method,
         delta=delta,
         q=q,
         lam=lam,
@@ -153,15 +167,13 @@ def certify(
         max_class_error=max_class_error,
         correlated=correlated,
     )
-    design = check_design(
-        X,
-        y,
-        standardize=standardize,
-        covariates=covariates,
-        groups=groups,
-        positive=positive,
-        keep=keep,
-    )
+    if len(design.classes) > 2 and (model is not None or Q is not None):
+        raise InputError(
+            "a model or Q of your own can be certified only for two classes; leave it out, or "
+            "score it on new rows with evaluate(X, y, model=model)"
+        )
+    check_certifiable(design, settings)
+    check_two_classes("certifying a given model", model)
     centred = design.standardize and not design.table.is_sparse
     # Centring moves part of a given model into an intercept, so one is needed to keep it whole.
     fit_intercept = bool(fit_intercept) or (model is not None and centred)
@@ -181,6 +193,11 @@ def certify(
         if positive is None:
             refuse_backwards("model" if Q is None else "Q's centre", error, design)
     return certify_design(design, settings, given, progress)
+
+
+def default_method(classes: int) -> str:
+    """The method for an outcome with this many classes."""
+    return "occam" if classes == 2 else "holdout"
 
 
 def check_settings(

@@ -18,6 +18,7 @@ from ggdbayes._data.matrices import with_ones
 from ggdbayes._model.certified import Certified, Label
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.storage import certificates as storage
+from ggdbayes._study.certificates import scorecard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,9 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SHOWN_DIGITS = 6  # Of a scale; a centre is shown to the same decimal place.
-THRESHOLD_DIGITS = 9  # Enough to show the gap that keeps a tied row on the guaranteed side.
-EQUATION_DIGITS = 4  # Rounding then moves a score by about a thousandth of its largest term.
 WARNING = "Warning: "  # Starts a note of an older file that is shown right beside the bound.
 
 
@@ -97,7 +95,8 @@ class Certificate(Certified, Result):
     nats = _part(lambda c: c.claims[0].nats, "The charges added to `empirical_error`, by name.")
     delta_shares = _part(lambda c: c.claims[0].delta_shares, "How the bound spends `delta`.")
     weights = _part(
-        lambda c: c.model.weights, "The deterministic model, over the columns of `transform`."
+        lambda c: c.model.weights,
+        "The deterministic model over the columns of `transform`; a row each for several classes.",
     )
     correlated = _part(
         lambda c: c.model.correlation is not None,
@@ -109,20 +108,23 @@ class Certificate(Certified, Result):
 
     @property
     def classes(self) -> Array:
-        """The two labels, in sort order."""
+        """The labels, in sort order."""
         return np.sort(self.labels)
 
     @property
-    def positive(self) -> Label:
-        """The label that a positive score predicts."""
-        label: Label = self.labels.tolist()[1]
-        return label
+    def family(self) -> str:
+        """Either "binomial" or "multinomial"."""
+        return "binomial" if len(self.labels) == 2 else "multinomial"
 
     @property
-    def negative(self) -> Label:
-        """The other label."""
-        label: Label = self.labels.tolist()[0]
-        return label
+    def positive(self) -> Label | None:
+        """The label that a positive score predicts; None for several classes."""
+        return self.labels.tolist()[1] if self.family == "binomial" else None
+
+    @property
+    def negative(self) -> Label | None:
+        """The other label of two."""
+        return self.labels.tolist()[0] if self.family == "binomial" else None
 
     @property
     def groups(self) -> str | None:
@@ -138,7 +140,7 @@ class Certificate(Certified, Result):
     def class_bounds(self) -> dict[Label, float]:
         """For each label, a bound on the error among rows of that class; empty unless asked for.
 
-        They hold together with each other and with `bound`.
+        Several classes always have them. They hold together with each other and with `bound`.
         """
         bounds = (claim.bound for claim in self.claims[1:])
         return dict(zip(self.labels.tolist(), bounds, strict=False))
@@ -146,18 +148,18 @@ class Certificate(Certified, Result):
     @property
     def sensitivity(self) -> float | None:
         """The share of class `positive` that is guaranteed to be right; None unless asked for."""
-        return 1 - self.class_bounds[self.positive] if self.class_bounds else None
+        return 1 - self.claims[2].bound if len(self.class_bounds) == 2 else None
 
     @property
     def specificity(self) -> float | None:
         """The same for class `negative`."""
-        return 1 - self.class_bounds[self.negative] if self.class_bounds else None
+        return 1 - self.claims[1].bound if len(self.class_bounds) == 2 else None
 
     @property
     def class_errors(self) -> dict[Label, float]:
         """For each label, the share of its `rows` that `predict` gets wrong. These are no bounds.
 
-        A class with no such row is left out, and so are both if an older file did not save them.
+        A class with no such row is left out, and so are all if an older file did not save them.
         """
         return {label: errors / rows for label, errors, rows in self._class_counts() if rows}
 
@@ -187,9 +189,8 @@ class Certificate(Certified, Result):
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The features whose weight is not zero."""
-        names = self.feature_names
-        return tuple(names[j] for j in np.flatnonzero(self.weights[: len(names)]))
+        """The features whose weight is not zero, in some class."""
+        return tuple(self.feature_names[j] for j in scorecard.used_columns(self))
 
     @property
     def beats_majority(self) -> bool:
@@ -203,9 +204,11 @@ class Certificate(Certified, Result):
     def beats_guessing(self) -> bool:
         """Whether the guarantee is better than any guess that ignores the features.
 
-        It is judged by the sensitivity and specificity if there are any, and else by the error.
+        Any guess is right on shares of the classes that add up to 1. Two classes are judged by that
+        if they have bounds, and otherwise by the error. Several classes may pass in either way.
         """
-        return sum(self.class_bounds.values()) < 1 if self.class_bounds else self.beats_majority
+        by_class = sum(1 - bound for bound in self.class_bounds.values()) > 1
+        return by_class or (self.beats_majority and len(self.class_bounds) != 2)
 
     @property
     def statement(self) -> str:
@@ -221,6 +224,8 @@ class Certificate(Certified, Result):
         overall = f"is wrong on at most {percent_up(self.bound)} of {new}."
         if not self.class_bounds:
             return sentence + overall
+        if self.family == "multinomial":
+            return f"{sentence}{overall} It is also right on at least {class_rates(self)}."
         (negative, missed_negative), (positive, missed_positive) = self.class_bounds.items()
         return (
             f"{sentence}has a sensitivity of at least {percent_right(missed_positive)} (on class "
@@ -231,13 +236,14 @@ class Certificate(Certified, Result):
     @property
     def against_guessing(self) -> str:
         """How the bounds compare with a guess that ignores the features, in one sentence."""
-        if self.class_bounds:
+        if len(self.class_bounds) == 2:
             better = self.beats_guessing
             verdict = "Any guess" if better else "That is no better than guessing: any guess"
             return f"{verdict} has a sensitivity and a specificity that add up to 100%."
-        verdict = "Always" if self.beats_majority else "That is no better than guessing: always"
+        verdict = "Always" if self.beats_guessing else "That is no better than guessing: always"
+        size = "larger" if self.family == "binomial" else "largest"
         return (
-            f"{verdict} naming the larger class is wrong on {self.majority_error:.1%} of the data."
+            f"{verdict} naming the {size} class is wrong on {self.majority_error:.1%} of the data."
         )
 
     @property
@@ -247,42 +253,22 @@ class Certificate(Certified, Result):
         The bound is for `predict`, which also fills gaps. A level of a text column counts as 1
         where it is present and 0 elsewhere.
         """
-        *terms, (_, constant) = self.scorecard().itertuples(index=False)
-        if not terms:
-            return f"Always predict {self.positive if constant > 0 else self.negative!r}."
-        # Where a column's centre is many scales from 0, leading digits cancel in the sum.
-        table = self.to_frame()
-        lost = int(np.log10(max(1, (table["centre"].abs() / table["scale"]).max())))
-        digits = lost + (THRESHOLD_DIGITS if self.max_class_error else EQUATION_DIGITS)
-        if len(terms) == 1:
-            ((name, points),) = terms
-            rule = f"{name} {'>' if points > 0 else '<'} {0 - constant / points:.{digits}g}"
-        else:
-            rule = f"{constant:.{digits}g}".replace("-", "−", constant < 0)
-            for name, points in terms:
-                rule += f" {'+' if points > 0 else '−'} {abs(points):.{digits}g} × {name}"
-            rule += " > 0"
-        return f"Predict {self.positive!r} if {rule}, and otherwise {self.negative!r}."
+        return scorecard.equation(self)
 
     def scorecard(self) -> "pd.DataFrame":
         """The points that one unit of each feature adds, in the data's own units.
 
-        The last row is the constant. A total above 0 predicts `positive`.
+        The last row is the constant. A total above 0 predicts `positive`. Each of several classes
+        has such rows of its own, and the greatest total predicts its class.
         """
-        import pandas as pd
-
-        table = self.to_frame()
-        points = table["weight"] / table["scale"]
-        count = len(self.features)
-        constant = float(points[count:].sum() - points @ table["centre"])
-        names = [*table["feature"][:count], "(constant)"]
-        return pd.DataFrame({"feature": names, "points": [*points[:count], constant]})
+        return scorecard.points(self)
 
     @cached_property
     def predictor(self) -> Predictor:
         """The classifier, for the package's own use."""
-        coef, intercept = np.split(self.weights, [len(self.feature_names)])
-        return Predictor(self.encoder, coef, float(intercept.sum()), self.labels, complete=True)
+        coef, intercept = np.split(self.weights, [len(self.feature_names)], axis=-1)
+        offset = intercept.sum(axis=-1)
+        return Predictor(self.encoder, coef, offset, self.labels, self.family, complete=True)
 
     def transform(self, X: Any) -> Matrix:
         """The matrix that `weights` multiply. With an intercept, its last column is ones."""
@@ -290,7 +276,10 @@ class Certificate(Certified, Result):
         return with_ones(matrix) if self.fit_intercept else matrix.copy()
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's score; a positive one predicts `positive`."""
+        """Each row's score; a positive one predicts `positive`.
+
+        Several classes have one each, as (row, class), and the greatest predicts its class.
+        """
         return self.predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
@@ -318,10 +307,11 @@ class Certificate(Certified, Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole certificate."""
-        used = np.flatnonzero(self.weights[: len(self.feature_names)])
+        used = scorecard.used_columns(self)
         centre, scale = self.encoder.offsets_and_scales()
         return {
             "method": self.method,
+            "family": self.family,
             "statement": self.statement,
             "bound": self.bound,
             "gibbs_bound": self.gibbs_bound,
@@ -343,10 +333,10 @@ class Certificate(Certified, Result):
             "groups": self.groups,
             "n_groups": self.n_groups,
             "features": list(self.features),
-            "weights": self.weights[used].tolist(),
+            "weights": self.weights[..., used].tolist(),
             "centres": centre[used].tolist(),
             "scales": scale[used].tolist(),
-            "intercept": float(self.weights[-1]) if self.fit_intercept else None,
+            "intercept": self.weights[..., -1].tolist() if self.fit_intercept else None,
             "units": self.encoder.units,
             "notes": list(self.notes),
         }
@@ -354,34 +344,13 @@ class Certificate(Certified, Result):
     def to_frame(self) -> "pd.DataFrame":
         """The model: a row scores the sum of ``weight × (value − centre) / scale``.
 
-        A positive weight favours `positive`, which is also in ``attrs["positive"]``.
+        A positive weight favours `positive`, which is also in ``attrs["positive"]``. With several
+        classes, it favours the one in the column "class".
         """
-        import pandas as pd
-
-        names, (centre, scale) = self.feature_names, self.encoder.offsets_and_scales()
-        used = np.flatnonzero(self.weights[: len(names)])
-        used = used[np.argsort(-np.abs(self.weights[used]), kind="stable")]
-        rows = [(names[j], self.weights[j], centre[j], scale[j]) for j in used]
-        if self.fit_intercept:
-            rows.append(("(intercept)", self.weights[-1], 0.0, 1.0))
-        frame = pd.DataFrame(rows, columns=["feature", "weight", "centre", "scale"])
-        frame.attrs["positive"] = self.positive
-        whole = METHODS[self.method].integer and not self.max_class_error
-        return frame.astype({"weight": int}) if whole else frame
+        return scorecard.weights(self)
 
     def _shown(self) -> "pd.DataFrame":
-        """A scorecard is applied by hand, so it keeps every row, and the digits that matter."""
-        frame = self.to_frame()
-        extra = np.log10(np.maximum(np.abs(frame["centre"]) / frame["scale"], 1)).astype(int)
-        centres = [f"{c:.{SHOWN_DIGITS + e}g}" for c, e in zip(frame["centre"], extra, strict=True)]
-        frame = frame.assign(
-            centre=centres, scale=frame["scale"].map(f"{{:.{SHOWN_DIGITS}g}}".format)
-        )
-        if METHODS[self.method].integer:
-            frame.attrs["most_rows"] = None
-            if self.max_class_error:
-                frame["weight"] = frame["weight"].map(f"{{:.{THRESHOLD_DIGITS}g}}".format)
-        return frame
+        return scorecard.rounded_weights(self)
 
     def _class_counts(self) -> list[tuple[Label, int, int]]:
         """Each label, with its errors and its rows."""
@@ -402,8 +371,9 @@ class Certificate(Certified, Result):
             f"{self.empirical_error:.2%} on {rows}. Charges in nats: {charges}.",
         ]
         if counts := self._class_counts():
-            parts = (f"{errors} of {n} in class {label!r}" for label, errors, n in counts[::-1])
-            lines.append(f"On those rows it gets wrong {' and '.join(parts)}.")
+            counts = counts[::-1] if self.family == "binomial" else counts
+            parts = [f"{errors} of {n} in class {label!r}" for label, errors, n in counts]
+            lines.append(f"On those rows it gets wrong {_listed(parts)}.")
         for label, error in (self.max_class_error or {}).items():
             line = f"The intercept was set for an error of at most {error:g} in class {label!r}."
             if label != self.positive:
@@ -420,12 +390,22 @@ class Certificate(Certified, Result):
                 "the bound above is twice that."
             )
         lines += [f"Note: {note}" for note in self.notes if not note.startswith(WARNING)]
-        positive = self.positive
-        lines.append(
-            f"A positive weight favours {positive!r}. Predict {positive!r} when the sum of "
-            "weight × (value − centre) / scale is above 0 (rounded here; the bound is for predict):"
-        )
-        return "\n".join(lines)
+        total = "sum of weight × (value − centre) / scale"
+        rule = f"Predict the class with the greatest {total}"
+        if (positive := self.positive) is not None:
+            rule = f"Predict {positive!r} when the {total} is above 0"
+            rule = f"A positive weight favours {positive!r}. {rule}"
+        return "\n".join([*lines, f"{rule} (rounded here; the bound is for predict):"])
+
+
+def class_rates(certificate: Certificate) -> str:
+    """The guaranteed share of each class that is right, with any positive class first."""
+    rates = [f"{percent_right(b)} of class {k!r}" for k, b in certificate.class_bounds.items()]
+    return _listed(rates[::-1] if certificate.family == "binomial" else rates)
+
+
+def _listed(parts: list[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def read_unchecked(path: str | os.PathLike[str]) -> Certificate:
@@ -436,6 +416,8 @@ def read_unchecked(path: str | os.PathLike[str]) -> Certificate:
     if bool(method.prior_q) != (parts.model.prior is not None):
         raise storage.damaged(path, "its prior does not suit its method")
     settings = parts.settings
+    if len(parts.labels) > 2 and not method.several_classes:
+        raise storage.damaged(path, "its classes do not suit its method")
     if settings.per_class > method.by_class or settings.correlated > method.correlates:
         raise storage.damaged(path, "its settings do not suit its method")
     return Certificate(**vars(parts))

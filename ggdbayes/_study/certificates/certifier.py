@@ -35,6 +35,11 @@ SEARCHES = {
     "holdout": holdout.search,
 }
 SEARCHES_AROUND = {"tight": tight.around, "paper": paper.around}  # For the user's own weights.
+WITHOUT_CLASSES = {
+    "gaussian": "this outcome is continuous; for conformal intervals, use analyze or evaluate",
+    "cox": "this outcome is a survival time, for which there is no guarantee; for an estimate of "
+    "the concordance, use analyze or evaluate",
+}
 UNSCALED = "The sparse columns look like counts of words, which share a unit, so none is scaled."
 
 
@@ -48,6 +53,7 @@ def certify_design(
 
     Options that the method lacks are ignored, so that one set can serve several methods.
     """
+    check_certifiable(design, settings)
     design, name = prepared(design, settings), settings.method
     settings, method = _suited(settings, design), METHODS[name]
     split = method.split(design, settings)
@@ -87,6 +93,27 @@ def certify_design(
     )
 
 
+def check_certifiable(design: Design, settings: Settings) -> None:
+    """Refuse an outcome that the method, or any method, cannot bound."""
+    if design.family in WITHOUT_CLASSES:
+        raise InputError(
+            f"a certificate bounds a classifier's error, but {WITHOUT_CLASSES[design.family]}"
+        )
+    if (count := len(design.classes)) == 2:
+        return
+    against_rest = "set one class against the rest with positive=CLASS"
+    if not METHODS[settings.method].several_classes:
+        raise InputError(
+            f"method={settings.method!r} is for two classes, but the outcome has {count}; give "
+            f"method='holdout', or {against_rest}"
+        )
+    if settings.max_class_error is not None:
+        raise InputError(
+            f"max_class_error sets a threshold between two classes, but the outcome has {count}; "
+            f"leave it out, or {against_rest}"
+        )
+
+
 def prepared(design: Design, settings: Settings) -> Design:
     """The design as a certificate takes it. Each choice here is saved, as part of the schema."""
     design, held_out = by_group(design), settings.method == "holdout"
@@ -119,7 +146,7 @@ def _holds_occurrences(values: Array) -> bool:
 
 def _suited(settings: Settings, design: Design) -> Settings:
     """The settings that the method takes, with any label spelt as the design's classes are."""
-    method, target = METHODS[settings.method], None
+    method, target, several = METHODS[settings.method], None, len(design.classes) > 2
     if method.by_class and settings.max_class_error is not None:
         ((label, error),) = settings.max_class_error.items()
         labels = design.classes.tolist()
@@ -135,7 +162,7 @@ def _suited(settings: Settings, design: Design) -> Settings:
     return replace(
         settings,
         standardize=design.standardize,
-        per_class=method.by_class and (settings.per_class or target is not None),
+        per_class=method.by_class and (settings.per_class or several or target is not None),
         max_class_error=target,
         correlated=method.correlates and settings.correlated,
     )
@@ -162,6 +189,8 @@ def _remarks(split: Split, settings: Settings, model: Model, claim: Claim) -> li
     unit = "rows" if split.design.groups is None else "groups"
     if settings.method == "holdout":
         notes.append(f"The model saw only {count} {unit}. Refitting it on more voids the bound.")
+        if len(absent := np.delete(split.labels, split.design.y[split.set_aside])):
+            notes.append(f"None of them is of class {preview(absent)}, so it could not learn that.")
     elif count:
         notes.append(
             f"The preprocessing was learnt on {count} random {unit}, which the bound omits."
@@ -188,6 +217,7 @@ def _assumptions(design: Design, settings: Settings, aside: int) -> list[str]:
         notes.append(f"{count} missing numbers are filled in, as learnt on the rows set aside.")
     counts = schema.reading.counts or (table.is_sparse and settings.method != "holdout")
     kinds = "types, levels, gaps" + (", units of counts" if counts else "")
+    kinds += ", classes" if len(design.classes) > 2 else ""
     notes.append(f"It assumes that the schema (columns, {kinds}) was fixed in advance.")
     if open_ended := [name for name in table.texts if name in schema.open_ended]:
         notes.append(

@@ -22,7 +22,7 @@ from ggdbayes._data.dates import ORDERS
 from ggdbayes._data.design import Design
 from ggdbayes._data.fingerprint import unordered_hash
 from ggdbayes._data.frames import aligned, as_pandas, column_names, is_frame
-from ggdbayes._data.inputs import check_groups, check_labels, label_vector, sorted_classes
+from ggdbayes._data.inputs import check_groups, label_vector, sorted_classes
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.new_rows import conform
 from ggdbayes._data.reading import MILLION, Reading
@@ -106,11 +106,11 @@ class Verification(Result):
         if self.ok and self.bound is not None:
             word = "Verified only in part" if self.in_part else "Verified"
             claims = [f"the risk is at most {percent_up(self.bound)}"]
+            names = ["specificity", "sensitivity"]
+            names = names if len(self.class_bounds) == 2 else ["recall"] * len(self.class_bounds)
             claims += [
                 f"the {name} (on class {label!r}) at least {percent_right(bound)}"
-                for name, (label, bound) in zip(
-                    ("specificity", "sensitivity"), self.class_bounds.items(), strict=False
-                )
+                for name, (label, bound) in zip(names, self.class_bounds.items(), strict=True)
             ]
             verdict = f"{word}: {', '.join(claims)} ({self.terms})."
             return "\n".join([verdict, *self.limits])
@@ -240,35 +240,47 @@ def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
 def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
     """The rows under the certificate's schema, or None if their labels are not its classes."""
     table = conform(X, c.encoder.schema).described()
-    codes, classes = check_labels(_as_certified(c, aligned("y", y, X), len(table)), len(table))
-    # Labels that were read from a file may differ in type or letter case, and so in order.
-    ours, theirs = c.labels.tolist(), classes.tolist()
-    if ours not in (theirs, theirs[::-1]):
-        ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
-    if ours not in (theirs, theirs[::-1]):
+    if (codes := _codes(c, _as_certified(c, aligned("y", y, X), len(table)))) is None:
         return None
     # Only dense rows are centred and have their means learnt, so store them as they were.
     if c.encoder.fill is not None:
         table = replace(table, numbers=dense(table.numbers))
     elif len(c.rows) < c.n_rows and not (table.texts or table.has_missing_numbers):
         table = replace(table, numbers=sparse.csr_array(table.numbers))
-    codes, groups = codes if ours == theirs else 1 - codes, check_groups(groups, len(table))
+    groups = check_groups(groups, len(table))
     if not c.grouping and groups is not None and groups.max() + 1 == len(groups):
         groups = None  # Every row is on its own, as the certificate assumes.
     design = Design(
-        table, codes, c.labels, groups=groups, standardize=c.standardize, covariates=c.covariates
+        table,
+        codes,
+        c.labels,
+        groups=groups,
+        standardize=c.standardize,
+        covariates=c.covariates,
+        family=c.family,
     )
     return by_group(design)
+
+
+def _codes(c: Certificate, labels: Array) -> Array | None:
+    """Each label's place among the certificate's, or None if the classes are not the same."""
+    classes = sorted_classes(labels)
+    ours, theirs = c.labels.tolist(), classes.tolist()
+    if set(ours) != set(theirs):  # Labels from a file may differ in type or letter case.
+        ours, theirs = list(map(text_key, ours)), list(map(text_key, theirs))
+    if set(ours) != set(theirs) or not len(set(ours)) == len(ours) == len(theirs):
+        return None
+    return np.array([ours.index(label) for label in theirs])[np.searchsorted(classes, labels)]
 
 
 def _as_certified(c: Certificate, y: Any, rows: int) -> Array:
     """The labels, with one of several classes set against the rest if the certificate did that."""
     labels = label_vector(y, rows)
-    if c.negative != f"not {c.positive}" or len(sorted_classes(labels)) <= 2:
+    if c.positive is None or c.negative != f"not {c.positive}" or len(sorted_classes(labels)) <= 2:
         return labels
     *keys, wanted = (text_key(str(label)).removesuffix(".0") for label in (*labels, c.positive))
     chosen = labels.astype(str) == c.positive  # Classes may differ in letter case alone.
-    return np.where(chosen if chosen.any() else np.equal(keys, wanted), c.positive, c.negative)
+    return np.asarray(c.labels[(chosen if chosen.any() else np.equal(keys, wanted)).astype(int)])
 
 
 def _how_data_differ(c: Certificate, design: Design) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._bounds.accounting import counted_error
+from ggdbayes._bounds.accounting import counted_errors
 from ggdbayes._bounds.methods import widening
 from ggdbayes._bounds.split import Split
 from ggdbayes._bounds.terms.divergence import exact_kl
@@ -36,7 +36,7 @@ def coin_notes(split: Split, model: Model, claim: Claim) -> list[str]:
     Q, P, error, n = model.posterior, model.prior, claim.empirical_error, len(claim.rows)
     assert Q is not None and P is not None and claim.gibbs_bound is not None
     if error >= COIN:
-        centre_error = counted_error(split, Q.loc).error
+        centre_error = counted_errors(split, Q.loc)[0].error
         return [f"{why_a_coin(Q, P, error, centre_error, split.n_features)} {ALTERNATIVES}"]
     if claim.gibbs_bound < 0.5:
         return []
