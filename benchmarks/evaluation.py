@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._data.folds import Fold
-from ggdbayes._study.evaluation.classifiers import Classifier
+from ggdbayes._study.evaluation.estimator import Estimator
 from ggdbayes._study.evaluation.models import Map
 from ggdbayes._study.selection import api as selection
 
@@ -87,7 +87,7 @@ def cross_validated(model, X, y, groups, new_X, new_y, seed):
     new, fold_of = len(y) + np.arange(len(new_y)), result.predictions["fold"]
     groups = None if groups is None else np.append(groups, new)
     both = check_design(np.vstack([X, new_X]), np.append(y, new_y), standardize=True, groups=groups)
-    procedure = Map(0.5, None, True) if model == "map" else Classifier(model)
+    procedure = Map(0.5, None, True) if model == "map" else Estimator(model)
     folds = (Fold(np.flatnonzero(fold_of != k), new) for k in range(result.n_folds))
     fits = (procedure.fit_fold(both.learnt_on(fold.train), fold, seed) for fold in folds)
     return result.table, np.array([fit.predictions.probabilities[:, 1] for fit in fits])

@@ -55,32 +55,67 @@ def _on_fold(
 
 
 def stratified_folds(design: Design, count: int, seed: int) -> list[Fold]:
-    """Shuffled folds of the rows that have weight, balanced by class. Groups stay whole.
+    """Shuffled folds of the rows that have weight, balanced by outcome. Groups stay whole.
 
-    Rows, or whole groups, are dealt to the folds in turn, in the order of their mean outcome.
-    Unlike scikit-learn's splitters, this serves a class with fewer rows than there are folds.
+    Rows, or whole groups, are dealt to the folds in turn, in the order of their outcome. Unlike
+    scikit-learn's splitters, this serves a class with fewer rows than there are folds.
 
-    With at most `smaller_class` folds, both parts of each hold both classes. There are never more
-    folds than groups, and none if there would be only one. A saved hold-out certificate is verified
-    on these folds, so those of a seed must not change.
+    With at most `smaller_class` folds, both parts of each hold both of two classes. There are never
+    more folds than groups, and none if there would be only one. A saved hold-out certificate is
+    verified on these folds, so those of a seed must not change.
     """
     rows, units = _weighted_units(design)
-    shuffled = np.random.default_rng(seed).permutation(units.max() + 1)
+    y = design.y[rows]
+    if design.family == "cox":  # Censored units come first, and each kind is in the order of time.
+        times = np.bincount(units, y[:, 0]) / np.bincount(units)
+        keys = (np.bincount(units, y[:, 1]) > 0) + times / (1 + times.max())
+    elif design.family == "multinomial":  # A group goes by the rarest class that it holds.
+        held = np.zeros((units.max() + 1, len(design.classes)), bool)
+        held[units, y] = True
+        keys = np.where(held, held.sum(axis=0), np.inf).argmin(axis=1)
+    else:
+        keys = np.bincount(units, y) / np.bincount(units)
+    return _dealt(rows, units, keys, count, seed)
+
+
+def random_folds(design: Design, count: int, seed: int) -> list[Fold]:
+    """As `stratified_folds`, but blind to the outcomes, as a conformal guarantee needs."""
+    rows, units = _weighted_units(design)
+    return _dealt(rows, units, np.zeros(units.max() + 1), count, seed)
+
+
+def _dealt(rows: Array, units: Array, keys: Array, count: int, seed: int) -> list[Fold]:
+    """The units are dealt in the order of their keys, and at random among equal ones."""
+    shuffled = np.random.default_rng(seed).permutation(len(keys))
     if (count := min(count, len(shuffled))) < 2:
         return []
-    y = design.y[rows]
-    if design.family == "cox":  # Censored rows come first, and each kind is in the order of time.
-        y = y[:, 1] + y[:, 0] / (1 + y[:, 0].max())
-    means = np.bincount(units, y) / np.bincount(units)
-    order = shuffled[np.argsort(means[shuffled], kind="stable")]
+    order = shuffled[np.argsort(keys[shuffled], kind="stable")]
     place = (np.argsort(order) % count)[units]
     return [Fold(rows[place != k], rows[place == k]) for k in range(count)]
 
 
 def smaller_class(design: Design) -> int:
-    """The fewest rows, or groups, in which a class occurs. Rows without weight do not count."""
+    """The fewest rows, or groups, in which a class occurs. Rows without weight do not count.
+
+    For survival it counts those with an event, and for a continuous outcome all of them.
+    """
     rows, units = _weighted_units(design)
-    return min(len(np.unique(units[design.y[rows] == k])) for k in range(len(design.classes)))
+    y = design.y[rows]
+    if design.family == "cox":
+        return len(np.unique(units[y[:, 1] > 0]))
+    counts = (len(np.unique(units[y == k])) for k in range(len(design.classes)))
+    return min(counts, default=int(units.max()) + 1)
+
+
+def most_folds(design: Design) -> int:
+    """The most balanced folds that each have something to test, and every class to train on.
+
+    One of several classes need not be tested in every fold.
+    """
+    fewest = smaller_class(design)
+    if design.family == "multinomial" and fewest > 1:
+        return int(_weighted_units(design)[1].max()) + 1
+    return fewest
 
 
 def _weighted_units(design: Design) -> tuple[Array, Array]:
@@ -97,8 +132,10 @@ def rebalanced(folds: list[Fold], design: Design, seed: int) -> list[Fold]:
     and does worse than chance. Each fold therefore drops a few training rows or groups at random.
     Any other folds are returned as they are.
     """
+    if not (classes := len(design.classes)):
+        return folds
     units = np.arange(len(design)) if design.groups is None else design.groups
-    count, classes = units.max() + 1, len(design.classes)
+    count = units.max() + 1
     one_class = [np.ptp(design.y[fold.test]) == 0 for fold in folds]
     small = max(len(np.unique(units[fold.test])) for fold in folds) <= max(2, count * SMALL_FOLD)
     whole = all(len(fold.train) + len(fold.test) == len(design) for fold in folds)

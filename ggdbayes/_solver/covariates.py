@@ -14,7 +14,7 @@ NEARLY_SEPARATED = 0.25
 
 def separation_notes(design: Design) -> list[str]:
     """A sentence if the covariates alone predict so well that one may record the outcome."""
-    if not len(design.covariate_columns):
+    if not (len(design.classes) and len(design.covariate_columns)):
         return []
     alone, family = design.with_columns(design.covariate_columns), family_of(design)
     fit = fit_at(alone, 2.0, 1.0, fit_intercept=True)

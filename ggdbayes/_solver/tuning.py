@@ -10,8 +10,8 @@ import numpy as np
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import Fold, cross_validate, smaller_class, stratified_folds
-from ggdbayes._model.families import family_of
+from ggdbayes._data.folds import Fold, cross_validate, most_folds, stratified_folds
+from ggdbayes._model.families import loss_of
 from ggdbayes._model.predictor import linear_scores
 from ggdbayes._solver.fitting import LAM_RATIO, MAX_ITER, TOL, default_lams, fit_along
 from ggdbayes._solver.results import MapPath
@@ -19,8 +19,8 @@ from ggdbayes._solver.results import MapPath
 N_LAMS = 20  # Steps of about 30%, finer than a few folds can tell apart.
 FOLDS = 5
 
-Scorer: TypeAlias = Callable[[MapPath, Design], Array]
-"""The score of each fit of a path on test rows. Higher is better."""
+Scorer: TypeAlias = Callable[[MapPath, Design, Fold], Array]
+"""The score of each fit of a path on a fold's test rows. Higher is better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +40,19 @@ class Tuning:
     scores: Array
 
 
-def mean_log_likelihood(path: MapPath, test: Design) -> Array:
-    """The log-likelihood of the test rows, over their total weight."""
-    family, scores = family_of(test), linear_scores(test.X, path.coef, path.intercept)
-    return family.log_likelihood(scores.reshape(len(path), -1)) / family.weights.sum()
+def mean_log_likelihood(path: MapPath, design: Design, fold: Fold) -> Array:
+    """The log-likelihood of the test rows, over their total weight.
+
+    Cox's is what they add to that of the training rows (Verweij and van Houwelingen 1993), since a
+    few test rows alone make small and noisy risk sets.
+    """
+
+    def on(rows: Array) -> Array:
+        scores = linear_scores(design.X[rows], path.coef, path.intercept)
+        return loss_of(design).take(rows).log_likelihood(scores.reshape(len(path), -1))
+
+    total = on(np.concatenate(fold)) - on(fold.train) if design.family == "cox" else on(fold.test)
+    return np.asarray(total / design.row_weights[fold.test].sum())
 
 
 def tune(
@@ -77,12 +86,12 @@ def tune(
     grid_at = partial(default_lams, n_lams=n_lams, lam_ratio=lam_ratio)
     grids = np.array([grid_at(design, q, **solver) if lams is None else lams for q in qs])
     if isinstance(folds, int):
-        folds = stratified_folds(design, min(folds, smaller_class(design)), seed)
+        folds = stratified_folds(design, min(folds, most_folds(design)), seed)
     if not folds:
         unit = "row" if design.groups is None else "group"
         warn(
-            f"a class has only one {unit}, so lam cannot be cross-validated and the greatest is "
-            f"kept; set lam yourself, or give more {unit}s",
+            f"a class or event has only one {unit}, so lam cannot be cross-validated and the "
+            f"greatest is kept; set lam yourself, or give more {unit}s",
             UserWarning,
         )
         return Tuning(float(qs[0]), float(grids[0, 0]), np.nan, grids, np.empty((*grids.shape, 0)))
@@ -105,4 +114,4 @@ def tune(
 def _score_fold(
     fit: Callable[[Design], MapPath], scorer: Scorer, design: Design, fold: Fold
 ) -> Array:
-    return scorer(fit(design.take(fold.train)), design.take(fold.test))
+    return scorer(fit(design.take(fold.train)), design, fold)

@@ -358,8 +358,11 @@ class LqLogisticRegressionCV(_LqClassifier):
         return folds
 
 
-def _score_as_estimators(scorer: Callable[..., float], path: MapPath, test: Design) -> Array:
+def _score_as_estimators(
+    scorer: Callable[..., float], path: MapPath, design: Design, fold: Fold
+) -> Array:
     """A scikit-learn scorer's value for each fit of a path."""
+    test = design.take(fold.test)
     weighted = test.weights is not None and np.ptp(test.weights) > 0
     extra = {"sample_weight": test.weights} if weighted else {}
     models = (_fitted(LqLogisticRegression(fit.q, fit.lam), fit) for fit in path)

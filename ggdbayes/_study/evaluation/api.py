@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -11,39 +11,54 @@ import numpy as np
 import pandas as pd
 
 from ggdbayes._base.arguments import check_count, check_number, check_seed
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
 from ggdbayes._base.results import Result
+from ggdbayes._base.text import preview
+from ggdbayes._data.cells import counted
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import (
     Fold,
     cross_validate,
     given_folds,
+    most_folds,
+    random_folds,
     rebalanced,
     smaller_class,
     stratified_folds,
 )
 from ggdbayes._data.frames import as_pandas
 from ggdbayes._data.study import split_off_groups
-from ggdbayes._model.predictor import check_two_classes
 from ggdbayes._solver.api import check_q
 from ggdbayes._solver.covariates import separation_notes
 from ggdbayes._study.evaluation.baselines import fit_baselines
-from ggdbayes._study.evaluation.classifiers import Classifier
+from ggdbayes._study.evaluation.classes import Classes
+from ggdbayes._study.evaluation.conformal import from_folds
+from ggdbayes._study.evaluation.continuous import Continuous
+from ggdbayes._study.evaluation.estimator import Estimator
 from ggdbayes._study.evaluation.held_out import HeldOut, Predictions
 from ggdbayes._study.evaluation.intervals import LEVEL
 from ggdbayes._study.evaluation.models import Fitted, Map, Model, Select
 from ggdbayes._study.evaluation.result import Evaluation
+from ggdbayes._study.evaluation.survival import Survival, check_horizon
 from ggdbayes._study.evaluation.two_classes import TwoClasses
-from ggdbayes._study.evaluation.validation import FittedModel, predictions_of, with_classes_of
+from ggdbayes._study.evaluation.validation import FittedModel, new_cohort, predictions_of
 
 FOLDS = 5  # As in scikit-learn.
 LEAST_CLASS = 3  # Every fold then trains on two rows of each class, which is enough to tune on.
+MEASURES: dict[str, type[HeldOut]] = {
+    "binomial": TwoClasses,
+    "multinomial": Classes,
+    "gaussian": Continuous,
+    "cox": Survival,
+}
 
 
 def evaluate(
     X: Any,
     y: Any,
     *,
+    family: str | None = None,
     model: Any = None,
     covariates: Any = None,
     groups: Any = None,
@@ -53,6 +68,7 @@ def evaluate(
     rebalance: bool = True,
     baselines: bool = True,
     level: float = LEVEL,
+    horizon: float | None = None,
     q: float = 0.5,
     standardize: bool = True,
     fit_intercept: bool = True,
@@ -69,11 +85,13 @@ def evaluate(
     ----------
     X : data frame, array or sparse matrix of shape (rows, features)
         Raw rows, which may hold text, dates and missing values.
-    y : labels of shape (rows,)
-        Any two labels.
-    model : "select", "map", a scikit-learn classifier or a fitted result, optional
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        The outcome.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y, or is a fitted model's own.
+    model : "select", "map", a scikit-learn classifier or regressor, or a fitted result, optional
         By default the posterior of `select`, with its signature. "map" is the MAP estimate, with
-        lam tuned by an inner cross-validation. A classifier is cloned, and is given each fold's
+        lam tuned by an inner cross-validation. An estimator is cloned, and is given each fold's
         encoded columns as a matrix. A fitted or loaded `Selection`, `Signature`, `Certificate` or
         `Analysis` is not refitted: it is scored on X and y, which it must never have seen.
     covariates : list of column names or positions, optional
@@ -84,11 +102,12 @@ def evaluate(
         False turns that off.
     positive : label, optional
         The class of the sensitivity and the probabilities. By default it is the one that `select`
-        takes, or a fitted model's own.
+        takes, or a fitted model's own. One of several classes is set against the rest.
     keep : list of column names or positions, optional
         Columns to use although they look like identifiers.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
-        By default 5 shuffled folds, balanced by class, or fewer if a class is smaller than that.
+        By default 5 shuffled folds, balanced by class or by event, or fewer if there are too few
+        events or rows of one of two classes. Those of a continuous outcome ignore it.
     rebalance : bool
         Whether small folds that test one class, as in leave-one-out, drop a few training rows so
         that all train on the same class counts. Without that, noise scores far worse than chance.
@@ -96,6 +115,9 @@ def evaluate(
         Whether to fit a tuned lasso, a tuned ridge and any covariates alone on the same folds.
     level : float in (0, 1)
         The level of the intervals.
+    horizon : float, optional
+        For survival, the time at which predicted risks are judged. By default it is about the
+        median time of the events.
     q : float
         The exponent of the penalty of "map".
     standardize : bool
@@ -104,7 +126,7 @@ def evaluate(
     fit_intercept : bool
         Whether "select", "map" and the baselines have an intercept.
     seed : int
-        Fixes the folds, the chains, and any `random_state` of a classifier that is None.
+        Fixes the folds, the chains, and any `random_state` of an estimator that is None.
     n_jobs : int, optional
         The number of joblib workers over which folds are spread; −1 is one a core.
     progress : bool
@@ -113,8 +135,8 @@ def evaluate(
     Returns
     -------
     Evaluation
-        Estimates with approximate intervals. For a guarantee, see `certify`. `plots.roc`,
-        `plots.calibration` and `plots.net_benefit` draw it.
+        Estimates with approximate intervals. For a guarantee, see `certify`, or for a continuous
+        outcome the result's ``conformal``.
 
     Warns
     -----
@@ -134,11 +156,12 @@ def evaluate(
     (True, 'x7', ['lasso', 'ridge'])
     """
     level, seed = check_number("level", level, 0, 1), check_seed(seed)
-    check_two_classes("evaluate", model)
     if isinstance(model, Result) and hasattr(model, "predictor"):
         if cv is not None or covariates is not None:
             raise InputError("a fitted model is scored as it is; leave out cv and covariates")
-        return _validate(cast(FittedModel, model), X, y, groups, positive, level)
+        if family not in (None, own := model.predictor.family_name):
+            raise InputError(f"the model is {own}, and not {family!r}; leave out family")
+        return _validate(cast(FittedModel, model), X, y, groups, positive, level, horizon)
     design = check_design(
         X,
         y,
@@ -147,6 +170,7 @@ def evaluate(
         groups=groups,
         positive=positive,
         keep=keep,
+        family=family,
     )
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
@@ -157,6 +181,7 @@ def evaluate(
         rebalance=rebalance,
         baselines=baselines,
         level=level,
+        horizon=horizon,
         q=check_q(q),
         fit_intercept=bool(fit_intercept),
         seed=seed,
@@ -177,6 +202,7 @@ def evaluate_design(
     rebalance: bool = True,
     baselines: bool = True,
     level: float = LEVEL,
+    horizon: float | None = None,
     q: float = 0.5,
     lam: float | None = None,
     kernel: str = "auto",
@@ -187,43 +213,49 @@ def evaluate_design(
     warnings: Sequence[str] = (),
 ) -> Evaluation:
     """The cross-validation of `evaluate`. `warnings` are sentences on the data, to show with it."""
+    horizon = check_horizon(design, horizon)
     procedure: Model
     if model is None or (isinstance(model, str) and model == "select"):
-        procedure = Select(fit_intercept, kernel)
+        procedure = Select(fit_intercept, kernel, horizon)
     elif isinstance(model, str) and model == "map":
-        procedure = Map(q, lam, fit_intercept)
+        procedure = Map(q, lam, fit_intercept, horizon)
     else:
-        procedure = Classifier.of(model)
+        procedure = Estimator.of(model, design.family)
     folds, notes = _check_folds(cv, design, seed, rebalance)
-    work = partial(_fit_fold, procedure, baselines, fit_intercept, seed)
+    work = partial(_fit_fold, procedure, baselines, fit_intercept, seed, horizon)
     [found] = cross_validate(
         design, folds, [work], n_jobs=n_jobs, progress=progress, label="Evaluation folds"
     )
     fits, others = [fit for fit, _ in found], [other for _, other in found]
-    summarize = partial(_summarize, design, folds, level=level, seed=seed)
+    measure = partial(MEASURES[design.family].of, design, folds, level=level, horizon=horizon)
+    summarize = partial(_summarize, design, measure, seed=seed)
     small = [fit.signature for fit in fits if fit.signature is not None]
+    conformal = (
+        from_folds(design, folds, fits, _is_count(cv), seed)
+        if design.family == "gaussian"
+        else None
+    )
     return replace(
         summarize(fits, procedure.name, procedure.candidates(design)),
         signature=summarize(small, "the signature", design.encoder.feature_names)
         if small
         else None,
-        _baselines={
-            name: _held_out(design, folds, [other[name] for other in others], level)
-            for name in others[0]
-        },
+        _baselines={name: measure([other[name] for other in others]) for name in others[0]},
+        _conformal=conformal,
         _remarks=tuple(dict.fromkeys([*design.notes, *warnings, *notes, *procedure.notes(design)])),
     )
 
 
 def _validate(
-    model: FittedModel, X: Any, y: Any, groups: Any, positive: Any, level: float
+    model: FittedModel, X: Any, y: Any, groups: Any, positive: Any, level: float, horizon: Any
 ) -> Evaluation:
     """A fitted model on new rows, which are its one test fold."""
-    design = check_design(X, y, standardize=False, groups=groups, positive=positive)
-    design = with_classes_of(model, design, positive)
-    predictions = predictions_of(model, split_off_groups(as_pandas(X), groups)[0], design.classes)
+    design = new_cohort(model, X, y, groups, positive)
+    horizon, features = check_horizon(design, horizon), split_off_groups(as_pandas(X), groups)[0]
+    fit = Fitted(predictions_of(model, features, design.classes, horizon))
     fold, name = Fold.without(np.arange(len(design)), len(design)), type(model).__name__.lower()
-    result = _summarize(design, [fold], [Fitted(predictions)], f"the fitted {name}", (), level, 0)
+    measure = partial(MEASURES[design.family].of, design, [fold], level=level, horizon=horizon)
+    result = _summarize(design, measure, [fit], f"the fitted {name}", (), 0)
     return replace(result, refitted=False, _remarks=design.notes)
 
 
@@ -239,35 +271,44 @@ def too_few(design: Design) -> str | None:
     """Why the design is too small to cross-validate, if it is."""
     if (count := smaller_class(design)) >= LEAST_CLASS:
         return None
-    unit = "row" if design.groups is None else "group"
-    return (
-        f"a class occurs in only {count} {unit}{'s' if count > 1 else ''}, and cross-validation "
-        f"needs {LEAST_CLASS}"
-    )
+    return f"{_rarest(design, count)}, and cross-validation needs {LEAST_CLASS}"
+
+
+def _rarest(design: Design, count: int) -> str:
+    """A clause on how few rows or groups have the rarest kind of outcome."""
+    kinds = {"gaussian": "the outcome is known", "cox": "the event occurs"}
+    units = counted(count, "row" if design.groups is None else "group")
+    return f"{kinds.get(design.family, 'a class occurs')} in only {units}"
+
+
+def _is_count(cv: Any) -> bool:
+    """Whether the folds are ours to make."""
+    return cv is None or isinstance(cv, numbers.Number)
 
 
 def _check_folds(
     cv: Any, design: Design, seed: int, rebalance: bool
 ) -> tuple[list[Fold], list[str]]:
-    """The folds that `cv` names, and notes on them. They train on both classes, and test both."""
+    """The folds that `cv` names, and notes on them."""
     if reason := too_few(design):
-        raise InputError(f"{reason}; give more of that class")
-    most, unit = smaller_class(design), "rows" if design.groups is None else "groups"
-    if cv is None or isinstance(cv, numbers.Number):
+        raise InputError(f"{reason}; give more of those")
+    most, unit = most_folds(design), "rows" if design.groups is None else "groups"
+    if _is_count(cv):
         count = min(FOLDS, most) if cv is None else check_count("cv", cv, 2)
         if count > most:
             raise InputError(
-                f"cv asks for {count} folds, but a class occurs in only {most} {unit}, so some "
-                f"folds could not test it; ask for at most {most}"
+                f"cv asks for {count} folds, but {_rarest(design, most)}, so some folds could "
+                f"not test it; ask for at most {most}"
             )
-        return stratified_folds(design, count, seed), []
-    given, notes = given_folds(cv, design), []
-    folds = rebalanced(given, design, seed) if rebalance else given
-    if any(len(np.unique(design.y[fold.train])) < 2 for fold in folds):
-        raise InputError("a fold of cv trains on one class only; use stratified or shuffled folds")
-    tested = np.unique(np.concatenate([fold.test for fold in folds]))
-    if np.ptp(design.y[tested]) == 0:
-        raise InputError("the folds of cv test one class only; use stratified or shuffled folds")
+        make = random_folds if design.family == "gaussian" else stratified_folds
+        given = folds = make(design, count, seed)
+        if design.family == "multinomial" and rebalance:  # These folds may be as small as a row.
+            folds = rebalanced(given, design, seed)
+    else:
+        given = given_folds(cv, design)
+        folds = rebalanced(given, design, seed) if rebalance else given
+    notes, tested = [], np.unique(np.concatenate([fold.test for fold in folds]))
+    _check_outcomes(design, folds, tested)
     if len(tested) < len(design):
         notes.append(f"The folds test only {len(tested)} of the {len(design)} rows.")
     if folds is not given:
@@ -278,41 +319,57 @@ def _check_folds(
     return folds, notes
 
 
+def _check_outcomes(design: Design, folds: list[Fold], tested: Array) -> None:
+    """Refuse folds that leave a model nothing to learn, or the measures nothing to tell apart."""
+    y, classes, cure = design.y, design.classes, "use stratified or shuffled folds"
+    for fold in folds:
+        if len(classes) and len(absent := np.delete(classes, y[fold.train])):
+            what = "one class only" if len(classes) == 2 else f"no row of {preview(absent)}"
+            raise InputError(f"a fold of cv trains on {what}; {cure}")
+    if design.family == "cox":
+        if not all(y[rows, 1].any() for rows in (tested, *(fold.train for fold in folds))):
+            raise InputError(f"a fold of cv trains on no event, or none is tested; {cure}")
+    elif np.ptp(y[tested]) == 0:
+        what = "class" if len(classes) else "value"
+        raise InputError(f"the folds of cv test one {what} only; {cure}")
+
+
 def _fit_fold(
-    model: Model, baselines: bool, fit_intercept: bool, seed: int, design: Design, fold: Fold
+    model: Model,
+    baselines: bool,
+    fit_intercept: bool,
+    seed: int,
+    horizon: float | None,
+    design: Design,
+    fold: Fold,
 ) -> tuple[Fitted, dict[str, Predictions]]:
     """The model and the baselines are one task, so that they share the fold's encoding."""
     fit = model.fit_fold(design, fold, seed)
-    return fit, fit_baselines(design, fold, fit_intercept, seed) if baselines else {}
-
-
-def _held_out(design: Design, folds: list[Fold], parts: list[Predictions], level: float) -> HeldOut:
-    """The predictions of all folds, with the measures that suit the outcome."""
-    return TwoClasses.of(design, folds, parts, level)
+    return fit, fit_baselines(design, fold, fit_intercept, seed, horizon) if baselines else {}
 
 
 def _summarize(
     design: Design,
-    folds: list[Fold],
+    measure: Callable[[list[Predictions]], HeldOut],
     fits: list[Fitted],
     name: str,
     candidates: Sequence[str],
-    level: float,
     seed: int,
 ) -> Evaluation:
     faults = Counter(fit.fault for fit in fits if fit.fault)
     return Evaluation(
         model=name,
+        family=design.family,
         kept=_kept(design, fits, candidates),
         covariates=design.covariates,
         n_rows=len(design),
         n_groups=None if design.groups is None else int(design.groups.max()) + 1,
         seed=seed,
         faults=tuple(
-            f"In {count} of the {len(folds)} folds {fault}, so these estimates may be off."
+            f"In {count} of the {len(fits)} folds {fault}, so these estimates may be off."
             for fault, count in faults.items()
         ),
-        held_out=_held_out(design, folds, [fit.predictions for fit in fits], level),
+        held_out=measure([fit.predictions for fit in fits]),
     )
 
 

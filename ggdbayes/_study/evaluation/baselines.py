@@ -7,10 +7,11 @@ import numpy as np
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
-from ggdbayes._data.folds import Fold, smaller_class, stratified_folds
+from ggdbayes._data.folds import Fold, most_folds, stratified_folds
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.fitting import default_lams, fit_at
 from ggdbayes._solver.tuning import FOLDS, tune
 from ggdbayes._study.evaluation.held_out import Predictions
@@ -26,28 +27,26 @@ LEAST_EIGENVALUE = 1e-10  # A smaller share of the greatest is rounding.
 
 
 def fit_baselines(
-    design: Design, fold: Fold, fit_intercept: bool, seed: int
+    design: Design, fold: Fold, fit_intercept: bool, seed: int, horizon: float | None = None
 ) -> dict[str, Predictions]:
     """The lasso, ridge and any covariates alone. All three keep the covariates unpenalised."""
-    encoded = _with_matrix(design, design.X, design.covariate_columns)
-    found = {
-        "lasso": _tuned(encoded, fold, 1.0, fit_intercept, seed),
-        "ridge": _tuned(_in_row_space(encoded, fold), fold, 2.0, fit_intercept, seed),
-    }
+    encoded, found = _with_matrix(design, design.X, design.covariate_columns), {}
+    for name, own, q in ("lasso", encoded, 1.0), ("ridge", _in_row_space(encoded, fold), 2.0):
+        predictor = _tuned(own.take(fold.train), q, fit_intercept, seed)
+        found[name] = predictions_on(own, fold, predictor, horizon)
     if len(covariates := design.covariate_columns):
         alone = _with_matrix(design, design.X[:, covariates], np.arange(len(covariates)))
         fit = fit_at(alone.take(fold.train), 2.0, 1.0, fit_intercept=fit_intercept)
-        found["covariates"] = predictions_on(alone, fold, fit.predictor)
+        found["covariates"] = predictions_on(alone, fold, fit.predictor, horizon)
     return found
 
 
-def _tuned(design: Design, fold: Fold, q: float, fit_intercept: bool, seed: int) -> Predictions:
-    train = design.take(fold.train)
+def _tuned(train: Design, q: float, fit_intercept: bool, seed: int) -> Predictor:
     lams = default_lams(
         train, q, fit_intercept=fit_intercept, n_lams=N_LAMS, lam_ratio=LAM_RATIOS[q]
     )
     lam = lams[0]
-    if inner := stratified_folds(train, min(FOLDS, smaller_class(train)), seed):
+    if inner := stratified_folds(train, min(FOLDS, most_folds(train)), seed):
         inner = inner[: -(-ENOUGH_TESTED * len(inner) // round(train.row_weights.sum()))]
         lam = tune(
             train,
@@ -58,8 +57,7 @@ def _tuned(design: Design, fold: Fold, q: float, fit_intercept: bool, seed: int)
             n_jobs=1,
             tol=TUNING_TOL,
         ).lam
-    fit = fit_at(train, q, lam, fit_intercept=fit_intercept)
-    return predictions_on(design, fold, fit.predictor)
+    return fit_at(train, q, lam, fit_intercept=fit_intercept).predictor
 
 
 def _in_row_space(design: Design, fold: Fold) -> Design:

@@ -51,6 +51,13 @@ def wilson_interval(share: float, count: float, level: float) -> tuple[float, fl
     return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
 
 
+def share_with_interval(share: float, variance: float, count: float, level: float) -> Estimate:
+    """Wilson's interval, for as many trials as give this variance; or `count` if it is 0."""
+    if variance > EDGE and EDGE < share < 1 - EDGE:
+        count = share * (1 - share) / variance
+    return share, *wilson_interval(share, count, level)
+
+
 def mean_with_interval(values: Array, inflation: float, level: float) -> Estimate:
     """The mean of the units' values, with Student's interval."""
     mean, count = float(values.mean()), len(values)

@@ -10,11 +10,11 @@ from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.folds import Fold
 from ggdbayes._data.schema import Schema
-from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._solver.fitting import fit_at
+from ggdbayes._solver.results import used_features
 from ggdbayes._solver.tuning import tune
-from ggdbayes._study.evaluation.held_out import Predictions
+from ggdbayes._study.evaluation.held_out import INTERVAL, Predictions
 
 
 class Fitted(NamedTuple):
@@ -28,12 +28,15 @@ class Fitted(NamedTuple):
         Any check that it failed, as the end of the sentence "In some folds, …".
     signature
         The same for the small model that it offers in its place, if any.
+    mean
+        For a continuous outcome, the one linear model of raw rows that gives its predictions.
     """
 
     predictions: Predictions
     kept: Sequence[str] | None = None
     fault: str = ""
     signature: "Fitted | None" = None
+    mean: Predictor | None = None
 
 
 class Model(Protocol):
@@ -62,6 +65,7 @@ class Map(Model):
     q: float
     lam: float | None
     fit_intercept: bool
+    horizon: float | None = None
 
     @property
     def name(self) -> str:
@@ -73,9 +77,10 @@ class Map(Model):
         if lam is None:
             lam = tune(train, [self.q], fit_intercept=self.fit_intercept, seed=seed).lam
         fit = fit_at(train, self.q, lam, fit_intercept=self.fit_intercept)
-        kept = [fit.feature_names[j] for j in np.flatnonzero(fit.coef)]
+        kept = [fit.feature_names[j] for j in used_features(fit.coef)]
         fault = "" if fit.converged else "the solver did not converge"
-        return Fitted(predictions_on(design, fold, fit.predictor), kept, fault)
+        predictions = predictions_on(design, fold, fit.predictor, self.horizon)
+        return Fitted(predictions, kept, fault, mean=_mean_model(fit.predictor))
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Select(Model):
 
     fit_intercept: bool
     kernel: str = "auto"
+    horizon: float | None = None
 
     @property
     def name(self) -> str:
@@ -99,14 +105,42 @@ class Select(Model):
             design, fold, fit_intercept=self.fit_intercept, seed=seed, kernel=self.kernel
         )
         signature = found.signature()
-        posterior, small = (predictions_on(design, fold, m.predictor) for m in (found, signature))
+        posterior, small = (
+            predictions_on(design, fold, model.predictor, self.horizon)
+            for model in (found, signature)
+        )
         fault = "" if found.reliable else "the chains failed their checks"
-        return Fitted(posterior, found.features, fault, Fitted(small, signature.features, fault))
+        of_signature = Fitted(small, signature.features, fault)
+        return Fitted(posterior, found.features, fault, of_signature, _mean_model(found.predictor))
 
 
-def predictions_on(design: Design, fold: Fold, predictor: Predictor) -> Predictions:
+def predictions_on(
+    design: Design, fold: Fold, predictor: Predictor, horizon: float | None
+) -> Predictions:
     """What a predictor says of the fold's test rows, which the design has already encoded."""
     as_given = replace(predictor, encoder=Encoder.identity(Schema(design.X.shape[1])))
-    scores = as_given.decision_function(design.X[fold.test])
-    probabilities = family_of(design).predict(scores)
-    return Predictions(probabilities.argmax(axis=1), scores, probabilities)
+    X = design.X[fold.test]
+    scores = as_given.decision_function(X)
+    if design.family == "gaussian":
+        ends = None if predictor.sigma is None else as_given.predict_interval(X, INTERVAL)
+        return Predictions(scores, scores, ends=ends)
+    if design.family == "cox":
+        assert predictor.hazard is not None and horizon is not None
+        risks = 1 - as_given.predict_survival(X, min(horizon, predictor.hazard.times[-1]))[:, 0]
+        # A Cox score has no origin of its own, so the mean training row is given a score of 0.
+        shares = design.row_weights[fold.train] / design.row_weights[fold.train].sum()
+        origin = as_given.decision_function((shares @ design.X[fold.train])[None])
+        return Predictions(scores, scores - origin, risks)
+    if design.family == "multinomial":
+        return Predictions(scores.argmax(axis=1), scores.max(axis=1), np.exp(scores))
+    return Predictions((scores > 0).astype(int), scores, predictor.family.predict(scores))
+
+
+def _mean_model(predictor: Predictor) -> Predictor | None:
+    """A mean over draws of a linear model is the model with their mean weights."""
+    if predictor.family_name != "gaussian":
+        return None
+    weights = predictor.weights
+    coef = weights if isinstance(weights, np.ndarray) else weights.mean()
+    intercept = float(np.mean(predictor.intercept, dtype=float))
+    return replace(predictor, weights=coef, intercept=intercept, sigma=None)

@@ -1,21 +1,38 @@
 """The result of `evaluate`: estimates, told apart from guarantees."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.results import Result, fitted_text, json_values, table_html, text_html, wrap
+from ggdbayes._base.results import (
+    SCREEN_WIDTH,
+    Result,
+    fitted_text,
+    json_values,
+    table_html,
+    text_html,
+    wrap,
+)
 from ggdbayes._base.text import distinct, plain
+from ggdbayes._study.evaluation.classes import Classes
+from ggdbayes._study.evaluation.conformal import ConformalIntervals
 from ggdbayes._study.evaluation.held_out import HeldOut
-from ggdbayes._study.evaluation.two_classes import LONGEST_CLASS, TwoClasses
+from ggdbayes._study.evaluation.survival import Survival
+from ggdbayes._study.evaluation.two_classes import TwoClasses
 
 SHOWN_FEATURES = 5
+SPELT_OUT = {"rmse": "RMSE", "brier": "Brier score"}
 LEAST_DIFFERENCE = 5e-4  # A smaller difference in loss prints as 0.000.
-COMPARED = ("error", "auc", "log_loss")  # The measures that are printed for each baseline.
+SURVIVAL_METHODS = (
+    " Harrell's concordance compared rows that one model had scored, and the Brier score was "
+    "weighted for censoring (Graf et al. 1999)."
+)
+
+Kind = TypeVar("Kind", bound=HeldOut)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,9 +43,11 @@ class Evaluation(Result):
     ----------
     model : str
         What was evaluated.
+    family : str
+        "binomial", "multinomial", "gaussian" or "cox".
     kept : series or None
         For each feature, the share of the folds whose model kept it, the most often kept first.
-        Covariates are not listed. It is None for a fitted model, and for a classifier that does not
+        Covariates are not listed. It is None for a fitted model, and for an estimator that does not
         show what it keeps.
     covariates, n_rows, n_groups, seed
         As given. `n_groups` is None without groups.
@@ -43,6 +62,7 @@ class Evaluation(Result):
     """
 
     model: str
+    family: str
     kept: pd.Series | None
     covariates: tuple[str, ...]
     n_rows: int
@@ -53,16 +73,21 @@ class Evaluation(Result):
     signature: "Evaluation | None" = None
     refitted: bool = True
     _baselines: dict[str, HeldOut] = field(default_factory=dict)
+    _conformal: ConformalIntervals | str | None = None  # Text says why there are none.
     _remarks: tuple[str, ...] = ()
 
     @property
     def table(self) -> pd.DataFrame:
         """The "value" of each measure, and the "lower" and "upper" ends of its interval.
 
-        The rows are "error", "sensitivity", "specificity", "ppv", "npv", "auc", "log_loss",
-        "brier", "calibration_intercept" and "calibration_slope". One that is not defined is NaN,
-        and `notes` says why. An interval is for the mean performance on new rows of the folds'
-        models, or for that of the fitted model.
+        Two classes have the rows "error", "sensitivity", "specificity", "ppv", "npv", "auc",
+        "log_loss", "brier", "calibration_intercept" and "calibration_slope". Several have "error",
+        "log_loss", "brier", and "recall_" with each label. A continuous outcome has "rmse", "mae",
+        "r2", and the "coverage" and "interval_width" of the 90% intervals. Survival has
+        "concordance", and at `horizon`, "brier" and "observed_to_expected".
+
+        One that is not defined is NaN, and `notes` says why. An interval is for the mean
+        performance on new rows of the folds' models, or for that of the fitted model.
         """
         return self.held_out.table.copy()
 
@@ -74,11 +99,13 @@ class Evaluation(Result):
         return pd.DataFrame(values, index, self.table.index, float)
 
     @property
-    def differences(self) -> pd.DataFrame:
-        """The model's log loss minus each baseline's, with a paired interval. Below 0 is better.
+    def compared_on(self) -> str:
+        """The measure of `differences`: "log_loss" (or else "error"), "rmse" or "brier"."""
+        return next(iter(self.held_out.losses()))
 
-        For a model without probabilities it is the difference in error.
-        """
+    @property
+    def differences(self) -> pd.DataFrame:
+        """The model's loss minus each baseline's, with a paired interval. Below 0 is better."""
         values = [self.held_out.excess_loss(other) for other in self._baselines.values()]
         index = pd.Index(list(self._baselines), name="baseline")
         return pd.DataFrame(values, index, self.table.columns, float)
@@ -86,12 +113,16 @@ class Evaluation(Result):
     @property
     def comparison(self) -> tuple[str, ...]:
         """In words, whether the features add to the covariates, and if a baseline does better."""
-        measure, sentences = next(iter(self.held_out.losses())), []
-        ours = self.table.loc[measure, "value"]
-        for name, difference, lower, upper in self.differences.iloc[::-1].itertuples():
-            figures = (
-                f"{measure.replace('_', ' ')} {ours - difference:.3f}, against {ours:.3f} for the "
-                f"model (a difference of {-difference:.3f}, from {-upper:.3f} to {-lower:.3f})."
+        measure, sentences = self.compared_on, []
+        ours, places = self.table.loc[measure, "value"], self.held_out.decimals(measure)
+        least, words = 10.0**-places / 2, SPELT_OUT.get(measure, measure.replace("_", " "))
+        for name, difference, lower, upper in self.differences.dropna().iloc[::-1].itertuples():
+            figures = "{} {}, against {} for the model (a difference of {}, from {} to {}).".format(
+                words,
+                *(
+                    f"{x:.{places}f}"
+                    for x in (ours - difference, ours, -difference, -upper, -lower)
+                ),
             )
             if name == "covariates":
                 if self.kept is None or len(self.kept):  # Otherwise every column is a covariate.
@@ -99,16 +130,30 @@ class Evaluation(Result):
                     sentences.append(
                         f"Its features {finding} to the covariates, which alone have {figures}"
                     )
-            elif lower > LEAST_DIFFERENCE:
+            elif lower > least:
                 sentences.append(f"Plain {name} predicts better, with {figures}")
-            elif difference > LEAST_DIFFERENCE and name == "ridge":
+            elif difference > least and name == "ridge":
                 sentences.append(f"Plain {name} may predict better, with {figures}")
         return tuple(sentences)
 
     @property
+    def conformal(self) -> ConformalIntervals | None:
+        """For a continuous outcome, guaranteed intervals for new rows from the folds' models."""
+        return None if isinstance(self._conformal, str) else self._conformal
+
+    @property
+    def no_guarantee(self) -> str | None:
+        """A sentence on why a survival or continuous outcome has no guarantee, if it has none."""
+        if self.family == "cox":
+            return "There is no guarantee for a survival outcome: these are estimates only."
+        if isinstance(self._conformal, str):
+            return f"There are no conformal intervals, because {self._conformal}."
+        return None
+
+    @property
     def signature_agreement(self) -> float | None:
-        """The share of held-out rows to which the signature gives the model's label."""
-        if self.signature is None:
+        """The share of held-out rows to which the signature gives the model's class."""
+        if self.signature is None or not len(self.classes):
             return None
         return self.held_out.share(self.held_out.predicted == self.signature.held_out.predicted)[0]
 
@@ -119,13 +164,18 @@ class Evaluation(Result):
 
     @property
     def classes(self) -> Array:
-        """The labels, in sort order."""
+        """The labels in sort order, or none if the outcome has no classes."""
         return np.sort(self.held_out.classes)
 
     @property
     def positive(self) -> Any:
-        """The class of the sensitivity, the positive predictive value and the probabilities."""
-        return self._two_classes.classes.tolist()[1]
+        """Of two classes, that of the sensitivity and the probabilities. Otherwise None."""
+        return self.held_out.classes.tolist()[1] if self.family == "binomial" else None
+
+    @property
+    def horizon(self) -> float | None:
+        """For survival, the time at which predicted risks are judged."""
+        return self.held_out.horizon
 
     @property
     def reliable(self) -> bool:
@@ -139,62 +189,72 @@ class Evaluation(Result):
 
     @property
     def probabilities(self) -> Array:
-        """Each row's held-out probability of `positive`, as (row,).
+        """Each row's held-out probability of `positive`, or of an event by `horizon`, as (row,).
 
-        It is the mean for a row that was tested several times, and NaN for one that never was.
+        For several classes it is (row, class). It is the mean for a row that was tested several
+        times, and NaN for one that never was.
         """
-        means = self.predictions.groupby("row")["probability"].mean()
-        return np.asarray(means.reindex(range(self.n_rows)))
+        if self.family == "gaussian":
+            raise InputError("a continuous outcome has no probabilities; see predictions")
+        entries = self.predictions.set_index("row").filter(regex="^probability")
+        means = np.asarray(entries.groupby("row").mean().reindex(range(self.n_rows)))
+        return means if self.family == "multinomial" else means[:, 0]
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Each tested row and its fold, both from 0, with its label, prediction and probability."""
-        held = self._two_classes
-        columns = {
-            "row": held.rows,
-            "fold": held.folds,
-            "label": held.classes[held.y],
-            "prediction": held.classes[held.predicted],
-            "probability": np.nan if held.probabilities is None else held.probabilities[:, 1],
-        }
+        """Each tested row and its fold, both from 0, with its outcome and what was predicted."""
+        held = self.held_out
+        columns = {"row": held.rows, "fold": held.folds, **held.columns()}
         return pd.DataFrame(columns).sort_values(["row", "fold"], ignore_index=True)
 
     @property
     def confusion(self) -> pd.DataFrame:
-        """Counts of `predictions`, as (label, prediction), with the positive class first.
+        """Counts of `predictions`, as (label, prediction), with any positive class first.
 
         A row counts each time that it was tested. `table` counts a row or a group once instead, so
         with groups or repeated folds its rates may differ from those of these counts.
         """
-        held, count = self.held_out, len(self.classes)
-        cells = np.bincount(count * held.y + held.predicted, minlength=count**2)[::-1]
-        index, columns = (pd.Index(held.classes[::-1], name=n) for n in ("label", "prediction"))
-        return pd.DataFrame(cells.reshape(count, count), index, columns)
+        return self._only(Classes, "classes").confusion()
 
     @property
     def roc(self) -> pd.DataFrame:
         """The mean of the folds' ROC curves: "sensitivity" at each "false_positive_rate"."""
-        return self._two_classes.roc_curve()
+        return self._only(TwoClasses, "two classes").roc_curve()
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """In bins of rows, the "predicted" and the "observed" share of `positive`."""
-        return self._two_classes.calibration_curve()
+        """In bins of rows, the "predicted" and the "observed" share.
+
+        That is the share of `positive`, of right predictions among several classes, or of events
+        by `horizon`. It is empty if there are no probabilities.
+        """
+        return self.held_out.calibration_curve()
+
+    @property
+    def risk_groups(self) -> pd.DataFrame:
+        """Kaplan–Meier curves of the thirds of the rows with "low", "middle" and "high" risk.
+
+        For each "group" and "time" it has "survival", "lower", "upper" and the number "at_risk".
+        """
+        return self._only(Survival, "survival").risk_curves()
 
     @property
     def net_benefit(self) -> pd.DataFrame:
         """At each "threshold", the net benefit of the "model", "treat_all" and "treat_none"."""
-        return self._two_classes.net_benefit_curve()
+        return self._only(TwoClasses, "two classes").net_benefit_curve()
 
     @property
     def majority_error(self) -> float:
-        """The error of always guessing the larger class, on the same rows."""
-        return self._two_classes.majority_error
+        """The error of always guessing the largest class, on the same rows."""
+        return self._only(Classes, "classes").majority_error
 
     @property
     def beats_chance(self) -> bool:
-        """Whether the AUC's interval lies above one half."""
-        return bool(self._two_classes.table.loc["auc", "lower"] > 0.5)
+        """Whether the interval of the AUC or concordance lies above one half, or R²'s above 0.
+
+        For several classes, whether a loss is shown to be below that of guessing by class sizes.
+        """
+        return self.held_out.beats_chance()
 
     @property
     def verdict(self) -> str:
@@ -215,6 +275,25 @@ class Evaluation(Result):
         return f"{start} {self.n_folds} folds of {data}. Intervals are for the folds' models."
 
     @property
+    def methods(self) -> str:
+        """How it was done, for the methods section of a paper."""
+        own = SURVIVAL_METHODS if self.family == "cox" else ""
+        if not self.refitted:
+            return f"The fitted model was scored on {self.n_rows} new rows.{own}"
+        whole = "" if self.n_groups is None else " that kept groups whole"
+        beside = ", beside a lasso and a ridge regression that were tuned there too"
+        text = (
+            f"The model's performance was estimated by {self.n_folds}-fold cross-validation{whole}, "
+            f"with the encoding and the fit redone inside each fold{beside * bool(self._baselines)}"
+            f".{own} The approximate {100 * self.level:g}% intervals are for the "
+            "mean performance of the folds' models (Bayle et al. 2020), and are widened for the "
+            "overlap of their training sets (Nadeau and Bengio 2003)."
+        )
+        if self.conformal is not None:
+            text += " The folds' fits gave CV+ intervals for new outcomes (Barber et al. 2021)."
+        return text
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Remarks on the data and the fits, and why any measure is missing."""
         return (*self._remarks, *self.faults, *self.held_out.notes())
@@ -228,6 +307,7 @@ class Evaluation(Result):
         content = {
             "statement": self.headline,
             "model": self.model,
+            "family": self.family,
             "classes": self.classes,
             "positive": self.positive,
             "covariates": self.covariates,
@@ -239,24 +319,31 @@ class Evaluation(Result):
             "table": self.table.to_dict("index"),
             "baselines": self.baselines.to_dict("index"),
             "differences": self.differences.to_dict("index"),
-            "confusion": self.confusion.stack().rename("count").reset_index().to_dict("records"),
-            "majority_error": self.majority_error,
             "reliable": self.reliable,
             "kept": None if self.kept is None else self.kept[self.kept > 0].to_dict(),
-            "probabilities": self.probabilities,
             "signature": None if self.signature is None else self.signature.to_dict(),
             "signature_agreement": self.signature_agreement,
+            "no_guarantee": self.no_guarantee,
             "notes": self.notes,
         }
+        if self.family == "gaussian":
+            content["predictions"] = self.predictions.to_dict("list")
+            content["conformal"] = self.conformal and self.conformal.to_dict()
+        else:
+            content["probabilities"] = self.probabilities
+        if self.family == "cox":
+            content |= {"horizon": self.horizon, "risk_groups": self.risk_groups.to_dict("list")}
+        if len(self.classes):
+            counts = self.confusion.stack().rename("count").reset_index().to_dict("records")
+            content |= {"confusion": counts, "majority_error": self.majority_error}
         return dict(json_values(content))
 
     def rounded(self) -> pd.DataFrame:
         """`table` as text, with what each measure means. For the package's own summaries."""
-        meanings = self.held_out.meanings()
-        rows = [
-            (name, _number(value), _number(value) and f"{low:.3f} to {high:.3f}", meanings[name])
-            for name, value, low, high in self.table.itertuples()
-        ]
+        meanings, rows = self.held_out.meanings(), []
+        for name, *numbers in self.table.itertuples():
+            value, lower, upper = (self._number(name, x) for x in numbers)
+            rows.append((name, value, value and f"{lower} to {upper}", meanings[name]))
         columns = ["measure", "estimate", f"{100 * self.level:g}% interval", "meaning"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -266,27 +353,35 @@ class Evaluation(Result):
         if self.signature is not None:
             models["its signature"] = self.signature.held_out
         models |= self._baselines
+        shown = self.held_out.shown_for_baselines
         rows = [
-            (name, *map(_number, held.table.loc[list(COMPARED), "value"]))
+            (name, *(self._number(measure, held.table["value"][measure]) for measure in shown))
             for name, held in models.items()
         ]
-        return pd.DataFrame(rows if len(rows) > 1 else [], columns=["same folds", *COMPARED])
+        return pd.DataFrame(rows if len(rows) > 1 else [], columns=["same folds", *shown])
 
     def rounded_confusion(self) -> pd.DataFrame:
-        """`confusion` as text. For the package's own summaries."""
-        confusion = self.confusion
-        names = distinct([repr(label) for label in confusion.index.tolist()], most=LONGEST_CLASS)
-        columns = {
-            f"predicted {name}": [f"{count:,}" for count in column]
-            for name, column in zip(names, confusion.to_numpy().T, strict=True)
-        }
-        return pd.DataFrame({"true class": names, **columns})
+        """`confusion` as text, or empty without classes. For the package's own summaries."""
+        if not isinstance(held := self.held_out, Classes):
+            return pd.DataFrame()
+        names = held.names[::-1] if self.family == "binomial" else held.names
+        heads = [f"predicted {name}" for name in names]
+        if len("  ".join(["true class", max(names, key=len), *heads])) > SCREEN_WIDTH:
+            heads = [f"as {k}" for k in range(1, len(names) + 1)]
+            names = [f"{k}: {name}" for k, name in enumerate(names, 1)]
+        cells = [[f"{count:,}" for count in column] for column in self.confusion.to_numpy().T]
+        return pd.DataFrame({"true class": names, **dict(zip(heads, cells, strict=True))})
 
-    @property
-    def _two_classes(self) -> TwoClasses:
-        if not isinstance(self.held_out, TwoClasses):
-            raise InputError("this is defined only for two classes; see the evaluation's table")
+    def _only(self, kind: type[Kind], outcome: str) -> Kind:
+        if not isinstance(self.held_out, kind):
+            raise InputError(
+                f"this is defined only for {outcome}, but the outcome is {self.family}; see the "
+                "evaluation's table and predictions"
+            )
         return self.held_out
+
+    def _number(self, measure: str, value: float) -> str:
+        return "" if np.isnan(value) else f"{value:.{self.held_out.decimals(measure)}f}"
 
     def _headline(self) -> str:
         return f"{self.description} {self.verdict}"
@@ -295,7 +390,8 @@ class Evaluation(Result):
         lists = [_often_kept("Features selected", self)]
         if self.signature is not None:
             lists.append(_often_kept("Features of the signature", self.signature))
-        return "\n".join([*self.comparison, *filter(None, lists), *self.notes])
+        promise = self.no_guarantee if self.conformal is None else self.conformal.statement
+        return "\n".join(filter(None, [*self.comparison, *lists, promise, *self.notes]))
 
     def _tables(self) -> list[tuple[pd.DataFrame, list[str]]]:
         """Each table to show, with its columns of words."""
@@ -321,7 +417,3 @@ def _often_kept(title: str, result: Evaluation) -> str:
     listed = [f"{name!r} ({count})" for name, count in zip(names, counts, strict=False)]
     more = f" and {len(counts) - len(listed)} more" if len(counts) > len(listed) else ""
     return f"{title}, and in how many folds: {', '.join(listed) or 'none'}{more}."
-
-
-def _number(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.3f}"

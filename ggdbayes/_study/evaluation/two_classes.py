@@ -9,17 +9,13 @@ from scipy import optimize, special
 from sklearn import metrics
 
 from ggdbayes._base.arrays import Array
-from ggdbayes._base.text import distinct
 from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._study.evaluation import intervals
-from ggdbayes._study.evaluation.held_out import HeldOut
+from ggdbayes._study.evaluation.classes import LEAST_CHANCE, Classes
 from ggdbayes._study.evaluation.intervals import UNDEFINED, Estimate
 
-LEAST_CHANCE = float(np.finfo(float).eps)  # Where scikit-learn's log loss clips probabilities.
 LEAST_SPREAD = 1e-6  # Log odds that differ by less than this are the same prediction.
-UNITS_A_BIN, MOST_BINS = 12, 10  # A bin's share of positives is then known to about ±0.25.
 THRESHOLDS = np.arange(1, 100) / 100
-LONGEST_CLASS = 24  # A class is named inside a table's cell.
 
 
 class Stratum(NamedTuple):
@@ -34,8 +30,10 @@ class Stratum(NamedTuple):
     ordered: float
 
 
-class TwoClasses(HeldOut):
+class TwoClasses(Classes):
     """Held-out predictions of a class, coded 1 if it is the positive one."""
+
+    shown_for_baselines = ("error", "auc", "log_loss")
 
     def estimates(self) -> dict[str, Estimate]:
         right, positive, called = self.predicted == self.y, self.y == 1, self.predicted == 1
@@ -48,11 +46,11 @@ class TwoClasses(HeldOut):
             "auc": self._auc(),
         }
         if self.probabilities is not None:
-            found |= self._probability_estimates(self.probabilities)
-        return dict.fromkeys(self.meanings(), UNDEFINED) | found
+            found |= self._calibration(self.probabilities)
+        return found | self._mean_losses()
 
     def meanings(self) -> dict[str, str]:
-        negative, positive = distinct(list(map(repr, self.classes.tolist())), most=LONGEST_CLASS)
+        negative, positive = self.names
         return {
             "error": "rows predicted wrongly",
             "sensitivity": f"found in class {positive}",
@@ -66,26 +64,17 @@ class TwoClasses(HeldOut):
             "calibration_slope": "under 1 is overconfident",
         }
 
-    def losses(self) -> dict[str, Array]:
-        errors = {"error": (self.predicted != self.y).astype(float)}
-        if self.probabilities is None:
-            return errors
-        chances = self.probabilities[np.arange(len(self.y)), self.y]
-        logs = -np.log(np.maximum(chances, LEAST_CHANCE))
-        return {"log_loss": logs, "brier": (1 - chances) ** 2, **errors}
-
     def verdict(self) -> str:
-        (error, least, most), (auc, lower, upper) = self.table.loc[["error", "auc"]].to_numpy()
-        text = (
-            f"The estimated error is {error:.1%} ({100 * self.level:g}% interval {least:.1%} to "
-            f"{most:.1%}), against {self.majority_error:.1%} for always guessing the larger class."
-        )
+        auc, lower, upper = self.table.loc["auc"]
         if np.isnan(auc):
-            return text
-        text += f" The AUC is {auc:.3f} ({lower:.3f} to {upper:.3f})."
-        if lower > 0.5:
+            return self._error_sentence()
+        text = f"{self._error_sentence()} The AUC is {auc:.3f} ({lower:.3f} to {upper:.3f})."
+        if self.beats_chance():
             return text
         return f"{text} That does NOT show that it ranks rows better than chance."
+
+    def beats_chance(self) -> bool:
+        return bool(self.table.loc["auc", "lower"] > 0.5)
 
     def notes(self) -> list[str]:
         notes, slope = [], self.table.loc["calibration_slope", "value"]
@@ -98,12 +87,6 @@ class TwoClasses(HeldOut):
         elif np.isinf(slope):
             notes.append("The probabilities separate the classes, so the slope is infinite.")
         return notes
-
-    @property
-    def majority_error(self) -> float:
-        """The error of always guessing the larger class."""
-        share = float(np.average(self.y, weights=self.weights))
-        return min(share, 1 - share)
 
     def roc_curve(self) -> pd.DataFrame:
         """The strata's ROC curves, averaged at each false positive rate with the AUC's weights."""
@@ -119,18 +102,9 @@ class TwoClasses(HeldOut):
         return pd.DataFrame({"false_positive_rate": np.repeat(corners, 2), "sensitivity": mean})
 
     def calibration_curve(self) -> pd.DataFrame:
-        """In bins of about equal size, the mean probability and the share that were positive."""
-        columns = ["predicted", "observed", "lower", "upper", "rows"]
         if self.probabilities is None:
-            return pd.DataFrame(columns=columns)
-        chances = self.probabilities[:, 1]
-        count = int(np.clip((self.units.max() + 1) // UNITS_A_BIN, 2, MOST_BINS))
-        bins = np.searchsorted(np.quantile(chances, np.arange(1, count) / count), chances)
-        rows = []
-        for among in (bins == k for k in np.unique(bins)):
-            predicted = np.average(chances[among], weights=self.weights[among])
-            rows.append((predicted, *self.share(self.y, among), len(np.unique(self.rows[among]))))
-        return pd.DataFrame(rows, columns=columns)
+            return super().calibration_curve()
+        return self.binned(self.probabilities[:, 1], lambda among: self.share(self.y, among))
 
     def net_benefit_curve(self) -> pd.DataFrame:
         """At each threshold t, the share of true positives minus t/(1 − t) times that of false."""
@@ -197,22 +171,15 @@ class TwoClasses(HeldOut):
 
         return auc, *intervals.score_interval(auc, variance, self.level)
 
-    def _probability_estimates(self, probabilities: Array) -> dict[str, Estimate]:
-        losses, widening = self.losses(), (self.inflation, self.level)
-        logs, squares = self.unit_means(losses["log_loss"]), self.unit_means(losses["brier"])
-        # The added mistake is as sure as the typical prediction, or as n units can justify.
-        doubt = max(np.median(probabilities[np.arange(len(self.y)), 1 - self.y]), LEAST_CHANCE)
-        miss = max(np.log(len(logs) + 1), -np.log(doubt))
-        brier, lower, upper = intervals.loss_with_interval(squares, 1.0, *widening)
+    def _probability_columns(self, probabilities: Array) -> dict[str, Array]:
+        return {"probability": probabilities[:, 1]}
+
+    def _calibration(self, probabilities: Array) -> dict[str, Estimate]:
         log_odds = np.log(np.maximum(probabilities, LEAST_CHANCE)) @ [-1, 1]
         # With few units in a class, the normal law is too narrow for the tests of calibration.
         fewest = min(self.effective_count(self.y == side) for side in (0, 1))
         z = float(special.stdtrit(max(fewest - 1, 1), (1 + self.level) / 2))
-        found = {
-            "log_loss": intervals.loss_with_interval(logs, miss, *widening),
-            "brier": (brier, lower, min(upper, 1.0)),
-            "calibration_intercept": self._calibration_intercept(log_odds, z),
-        }
+        found = {"calibration_intercept": self._calibration_intercept(log_odds, z)}
         # Differences between folds alone come from how the folds were drawn, and not from the rows.
         if any(np.ptp(log_odds[stratum.entries]) >= LEAST_SPREAD for stratum in self._strata):
             family = Binomial.of(self.y, self.weights / self.inflation)

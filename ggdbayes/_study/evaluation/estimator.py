@@ -1,35 +1,40 @@
-"""A user's scikit-learn classifier, as a model to evaluate."""
+"""A user's scikit-learn classifier or regressor, as a model to evaluate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design
-from ggdbayes._data.folds import Fold, smaller_class, stratified_folds
+from ggdbayes._data.folds import Fold, most_folds, stratified_folds
+from ggdbayes._solver.results import used_features
 from ggdbayes._solver.tuning import FOLDS
 from ggdbayes._study.evaluation.held_out import Predictions
 from ggdbayes._study.evaluation.models import Fitted, Model
 
 
 @dataclass(frozen=True, eq=False)
-class Classifier(Model):
+class Estimator(Model):
     """It is cloned in each fold, and given encoded columns and the user's labels."""
 
     estimator: BaseEstimator
 
     @classmethod
-    def of(cls, model: object) -> "Classifier":
-        """Refuse anything that is not a classifier which each fold can fit anew."""
+    def of(cls, model: object, family: str) -> "Estimator":
+        """Refuse anything but an estimator for this outcome, which each fold can fit anew."""
         is_estimator = not isinstance(model, type) and hasattr(model, "__sklearn_tags__")
-        if not (is_estimator and is_classifier(model)):
+        suits = is_regressor if family == "gaussian" else is_classifier
+        if family == "cox" or not (is_estimator and suits(model)):
+            kind = "regressor" if family == "gaussian" else "classifier"
+            own = "" if family == "cox" else f"an instance of a scikit-learn {kind}, "
             raise InputError(
-                f'model is {" ".join(repr(model).split())}; give "select", "map", an instance of a '
-                "scikit-learn classifier, or a fitted result, which `load` reads from a file"
+                f'model is {" ".join(repr(model).split())}; for a {family} outcome give "select", '
+                f'"map", {own}or a fitted result, which `load` reads from a file'
             )
         if any(type(part).__name__ == "FrozenEstimator" for part in _parts(model)):
             raise InputError(
@@ -62,27 +67,19 @@ class Classifier(Model):
             train = _with_equal_groups(train, seed)
         elif train.groups is not None and _takes_weights(self.estimator):
             options = dict.fromkeys(_weight_arguments(self.estimator), train.row_weights)
-        estimator, positive = self._prepared(train, seed), train.classes[1]
+        estimator = self._prepared(train, seed)
         try:
             with config_context(enable_metadata_routing=False):
                 estimator.fit(train.X, train.labels, **options)
-            predicted = (np.asarray(estimator.predict(X)) == positive).astype(int)
-            order = [list(estimator.classes_).index(label) for label in train.classes]
-            scores, probabilities = predicted.astype(float), None
-            if hasattr(estimator, "predict_proba"):
-                probabilities = estimator.predict_proba(X)[:, order].astype(float)
-                scores = probabilities[:, 1]
-            elif hasattr(estimator, "decision_function"):
-                scores = np.ravel(estimator.decision_function(X)) * (order[1] - order[0])
+            predictions = _predictions(estimator, X, train.classes)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} failed on a fold ({' '.join(str(error).split())}); it is given a "
                 "matrix of encoded columns without names, scaled unless standardize=False"
             ) from error
-        if not np.isfinite(scores).all():
+        if not np.isfinite(predictions.scores).all():
             raise InputError(f"{self.name} predicted NaN or infinity on a fold; check its settings")
-        kept = _kept(estimator, train.encoder.feature_names)
-        return Fitted(Predictions(predicted, scores, probabilities), kept)
+        return Fitted(predictions, _kept(estimator, train.encoder.feature_names))
 
     def _needs_equal_groups(self, design: Design) -> bool:
         """Whether a large group would outweigh the others, and row weights cannot prevent it."""
@@ -100,9 +97,24 @@ class Classifier(Model):
         estimator.set_params(**dict.fromkeys(unseeded, seed))
         if train.groups is not None and _tunes_itself(final := _final_step(estimator)):
             count = final.cv if isinstance(final.cv, int) else getattr(final.cv, "n_splits", FOLDS)
-            folds = stratified_folds(train, min(count, smaller_class(train)), seed)
+            folds = stratified_folds(train, min(count, most_folds(train)), seed)
             final.set_params(cv=[tuple(fold) for fold in folds])
         return estimator
+
+
+def _predictions(estimator: BaseEstimator, X: Matrix, classes: Array) -> Predictions:
+    said = np.ravel(estimator.predict(X))
+    if not len(classes):
+        return Predictions(said.astype(float), said.astype(float))
+    predicted = (said[:, None] == classes).argmax(axis=1)
+    order = [list(estimator.classes_).index(label) for label in classes]
+    if hasattr(estimator, "predict_proba"):
+        probabilities = estimator.predict_proba(X)[:, order].astype(float)
+        return Predictions(predicted, probabilities[:, 1], probabilities)
+    if len(classes) == 2 and hasattr(estimator, "decision_function"):
+        side = order[1] - order[0]
+        return Predictions(predicted, side * np.ravel(estimator.decision_function(X)))
+    return Predictions(predicted, predicted.astype(float))
 
 
 def _with_equal_groups(design: Design, seed: int) -> Design:
@@ -156,6 +168,6 @@ def _kept(estimator: BaseEstimator, names: Sequence[str]) -> list[str] | None:
             names = passed
         return _kept(estimator.steps[-1][1], names)
     sizes = getattr(estimator, "coef_", getattr(estimator, "feature_importances_", None))
-    if not isinstance(sizes, np.ndarray) or sizes.size != len(names):
+    if not isinstance(sizes, np.ndarray) or sizes.shape[-1:] != (len(names),):
         return None
-    return [str(names[j]) for j in np.flatnonzero(sizes).tolist()]
+    return [str(names[j]) for j in used_features(sizes).tolist()]
