@@ -1,6 +1,6 @@
 """Plots of a model's performance on rows that it never saw."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -253,7 +253,10 @@ def predictions(result: "Evaluation", *, ax: Axes | None = None) -> Axes:
     ax.axline(
         (x.mean(), x.mean()), slope=1, linestyle=":", color="black", label="a perfect prediction"
     )
-    dots = {"markersize": 4 if len(rows) <= MOST_BARS else 1.5, "rasterized": len(rows) > MOST_BARS}
+    dots: dict[str, Any] = {
+        "markersize": 4 if len(rows) <= MOST_BARS else 1.5,
+        "rasterized": len(rows) > MOST_BARS,
+    }
     ax.plot(
         x[~outside],
         y[~outside],

@@ -89,7 +89,7 @@ class ConformalIntervals(Result):
             f"probability at least {_percent_down(self.guarantee())}, whether or not the model is "
             f"right. That is an average over new rows and over samples like this one, and no "
             f"promise for a particular row. It assumes independent {unit} from one population, "
-            "and that the columns, their types and levels, and the settings were fixed in advance."
+            "and that the settings, the columns and their types, levels and units were fixed first."
         )
 
     def predict(self, X: Any) -> Array:

@@ -170,9 +170,11 @@ class HeldOut(ABC):
         count = self.effective_count(among) / self.inflation
         return share, *intervals.wilson_interval(share, count, self.level)
 
-    def binned(self, chances: Array, observed: Callable[[Array], Estimate]) -> pd.DataFrame:
+    def binned(
+        self, chances: Array, observed: Callable[[Array], Estimate], most: int = MOST_BINS
+    ) -> pd.DataFrame:
         """In bins of about equal size, the mean of `chances` and what was `observed` among them."""
-        count = int(np.clip((self.units.max() + 1) // UNITS_A_BIN, 2, MOST_BINS))
+        count = max(2, min((self.units.max() + 1) // UNITS_A_BIN, most, MOST_BINS))
         bins = np.searchsorted(np.quantile(chances, np.arange(1, count) / count), chances)
         rows = []
         for among in (bins == k for k in np.unique(bins)):

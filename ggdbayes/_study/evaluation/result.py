@@ -283,11 +283,11 @@ class Evaluation(Result):
         whole = "" if self.n_groups is None else " that kept groups whole"
         beside = ", beside a lasso and a ridge regression that were tuned there too"
         text = (
-            f"The model's performance was estimated by {self.n_folds}-fold cross-validation{whole}, "
-            f"with the encoding and the fit redone inside each fold{beside * bool(self._baselines)}"
-            f".{own} The approximate {100 * self.level:g}% intervals are for the "
-            "mean performance of the folds' models (Bayle et al. 2020), and are widened for the "
-            "overlap of their training sets (Nadeau and Bengio 2003)."
+            f"The model's performance was estimated by {self.n_folds}-fold cross-validation"
+            f"{whole}, with the encoding and the fit redone inside each fold"
+            f"{beside if self._baselines else ''}.{own} The approximate {100 * self.level:g}% "
+            "intervals are for the mean performance of the folds' models (Bayle et al. 2020), and "
+            "are widened for the overlap of their training sets (Nadeau and Bengio 2003)."
         )
         if self.conformal is not None:
             text += " The folds' fits gave CV+ intervals for new outcomes (Barber et al. 2021)."

@@ -20,6 +20,7 @@ from ggdbayes._study.evaluation.held_out import HeldOut
 from ggdbayes._study.evaluation.intervals import UNDEFINED, Estimate
 
 RISK_GROUPS = np.array(["low", "middle", "high"])
+EVENTS_A_BIN = 6  # As many as a bin of two equal classes has of each.
 
 
 def check_horizon(design: Design, horizon: object) -> float | None:
@@ -141,7 +142,8 @@ class Survival(HeldOut):
         return [f"No tested row is followed past time {self.horizon:g}, so risks are not judged."]
 
     def calibration_curve(self) -> pd.DataFrame:
-        return self.binned(self._risks, self._observed_risk)
+        events = self.weights @ (self.y[:, 1] * (self.y[:, 0] <= self.horizon))
+        return self.binned(self._risks, self._observed_risk, int(events // EVENTS_A_BIN))
 
     def risk_curves(self) -> pd.DataFrame:
         """The Kaplan–Meier curve of each risk group, with pointwise intervals."""
@@ -227,7 +229,7 @@ class Survival(HeldOut):
         return intervals.share_with_interval(value, variance, events / self.inflation, self.level)
 
     def _pairs(self, strata: Array) -> Array:
-        """The weight of each entry's pairs in its stratum, and of those in order less the others."""
+        """The weight of each entry's pairs in its stratum, and of those in order less the rest."""
         order, weights, events = self._order, self.weights, self.y[:, 1]
         ranks = np.unique(self.scores, return_inverse=True)[1]
         later, later_net = _compare_with_earlier(strata, order.max() - order, ranks, weights)
