@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, weighted_total
 
 FITTED_MARGIN = 18.0  # Beyond this margin, the loss is below single precision's rounding.
 
@@ -37,7 +37,7 @@ class Binomial(NamedTuple):
     def log_likelihood(self, scores: Any) -> Any:
         if isinstance(scores, np.ndarray):
             return self.by_row(scores) @ self.weights
-        return self.by_row(scores) @ self.weights.astype(scores.dtype)
+        return weighted_total(self.by_row(scores), self.weights)
 
     def derivatives(self, scores: Any) -> tuple[Any, Any]:
         xp, signs, weights = scores.__array_namespace__(), *self._like(scores)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, weighted_total
 
-MOST_PRODUCT_ROWS = 200  # Up to here, a product with a matrix is faster than running totals.
+MOST_PRODUCT_ROWS = 160  # Up to here, a product with a matrix is faster than running totals.
+BLOCK = 24  # Of a running total in compiled code. The time hardly changes from 8 to 32.
 MOST_TIMES = 200  # A baseline hazard keeps at most this many steps, evenly spaced in the events.
 
 
@@ -104,8 +105,8 @@ class Cox(NamedTuple):
     def log_likelihood(self, scores: Any) -> Any:
         xp, dtype = scores.__array_namespace__(), scores.dtype
         scores = scores - scores.max(axis=-1, keepdims=True)
-        own = scores @ (self.weights * self.events).astype(dtype)
-        sets = xp.log(self._at_risk(xp.exp(scores))) @ self.shares.astype(dtype)
+        own = weighted_total(scores, self.weights * self.events)
+        sets = weighted_total(xp.log(self._at_risk(xp.exp(scores))), self.shares)
         return own - sets + self.offset.astype(dtype)
 
     def derivatives(self, scores: Any) -> tuple[Any, Any]:
@@ -171,4 +172,14 @@ class Cox(NamedTuple):
 def _running_totals(values: Any) -> Any:
     """The sums of the first 0, 1, 2 and so on values, along the last axis."""
     xp = values.__array_namespace__()
-    return xp.concatenate([xp.zeros_like(values[..., :1]), values.cumsum(axis=-1)], axis=-1)
+    *leading, count = values.shape
+    if xp is np:
+        return np.insert(values.cumsum(axis=-1), 0, 0, axis=-1)
+    # XLA's own cumulative sum is several times slower than these products within blocks.
+    if count < BLOCK:
+        return (values[..., None, :] * np.tri(count + 1, count, -1, values.dtype)).sum(axis=-1)
+    padded = xp.pad(values, [*[(0, 0)] * len(leading), (0, BLOCK - count % BLOCK)])
+    blocks = padded.reshape(*leading, -1, BLOCK)
+    within = blocks @ np.tri(BLOCK, k=-1, dtype=values.dtype).T
+    before = _running_totals(blocks.sum(axis=-1))[..., :-1, None]
+    return (before + within).reshape(padded.shape)[..., : count + 1]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import betaln, ndtr, ndtri
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, weighted_total
 
 # The prior on the noise's variance is inverse gamma: as if this many more rows had been seen, whose
 # squared residuals sum to this share of the outcome's variance. It keeps the noise away from 0
@@ -91,7 +91,8 @@ class Gaussian(NamedTuple):
     def _squares(self, scores: Any) -> tuple[Any, Any]:
         """The sum of the squared residuals, and the number of rows, with the prior's added."""
         y, weights, variance = (x.astype(scores.dtype, copy=False) for x in self)
-        return (y - scores) ** 2 @ weights + PRIOR_SQUARES * variance, weights.sum() + PRIOR_ROWS
+        squares = weighted_total((y - scores) ** 2, weights)
+        return squares + PRIOR_SQUARES * variance, weights.sum() + PRIOR_ROWS
 
 
 class LeastSquares(NamedTuple):

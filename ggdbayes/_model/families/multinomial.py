@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, weighted_total
 
 
 class Multinomial(NamedTuple):
@@ -32,7 +32,7 @@ class Multinomial(NamedTuple):
         return 5.0 * self.width**0.5  # Each class's weights have the norm that two classes' have.
 
     def log_likelihood(self, scores: Any) -> Any:
-        return self.by_row(scores) @ self.weights.astype(scores.dtype, copy=False)
+        return weighted_total(self.by_row(scores), self.weights)
 
     def derivatives(self, scores: Any) -> tuple[Any, Any]:
         odds = scores.__array_namespace__().exp(self._below_greatest(scores))

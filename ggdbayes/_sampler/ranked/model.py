@@ -143,11 +143,16 @@ def signed_effects(model: Model, width: int, signed: jax.Array) -> jax.Array:
     return signs[:, :, None] * effects[:, None]
 
 
-def log_fit(family: Family, model: Model, effects: jax.Array) -> jax.Array:
-    """The log-likelihood plus the free weights' log prior, for effects as (…, score, effect)."""
+def log_fit(family: Family, model: Model, effects: jax.Array, sloped: bool = False) -> jax.Array:
+    """The log-likelihood plus the free weights' log prior, for effects as (…, score, effect).
+
+    If `sloped`, its gradient comes from the family, which is faster than differentiating it.
+    """
     scores, free = effects[..., : model.rows], effects[..., model.rows :] / model.free_sds
     flat = scores.reshape(*scores.shape[:-2], -1)
-    return family.log_likelihood(flat) - jnp.sum(free**2, axis=(-2, -1)) / 2
+    fixed = jax.lax.stop_gradient(flat) if sloped else flat
+    total = family.log_likelihood(fixed) - jnp.sum(free**2, axis=(-2, -1)) / 2
+    return total + jnp.sum(family.derivatives(fixed)[0] * (flat - fixed), -1) if sloped else total
 
 
 def tail_probabilities(arrivals: Array, count: int) -> Array:

@@ -1,6 +1,7 @@
 """The ranked sampler's moves. Each leaves the density of `model` exactly as it is."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -93,7 +94,7 @@ def hamiltonian(
     def log_density(position: jax.Array) -> tuple[jax.Array, tuple[Parts, jax.Array]]:
         parts, rest = unpack(position, width, model, tuning.curvatures)
         effects = rest @ directions + jnp.tensordot(parts.sizes, held, 1)
-        return log_fit(family, model, effects) + parts.log_prior, (parts, effects)
+        return log_fit(family, model, effects, sloped=True) + parts.log_prior, (parts, effects)
 
     def leap(index: jax.Array, path: _Path) -> _Path:
         """The first pass stays where it is, so that the gradient is compiled only once."""
@@ -181,19 +182,22 @@ class Trade:
         pairs = jnp.stack([upper, jnp.minimum(upper + 1 + reach, len(sizes) - 1)], axis=1)
 
         def step(
-            old: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, ...]
-        ) -> tuple[tuple[jax.Array, jax.Array], None]:
-            (effects, signed), (pair, difference, log_uniform) = old, inputs
+            old: tuple[jax.Array, ...], inputs: tuple[jax.Array, ...]
+        ) -> tuple[tuple[jax.Array, ...], None]:
+            (effects, signed, fit), (pair, difference, log_uniform) = old, inputs
             own = signed.at[pair].get(mode="promise_in_bounds")
             options = signed_effects(model, family.width, own)
-            tried = effects + difference * (options - options[0])
-            accept = log_uniform < jnp.diff(log_fit(family, model, tried))[0]
+            tried = effects + difference * (options[1] - options[0])
+            new_fit = log_fit(family, model, tried)
             ranks = np.arange(len(signed))
             traded = jnp.where(
                 ranks == pair[0], own[1], jnp.where(ranks == pair[1], own[0], signed)
             )
-            return (jnp.where(accept, tried[1], effects), jnp.where(accept, traded, signed)), None
+            chosen = partial(jnp.where, log_uniform < new_fit - fit)
+            return tuple(map(chosen, (tried, traded, new_fit), old)), None
 
         inputs = pairs, sizes[pairs[:, 0]] - sizes[pairs[:, 1]], jnp.log(uniforms[2])
-        (effects, signed), _ = jax.lax.scan(step, (state.effects, state.signed), inputs)
+        start: tuple[jax.Array, ...]
+        start = state.effects, state.signed, log_fit(family, model, state.effects)
+        (effects, signed, _), _ = jax.lax.scan(step, start, inputs)
         return state._replace(effects=effects, signed=signed), {}
