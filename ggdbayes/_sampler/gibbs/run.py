@@ -114,20 +114,17 @@ def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> It
     # If every column is a covariate, the prior's q and lam describe their normal prior.
     normal = len(prior.covariates) == X.shape[1]
     problem = Problem.of(X, family, replace(prior, covariates=()) if normal else prior)
-    wide = not normal and rows <= min(size, WIDE_ROWS)
-    if prior.learns_q or needs_jumps(X, prior) or (wide and not billiard.serves(family)):
-        yield from _run_jumps(problem, settings, rows > max(FEW_ROWS, min(size, WIDE_ROWS)))
+    if _must_jump(problem, normal):
+        yield from _run_jumps(problem, settings)
 
     q = value_range(prior.q)[0]
     thin = settings.thin or math.ceil((1 if settings.judged else SWEEPS) / q)
     warm_thin = math.ceil(thin / SWEEPS)
-    if wide := wide and rows * size <= WIDE_CELLS:
+    if wide := not normal and problem.wide and rows * size <= WIDE_CELLS:
         yield from _run_billiard(problem, settings, thin, warm_thin)
-    data = problem.data(ranked=q < HEAVY_Q)
-    moves: list[Move] = [leapfrog.Leapfrog(normal=normal)]
-    moves += [problem.jumps()] * (q < HEAVY_Q) + [lines.move] * prior.learns_lam
-    tuning, last = _tuning(settings, warm_thin), -(-settings.warmup // 4)
-    with running(_sweep(moves), problem.starts(data, settings), (family, data), settings) as chains:
+    sweep, data, _ = sweep_for(problem, normal)
+    tuning, last = tuning_for(settings, warm_thin), -(-settings.warmup // 4)
+    with running(sweep, problem.starts(data, settings), (family, data), settings) as chains:
         chains.run(tuning, settings.warmup - last, warm_thin)
         late = chains.run(tuning, last, warm_thin)
         affordable = rows <= WALL_ROWS and rows**2 * size <= WALL_COST
@@ -167,6 +164,12 @@ class Problem:
         features = X[:, np.flatnonzero(~is_covariate)] if covariates else X
         free = lines.free_weights(np.ascontiguousarray(columns), sds, curvatures)
         return cls(features, free, places, family, prior, np.asarray(slopes), curvatures)
+
+    @property
+    def wide(self) -> bool:
+        """Whether there are few rows, and no more than the weights on each of their scores."""
+        rows, features = self.features.shape
+        return bool(rows <= min(features + len(self.free.sds) // self.family.width, WIDE_ROWS))
 
     def data(self, *, ranked: bool = False, walls: bool = False) -> Data:
         """For compiled code: `ranked` for `large_weights`, or dense and in float64 for `walls`."""
@@ -241,11 +244,22 @@ def start_sizes(X: Matrix) -> Array:
     return 1 / np.where(norms > 0, norms, 1)
 
 
-def _run_jumps(problem: Problem, settings: Settings, tall: bool) -> Iterator[Draws]:
-    data, family, prior = problem.data(ranked=True), problem.family, problem.prior
+def sweep_for(problem: Problem, normal: bool = False) -> tuple[Sweep, Data, bool]:
+    """The sweep that needs no billiard, its data, and whether it has a `leapfrog` move.
+
+    `normal` says that every weight has a normal prior.
+    """
+    family, prior = problem.family, problem.prior
+    moves: list[Move]
+    if not _must_jump(problem, normal):
+        heavy = value_range(prior.q)[0] < HEAVY_Q
+        moves = [leapfrog.Leapfrog(normal=normal)]
+        moves += [problem.jumps()] * heavy + [lines.move] * prior.learns_lam
+        return _sweep(moves), problem.data(ranked=heavy), True
+    data = problem.data(ranked=True)
+    tall = problem.features.shape[0] > FEW_ROWS and not problem.wide
     rounds: tuple[Move, ...] = (hyperparameters.move,) * (prior.learns_q or prior.learns_lam)
     in_turn = tall and isinstance(data.X, SparseMatrix) and each_weight.serves(family)
-    moves: list[Move]
     if in_turn:  # The pass leaves the jumps little to do.
         data = data._replace(batches=each_weight.batches_of(problem.features, family))
         moves = [Repeated(rounds, ROUNDS), each_weight.move, large_weights.Jumps(1)]
@@ -254,9 +268,20 @@ def _run_jumps(problem: Problem, settings: Settings, tall: bool) -> Iterator[Dra
         moves = [small, leapfrog.Leapfrog(alone=False), problem.jumps()]
     else:
         moves = [Repeated((*rounds, small_weights.move), ROUNDS), problem.jumps()]
-    starts, thin = problem.starts(data, settings, tall and not in_turn), settings.thin or SWEEPS
-    with running(_sweep([*moves, lines.move]), starts, (family, data), settings) as chains:
-        tuning = _tuning(settings, thin)
+    return _sweep([*moves, lines.move]), data, tall and not in_turn
+
+
+def _must_jump(problem: Problem, normal: bool) -> bool:
+    if problem.prior.learns_q or needs_jumps(problem.features, problem.prior):
+        return True
+    return not normal and problem.wide and not billiard.serves(problem.family)
+
+
+def _run_jumps(problem: Problem, settings: Settings) -> Iterator[Draws]:
+    sweep, data, smooth = sweep_for(problem)
+    starts, thin = problem.starts(data, settings, smooth), settings.thin or SWEEPS
+    with running(sweep, starts, (problem.family, data), settings) as chains:
+        tuning = tuning_for(settings, thin)
         chains.run(tuning, settings.warmup, thin)
         yield from chains.lengthening(tuning, thin)
 
@@ -265,7 +290,7 @@ def _run_billiard(
     problem: Problem, settings: Settings, thin: int, warm_thin: int
 ) -> Iterator[Draws]:
     """Draws by the billiard move, or none if warm-up shows that its flights are too long."""
-    data, tuning = problem.data(walls=True), _tuning(settings, warm_thin)
+    data, tuning = problem.data(walls=True), tuning_for(settings, warm_thin)
     sweep = _sweep([billiard.move, *[lines.move] * problem.prior.learns_lam])
     starts = problem.starts(data, settings, smooth=False)
     with running(sweep, starts, (problem.family, data), settings) as chains:
@@ -318,7 +343,8 @@ def _record(state: State, data: Data) -> dict[str, jax.Array]:
     return sites
 
 
-def _tuning(settings: Settings, warm_thin: int) -> Tuning:
+def tuning_for(settings: Settings, warm_thin: int) -> Tuning:
+    """The tuning of a run whose warm-up makes `warm_thin` sweeps for each draw."""
     accept = settings.target_accept or TARGET_ACCEPT
     return Tuning(np.array(settings.warmup * warm_thin), np.array(accept))
 

@@ -75,20 +75,28 @@ def run_ranked(
     check_draws_fit(settings, 3 * (family.width * rows + ranks))
     layout = Layout.of(X, family, prior, ranks)
     model, thin = layout.model, settings.thin or SWEEPS
-    placings = np.clip(rows // ROWS_A_PLACING, 1, MOST_PLACINGS) * ranks
-    candidates = np.clip(CANDIDATE_ROWS // rows, LEAST_CANDIDATES, MOST_CANDIDATES)
-    moves = hamiltonian, Place(int(placings), int(candidates)), Trade(round(TRADES * ranks))
-    sweep = Sweep(moves, _record, cells=rows * (rows + ranks) // 4)
-    starts = _starts(model, family.width, settings)
+    sweep, starts = sweep_for(rows, ranks), first_states(model, family.width, settings)
     with running(sweep, starts, (in_single(family), model), settings) as chains:
-        tuning = _tuning(model, family, None, settings)
-        ends = np.unique(np.ceil(np.multiply(STAGES, settings.warmup)).astype(int))
-        for length in np.diff(ends, prepend=0):
+        tuning = learn_tuning(model, family, None, settings)
+        for length in stage_lengths(settings.warmup):
             found = chains.run(jax.device_put(tuning), length, thin).sites
-            tuning = _tuning(model, family, found, settings)
+            tuning = learn_tuning(model, family, found, settings)
         tuning = jax.device_put(tuning._replace(adapting=np.zeros((), np.float32)))
         for states in chains.lengthening(tuning, thin):
             yield layout.draws(states, settings.seed)
+
+
+def sweep_for(rows: int, ranks: int) -> Sweep:
+    """The moves of one sweep."""
+    placings = np.clip(rows // ROWS_A_PLACING, 1, MOST_PLACINGS) * ranks
+    candidates = np.clip(CANDIDATE_ROWS // rows, LEAST_CANDIDATES, MOST_CANDIDATES)
+    moves = hamiltonian, Place(int(placings), int(candidates)), Trade(round(TRADES * ranks))
+    return Sweep(moves, _record, cells=rows * (rows + ranks) // 4)
+
+
+def stage_lengths(warmup: int) -> Array:
+    """The stretches of warm-up, after each of which the tuning is learnt again."""
+    return np.diff(np.unique(np.ceil(np.multiply(STAGES, warmup)).astype(int)), prepend=0)
 
 
 def _record(state: State, model: Model) -> dict[str, jax.Array]:
@@ -97,7 +105,7 @@ def _record(state: State, model: Model) -> dict[str, jax.Array]:
     return parts | {"signed": state.signed, "effects": state.effects}
 
 
-def _starts(model: Model, width: int, settings: Settings) -> list[State]:
+def first_states(model: Model, width: int, settings: Settings) -> list[State]:
     """Chains that start evenly spread over the prior of q, with small weights in random places."""
     rng, states, zeros = np.random.default_rng(settings.seed), [], cast(Any, np.zeros)
     zero, normals = zeros(()), zeros((width, len(model.small_effects)))
@@ -114,7 +122,7 @@ def _starts(model: Model, width: int, settings: Settings) -> list[State]:
     return states
 
 
-def _tuning(
+def learn_tuning(
     model: Model, family: Family, found: Mapping[str, Array] | None, settings: Settings
 ) -> Tuning:
     """What a stretch of warm-up, as `_record` saw it, says of good offers and of the curvature.
