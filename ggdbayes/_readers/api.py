@@ -11,6 +11,7 @@ from ggdbayes._readers import joining, omics
 from ggdbayes._readers.datasets import dense_dataset, sparse_dataset
 from ggdbayes._readers.identifiers import find_empty
 from ggdbayes._readers.labels import Labels
+from ggdbayes._readers.limits import MOST_COLUMNS
 from ggdbayes._readers.names import Lookup
 from ggdbayes._readers.options import Dialect, Habits
 from ggdbayes._readers.results import Dataset
@@ -147,7 +148,9 @@ def _read(model: Schema | None, path: object, **options: Any) -> Dataset:
     given = set(options)
     labels = options.pop("labels", None)  # A model keeps the rest, and never names a file to open.
     dialect = Dialect.of(options, Habits(levels=model.level_keys) if model else Habits())
-    choice = Choice.of(options, (model and model.given_names) or ())
+    choice = Choice.of(
+        options, model.names if model and model.width <= MOST_COLUMNS and model.given_names else ()
+    )
     if choice.family == "binomial":  # Two classes imply it, so a model need not keep it.
         del options["family"]
     notes: list[str] = []

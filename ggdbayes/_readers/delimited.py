@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-import clevercsv
-
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.cells import counted
 from ggdbayes._readers.options import Dialect
-from ggdbayes._readers.records import COMMENT_MARKS, Records
+from ggdbayes._readers.records import COMMENT_MARKS, JOINT, Records
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -24,6 +22,8 @@ _DECLARATION = re.compile(r'"?sep=([\t -!#-~])"?[,;]*', re.IGNORECASE)
 
 
 def _delimiter(lines: list[str]) -> str:
+    import clevercsv  # Importing it takes a third of a second, which other formats need not pay.
+
     filled = (line for line in lines if line.strip() and not line.startswith(COMMENT_MARKS))
     text = "".join(f"{line[:SAMPLE_CHARACTERS]}\n" for line in islice(filled, SAMPLE_LINES))
     found = clevercsv.Detector().detect(text, delimiters=list(DELIMITERS.values()))
@@ -47,6 +47,12 @@ def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
     return width > 1 and all(line.count(delimiter) + 1 == width for line in filled)
 
 
+def _is_plain(line: str, delimiter: str) -> bool:
+    """Whether a line has no quoted cell, none that starts with a space, and no blank last cell."""
+    padded = " " in line and f"{delimiter} " in delimiter + line
+    return not ('"' in line or padded) and bool(line[line.rfind(delimiter) + 1 :].strip())
+
+
 def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Records:
     """The records in some lines of text."""
     declared = _DECLARATION.fullmatch(lines[0])
@@ -63,12 +69,17 @@ def read_records(lines: list[str], dialect: Dialect, notes: list[str]) -> Record
         line.replace('"', "") if line.startswith(COMMENT_MARKS) and line.count('"') % 2 else line
         for line in lines
     ]
-    records, first, broken, doubtful = Records(delimiter=delimiter), start, 0, []
+    records, broken, doubtful = Records(delimiter=delimiter), 0, []
     # The empty line at the end shows whether the last line leaves a quotation mark open.
-    reader = _reader(chain(lines[start:], [""]), delimiter)
+    remaining = chain(lines[start:], [""])
     try:
-        for cells in reader:
-            end = first + reader.line_num
+        for line in remaining:
+            if _is_plain(line, delimiter):  # Most lines are, and splitting them would be slow.
+                start += 1
+                records.add_joined(start, line.replace(delimiter, JOINT))
+                continue
+            reader = _reader(chain([line], remaining), delimiter)
+            cells, end = next(reader), start + reader.line_num
             if end > start + 1:  # A quoted cell goes on past a line break.
                 taken = lines[start:end]
                 cells = next(_reader([" ".join(taken)], delimiter, strict=True))

@@ -74,6 +74,11 @@ class Records:
         else:
             self.blanks.append(line)
 
+    def add_joined(self, line: int, text: str) -> None:
+        """Append a record whose cells have JOINT between them, and whose last is not blank."""
+        width = text.count(JOINT) + 1
+        self.rows.append(Record(text, line, width, width, text.partition(JOINT)[0]))
+
     def place(self, record: Record) -> str:
         """Where a record stands, as in "line 7"."""
         return f"{self.unit} {record.line}"

@@ -234,7 +234,7 @@ def _without_groups(c: Certificate, X: Any, groups: Any) -> tuple[Any, Any]:
             )
         groups = c.groups
     features, groups, column = split_off_groups(X, aligned("groups", groups, X))
-    return X if column in c.encoder.schema.names else features, groups
+    return X if column is not None and column in c.encoder.schema.names else features, groups
 
 
 def _design(c: Certificate, X: Any, y: Any, groups: Any) -> Design | None:
