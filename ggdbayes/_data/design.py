@@ -23,11 +23,12 @@ from ggdbayes._data.inputs import (
     default_names,
     usual_positive,
 )
-from ggdbayes._data.matrices import dense, used_columns
+from ggdbayes._data.matrices import dense, less_group_means, used_columns
 from ggdbayes._data.outcomes import (
     Outcome,
     check_no_follow_up,
     check_outcome,
+    check_reference,
     giveaways,
 )
 from ggdbayes._data.reading import Reading
@@ -65,6 +66,10 @@ class Design:
         Whether the groups were inferred from rows that are copies of one another.
     notes
         A sentence on each default that acted on the data, with the way to turn it off.
+    reference
+        The place among several `classes` of the one that odds ratios are against.
+    matched
+        Whether rows are compared only within their groups. `X` is then centred within each.
     """
 
     table: Table
@@ -80,6 +85,8 @@ class Design:
     copied: bool = False
     notes: tuple[str, ...] = ()
     family: str = "binomial"
+    reference: int = 0
+    matched: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -96,7 +103,8 @@ class Design:
     @cached_property
     def X(self) -> Matrix:
         """The encoded rows, without an intercept. It may share memory with the caller's."""
-        return self.encoder.encode(self.table)
+        X = self.encoder.encode(self.table)
+        return less_group_means(X, self.groups) if self.matched and self.groups is not None else X
 
     @property
     def labels(self) -> Array:
@@ -199,6 +207,7 @@ def check_design(
     positive: Any = None,
     keep: Any = None,
     family: Any = "binomial",
+    reference: Any = None,
 ) -> Design:
     """The input of a whole job: raw rows, which may hold text, dates and missing values.
 
@@ -265,6 +274,7 @@ def check_design(
         outcome.y,
         outcome.classes,
         family=outcome.family,
+        reference=check_reference(reference, y, outcome),
         groups=groups,
         standardize=bool(standardize),
         covariates=tuple(kept),

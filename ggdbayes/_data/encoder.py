@@ -181,6 +181,11 @@ class Encoder:
             return np.zeros(self.schema.width, bool)
         return np.array([is_gap for _, _, is_gap in self._layout], bool)
 
+    @property
+    def is_number(self) -> Array:
+        """For each encoded column, whether it is one of the user's numeric columns."""
+        return np.array([level is None for level in self.levels], bool) & ~self.is_gap
+
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """Names of the encoded columns, such as ``age``, ``age (missing)`` and ``site=arm``."""
@@ -210,7 +215,7 @@ class Encoder:
         """For each encoded column, the c and s in ``(value − c) / s``."""
         if self._is_plain:
             return self.centre.copy(), self.scale.copy()
-        numeric = np.array([level is None for level in self.levels], bool) & ~self.is_gap
+        numeric = self.is_number
         centre, scale = np.zeros(len(numeric)), np.ones(len(numeric))
         centre[numeric], scale[numeric] = self.centre, self.scale
         return centre, scale

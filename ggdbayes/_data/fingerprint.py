@@ -65,7 +65,7 @@ def row_hashes(table: Table) -> Array:
 
 def unordered_hash(rows: Array, y: Array) -> str:
     """SHA-256 of `row_hashes` and the labels, in whatever order the rows come."""
-    labelled = np.sort(mix(rows + (y > 0).astype(np.uint64)))
+    labelled = np.sort(mix(rows + y.astype(np.uint64)))
     return hashlib.sha256(labelled.astype("<u8").tobytes()).hexdigest()
 
 

@@ -152,11 +152,15 @@ def usual_positive(labels: Sequence[object]) -> int | None:
     """Which of two labels is positive in their usual sense, as "case" is beside "control"."""
     if len(labels) != 2 or not all(isinstance(label, str) for label in labels):
         return None
-    senses = []
-    for label in labels:
-        text = re.sub(r"[\W_]+", " ", text_key(label)).strip() or text_key(label)
-        senses.append(-2 if _NEGATIVE.fullmatch(text) else int(bool(_POSITIVE.fullmatch(text))))
-    return None if senses[0] == senses[1] else int(senses[1] > senses[0])
+    first, second = map(usual_sense, labels)
+    return None if first == second else int(second > first)
+
+
+def usual_sense(label: object) -> int:
+    """1 for a word like "case", −1 for one like "control", and otherwise 0."""
+    key = text_key(str(label))
+    text = re.sub(r"[\W_]+", " ", key).strip() or key
+    return -1 if _NEGATIVE.fullmatch(text) else int(bool(_POSITIVE.fullmatch(text)))
 
 
 def sorted_classes(labels: Array) -> Array:

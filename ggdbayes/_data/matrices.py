@@ -25,6 +25,14 @@ def dense(X: Matrix) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
+def less_group_means(X: Matrix, groups: Array) -> Matrix:
+    """Each row less the mean of its group. A column that is constant in a group is exactly 0."""
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    shifted = X - X[first[groups]]
+    averages = sparse.csr_array((1 / sizes[groups], (groups, np.arange(len(groups)))))
+    return shifted - (averages @ shifted)[groups]
+
+
 def mean_and_spread(X: Matrix) -> tuple[Array, Array, Array]:
     """Each column's mean and standard deviation, and whether it holds only 0 and 1.
 

@@ -11,12 +11,18 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._data.frames import as_pandas, is_frame
-from ggdbayes._data.inputs import check_labels, label_vector, sorted_classes, usual_positive
+from ggdbayes._data.inputs import (
+    check_labels,
+    label_vector,
+    sorted_classes,
+    usual_positive,
+    usual_sense,
+)
 from ggdbayes._data.matrices import dense
 from ggdbayes._data.table import Table
 
 FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
-ANY_OUTCOME = "sample_posterior, fit_map or compare, with family left out"
+ANY_OUTCOME = "select, evaluate or analyze, with family left out"
 # Whole numbers may be codes for classes if they take this few values, or if they count up from 0
 # or 1 to no more than the second limit. Both are rules of thumb.
 FEW_VALUES, MOST_CODES = 10, 40
@@ -93,6 +99,30 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
             f"needed here; {cure}for several classes, amounts or survival times, use {ANY_OUTCOME}"
         )
     return Outcome("binomial", *check_labels(labels, rows, positive))
+
+
+def check_reference(reference: Any, y: Any, outcome: Outcome) -> int:
+    """The place among several classes of the one that the others are compared with.
+
+    By default it is the first level of a ``Categorical``, or else the only class with a name like
+    "control", or else the largest.
+    """
+    labels = outcome.classes.tolist()
+    if outcome.family != "multinomial":
+        if reference is not None:
+            raise InputError(
+                "reference is for three or more classes; leave it out, and of two classes name "
+                "the other one as positive"
+            )
+        return 0
+    if reference is not None:
+        if np.ndim(reference) or reference not in labels:
+            raise InputError(f"reference must be one of {preview(labels)}, not {reference!r}")
+        return int(labels.index(reference))
+    declared = getattr(getattr(y, "dtype", None), "categories", ())
+    controls = [label for label in labels if usual_sense(label) < 0]
+    usual = [level for level in declared if level in labels] or controls * (len(controls) == 1)
+    return int(labels.index(usual[0]) if usual else np.bincount(outcome.y).argmax())
 
 
 def _family_from(values: Array, rows: int) -> str:
@@ -252,5 +282,5 @@ def check_no_follow_up(names: Sequence[str], target: object, classes: Array) -> 
             raise InputError(
                 f"column {name!r} looks like the follow-up time of the event in y, and would give "
                 "it away; drop the column, or give the time and the event as a data frame y to "
-                "sample_posterior, fit_map or compare; if it is no such time, name it in keep"
+                "select, evaluate or analyze; if it is no such time, name it in keep"
             )

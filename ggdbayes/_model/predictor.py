@@ -54,14 +54,16 @@ class Predictor:
         single model needs only the columns that it uses.
     intercept
         One number, or one for each class; and that for each draw.
-    classes, family_name
-        As ``classes`` and ``family`` in `Design`.
+    classes, family_name, matched
+        As ``classes``, ``family`` and ``matched`` in `Design`. A matched model predicts nothing.
     complete
         Whether to refuse a gap in a column that the model uses and that had none in training.
     sigma
         For a continuous outcome, the noise's sd in each draw.
     hazard
         For survival, the baseline.
+    power
+        The classes' mean probabilities are raised to this, and then scaled to sum to 1.
     """
 
     encoder: Encoder
@@ -72,6 +74,8 @@ class Predictor:
     complete: bool = False
     sigma: Array | None = None
     hazard: Hazard | None = None
+    power: float = 1.0
+    matched: bool = False
 
     @classmethod
     def of(
@@ -80,7 +84,7 @@ class Predictor:
         """The model that was fitted to a design, with any `sigma` or `hazard` from its rows."""
         model = cls(design.encoder, weights, intercept, design.classes, design.family)
         if len(design.classes):
-            return model
+            return replace(model, matched=design.matched)
         family = family_of(design)
         if isinstance(weights, np.ndarray):
             scores = linear_scores(design.X, weights, intercept)
@@ -141,7 +145,8 @@ class Predictor:
         ends, predict, sigma = [(1 - prob) / 2, (1 + prob) / 2], self.family.predict, self.sigma
         if self.family_name == "binomial":
             return self._over_draws(X, lambda s: np.quantile(predict(s)[..., 1], ends, 0).T)
-        assert sigma is not None
+        if sigma is None:
+            raise InputError("a single fit has no predict_interval; use the result of select")
         return self._over_draws(
             X, lambda s: np.transpose([new_outcome_quantile(s, sigma, e) for e in ends])
         )
@@ -160,8 +165,16 @@ class Predictor:
             )
         return self._over_draws(X, lambda scores: hazard.survival(scores, at))
 
+    def calibrated(self, means: Array) -> Array:
+        """The mean over the draws of what the family predicts, with any `power` applied."""
+        if self.power == 1:
+            return means
+        raised = (means / means.max(axis=-1, keepdims=True)) ** self.power
+        return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
+
     def _probabilities(self, X: Any) -> Array:
-        return self._over_draws(X, lambda scores: self.family.predict(scores).mean(axis=0))
+        predict = self.family.predict
+        return self.calibrated(self._over_draws(X, lambda scores: predict(scores).mean(axis=0)))
 
     def _check_serves(self, method: str, *families: str) -> None:
         if self.family_name not in families:
@@ -173,6 +186,11 @@ class Predictor:
 
     def _over_draws(self, X: Any, summary: Callable[[Array], Array]) -> Array:
         """Summarise the scores, which are (draw, score), for one block of rows at a time."""
+        if self.matched:
+            raise InputError(
+                "this posterior compares rows within a matched set, and says nothing of one row "
+                "alone; predict with the selection itself"
+            )
         columns, weights, parts = self.columns, self.weights, []
         matrix, width = self.encoder.transform(X, columns, self.complete), self.family.width
         if isinstance(weights, np.ndarray):

@@ -22,7 +22,8 @@ class Variables(NamedTuple):
     probabilities
         The probability that the variable matters.
     favours
-        The class that this column points to, as its place in the design's classes.
+        1 if this column's effect is positive, and otherwise 0. With several classes the effect is
+        that on the class which stands out most, and twice that class's place is added.
     by_column
         Whether each level of a text feature has an entry of its own, as in a file of version 1.
     """
@@ -71,16 +72,24 @@ class Projection(NamedTuple):
     ----------
     columns
         The encoded columns, in the order in which they were added.
-    weights : array of shape (size, 1 + covariates + len(columns))
-        For each size from 0: the intercept, the covariates' weights, and those of `columns`.
+    covariates
+        The encoded columns that are in every model.
+    weights : array of shape (size, 1 + len(covariates) + len(columns))
+        For each size from 0: the intercept, the covariates' weights, and those of `columns`. With
+        several classes there is an axis for them before the last.
     divergences, errors : arrays of shape (size,)
-        On the fitted rows, the mean KL divergence from the posterior's predictions, and the error.
+        On the fitted rows, the mean KL divergence from the posterior's predictions; and the error,
+        which is None without classes.
+    hazards : array of shape (size, time), or None
+        For survival, the logarithm of each model's baseline, at the times of the posterior's.
     """
 
     columns: tuple[int, ...]
+    covariates: tuple[int, ...]
     weights: Array
     divergences: Array
-    errors: Array
+    errors: Array | None
+    hazards: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +103,14 @@ class Findings:
     reported
         Every draw of the weights behind the printed intervals. A file keeps these exactly.
     prior_limited
-        The reported columns for which only the prior sets the interval's far end.
+        The places of the reported weights for which only the prior sets the interval's far end.
     sparsity
         None if every column is a covariate.
-    rows, groups
-        How many there were. `groups` is None if there were no groups.
-    row_norm
-        The root mean square of the encoded rows' norms, or None if that is not known.
+    rows, groups, events
+        How many there were. `groups` is None without groups, and `events` unless for survival.
+    row_norm, alone_row_norm
+        The root mean square of the encoded rows' norms, or None if that is not known. The second
+        is for the model of one row alone that goes with matched sets.
     notes
         A sentence on each default that acted on the data.
     """
@@ -117,3 +127,5 @@ class Findings:
     groups: int | None
     row_norm: float | None
     notes: tuple[str, ...]
+    events: int | None = None
+    alone_row_norm: float | None = None

@@ -329,6 +329,10 @@ class Posterior(Result):
             if posterior_predictive or prior_predictive:
                 raise InputError("Cox's model has no predictive draws; use predict_survival")
             return {"observed_data": {"time": y[:, 0], "event": y[:, 1]}}
+        if self.design.matched:
+            if posterior_predictive or prior_predictive:
+                raise InputError("matched sets have no predictive draws; use predict_proba")
+            return groups
         if log_likelihood:
             groups["log_likelihood"] = {"y": export.log_likelihood(target, self.draws, self.sigma)}
         if posterior_predictive:

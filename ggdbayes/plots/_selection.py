@@ -8,6 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from ggdbayes._base.arguments import check_count
 from ggdbayes._base.errors import InputError
+from ggdbayes._study.selection.wording import directions
 from ggdbayes.plots import _style as style
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ LEAST_STEPS, STEPS_BEYOND = 8, 3  # The path is drawn this far, and this far pas
 def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The probability that each leading feature matters, with the sets and the threshold.
 
-    Colour and hatching tell which class a high value favours.
+    Colour and hatching tell which class or direction a high value favours. With several classes,
+    they tell whether it is high or low in the class that follows its name.
 
     Parameters
     ----------
@@ -52,23 +54,18 @@ def selection(result: "Selection", *, top: int = 20, ax: Axes | None = None) -> 
     """
     _expect(result)
     table, top = result.ranking, check_count("top", top)
-    bars = _bars(table[table["probability"] >= result.threshold][:top])
+    bars = _bars(result, table[table["probability"] >= result.threshold][:top])
     for number, one in result.set_table.iterrows():
         bars.append(
             (f"set {number}: {len(one['features'])} features", "", one["probability"], None)
         )
-        bars += _bars(table[table["set"].isin([number])][:MOST_MEMBERS], f" (set {number})")
-    bars += _bars(table[(table["probability"] < result.threshold) & table["set"].isna()][:top])
+        bars += _bars(result, table[table["set"].isin([number])][:MOST_MEMBERS], f" (set {number})")
+    others = table[(table["probability"] < result.threshold) & table["set"].isna()]
+    bars += _bars(result, others[:top])
     names, marks, lengths, favours = zip(*bars[:top], strict=True)
     xlabel = _flagged("probability that it matters", result)
     ax = style.axes(ax, xlabel, "feature", height=1.6 + 0.3 * len(names))
-    negative, positive = result.predictor.classes.tolist()
-    shown = style.labels([negative, positive], most=style.LONGEST_CLASS)
-    for kind, label, colour, hatch in (
-        (positive, f"favours {shown[1]}", style.BLUE, ""),
-        (negative, f"favours {shown[0]}", style.ORANGE, "///"),
-        (None, "a set together", style.GREY, ".."),
-    ):
+    for kind, (label, colour, hatch) in _legend(result).items():
         if rows := [row for row, favoured in enumerate(favours) if favoured == kind]:
             widths = [lengths[row] for row in rows]
             ax.barh(rows, widths, color=colour, hatch=hatch, edgecolor="white", label=label)
@@ -175,6 +172,29 @@ def _flagged(text: str, result: "Selection") -> str:
     return text if result.reliable else f"{text}\n({style.FAILED})"
 
 
-def _bars(table: "pd.DataFrame", mark: str = "") -> list[tuple[str, str, float, Any]]:
-    """Each feature's name, what follows that, its probability and its favoured class."""
-    return [(row.Index, mark, row.probability, row.favours) for row in table.itertuples()]
+def _legend(result: "Selection") -> dict[int | None, tuple[str, str, str]]:
+    """The label, colour and hatching of a positive effect, a negative one, and a set."""
+    if result.family == "multinomial":
+        negative, positive = "low in its class", "high in its class"
+    else:
+        shown = style.labels(directions(result.predictor).tolist(), most=style.LONGEST_CLASS)
+        suffix = " values" if result.family == "gaussian" else ""
+        negative, positive = (f"favours {name}{suffix}" for name in shown)
+    return {
+        1: (positive, style.BLUE, ""),
+        0: (negative, style.ORANGE, "///"),
+        None: ("a set together", style.GREY, ".."),
+    }
+
+
+def _bars(
+    result: "Selection", table: "pd.DataFrame", mark: str = ""
+) -> list[tuple[str, str, float, int | None]]:
+    """Each feature's name, what follows that, its probability, and its key in the legend."""
+    kinds, bars = directions(result.predictor).tolist(), []
+    classes = style.labels(result.classes.tolist(), most=style.LONGEST_CLASS)
+    for row in table.itertuples():
+        place, rises = divmod(kinds.index(row.favours), 2)
+        marked = f" [{classes[place]}]" if result.family == "multinomial" else ""
+        bars.append((row.Index, marked + mark, row.probability, rises))
+    return bars

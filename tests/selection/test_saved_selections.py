@@ -59,7 +59,7 @@ def wide(posterior_of):
 
 
 def test_many_weights_are_rounded_without_bias(wide, tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "BLOCK_NUMBERS", 300_000)
+    monkeypatch.setattr("ggdbayes._model.storage.draws.BLOCK_NUMBERS", 300_000)
     (X, result), path = wide, tmp_path / "wide.nc"
     result.save(path)
     assert path.stat().st_size < result.posterior.coef.nbytes / 10
@@ -154,8 +154,8 @@ def test_a_failed_save_leaves_the_earlier_file(stuck, path):
             stuck.save(path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    design = replace(stuck.posterior.design, classes=np.array(["2020", "2021"], "datetime64[D]"))
-    dated = replace(stuck.posterior, design=design)
+    model = replace(stuck.predictor, classes=np.array(["2020", "2021"], "datetime64[D]"))
+    dated = replace(stuck.posterior, saved_predictor=model)
     with pytest.raises(gb.InputError, match="text or numbers"):
         replace(stuck, posterior=dated).save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]

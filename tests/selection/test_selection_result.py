@@ -25,7 +25,9 @@ def with_draws(selection, **changes):
     """The selection that its posterior makes after some changes, judged afresh."""
     if "coef" in changes:
         changes["weights"] = StoredWeights.of(changes.pop("coef"))
-    return summarize(replace(selection.posterior, saved_diagnostics=None, **changes), 0.9)
+    return summarize(
+        replace(selection.posterior, saved_diagnostics=None, saved_predictor=None, **changes), 0.9
+    )
 
 
 def test_probabilities_are_the_shares_of_draws_that_use_each_feature(selection):

@@ -7,6 +7,7 @@ from ggdbayes._data.design import Design
 from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.families.cox import Cox
 from ggdbayes._model.families.gaussian import Gaussian, LeastSquares
+from ggdbayes._model.families.matched import Matched
 from ggdbayes._model.families.multinomial import Multinomial
 
 Scores = TypeVar("Scores")
@@ -69,6 +70,8 @@ def family_of(design: Design) -> Family:
         return Gaussian.of(y, weights)
     if design.family == "cox":
         return Cox.of(y[:, 0], y[:, 1], weights)
+    if design.matched and design.groups is not None:
+        return Matched.of(2.0 * y - 1, design.groups, weights)
     return Binomial.of(y, weights)
 
 

@@ -2,17 +2,14 @@
 
 The draws are groups that ArviZ reads, and all else is one JSON document. A checksum follows the
 netCDF data, where its readers ignore it, so that damage is found before any of it is parsed.
-
-Among many columns the weights are rounded to a grid, up or down at random so that their means do
-not change. That adds a little noise to each score, which the average over the draws removes.
 """
 
 import hashlib
 import io
 import json
-import math
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +20,19 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.files import replacing
 from ggdbayes._base.results import json_values
-from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.outcomes import FAMILIES
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import FeatureSet, Findings, Projection, Sparsity, Variables
+from ggdbayes._model.storage.draws import (
+    BY_DRAW,
+    draws_of,
+    held_columns,
+    new_group,
+    read_draws,
+    with_draws,
+    write_draws,
+    write_model,
+)
 from ggdbayes._model.storage.encoders import encoder_document, read_encoder
 from ggdbayes._model.storage.fields import (
     NONE,
@@ -47,17 +55,19 @@ MAGIC = b"\x89HDF\r\n\x1a\n"  # How every netCDF-4 file starts.
 TRAILER = b"\nggdbayes selection sha256 "
 TRAILER_SIZE = len(TRAILER) + 64
 
-MOST_EXACT = 2**19  # Up to this many numbers, which is 4 MB, the draws are kept exactly.
-SCORE_NOISE = 0.3  # Noise of this sd in a score moves a probability's mean by at most 0.005.
-LEAST_STEP = 1e-6  # On a finer grid a weight might not fit in 32 bits, so none is rounded.
-# With this added, the three high bytes of nearly every integer are 0, and compress to nothing.
-OFFSET = 128
 # The draws are thinned towards this many numbers, which take 512 MB once loaded, but not under 100.
 MOST_NUMBERS, LEAST_DRAWS = 2**26, 100
-BLOCK_NUMBERS, CHUNK_NUMBERS = 2**24, 2**18  # Rounded at once, and compressed at once.
 OFTEN_SEPARATED = 0.05  # Version 1 called the weights prior-limited at this share of draws.
 
 _SETTINGS = ("covariates", "threshold", "expected_features", "q_range", "kernel", "thin", "seed")
+# Version 1 served only these.
+_TWO_CLASSES: Document = {
+    "family": "binomial",
+    "reference": 0,
+    "power": 1,
+    "n_events": None,
+    "alone": None,
+}
 _PER_QUANTITY = ("r_hat", "ess_bulk", "ess_tail", "mcse_mean")
 
 
@@ -67,8 +77,10 @@ class Saved:
 
     Attributes
     ----------
+    model, predictor
+        The posterior's draws as a model, and the model that predicts.
     sites, stats
-        The draws and the kernel's statistics, with leading axes (chain, draw).
+        The draws of any "intercept", "lam" and "q", and the kernel's statistics, by chain and draw.
     covariates
         The encoded columns that are covariates.
     q_range
@@ -77,9 +89,9 @@ class Saved:
         The fields of the posterior's diagnostics, by name.
     """
 
-    encoder: Encoder
-    classes: Array
-    weights: Weights
+    model: Predictor
+    predictor: Predictor
+    reference: int
     sites: dict[str, Array]
     stats: dict[str, Array]
     covariates: tuple[int, ...]
@@ -92,60 +104,45 @@ class Saved:
     diagnostics: dict[str, Any]
 
 
-def save(saved: Saved, labels: list[str], verdict: str, path: str | os.PathLike[str]) -> None:
+def save(
+    saved: Saved,
+    labelled: Callable[[list[str]], list[str]],
+    verdict: str,
+    path: str | os.PathLike[str],
+) -> None:
     """Write the file, leaving any earlier one whole if that fails.
 
-    `labels` for the sampled columns and the `verdict` are for those who open it with ArviZ.
+    `labelled`, which makes names fit for an axis, and the `verdict` are for ArviZ's users.
     """
     import h5netcdf
 
-    if not all(isinstance(label, str | int | float) for label in saved.classes.tolist()):
+    model, findings, weights = saved.model, saved.findings, draws_of(saved.model)
+    if not all(isinstance(label, str | int | float) for label in model.classes.tolist()):
         raise InputError("only labels that are text or numbers can be saved; recode y and select")
     document = json.dumps(_document(saved), allow_nan=False).encode()
-    chains, draws, _ = saved.weights.shape
-    wanted = max(MOST_NUMBERS // len(labels), LEAST_DRAWS)
+    chains, draws, _ = weights.shape
+    wanted = max(MOST_NUMBERS // len(weights.columns), LEAST_DRAWS)
     kept = np.s_[:: max(chains * draws // wanted, 1)]
-    weights, reported = saved.weights.part(kept), saved.findings.reported.values
+    shape, reported = weights.part(kept).shape[:2], findings.reported.values
     # HDF5 crashes if a write fails, so it writes to memory.
     with h5netcdf.File(content := io.BytesIO(), "w") as file:
-        posterior = _draws_group(file, "posterior", weights.shape[:2])
-        posterior.dimensions["feature"] = len(labels)
-        posterior.create_variable("feature", ("feature",), data=_texts(labels))
+        posterior = new_group(file, "posterior", shape)
         posterior.attrs.update(inference_library="ggdbayes", verdict=verdict)
-        _write_weights(posterior, weights, saved.findings.row_norm, saved.seed)
-        _write_draws(posterior, saved.sites, kept)
-        _write_draws(_draws_group(file, "sample_stats", weights.shape[:2]), saved.stats, kept)
-        ours = _draws_group(file, "ggdbayes", (chains, draws))
+        write_model(posterior, model, kept, labelled, findings.row_norm, saved.seed)
+        write_draws(posterior, {k: v for k, v in saved.sites.items() if k != "intercept"}, kept)
+        write_draws(new_group(file, "sample_stats", shape), saved.stats, kept)
+        if model.matched:
+            alone = new_group(file, "alone", shape)
+            write_model(alone, saved.predictor, kept, labelled, findings.alone_row_norm, saved.seed)
+        ours = new_group(file, "ggdbayes", reported.shape[:2])
         ours.dimensions["byte"], ours.dimensions["column"] = len(document), reported.shape[2]
         text = np.frombuffer(document, np.uint8)
         ours.create_variable("document", ("byte",), data=text, compression="gzip")
         if reported.size:
-            ours.create_variable("reported", ("chain", "draw", "column"), data=reported)
+            ours.create_variable("reported", (*BY_DRAW, "column"), data=reported)
     with replacing(path) as temporary, temporary.open("wb") as written:
         written.write(content.getbuffer())
         written.write(_trailer(content.getbuffer()))
-
-
-def _write_weights(group: Any, weights: Weights, row_norm: float | None, seed: int) -> None:
-    """Write "coef", exactly or as integers with netCDF's own scale and offset."""
-    (chains, draws, _), columns, axes = weights.shape, weights.columns, ("chain", "draw", "feature")
-    # Rounding at random has a variance of step²/6 on average, and less for a weight near 0.
-    step = SCORE_NOISE * math.sqrt(6) / row_norm if row_norm else 0.0
-    if chains * draws * len(columns) <= MOST_EXACT or step < LEAST_STEP:
-        group.create_variable("coef", axes, data=weights.take(columns))
-        return
-    length = min(max(BLOCK_NUMBERS // (chains * len(columns)), 1), draws)
-    chunks = (1, length, min(CHUNK_NUMBERS // length + 1, len(columns)))
-    coef = group.create_variable(
-        "coef", axes, "i4", chunks=chunks, shuffle=True, compression="gzip", compression_opts=1
-    )
-    coef.attrs.update(scale_factor=step, add_offset=-OFFSET * step)
-    rng = np.random.default_rng([seed, 7])
-    # Blocks hold whole draws, since weights that are taken apart would lose their dependence.
-    for start in range(0, draws, length):
-        part = np.s_[start : start + length]
-        for chain, values in enumerate(weights.part(part).take(columns)):
-            coef[chain, part] = np.floor(values / step + rng.random(values.shape)) + OFFSET
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
@@ -169,8 +166,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
             if (version := typed(content, "format_version", int)) > FORMAT_VERSION:
                 raise UnknownFeatureError(f"format version {version}")
             require(version >= 1, "format_version is below 1")
-            groups = (_read_draws(file[name]) for name in ("posterior", "sample_stats", "ggdbayes"))
-            return _read(content, *groups)
+            return _read(content, {key: read_draws(group) for key, group in file.groups.items()})
     except UnknownFeatureError as error:
         raise InputError(
             f"{name} has {error}, which is newer than this ggdbayes; upgrade ggdbayes"
@@ -187,52 +183,22 @@ def _trailer(content: memoryview) -> bytes:
     return TRAILER + hashlib.sha256(content).hexdigest().encode()
 
 
-def _texts(labels: list[str]) -> Array:
-    import h5py
-
-    return np.array(labels, dtype=h5py.string_dtype())
-
-
-def _draws_group(file: Any, name: str, shape: tuple[int, ...]) -> Any:
-    group = file.create_group(name)
-    for axis, length in zip(("chain", "draw"), shape, strict=True):
-        group.dimensions[axis] = length
-        group.create_variable(axis, (axis,), data=np.arange(length))
-    return group
-
-
-def _write_draws(group: Any, arrays: dict[str, Array], kept: slice) -> None:
-    """netCDF has no booleans. xarray stores them as bytes with this attribute."""
-    for name, values in arrays.items():
-        is_bool, part = values.dtype == bool, values[:, kept]
-        data = part.astype("i1") if is_bool else part
-        variable = group.create_variable(name, ("chain", "draw"), data=data)
-        if is_bool:
-            variable.attrs["dtype"] = "bool"
-
-
-def _read_draws(group: Any) -> dict[str, Array]:
-    found = {}
-    for name in group.variables.keys() - group.dimensions.keys():
-        values, attrs = group[name][:], group[name].attrs
-        if "scale_factor" in attrs:
-            values -= OFFSET
-            values = values * attrs["scale_factor"]
-        found[name] = values.astype(bool) if attrs.get("dtype") == "bool" else values
-    return dict(sorted(found.items()))
-
-
 def _document(saved: Saved) -> Document:
-    findings, variables, width = saved.findings, saved.findings.variables, saved.weights.shape[2]
+    findings, variables, model = saved.findings, saved.findings.variables, saved.model
+    width = len(model.encoder.feature_names)
     values = vars(saved) | vars(findings)
     content = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": f"ggdbayes {__version__}",
         "settings": {name: values[name] for name in _SETTINGS},
-        "classes": saved.classes,
+        "family": model.family_name,
+        "classes": model.classes,
+        "reference": saved.reference,
+        "power": saved.predictor.power,
         "n_rows": findings.rows,
         "n_groups": findings.groups,
+        "n_events": findings.events,
         "row_norm": findings.row_norm,
         "notes": findings.notes,
         "variables": {
@@ -249,49 +215,77 @@ def _document(saved: Saved) -> Document:
         "signature": saved.projection._asdict(),
         "diagnostics": saved.diagnostics,
     }
-    if len(saved.weights.columns) < width:
-        content["held_columns"] = saved.weights.columns
-    return dict(json_values(content)) | encoder_document(saved.encoder)
+    alone = None
+    if model.matched:
+        alone = {"row_norm": findings.alone_row_norm} | _columns_document(saved.predictor)
+    return dict(json_values(content)) | _columns_document(model) | {"alone": alone}
 
 
-def _read(
-    content: Document, sites: dict[str, Array], stats: dict[str, Array], ours: dict[str, Array]
-) -> Saved:
-    encoder, settings = read_encoder(content), known(content, "settings", _SETTINGS)
-    width, shape = len(encoder.feature_names), sites["coef"].shape[:2]
-    if unknown := sorted(sites.keys() - {"coef", "intercept", "lam", "q"}):
-        raise UnknownFeatureError(f"draws of {unknown[0]!r}")
-    held = _columns(content, "held_columns", width) if "held_columns" in content else range(width)
-    for name, values in sites.items():
-        fits = values.shape == ((*shape, len(held)) if name == "coef" else shape) and values.size
-        require(fits and np.isfinite(values).all(), f"the draws of {name} do not fit the model")
-    require(list(held) == sorted(held), "held_columns are out of order")
-    weights = StoredWeights(sites.pop("coef"), np.array(held), width)
-    classes = np.array(listed(content, "classes", str, bool, *NUMBER))
-    require(len(classes) == 2 and classes[0] != classes[1], "it needs two classes")
+def _columns_document(model: Predictor) -> Document:
+    """The keys that say which columns a group's "coef" is for."""
+    held = held_columns(model).tolist()
+    whole = len(held) == len(model.encoder.feature_names)
+    return ({} if whole else {"held_columns": held}) | encoder_document(model.encoder)
+
+
+def _read_model(part: Document, arrays: dict[str, Array], family: str, classes: Array) -> Predictor:
+    """The inverse of `_columns_document` and `write_model`."""
+    encoder = read_encoder(part)
+    width = len(encoder.feature_names)
+    held = _columns(part, "held_columns", width) if "held_columns" in part else range(width)
+    model = Predictor(encoder, np.zeros(0), 0.0, classes, family)
+    return with_draws(model, arrays, np.array(held, int))
+
+
+def _read_outcome(content: Document) -> tuple[str, Array, int]:
+    """The family, the classes, and the place of the reference class."""
+    if (family := typed(content, "family", str)) not in FAMILIES:
+        raise UnknownFeatureError(f"the family {family!r}")
+    labels = listed(content, "classes", str, bool, *NUMBER)
+    wanted = {"binomial": 2, "multinomial": max(len(labels), 3)}.get(family, 0)
+    require(len(set(labels)) == len(labels) == wanted, "its classes do not fit its family")
+    require(0 <= typed(content, "reference", int) < max(wanted, 1), "its reference is no class")
+    return family, np.array(labels) if labels else np.zeros(0, int), content["reference"]
+
+
+def _read(content: Document, groups: dict[str, dict[str, Array]]) -> Saved:
+    settings, sites = known(content, "settings", _SETTINGS), groups["posterior"]
+    if first_version := content["format_version"] == 1:
+        content = content | _TWO_CLASSES
+    family, classes, reference = _read_outcome(content)
+    model = predictor = _read_model(content, sites, family, classes)
+    if (alone := typed(content, "alone", dict, NONE)) is not None:
+        require(family == "binomial", "only two classes can be matched")
+        predictor = _read_model(alone, groups["alone"], family, classes)
+        model = replace(model, matched=True)
+    require(0 < typed(content, "power", *NUMBER) < np.inf, "power is not positive")
+    width, shape = len(model.encoder.feature_names), sites["coef"].shape[:2]
     covariates, q_range = _columns(settings, "covariates", width), None
     if len(covariates) < width:
         require((sites["q"] > 0).all() and (sites["lam"] > 0).all(), "q or lam is not positive")
         low, high = _numbers(settings, "q_range", (2,)).tolist()
         require(0 < low < high, "q_range is empty")
         q_range = low, high
-    if content["format_version"] == 1:
-        used = weights.values.any(axis=(0, 1))  # It often held the empty columns too.
-        weights = StoredWeights(weights.values[..., used], weights.columns[used], width)
+    if first_version:
+        values, held = sites["coef"], held_columns(model)
+        used = values.any(axis=(0, 1))  # It often held the empty columns too.
+        weights = StoredWeights(values[..., used], held[used], width)
+        model = predictor = replace(model, weights=weights)
         content = content | _from_version_1(content, weights, sites["q"])
+    reported = groups["ggdbayes"].get("reported", np.zeros((*shape, 0)))
     return Saved(
-        encoder=encoder,
-        classes=classes,
-        weights=weights,
-        sites=sites,
-        stats=stats,
+        model=model,
+        predictor=replace(predictor, power=float(content["power"])),
+        reference=reference,
+        sites={name: sites[name] for name in ("intercept", "lam", "q") if name in sites},
+        stats=groups["sample_stats"],
         covariates=covariates,
         q_range=q_range,
         kernel=typed(settings, "kernel", str),
         thin=typed(settings, "thin", int),
         seed=typed(settings, "seed", int),
-        findings=_read_findings(content, ours.get("reported", np.zeros((*shape, 0))), width),
-        projection=_read_projection(typed(content, "signature", dict), width, len(covariates)),
+        findings=_read_findings(content, reported, width, model.family.width),
+        projection=_read_projection(typed(content, "signature", dict), predictor),
         diagnostics=_read_diagnostics(typed(content, "diagnostics", dict)),
     )
 
@@ -314,16 +308,18 @@ def _from_version_1(content: Document, weights: Weights, q: Array) -> Document:
         "reported_columns": [],
         "prior_limited": chosen.tolist() if separated else [],
         "sparsity": Sparsity.of(q)._asdict(),
+        "signature": content["signature"] | {"covariates": settings["covariates"]},
     }
 
 
-def _read_findings(content: Document, reported: Array, width: int) -> Findings:
+def _read_findings(content: Document, reported: Array, width: int, classes: int) -> Findings:
+    """For a model with `width` columns in each of so many `classes`."""
     part, settings = typed(content, "variables", dict), content["settings"]
     columns = np.delete(np.arange(width), _columns(part, "other_columns", width))
     chances, favours = (unpack(part, key, len(columns)) for key in ("probabilities", "favours"))
     require(((chances >= 0) & (chances <= 1)).all(), "a probability is not between 0 and 1")
-    require(np.isin(favours, (0, 1)).all(), "a variable favours a class that it lacks")
-    held = np.array(_columns(content, "reported_columns", width), int)
+    require(np.isin(favours, range(2 * classes)).all(), "a variable favours a class that it lacks")
+    held = np.array(_columns(content, "reported_columns", classes * width), int)
     fits = reported.shape[2:] == held.shape and (np.diff(held) > 0).all()
     require(fits and np.isfinite(reported).all(), "the reported draws do not fit the model")
     q = typed(content, "sparsity", dict, NONE)
@@ -331,8 +327,8 @@ def _read_findings(content: Document, reported: Array, width: int) -> Findings:
         variables=Variables(columns, chances, favours.astype(int), typed(part, "by_column", bool)),
         sets=tuple(_read_set(one, width) for one in listed(content, "sets", dict)),
         expected_false=float(typed(content, "expected_false", *NUMBER)),
-        reported=StoredWeights(reported, held, width),
-        prior_limited=_columns(content, "prior_limited", width),
+        reported=StoredWeights(reported, held, classes * width),
+        prior_limited=_columns(content, "prior_limited", classes * width),
         sparsity=q and Sparsity(*(float(typed(q, key, *NUMBER)) for key in Sparsity._fields)),
         threshold=probability(settings, "threshold"),
         expected_features=typed(settings, "expected_features", *NUMBER, NONE),
@@ -340,6 +336,8 @@ def _read_findings(content: Document, reported: Array, width: int) -> Findings:
         groups=typed(content, "n_groups", int, NONE),
         row_norm=typed(content, "row_norm", *NUMBER, NONE),
         notes=tuple(listed(content, "notes", str)),
+        events=typed(content, "n_events", int, NONE),
+        alone_row_norm=content["alone"] and typed(content["alone"], "row_norm", *NUMBER),
     )
 
 
@@ -348,14 +346,18 @@ def _read_set(part: Document, width: int) -> FeatureSet:
     return FeatureSet(_columns(part, "columns", width), *shares)
 
 
-def _read_projection(part: Document, width: int, covariates: int) -> Projection:
-    columns = _columns(part, "columns", width)
+def _read_projection(part: Document, model: Predictor) -> Projection:
+    width, classes, hazard = len(model.encoder.feature_names), model.family.width, model.hazard
+    columns, covariates = (_columns(part, key, width) for key in ("columns", "covariates"))
     sizes = len(columns) + 1
+    by_class = (sizes, classes) if classes > 1 else (sizes,)
     return Projection(
         columns,
-        _numbers(part, "weights", (sizes, sizes + covariates)),
+        covariates,
+        _numbers(part, "weights", (*by_class, sizes + len(covariates))),
         _numbers(part, "divergences", (sizes,)),
-        _numbers(part, "errors", (sizes,)),
+        _numbers(part, "errors", (sizes,)) if len(model.classes) else None,
+        None if hazard is None else _numbers(part, "hazards", (sizes, len(hazard.times))),
     )
 
 

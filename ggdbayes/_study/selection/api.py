@@ -3,23 +3,28 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ggdbayes._base.arguments import check_choice, check_count, check_number, check_seed
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import ConvergenceWarning, warn
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import Fold
+from ggdbayes._data.matched import are_matched, within_sets
 from ggdbayes._model.families import family_of
+from ggdbayes._model.predictor import linear_scores
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._sampler.chains import Settings
-from ggdbayes._sampler.diagnostics import PREDICTIONS, Diagnostics
+from ggdbayes._sampler.diagnostics import PREDICTIONS, REPORTED, Diagnostics, Limits
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.sampling import KERNELS, can_pass, posteriors
 from ggdbayes._sampler.signs import batch_shares
-from ggdbayes._study.selection.findings import find
+from ggdbayes._study.selection.findings import find, row_norm
 from ggdbayes._study.selection.projection import project
 from ggdbayes._study.selection.result import Selection
 
@@ -31,16 +36,20 @@ MOST_GROWTH, MOST_WORK = 32, 16_000_000
 SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many dense ones.
 RANKED_COST = 1000  # A sweep of the ranked sampler costs as much as this many entries for each row.
 FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, FOLD_GROWTH = 2, 200, 60, 8
-JUDGED_ROWS = 30  # Of a fold's test rows. All predictions move with the same weights.
+JUDGED_ROWS = 30  # All predictions move with the same weights, so more add little.
+CLASS_POWER = 1.0  # The `Predictor.power` of a selection among several classes.
 
 
 def select(
     X: Any,
     y: Any,
     *,
+    family: str | None = None,
     covariates: Any = None,
     groups: Any = None,
+    match: bool = True,
     positive: Any = None,
+    reference: Any = None,
     keep: Any = None,
     threshold: float = 0.9,
     expected_features: float | None = None,
@@ -59,16 +68,23 @@ def select(
     ----------
     X : data frame, array or sparse matrix of shape (rows, features)
         Raw rows, which may hold text, dates and missing values.
-    y : labels of shape (rows,)
-        Any two labels.
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        Two or more classes, a continuous outcome, or right-censored survival.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y. Whole numbers with a few distinct values need it.
     covariates : list of column names or positions, optional
         Columns that stay in every model, under a weak normal prior. Features are judged given them.
     groups : a value for each row, the name of a column, or False, optional
         Marks the rows of one subject. Each group counts once in the likelihood. By default a
         repeated identifier or copied rows give the groups, and False turns that off.
+    match : bool
+        Whether to compare two classes within the groups, if nearly every group holds both.
     positive : label, optional
         The class that a positive weight favours. By default it is the usual one of a pair such as
-        case and control, or else the greater label.
+        case and control, or else the greater label. Of several, it is set against the rest.
+    reference : label, optional
+        Of several classes, the one that odds ratios are against. By default it is the first level
+        of a ``Categorical``, or else a class with a name like "control", or else the largest.
     keep : list of column names or positions, optional
         Columns to use although they look like identifiers.
     threshold : float in (0, 1)
@@ -79,7 +95,7 @@ def select(
         Whether to scale numeric columns to mean 0 and sd 1, which the prior assumes. Sparse X is
         not centred, and columns of 0 and 1 are left as they are. False also leaves read counts raw.
     fit_intercept : bool
-        Whether there is an intercept.
+        Whether there is an intercept. Survival has none.
     chains, draws : int
         The number of chains, at least 2, and the draws kept from each.
     thin : int, optional
@@ -119,9 +135,12 @@ def select(
         groups=groups,
         positive=positive,
         keep=keep,
+        family=family,
+        reference=reference,
     )
     selection = select_features(
         design,
+        match=bool(match),
         threshold=check_number("threshold", threshold, 0, 1),
         expected_features=expected_features,
         fit_intercept=bool(fit_intercept),
@@ -140,6 +159,7 @@ def select(
 def select_features(
     design: Design,
     *,
+    match: bool = True,
     threshold: float = 0.9,
     expected_features: float | None = None,
     fit_intercept: bool = True,
@@ -153,12 +173,29 @@ def select_features(
     """`select` on checked arguments. It issues no warning: the result holds them."""
     settings = Settings(chains, draws, WARMUP, thin, seed, progress=progress)
     growth = MOST_GROWTH if can_pass(settings) else 1
-    with closing(_runs(design, settings, kernel, growth, fit_intercept, expected_features)) as runs:
+    runs_on = partial(
+        _runs,
+        settings=settings,
+        kernel=kernel,
+        growth=growth,
+        fit_intercept=fit_intercept,
+        expected_features=expected_features,
+    )
+    matched = match and are_matched(design)
+    with closing(runs_on(within_sets(design) if matched else design)) as runs:
         for posterior in runs:
             findings, verdict = find(posterior, threshold, expected_features)
             if _is_precise(verdict) or _too_long(posterior):
                 break
-    return _selection(posterior, findings, verdict)
+    if not matched:
+        return _selection(posterior, findings, verdict)
+    with closing(runs_on(design)) as runs:
+        for alone in runs:
+            if (own := _judge_predictions(alone, REPORTED)).ok or _too_long(alone):
+                break
+    verdict = verdict.joined(own).with_probabilities(own.features, own.batches)
+    findings = replace(findings, alone_row_norm=row_norm(design.X))
+    return _selection(posterior, findings, verdict, alone)
 
 
 def select_on_fold(
@@ -167,23 +204,44 @@ def select_on_fold(
     """The selection from a fold's training rows, by chains that are long enough for predictions.
 
     `design` has every row, encoded as learnt on those. The result's diagnostics judge only its
-    predictions for the fold's test rows, whose labels it never reads.
+    predictions. It never reads a test row's outcome. For a continuous outcome it reads nothing of
+    the test rows, since conformal intervals need a model that is independent of them.
     """
     settings = Settings(FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, None, seed)
-    train, X = design.take(fold.train), design.X[fold.test[:JUDGED_ROWS]]
-    names = [f"row {row}" for row in fold.test[:JUDGED_ROWS]]
+    train, rows = design.take(fold.train), fold.test[:JUDGED_ROWS]
+    judged = None if design.family == "gaussian" else (rows, design.X[rows])
     with closing(
         _runs(train, settings, kernel, FOLD_GROWTH, fit_intercept, None, len(design))
     ) as runs:
         for posterior in runs:
-            draws, fit = posterior.draws, posterior.fit.log_likelihood[..., None]
-            chances = posterior.predictor.family.predict(draws.scores(X))[..., 1]
-            verdict = Diagnostics.of(fit, "the log-likelihood", draws.diverging, limits=PREDICTIONS)
-            verdict = verdict.with_probabilities(names, batch_shares(FOLD_DRAWS) @ chances)
-            if verdict.ok:
+            if (verdict := _judge_predictions(posterior, PREDICTIONS, judged)).ok:
                 break
     findings, _ = find(posterior, 0.9)
     return _selection(posterior, findings, verdict)
+
+
+def _judge_predictions(
+    posterior: Posterior, limits: Limits, judged: tuple[Array, Matrix] | None = None
+) -> Diagnostics:
+    """The verdict on the predictions for some numbered, encoded rows; by default, its own first.
+
+    Each is judged as a probability: that of the row's likeliest class, or without classes, the
+    logistic function of how far its score is above the typical row's.
+    """
+    design, draws, fit = posterior.design, posterior.draws, posterior.fit
+    rows, X = judged or (np.arange(len(design))[:JUDGED_ROWS], design.X[:JUDGED_ROWS])
+    scores = linear_scores(X, posterior.weights, posterior.predictor.intercept)
+    if len(design.classes):
+        chances = posterior.predictor.family.predict(scores)
+        chances = chances[..., np.arange(len(rows)), chances.mean(axis=(0, 1)).argmax(axis=1)]
+    else:
+        # The logistic distribution has an sd of π/√3, and a log hazard is on its scale already.
+        unit = design.y.std() * np.sqrt(3) / np.pi if design.family == "gaussian" else 1.0
+        chances = expit((scores - fit.predictions.mean()) / (unit or 1.0))
+    fits = fit.log_likelihood[..., None]
+    verdict = Diagnostics.of(fits, "the log-likelihood", draws.diverging, limits=limits)
+    batches = batch_shares(chances.shape[1]) @ chances
+    return verdict.with_probabilities([f"row {row}" for row in rows], batches)
 
 
 def _runs(
@@ -226,7 +284,12 @@ def summarize(posterior: Posterior, threshold: float) -> Selection:
     return _selection(posterior, *find(posterior, threshold))
 
 
-def _selection(posterior: Posterior, findings: Findings, verdict: Diagnostics) -> Selection:
-    sureness, intercept = np.abs(posterior.signs.means), posterior.intercept is not None
-    projection = project(posterior.design, posterior.fit.predictions, sureness, intercept)
-    return Selection(replace(posterior, saved_diagnostics=verdict), findings, projection)
+def _selection(
+    posterior: Posterior, findings: Findings, verdict: Diagnostics, alone: Posterior | None = None
+) -> Selection:
+    """The result, which predicts by the posterior, or for matched sets by that of a row `alone`."""
+    predicting = alone or posterior
+    power = CLASS_POWER if posterior.family == "multinomial" else 1.0
+    predictor = replace(predicting.predictor, power=power)
+    judged = replace(posterior, saved_diagnostics=verdict, saved_predictor=posterior.predictor)
+    return Selection(judged, predictor, findings, project(predicting, predictor))

@@ -1,22 +1,24 @@
 """From a posterior's draws to all that a selection reports, and the verdict on those numbers."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import score_blocks
 from ggdbayes._model.selected import INTERVAL, FeatureSet, Findings, Sparsity, Variables
-from ggdbayes._model.weights import StoredWeights, products
+from ggdbayes._model.weights import StoredWeights, in_each_class, less_mean, products
 from ggdbayes._sampler.diagnostics import Diagnostics, batch_errors
+from ggdbayes._sampler.reported import weight_names
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.signs import batch_shares
-from ggdbayes._study.selection.odds import Term, all_terms, columns_behind, effects
-from ggdbayes._study.selection.probabilities import Background
+from ggdbayes._study.selection.probabilities import SET_TESTS, Background
 from ggdbayes._study.selection.sets import POOL, find_sets
+from ggdbayes._study.selection.terms import Term, all_terms, by_class, columns_behind, values_of
 from ggdbayes._study.selection.variables import Evidence, evidence_of
 
 LEAST_SHOWN, MOST_MEMBERS = 5, 4  # The features that are reported in any case, and those of a set.
@@ -50,59 +52,70 @@ def names_of(encoder: Encoder, variables: Variables, columns: Array) -> list[str
     return [encoder.schema.names[j] for j in encoder.sources[columns].tolist()]
 
 
+def row_norm(X: Matrix) -> float:
+    """The root mean square of the rows' norms."""
+    squares = X.data @ X.data if sparse.issparse(X) else np.einsum("ij,ij->", X, X)
+    return float(np.sqrt(squares / X.shape[0]))
+
+
 def find(
     posterior: Posterior, threshold: float, expected_features: float | None = None
 ) -> tuple[Findings, Diagnostics]:
     """The findings, and the posterior's verdict with their probabilities and intervals added."""
     design, weights, covariates = posterior.design, posterior.weights, posterior.prior.covariates
     evidence = evidence_of(posterior)
-    columns, sureness, tests = evidence.columns, np.abs(evidence.signs), evidence.tests
+    count, classes = design.X.shape[1], len(evidence.sureness)
+    # A variable is judged by its surest effect in any class, so each class multiplies its tests.
+    columns, sureness = evidence.columns, evidence.sureness.max(axis=0)
+    tests = classes * evidence.tests
     is_covariate = np.isin(columns, covariates)
     sampled = ~is_covariate & np.isin(columns, weights.columns)
-    background = Background.of(sureness[sampled], tests[sampled])
+    background = Background.of(evidence.sureness[:, sampled], evidence.tests[sampled])
+    of_set = partial(background.probability, tests=classes * SET_TESTS)
     probabilities = np.where(is_covariate, sureness, background.probability(sureness, tests))
-    variables = Variables(columns, probabilities, (evidence.signs > 0).astype(int))
+    variables = Variables(columns, probabilities, evidence.favours)
     ranked = ranked_entries(variables, covariates)
 
     pool = ranked[sampled[ranked] & (probabilities[ranked] < threshold)][:POOL]
     found = []
     if len(pool) > 1:
         X, fixed = design.X[:, columns[pool]], design.X[:, list(covariates)]
-        coef = weights.take(columns[pool])
-        found = find_sets(X, fixed, coef, sureness[pool], background.of_set, threshold)
+        coef = weights.take(in_each_class(columns[pool], count, classes))
+        coef = less_mean(coef.reshape(*coef.shape[:2], classes, -1), 2)
+        found = find_sets(X, fixed, coef, sureness[pool], of_set, threshold)
     sets = tuple(
         one._replace(columns=tuple(columns[pool[list(one.columns)]].tolist())) for one, _ in found
     )
 
     shown = shown_entries(variables, ranked, sets, threshold)
-    terms = all_terms(design.encoder, columns[shown], covariates)
-    held = columns_behind(terms)
+    terms = all_terms(design.encoder, columns[shown], covariates, classes, design.reference)
+    held = in_each_class(columns_behind(terms), count, classes)
     reported = StoredWeights(weights.take(held), held, weights.shape[2])
-    draws = effects(reported, terms)
-    X = design.X
-    squares = X.data @ X.data if sparse.issparse(X) else np.einsum("ij,ij->", X, X)
+    draws = values_of(reported, terms, count)
     findings = Findings(
         variables=variables,
         sets=sets,
         expected_false=background.expected_false(sureness[sampled], tests[sampled], threshold),
         reported=reported,
-        prior_limited=_prior_limited(posterior, terms, draws),
+        prior_limited=_prior_limited(posterior, reported, terms),
         sparsity=Sparsity.of(np.asarray(posterior.q)) if posterior.prior.learns_q else None,
         threshold=threshold,
         expected_features=None if expected_features is None else float(expected_features),
         rows=len(design),
         groups=None if design.groups is None else int(design.groups.max()) + 1,
-        row_norm=float(np.sqrt(squares / len(design))),
+        row_norm=row_norm(design.X),
         notes=tuple(design.notes),
+        events=int(design.y[:, 1].sum()) if design.family == "cox" else None,
     )
 
-    names = [f"the weight of {design.encoder.feature_names[term.column]!r}" for term in terms]
+    names = weight_names(design, np.array([term.place(count) for term in terms], int))
+    names = [f"the weight of {name!r}" for name in names]
     verdict = posterior.diagnostics.joined(Diagnostics.of(draws, names), same_run=True)
     names, batches = _judged(posterior, evidence, variables, background)
     for number, (_, signs) in enumerate(found, 1):
         means = signs @ batch_shares(signs.shape[1]).T
         names.append(f"set {number}")
-        batches.append(np.sign(means) * background.of_set(np.abs(means)))
+        batches.append(np.sign(means) * of_set(np.abs(means)))
     # These probabilities take the place of the encoded columns' own, which are not reported.
     if names:
         verdict = replace(verdict, features=()).with_probabilities(names, np.dstack(batches))
@@ -117,7 +130,8 @@ def _judged(
         return [], []
     entries, means = np.array(list(evidence.batches)), np.dstack(list(evidence.batches.values()))
     columns = variables.columns[entries]
-    chances = np.sign(means) * background.probability(np.abs(means), evidence.tests[entries])
+    tests = len(evidence.sureness) * evidence.tests[entries]
+    chances = np.sign(means) * background.probability(np.abs(means), tests)
     batches = np.where(np.isin(columns, posterior.prior.covariates), means, chances)
     by_chain = batches.mean(axis=1)
     reasons = variables.probabilities[entries], batch_errors(batches), np.ptp(by_chain, axis=0)
@@ -126,30 +140,37 @@ def _judged(
     return names, [batches[..., k] for k in leading]
 
 
-def _prior_limited(posterior: Posterior, terms: list[Term], draws: Array) -> tuple[int, ...]:
-    """The columns of the terms whose sign is sure, and which the rows would allow to be larger.
+def _prior_limited(
+    posterior: Posterior, reported: StoredWeights, terms: list[Term]
+) -> tuple[int, ...]:
+    """The places of the terms whose sign is sure, and which the rows would allow to be larger.
 
     By Fisher's identity, the mean gradient among the draws at some value of a weight is the slope
-    there of its likelihood with the other weights integrated out.
+    there of its likelihood with the other weights integrated out. With several classes, the slope
+    is that of growing the column's weights in all of them.
     """
-    design, flat = posterior.design, draws.reshape(-1, len(terms))
-    lower, upper = np.quantile(flat, INTERVAL, axis=0)
+    design, family = posterior.design, family_of(posterior.design)
+    count = design.X.shape[1]
+    if design.family == "gaussian":  # Squared residuals grow with any weight that is too large.
+        return ()
+    draws = np.concatenate(values_of(reported, terms, count))
+    lower, upper = np.quantile(draws, INTERVAL, axis=0)
     if not len(sure := np.flatnonzero((lower > 0) | (upper < 0))):
         return ()
-    held, family = columns_behind(terms[k] for k in sure), family_of(design)
-    X = design.X[:, held]
+    held, own = columns_behind(terms[k] for k in sure), by_class(reported, terms, count)
+    X, own = design.X[:, held], np.concatenate(own)
     blocks = score_blocks(design.X, posterior.weights, posterior.predictor.intercept)
-    residuals = (family.derivatives(scores)[0] for _, scores in blocks)
-    gradients = np.hstack([products(X.T, part) for part in residuals]).reshape(len(flat), -1)
+    gradients = np.hstack([products(X.T, family.derivatives(scores)[0]) for _, scores in blocks])
+    gradients = gradients.reshape(len(draws), family.width, -1)
     limited = []
     for k in sure:
-        (column, against), sizes = terms[k], flat[:, k] * np.sign(lower[k])
+        term, sizes = terms[k], draws[:, k] * np.sign(lower[k])
         far = sizes >= np.quantile(sizes, 1 - FAR_SHARE)
-        slopes = flat[far, k] @ gradients[far] / far.sum()
+        slopes = np.tensordot(own[far, :, k], gradients[far]) / far.sum()
         # A difference of two levels grows as well when the reference level falls.
-        slope = slopes[np.searchsorted(held, column)]
-        if against is not None:
-            slope = max(slope, -slopes[np.searchsorted(held, against)])
+        slope = slopes[np.searchsorted(held, term.column)]
+        if term.against is not None:
+            slope = max(slope, -slopes[np.searchsorted(held, term.against)])
         if slope > -LEAST_FALL:
-            limited.append(column)
+            limited.append(term.place(count))
     return tuple(limited)

@@ -33,8 +33,8 @@ class Background(NamedTuple):
 
     @classmethod
     def of(cls, sureness: Array, tests: Array) -> "Background":
-        """From each feature's greatest sureness among so many `tests`."""
-        return cls(min(2 * float(np.median(sureness**tests)), 1.0) if len(sureness) else 0.0)
+        """From each feature's greatest sureness among so many `tests`, in each class."""
+        return cls(min(2 * float(np.median(sureness**tests)), 1.0) if sureness.size else 0.0)
 
     def probability(self, sureness: Array, tests: Array | float = 1) -> Array:
         """That of a variable, given the greatest sureness among its `tests` effects.
@@ -43,10 +43,6 @@ class Background(NamedTuple):
         """
         dense = -np.expm1(-(_z(sureness**tests) ** 2) / 2)
         return np.asarray(np.clip(sureness + self.density * (dense - sureness), 0, 1))
-
-    def of_set(self, sureness: Array) -> Array:
-        """The probability of a set, given the sureness of its summed effect."""
-        return self.probability(sureness, SET_TESTS)
 
     def expected_false(self, sureness: Array, tests: Array, threshold: float) -> float:
         """How many of the features that reach `threshold` do nothing.

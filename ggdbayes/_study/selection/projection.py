@@ -1,11 +1,11 @@
 """Small models projected from the posterior, by forward search.
 
 Each is the model of the same family that minimises the mean KL divergence from the posterior's
-predictive probabilities on the fitted rows: the single-point projection of Piironen, Paasiniemi
-and Vehtari (2020), as in projpred and kulprit.
+predictions on the fitted rows: the single-point projection of Piironen, Paasiniemi and Vehtari
+(2020), as in projpred and kulprit. For a continuous outcome that is least squares on the mean
+scores. Survival uses the same, since Cox's model has no likelihood of one row.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,13 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import dense, with_ones
 from ggdbayes._model.families import Family, family_of
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.cox import Cox
+from ggdbayes._model.families.gaussian import LeastSquares
+from ggdbayes._model.families.multinomial import Multinomial
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
+from ggdbayes._sampler.result import Posterior
 
 ENOUGH = 0.95  # The default size is the least that explains this share,
 NEGLIGIBLE_DIVERGENCE = 0.002  # or leaves this many nats a row: probabilities within about 0.03.
@@ -30,6 +36,8 @@ NOTHING_LEFT = 1e-9  # The share of a column's curvature below which it repeats 
 
 
 class _Fit(NamedTuple):
+    """A model whose `coef` is (class, column), with one row unless there are several classes."""
+
     divergence: float
     columns: list[int]
     coef: Array
@@ -46,38 +54,67 @@ def default_size(divergences: Array) -> int:
     return int(np.argmax(enough)) if enough.any() else len(divergences) - 1
 
 
-def project(design: Design, targets: Array, sureness: Array, intercept: bool) -> Projection:
-    """The path of models for `targets`, the predictive probabilities as (row, class)."""
-    covariates = design.covariate_columns
+def project(posterior: Posterior, model: Predictor) -> Projection:
+    """The path of models for what `model`, which is made from a posterior, predicts of its rows."""
+    design, covariates = posterior.design, posterior.design.covariate_columns
+    sureness = np.abs(posterior.signs.means).reshape(-1, design.X.shape[1]).max(axis=0)
     order = np.argsort(-sureness, kind="stable")
     pool = order[~np.isin(order, covariates)][:POOL]
     X = np.roll(with_ones(dense(design.X[:, np.append(covariates, pool)])), 1, axis=1)
-    X[:, 0] = intercept
+    family = family_of(design)
+    X[:, 0] = posterior.intercept is not None or not family.has_intercept
     sizes = np.sqrt((X**2).mean(axis=0))
     sizes[sizes == 0] = 1.0
     X /= sizes
     shares = design.row_weights / design.row_weights.sum()
-    # A row counts once for each class, in proportion to the probability that it is given.
-    outcomes = [
-        family_of(replace(design, y=np.full(len(design), code))).weighted(shares * target)
-        for code, target in enumerate(targets.T)
-    ]
-    search = _Search(X, outcomes, float(shares @ entr(targets).sum(axis=1)))
+    targets, centre, unit = model.calibrated(posterior.fit.predictions), 0.0, 1.0
+    if len(design.classes):
+        entropy = float(shares @ entr(targets).sum(axis=1))
+        search = _Search(X, _soft_labels(targets, shares), entropy)
+    else:
+        centre, unit = X[0, 0] * (shares @ targets), _unit(design, model, shares)
+        search = _Search(X, [LeastSquares((targets - centre) / unit, shares)], 0.0)
     fixed = 1 + len(covariates)
-    fits = search.forward(search.fit(list(range(fixed)), np.zeros(fixed)), [])
+    fits = search.forward(search.fit(list(range(fixed)), np.zeros((family.width, fixed))), [])
     # An early step may take a correlate of the feature that serves best once the others are in.
     found = fits[default_size(np.array([fit.divergence for fit in fits]))]
     if (better := search.exchange(found, fixed)) is not found:
         fits = search.forward(fits[0], better.columns[fixed:])
     used = fits[-1].columns
-    path = np.array([np.pad(fit.coef, (0, len(used) - len(fit.coef))) for fit in fits])
-    wrong = outcomes[0].predict(path @ X[:, used].T).argmax(axis=-1) != design.y
+    path = unit * np.array([_padded(fit.coef, len(used)) for fit in fits])
+    path[..., 0] += centre
+    scores, errors = (path @ X[:, used].T).reshape(len(fits), -1), None
+    if len(design.classes):
+        errors = (family.predict(scores).argmax(axis=-1) != design.y) @ shares
     return Projection(
         columns=tuple(pool[np.array(used[fixed:], int) - fixed].tolist()),
-        weights=path / sizes[used],
+        covariates=tuple(covariates.tolist()),
+        weights=(path if family.width > 1 else path[:, 0]) / sizes[used],
         divergences=np.array([fit.divergence for fit in fits]),
-        errors=wrong @ shares,
+        errors=errors,
+        hazards=family.hazard(scores).logs if isinstance(family, Cox) else None,
     )
+
+
+def _soft_labels(targets: Array, shares: Array) -> list[Family]:
+    """Likelihoods in whose sum a row counts for each class, by the probability that it is given."""
+    if targets.shape[1] > 2:
+        return [Multinomial(targets.T, shares)]
+    return [Binomial.of(np.full(len(shares), k), shares * targets[:, k]) for k in (0, 1)]
+
+
+def _unit(design: Design, model: Predictor, shares: Array) -> float:
+    """The unit of the scores in which half of a squared difference is a KL divergence.
+
+    It is the noise's sd. For survival, a row's information on its score is its chance of an event.
+    """
+    if model.sigma is not None:
+        return float(np.sqrt(np.mean(model.sigma**2)))
+    return float((shares @ design.y[:, 1]) ** -0.5)
+
+
+def _padded(coef: Array, count: int) -> Array:
+    return np.hstack([coef, np.zeros((len(coef), count - coef.shape[1]))])
 
 
 class _Search:
@@ -104,7 +141,7 @@ class _Search:
         for column in fit.columns[fixed:]:
             if likelier := [j for j in range(fixed, column) if j not in fit.columns]:
                 others = [j for j in fit.columns if j != column]
-                without = self.fit(others, fit.coef[np.not_equal(fit.columns, column)])
+                without = self.fit(others, fit.coef[:, np.not_equal(fit.columns, column)])
                 if (other := self._add(without, likelier)) and other.divergence < fit.divergence:
                     fit = other
         return fit
@@ -114,43 +151,61 @@ class _Search:
         X = self._X[:, columns]
         value = self._objective(X, coef)
         for _ in range(MOST_ITERATIONS):
-            residuals, curvatures = self._derivatives(X @ coef)
-            gradient = X.T @ residuals - RIDGE * coef
-            step = np.linalg.solve((X.T * curvatures) @ X + RIDGE * np.eye(len(coef)), gradient)
-            if gradient @ step < TOLERANCE:
+            residuals, curvatures = self._derivatives(scores := coef @ X.T)
+            gradient = residuals @ X - RIDGE * coef
+            hessian = self._hessian(X, scores, curvatures) + RIDGE * np.eye(coef.size)
+            step = np.linalg.solve(hessian, gradient.ravel()).reshape(coef.shape)
+            if np.vdot(gradient, step) < TOLERANCE:
                 break
             for _ in range(MOST_HALVINGS):
                 if (new := self._objective(X, coef + step)) < value:
                     coef, value = coef + step, new
                     break
                 step /= 2
-        divergence = float(value - RIDGE * coef @ coef / 2 - self._entropy)
+        divergence = float(value - RIDGE * np.vdot(coef, coef) / 2 - self._entropy)
         return _Fit(max(divergence, 0.0), columns, coef)
 
     def _add(self, fit: _Fit, among: list[int]) -> _Fit | None:
         """The best model with one more column, from `among` unless that is empty.
 
-        It tries those with the greatest score statistics, and the likeliest.
+        It tries those with the greatest score statistics, summed over any classes, and the
+        likeliest.
         """
         X = self._X[:, fit.columns]
-        residuals, curvatures = self._derivatives(X @ fit.coef)
         new = np.setdiff1d(among or np.arange(self._X.shape[1]), fit.columns)
-        root = np.sqrt(curvatures)[:, None]
-        whole = root * self._X[:, new]
-        basis = linalg.orth(root * X)
-        left = ((whole - basis @ (basis.T @ whole)) ** 2).sum(axis=0)
-        useful = left > NOTHING_LEFT * (whole**2).sum(axis=0)
-        new = new[useful]
-        statistics = (residuals @ self._X[:, new]) ** 2 / left[useful]
-        tried = sorted({*new[np.argsort(-statistics)[:TRIED]].tolist(), *new[:1].tolist()})
-        trials = (self.fit([*fit.columns, column], np.append(fit.coef, 0.0)) for column in tried)
+        statistics, useful = np.zeros(len(new)), np.zeros(len(new), bool)
+        for residuals, curvatures in zip(*self._derivatives(fit.coef @ X.T), strict=True):
+            root = np.sqrt(curvatures)[:, None]
+            whole = root * self._X[:, new]
+            basis = linalg.orth(root * X)
+            left = ((whole - basis @ (basis.T @ whole)) ** 2).sum(axis=0)
+            adds = left > NOTHING_LEFT * (whole**2).sum(axis=0)
+            statistics[adds] += (residuals @ self._X[:, new[adds]]) ** 2 / left[adds]
+            useful |= adds
+        new, start = new[useful], _padded(fit.coef, len(fit.columns) + 1)
+        tried = sorted({*new[np.argsort(-statistics[useful])[:TRIED]].tolist(), *new[:1].tolist()})
+        trials = (self.fit([*fit.columns, column], start) for column in tried)
         return min(trials, key=lambda trial: trial.divergence, default=None)
 
     def _objective(self, X: Array, coef: Array) -> float:
-        scores = X @ coef
+        scores = np.ravel(coef @ X.T)
         fit = sum(family.log_likelihood(scores) for family in self._outcomes)
-        return float(RIDGE * coef @ coef / 2 - fit)
+        return float(RIDGE * np.vdot(coef, coef) / 2 - fit)
 
     def _derivatives(self, scores: Array) -> Array:
-        """The gradient and the curvatures, as (2, row)."""
-        return np.asarray(np.sum([family.derivatives(scores) for family in self._outcomes], axis=0))
+        """The gradient and the curvatures, as (2, class, row)."""
+        found = [family.derivatives(scores.ravel()) for family in self._outcomes]
+        return np.asarray(np.sum(found, axis=0).reshape(2, *scores.shape))
+
+    def _hessian(self, X: Array, scores: Array, curvatures: Array) -> Array:
+        """That of the loss in the weights. A softmax has diag(p) − p·pᵀ in each row's scores."""
+        if len(scores) == 1:
+            return np.asarray((X.T * curvatures) @ X)
+        family, size = self._outcomes[0], X.shape[1]
+        chances = family.predict(scores.ravel())
+        roots = np.sqrt(family.weights)[:, None, None] * chances[:, :, None] * X[:, None]
+        roots = roots.reshape(len(X), -1)
+        hessian = -(roots.T @ roots)
+        for start, own in zip(range(0, len(hessian), size), curvatures, strict=True):
+            hessian[start : start + size, start : start + size] = (X.T * own) @ X
+        return np.asarray(hessian)

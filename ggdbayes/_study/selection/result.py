@@ -1,6 +1,5 @@
 """The result of `select`: which features matter, as lists and tables."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -8,29 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ggdbayes._base.arguments import check_count
+from ggdbayes._base.arguments import check_count, check_number
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import ConvergenceWarning, InputError, warn
-from ggdbayes._base.memory import blocks
 from ggdbayes._base.results import Result, json_values, table_html, table_text, text_html
 from ggdbayes._base.text import plain
 from ggdbayes._model.predictor import Predictor
-from ggdbayes._model.selected import INTERVAL, Findings, Projection
-from ggdbayes._model.weights import quantiles, summarise
+from ggdbayes._model.selected import Findings, Projection
 from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.result import KERNEL_NAMES, Posterior
-from ggdbayes._study.selection import odds, saving, wording
-from ggdbayes._study.selection.findings import names_of, ranked_entries, shown_entries
-from ggdbayes._study.selection.odds import Term
+from ggdbayes._study.selection import saving, wording
+from ggdbayes._study.selection.effects import EFFECT_NAMES, units_of
 from ggdbayes._study.selection.projection import default_size
 from ggdbayes._study.selection.signature import Signature
+from ggdbayes._study.selection.tables import Tables, for_display
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_SHOWN = 20
-SUMMARY = ("weight", "lower", "upper")
-COVARIATES = "Covariates, which are in every model:"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,9 +36,12 @@ class Selection(Result):
     ----------
     posterior : Posterior
         The draws behind it, with those of q. Its weights are on the encoded columns.
+    predictor
+        The model that predicts. For matched sets it is a second posterior, of one row alone.
     """
 
     posterior: Posterior
+    predictor: Predictor
     _findings: Findings
     _projection: Projection
 
@@ -53,19 +51,35 @@ class Selection(Result):
         return self._findings.threshold
 
     @property
+    def family(self) -> str:
+        """The kind of outcome: "binomial", "multinomial", "gaussian" or "cox"."""
+        return self.posterior.family
+
+    @property
+    def matched(self) -> bool:
+        """Whether the findings compare rows within matched sets."""
+        return self.posterior.design.matched
+
+    @property
     def classes(self) -> Array:
-        """The labels in sort order, which is that of the columns of `predict_proba`."""
+        """Any labels in sort order, which is that of the columns of `predict_proba`."""
         return self.posterior.classes
 
     @property
     def positive(self) -> Any:
-        """The label that a positive weight favours."""
+        """The label that a positive weight favours, or None unless there are two classes."""
         return self.posterior.positive
 
     @property
-    def predictor(self) -> Predictor:
-        """The draws as a classifier of raw rows."""
-        return self.posterior.predictor
+    def reference(self) -> Any:
+        """The class that odds ratios are against, or None unless there are several."""
+        several = self.family == "multinomial"
+        return self.classes.tolist()[self.posterior.design.reference] if several else None
+
+    @property
+    def effect_name(self) -> str:
+        """The column of estimates in `effects`: "odds_ratio", "hazard_ratio" or "effect"."""
+        return EFFECT_NAMES[self.family]
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -82,52 +96,36 @@ class Selection(Result):
         """One row a variable, the likeliest first. Covariates are in `covariates`.
 
         "probability" is that it matters. The other columns describe its surest effect: "favours"
-        is the class to which that points, "weight" its posterior mean, and "lower" and "upper" a
-        90% credible interval. Where the effect is not that of a rising number, "comparison" names
-        it, as in "III against I" or "missing against present". "set" is the variable's place in
-        `sets` counting from 1, if it is in one.
+        is the class or direction to which that points, "weight" its posterior mean, and "lower" and
+        "upper" a 90% credible interval. Where the effect is not that of a rising number,
+        "comparison" names it, as in "III against I" or "missing against present". "set" is the
+        variable's place in `sets` counting from 1, if it is in one.
+
+        With several classes, the effect is that on the class which stands out most, against the
+        mean of the others. For each printed variable, "marks" names all the classes that stand
+        out, as in "high in A; low in C".
         """
-        return self._table.copy()
+        return self._tables.whole.copy()
 
     @property
     def ranking(self) -> "pd.DataFrame":
         """`table` without the weights, which take a while to summarise among very many columns."""
-        return self._rank(self._ranked)
+        return self._tables.ranking(self._tables.ranked)
 
     @property
     def covariates(self) -> "pd.DataFrame":
         """The covariates' weights, with the columns of `table`.
 
         Each level of a text column is shown less the reference level, which "against" names.
-        "probability" is |P(w > 0) − P(w < 0)|.
+        "probability" is |P(w > 0) − P(w < 0)|. With several classes there is a row for each
+        "class", against `reference`.
         """
-        import pandas as pd
-
-        encoder, variables = self.predictor.encoder, self._findings.variables
-        terms = odds.all_terms(encoder, [], self.posterior.prior.covariates)
-        columns = [term.column for term in terms]
-        entries = np.searchsorted(variables.columns, columns)
-        signs = variables.probabilities[entries] * (2 * variables.favours[entries] - 1)
-        counted = self._summarise(terms, lambda draws: np.sign(draws).mean(axis=0)[None], 1)[0]
-        signs = np.where([term.against is None for term in terms], signs, counted)
-        table = {
-            "probability": np.abs(signs),
-            "favours": self.predictor.classes[(signs > 0).astype(int)],
-            **dict(zip(SUMMARY, self._summarise(terms, _mean_and_ends), strict=True)),
-            "against": [
-                f"{encoder.inputs([j])[0]}={odds.reference_of(encoder, j)}"
-                if encoder.levels[j] is not None
-                else ""
-                for j in columns
-            ],
-        }
-        names = [encoder.feature_names[j] for j in columns]
-        return pd.DataFrame(table, index=pd.Index(names, name="feature"))
+        return self._tables.covariates()
 
     @property
     def features(self) -> list[str]:
         """The variables whose probability reaches the threshold, the likeliest first."""
-        return self._names(self._listed)
+        return self._tables.names(self._tables.listed)
 
     @property
     def expected_false(self) -> float:
@@ -137,7 +135,7 @@ class Selection(Result):
     @property
     def sets(self) -> list[list[str]]:
         """Lists of correlated variables that reach the threshold together, but not alone."""
-        return [self._names(np.array(one.columns)) for one in self._findings.sets]
+        return [self._tables.names(np.array(one.columns)) for one in self._findings.sets]
 
     @property
     def set_table(self) -> "pd.DataFrame":
@@ -168,24 +166,30 @@ class Selection(Result):
     @property
     def remarks(self) -> str:
         """In words, how sparse the signal is, which sampler ran, and the checks that it passed."""
-        found = bool(len(self._listed) or self._findings.sets)
-        features = len(self.posterior.weights.columns) - len(self.posterior.prior.covariates)
+        found = bool(len(self._tables.listed) or self._findings.sets)
+        covariates = self.predictor.family.width * len(self.posterior.prior.covariates)
+        features = len(self.posterior.weights.columns) - covariates
         sparsity = wording.about_sparsity(self._findings, features, found)
         passed = self.diagnostics.verdict if self.reliable else ""
         return f"{sparsity}\nDrawn by {KERNEL_NAMES[self.posterior.kernel]}. {passed}".strip()
 
     @property
     def separation(self) -> str:
-        """In words, the odds ratios that only the prior limits, or "" if there are none."""
-        return wording.about_limits(self.odds_ratios()) if self._findings.prior_limited else ""
+        """In words, the ratios that only the prior limits, or "" if there are none."""
+        limited = self._findings.prior_limited
+        return wording.about_limits(self.predictor, self.effects()) if limited else ""
 
     @property
     def methods(self) -> str:
         """A paragraph on the model and its probabilities, for a paper's methods section."""
-        return wording.about_methods(self._findings, KERNEL_NAMES[self.posterior.kernel])
+        model, sampler = self.posterior.predictor, KERNEL_NAMES[self.posterior.kernel]
+        return wording.about_methods(self._findings, model, self.predictor.power, sampler)
 
-    def odds_ratios(self, top: int | None = None) -> "pd.DataFrame":
-        """Odds ratios for `positive` in the data's own units, with other columns held fixed.
+    def effects(self, top: int | None = None) -> "pd.DataFrame":
+        """Effects in the data's own units, with other columns held fixed.
+
+        They are odds ratios for `positive` or for each class against `reference`, hazard ratios, or
+        changes in a continuous outcome. If `matched` is true, they are within a set.
 
         Parameters
         ----------
@@ -196,9 +200,10 @@ class Selection(Result):
         Returns
         -------
         data frame with a row for each effect, indexed by the name of its encoded column
-            - ``odds_ratio``, ``lower``, ``upper``: the posterior median, and an equal-tailed 90%
-              credible interval. These may overflow to 0 or infinity; ``log_odds_ratio``,
-              ``log_lower`` and ``log_upper`` never do.
+            - ``odds_ratio``, ``hazard_ratio`` or ``effect``; ``lower``, ``upper``: the posterior
+              median, and an equal-tailed 90% credible interval. A ratio may overflow to 0 or
+              infinity. Its logarithms, in the columns that begin with ``log_``, never do.
+            - ``class``, ``against``: with several classes, the two that are compared.
             - ``prior_limited``: where it is true, the data would allow a much larger effect. Read
               the ratio as at least ``lower``, or as at most ``upper`` if it is below 1. It is
               judged for the rows that are given by default.
@@ -216,35 +221,44 @@ class Selection(Result):
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(100, 1000))
         >>> y = 4 * X[:, 7] > rng.logistic(size=100)
-        >>> odds = gb.select(1000 * X, y, progress=False).odds_ratios(top=1)
+        >>> odds = gb.select(1000 * X, y, progress=False).effects(top=1)
         >>> odds.index[0], odds["comparison"].iloc[0], bool(odds["lower"].iloc[0] > 1)
         ('x7', 'per 1,000', True)
         """
-        findings, encoder = self._findings, self.predictor.encoder
-        entries = self._leading if top is None else self._ranked[: check_count("top", top, 0)]
-        covariates = self.posterior.prior.covariates
-        terms = odds.all_terms(encoder, findings.variables.columns[entries], covariates)
-        summaries = self._summarise(terms, lambda draws: quantiles(draws, [0.5, *INTERVAL]))
-        chances = self._probabilities_of([term.column for term in terms])
-        table = odds.odds_table(
-            encoder, terms, summaries, covariates, chances, findings.prior_limited
-        )
-        return table.assign(reliable=self.reliable)
+        tables = self._tables
+        entries = tables.leading if top is None else tables.ranked[: check_count("top", top, 0)]
+        return tables.effects(entries).assign(reliable=self.reliable)
 
-    def predict_proba(self, X: Any) -> Array:
-        """Posterior predictive probabilities for raw rows, as (row, 2), classes in sort order."""
-        return self.posterior.predict_proba(X)
-
-    def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
-        """A credible interval for each raw row's probability of `positive`, as (row, 2)."""
-        return self.posterior.predict_interval(X, prob)
+    def odds_ratios(self, top: int | None = None) -> "pd.DataFrame":
+        """`effects`, for an outcome that has classes."""
+        if not len(self.classes):
+            raise InputError(
+                f"a {self.family} model has no odds ratios; effects() gives its "
+                f"{wording.effects_are(self.predictor)}"
+            )
+        return self.effects(top)
 
     def predict(self, X: Any) -> Array:
-        """The more probable label for each raw row."""
-        return self.posterior.predict(X)
+        """For each raw row, the likeliest label, the mean, or the log relative hazard."""
+        return self.predictor.predict(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Predictive probabilities for raw rows, as (row, class), in the order of `classes`."""
+        return self.predictor.predict_proba(X)
+
+    def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
+        """A credible interval for each raw row, as (row, 2). It is an estimate, and no guarantee.
+
+        It is for a new value of a continuous outcome, or for the probability of `positive`.
+        """
+        return self.predictor.predict_interval(X, check_number("prob", prob, 0, 1))
+
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For survival, each raw row's chance of being event-free at `times`, as (row, time)."""
+        return self.predictor.predict_survival(X, times)
 
     def signature(self, size: int | None = None) -> Signature:
-        """A logistic regression on a few features that predicts nearly as the posterior does.
+        """A regression on a few features that predicts nearly as the selection does.
 
         Parameters
         ----------
@@ -255,7 +269,7 @@ class Selection(Result):
         Returns
         -------
         Signature
-            It has `features`, `coef`, `intercept`, `path`, `predict` and `predict_proba`. Its fit
+            It has `features`, `coef`, `intercept`, `path` and the methods that predict. Its fit
             to these rows is no estimate of its error on new ones.
         """
         projection = self._projection
@@ -264,19 +278,19 @@ class Selection(Result):
         elif (size := check_count("size", size, 0)) > len(projection.columns):
             raise InputError(
                 f"size is {size}, but the signature's path ends at {len(projection.columns)} "
-                "features; ask for no more, or use the selection's own predict_proba"
+                "features; ask for no more, or use the selection's own predictions"
             )
-        caveats = []
-        chosen = self._probabilities_of(list(projection.columns[:size]))
-        if unsure := int((chosen < self.threshold).sum()):
+        caveats, chosen = [], list(projection.columns[:size])
+        if self.matched:
+            caveats.append("It is for one row alone, so its weights are not those within a set.")
+        elif unsure := int((self._tables.probabilities(chosen) < self.threshold).sum()):
             caveats.append(
                 f"{unsure} of its features fell short of probability {self.threshold:g}, so others "
                 "might serve as well."
             )
         if not self.reliable:
             caveats.append(self.diagnostics.verdict)
-        covariates = self.posterior.prior.covariates
-        return Signature.of(self.predictor, projection, covariates, size, caveats)
+        return Signature.of(self.predictor, projection, size, caveats)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the draws, the schema and the findings as one netCDF file, without the rows.
@@ -285,7 +299,7 @@ class Selection(Result):
         many columns the draws are rounded, and among very many they are thinned, which adds Monte
         Carlo error to predictions. If writing fails, any earlier file at `path` is left whole.
         """
-        saving.save(self.posterior, self._findings, self._projection, path)
+        saving.save(self.posterior, self.predictor, self._findings, self._projection, path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Selection":
@@ -297,7 +311,7 @@ class Selection(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """`table`, with a column "reliable": where that is false, no row can be relied on."""
-        return self._table.assign(reliable=self.reliable)
+        return self._tables.whole.assign(reliable=self.reliable)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. `save` writes the whole model."""
@@ -306,11 +320,15 @@ class Selection(Result):
             "statement": self.headline,
             "reliable": self.reliable,
             "verdict": self.diagnostics.verdict,
+            "family": self.family,
             "classes": self.classes,
             "positive": self.positive,
+            "reference": self.reference,
+            "matched": self.matched,
             "kernel": self.posterior.kernel,
             "n_rows": findings.rows,
             "n_groups": findings.groups,
+            "n_events": findings.events,
             "threshold": self.threshold,
             "features": self.features,
             "expected_false": self.expected_false,
@@ -320,114 +338,39 @@ class Selection(Result):
             "probability_sparse": self.probability_sparse,
             "q": q and {"median": q.median, "lower": q.lower, "upper": q.upper},
             "units": self.predictor.encoder.units,
-            "table": _records(self._table),
+            "table": _records(self._tables.whole),
             "covariates": _records(self.covariates),
-            "odds_ratios": _records(self.odds_ratios()),
+            "odds_ratios" if len(self.classes) else "effects": _records(self.effects()),
             "signature": self.signature().to_dict(),
             "notes": findings.notes,
         }
         return dict(json_values(content))
 
     @cached_property
-    def _ranked(self) -> Array:
-        """The entries of the findings' variables that are features, the likeliest first."""
-        return ranked_entries(self._findings.variables, self.posterior.prior.covariates)
-
-    @cached_property
-    def _leading(self) -> Array:
-        findings = self._findings
-        return shown_entries(findings.variables, self._ranked, findings.sets, self.threshold)
-
-    @property
-    def _listed(self) -> Array:
-        """The encoded column that stands for each of `features`."""
-        variables, entries = self._findings.variables, self._leading
-        listed = entries[variables.probabilities[entries] >= self.threshold]
-        return np.asarray(variables.columns[listed])
-
-    @cached_property
-    def _table(self) -> "pd.DataFrame":
-        return self._describe(self._ranked)
-
-    def _names(self, columns: Array) -> list[str]:
-        return names_of(self.predictor.encoder, self._findings.variables, columns)
-
-    def _probabilities_of(self, columns: list[int]) -> Array:
-        """That of the variable behind each encoded column."""
-        variables, sources = self._findings.variables, self.predictor.encoder.sources
-        if variables.by_column:
-            return variables.probabilities[columns]
-        entries = np.searchsorted(sources[variables.columns], sources[columns])
-        return np.asarray(variables.probabilities[entries])
-
-    def _summarise(
-        self, terms: list[Term], summary: Callable[[Array], Array], rows: int = 3
-    ) -> Array:
-        """`summary` of the terms' draws as (`rows`, term), from the reported draws if possible."""
-        reported, found = self._findings.reported, np.empty((rows, len(terms)))
-        held = {None, *reported.columns.tolist()}
-        is_held = np.array([held.issuperset(term) for term in terms], bool)
-        for weights, chosen in ((reported, is_held), (self.posterior.weights, ~is_held)):
-            at, count = np.flatnonzero(chosen), weights.shape[0] * weights.shape[1]
-            for part in blocks(len(at), 4 * count):
-                draws = odds.effects(weights, [terms[k] for k in at[part]])
-                found[:, at[part]] = summary(draws.reshape(count, -1))
-        return found
-
-    def _rank(self, entries: Array) -> "pd.DataFrame":
-        import pandas as pd
-
-        encoder, variables = self.predictor.encoder, self._findings.variables
-        columns = variables.columns[entries]
-        places = {j: k for k, one in enumerate(self._findings.sets, 1) for j in one.columns}
-        table = {
-            "probability": variables.probabilities[entries],
-            "favours": self.predictor.classes[variables.favours[entries]],
-            "set": pd.array([places.get(j) for j in columns.tolist()], dtype="Int64"),
-            "comparison": [
-                "" if variables.by_column else odds.comparison(encoder, j) for j in columns.tolist()
-            ],
-        }
-        return pd.DataFrame(table, index=pd.Index(self._names(columns), name="feature"))
-
-    def _describe(self, entries: Array) -> "pd.DataFrame":
-        """The rows of `table` for some entries."""
-        encoder, variables = self.predictor.encoder, self._findings.variables
-        columns, found = variables.columns[entries], np.empty((len(SUMMARY), len(entries)))
-        own = np.ones(len(entries), bool)
-        if len(entries) > MOST_SHOWN:
-            # A plain weight that is not reported can be summarised with all the others at once.
-            found = summarise(self.posterior.weights, _mean_and_ends)[:, columns]
-            own = np.isin(columns, self._findings.reported.columns)
-            own |= np.isin(encoder.sources[columns], list(odds.reference_columns(encoder)))
-        terms = odds.leading_terms(encoder, columns[own])
-        if variables.by_column:
-            terms = [Term(term.column) for term in terms]
-        found[:, own] = self._summarise(terms, _mean_and_ends)
-        table = self._rank(entries).assign(**dict(zip(SUMMARY, found, strict=True)))
-        return table[["probability", "favours", *SUMMARY, "set", "comparison"]]
+    def _tables(self) -> Tables:
+        return Tables(self.posterior, self._findings)
 
     def _shown(self) -> "pd.DataFrame":
-        table = _rounded(self._describe(self._leading[:MOST_SHOWN]))
-        return _without_blanks(table.assign(set=table["set"].astype("string").fillna("")))
+        return for_display(self._tables.described(self._tables.leading[:MOST_SHOWN]))
 
     def _headline(self) -> str:
-        findings, posterior, encoder = self._findings, self.posterior, self.predictor.encoder
-        total, listed = len(self._ranked), self._listed
-        used = np.isin(encoder.sources, encoder.sources[posterior.weights.columns])
+        findings, posterior, tables = self._findings, self.posterior, self._tables
+        model, covariates = posterior.predictor, posterior.prior.covariates
+        encoder, total, listed = model.encoder, len(tables.ranked), tables.listed
+        sampled = posterior.weights.columns % len(encoder.sources)
+        used = np.isin(encoder.sources, encoder.sources[sampled])
         empty = int(np.count_nonzero(~used[findings.variables.columns]))
-        data = wording.about_rows(findings, bool(posterior.prior.covariates and total), empty)
-        shown = findings.variables.columns[self._leading].tolist()
-        units = odds.units_of(encoder, [*shown, *posterior.prior.covariates])
+        data = wording.about_rows(findings, model, bool(covariates and total), empty)
+        shown = findings.variables.columns[tables.leading].tolist()
         lines = [
             "" if self.reliable else f"NOT RELIABLE. {self.diagnostics.verdict}",
             *findings.notes,
-            wording.about_features(findings, self._rank(self._leading), total, data),
-            wording.about_gaps(self._names(listed[encoder.is_gap[listed]])),
+            wording.about_features(findings, tables.ranking(tables.leading), total, data),
+            wording.about_gaps(tables.names(listed[encoder.is_gap[listed]])),
             *wording.about_sets(findings, self.sets),
             self.remarks,
             self.separation,
-            f"Weights are log odds of {self.positive!r} {units}, with 90% credible intervals.",
+            wording.about_weights(model, units_of(encoder, [*shown, *covariates])),
         ]
         return "\n".join(line for line in lines if line)
 
@@ -435,35 +378,20 @@ class Selection(Result):
         text = super().__repr__()
         if not self.posterior.prior.covariates:
             return text
-        return f"{text}\n{COVARIATES}\n{plain(table_text(self._shown_covariates()))}"
+        caption, table = self._shown_covariates()
+        return f"{text}\n{plain(caption)}\n{plain(table_text(table))}"
 
     def _repr_html_(self) -> str:
         html = super()._repr_html_()
         if not self.posterior.prior.covariates:
             return html
-        return f"{html}<div>{text_html(COVARIATES)}{table_html(self._shown_covariates())}</div>"
+        caption, table = self._shown_covariates()
+        return f"{html}<div>{text_html(caption)}{table_html(table)}</div>"
 
-    def _shown_covariates(self) -> "pd.DataFrame":
-        return _without_blanks(_rounded(self.covariates).rename_axis("covariate"))
-
-
-def _mean_and_ends(draws: Array) -> Array:
-    """The mean and the interval's ends of (draw, weight), as (3, weight)."""
-    return np.vstack([draws.mean(axis=0), quantiles(draws, INTERVAL)])
-
-
-def _without_blanks(table: "pd.DataFrame") -> "pd.DataFrame":
-    """For display, without the columns that are empty in every row."""
-    return table.loc[:, [bool((table[name].astype(str) != "").any()) for name in table]]
-
-
-def _rounded(table: "pd.DataFrame") -> "pd.DataFrame":
-    """For display. The last digits are Monte Carlo error, and a weight of 1e-40 is just 0."""
-    numbers = table.select_dtypes(float).columns.drop("favours", errors="ignore")
-    largest = float(table["weight"].abs().max())
-    digits = max(2, 2 - int(np.floor(np.log10(largest)))) if largest > 0 else 2
-    rounded = {c: table[c].round(2 if c == "probability" else digits) + 0.0 for c in numbers}
-    return table.assign(**rounded)
+    def _shown_covariates(self) -> tuple[str, "pd.DataFrame"]:
+        against = "" if self.reference is None else f", for each class against {self.reference!r}"
+        caption = f"Covariates, which are in every model{against}:"
+        return caption, for_display(self.covariates).rename_axis("covariate")
 
 
 def _records(table: "pd.DataFrame") -> list[dict[str, Any]]:

@@ -8,29 +8,33 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import printable
 from ggdbayes._data.design import Design
-from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.table import Table
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings, Projection
 from ggdbayes._model.storage import selections as storage
+from ggdbayes._model.storage.draws import draws_of
 from ggdbayes._sampler.diagnostics import Diagnostics, Limits
 from ggdbayes._sampler.export import coordinate_labels
 from ggdbayes._sampler.result import Posterior
 
 
 def save(
-    posterior: Posterior, findings: Findings, projection: Projection, path: str | PathLike[str]
+    posterior: Posterior,
+    predictor: Predictor,
+    findings: Findings,
+    projection: Projection,
+    path: str | PathLike[str],
 ) -> None:
     """Write a posterior under the learnt prior, with what was found from it."""
     q_prior: Any = posterior.prior.q
     diagnostics = posterior.diagnostics
     saved = storage.Saved(
-        encoder=posterior.design.encoder,
-        classes=posterior.design.classes,
-        weights=posterior.weights,
+        model=posterior.predictor,
+        predictor=predictor,
+        reference=posterior.design.reference,
         sites=posterior.draws.sites,
         stats=posterior.sample_stats,
         covariates=posterior.prior.covariates,
@@ -42,11 +46,10 @@ def save(
         projection=projection,
         diagnostics={f.name: getattr(diagnostics, f.name) for f in fields(diagnostics)},
     )
-    labels = coordinate_labels([posterior.feature_names[j] for j in posterior.weights.columns])
-    storage.save(saved, labels, printable(diagnostics.verdict), path)
+    storage.save(saved, coordinate_labels, printable(diagnostics.verdict), path)
 
 
-def load(path: str | PathLike[str]) -> tuple[Posterior, Findings, Projection]:
+def load(path: str | PathLike[str]) -> tuple[Posterior, Predictor, Findings, Projection]:
     """The inverse of `save`."""
     saved = storage.load(path)
     with jax.enable_x64(True):
@@ -55,7 +58,7 @@ def load(path: str | PathLike[str]) -> tuple[Posterior, Findings, Projection]:
         q=q_prior,
         lam=None,
         fit_intercept="intercept" in saved.sites,
-        columns=len(saved.encoder.feature_names),
+        columns=len(saved.model.encoder.feature_names),
         covariates=saved.covariates,
     )
     sites: dict[str, Any] = {"intercept": None, "q": prior.q, "lam": prior.lam} | saved.sites
@@ -63,19 +66,28 @@ def load(path: str | PathLike[str]) -> tuple[Posterior, Findings, Projection]:
     if "limits" in diagnostics:
         diagnostics["limits"] = Limits(*diagnostics["limits"])
     posterior = Posterior(
-        weights=saved.weights,
+        weights=draws_of(saved.model),
         **sites,
         kernel=saved.kernel,
         thin=saved.thin,
         seed=saved.seed,
         sample_stats=saved.stats,
-        design=_without_rows(saved.encoder, saved.classes),
+        design=_without_rows(saved.model, saved.reference),
         prior=prior,
         saved_diagnostics=Diagnostics(**diagnostics),
+        saved_predictor=saved.model,
     )
-    return posterior, saved.findings, saved.projection
+    return posterior, saved.predictor, saved.findings, saved.projection
 
 
-def _without_rows(encoder: Encoder, classes: Array) -> Design:
-    table = Table(encoder.schema, np.zeros((0, len(encoder.centre))), {})
-    return Design(table, np.zeros(0, int), classes, fixed=encoder)
+def _without_rows(model: Predictor, reference: int) -> Design:
+    table = Table(model.encoder.schema, np.zeros((0, len(model.encoder.centre))), {})
+    return Design(
+        table,
+        np.zeros(0, int),
+        model.classes,
+        fixed=model.encoder,
+        family=model.family_name,
+        reference=reference,
+        matched=model.matched,
+    )

@@ -33,12 +33,13 @@ def find_sets(
 ) -> list[tuple[FeatureSet, Array]]:
     """Disjoint sets among the columns of X, which come likeliest first, as `coef`'s do.
 
-    `probability` turns the sureness of a sum's sign into the set's probability. Each set comes with
-    that sign in every draw, as (chain, draw).
+    `coef` is (chain, draw, class, column), and centred over any classes. `probability` turns the
+    sureness of a sum's sign, in the class where that is greatest, into the set's probability. Each
+    set comes with that sign in every draw, as (chain, draw).
     """
     correlations, spreads = _correlations(X, covariates)
     closeness, free, found = np.abs(correlations), spreads > 0, []
-    by_column = np.ascontiguousarray(np.moveaxis(coef, 2, 0))
+    by_column = np.ascontiguousarray(coef.transpose(3, 2, 0, 1))
     for purity in PURITIES:
         near = closeness >= purity
         for start in np.flatnonzero((near @ sureness >= LEAST_TOTAL) & (near.sum(axis=1) > 1)):
@@ -48,13 +49,14 @@ def find_sets(
             if len(members) < 2 or sureness[members].sum() < LEAST_TOTAL:
                 continue
             factors = np.sign(correlations[start, members]) * spreads[members]
-            signs = np.sign(np.cumsum(by_column[members] * factors[:, None, None], axis=0))
-            chances = probability(np.abs(signs.mean(axis=(1, 2))))
+            signs = np.sign(np.cumsum(by_column[members] * factors[:, None, None, None], axis=0))
+            by_class = np.abs(signs.mean(axis=(2, 3)))
+            chances = probability(by_class.max(axis=1))
             for size in [end for end in ends if end > 1 and chances[end - 1] >= threshold][:1]:
                 chosen = np.sort(members[:size])
                 least = float(min(closeness[np.ix_(chosen, chosen)].min(), 1))
                 one = FeatureSet(tuple(chosen.tolist()), float(chances[size - 1]), least)
-                found.append((one, signs[size - 1]))
+                found.append((one, signs[size - 1, by_class[size - 1].argmax()]))
                 free[chosen] = False
     return sorted(found, key=lambda pair: -pair[0].probability)
 

@@ -1,5 +1,6 @@
 """A small model that stands in for the posterior."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ from ggdbayes._base.results import Result, json_values
 from ggdbayes._data.cells import counted
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
-from ggdbayes._study.selection.odds import units_of
+from ggdbayes._study.selection import wording
+from ggdbayes._study.selection.effects import units_of
 from ggdbayes._study.selection.projection import explained
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ CAVEAT = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Signature(Result):
-    """A logistic regression on a few features, as `Selection.signature` returns it.
+    """A regression on a few features, as `Selection.signature` returns it.
 
     Attributes
     ----------
@@ -33,29 +35,32 @@ class Signature(Result):
     caveats : tuple of str
         What to know before relying on it.
     predictor
-        The model as a classifier of raw rows, which needs only the columns that it uses.
+        The model of raw rows, which needs only the columns that it uses.
     """
 
     size: int
     caveats: tuple[str, ...]
     predictor: Predictor
     _projection: Projection
-    _covariates: tuple[int, ...]
 
     @classmethod
     def of(
         cls,
         whole: Predictor,
         projection: Projection,
-        covariates: tuple[int, ...],
         size: int,
         caveats: list[str],
     ) -> "Signature":
         """The model of some size along the projection of the posterior `whole`."""
-        coef = np.zeros(len(whole.encoder.feature_names))
-        coef[[*covariates, *projection.columns]] = projection.weights[size, 1:]
-        predictor = replace(whole, weights=coef, intercept=float(projection.weights[size, 0]))
-        return cls(size, (CAVEAT, *caveats), predictor, projection, covariates)
+        weights = projection.weights[size]
+        coef = np.zeros((*weights.shape[:-1], len(whole.encoder.feature_names)))
+        coef[..., [*projection.covariates, *projection.columns]] = weights[..., 1:]
+        intercept = weights[:, 0] if weights.ndim > 1 else float(weights[0])
+        predictor = Predictor(whole.encoder, coef, intercept, whole.classes, whole.family_name)
+        if whole.hazard is not None and projection.hazards is not None:
+            hazard = whole.hazard._replace(logs=projection.hazards[size])
+            predictor = replace(predictor, hazard=hazard)
+        return cls(size, (CAVEAT, *caveats), predictor, projection)
 
     @property
     def classes(self) -> Array:
@@ -64,8 +69,8 @@ class Signature(Result):
 
     @property
     def positive(self) -> Any:
-        """The label that a positive weight favours."""
-        return self.predictor.classes.tolist()[1]
+        """The label that a positive weight favours, or None unless there are two classes."""
+        return self.predictor.classes.tolist()[1] if len(self.classes) == 2 else None
 
     @property
     def features(self) -> list[str]:
@@ -76,13 +81,16 @@ class Signature(Result):
 
     @property
     def coef(self) -> Array:
-        """A weight for each encoded column, zero outside the features and the covariates."""
+        """A weight for each encoded column, zero outside the features and the covariates.
+
+        With several classes it is (class, column), and sums to 0 over the classes.
+        """
         return np.array(self.predictor.weights)
 
     @property
-    def intercept(self) -> float:
-        """The score of a row whose encoded columns are all zero."""
-        return float(self.predictor.intercept)
+    def intercept(self) -> float | Array:
+        """The score of a row whose encoded columns are all zero, or one for each class."""
+        return copy(self.predictor.intercept)
 
     @property
     def path(self) -> "pd.DataFrame":
@@ -90,6 +98,7 @@ class Signature(Result):
 
         "divergence" is the mean KL divergence from the posterior's predictions, in nats a row.
         "explained" is the share of it gone since size 0, and "gain" is the last feature's part.
+        For classes, "training_error" is the share of the rows that it gets wrong.
         """
         import pandas as pd
 
@@ -99,30 +108,37 @@ class Signature(Result):
             "gain": np.diff(shares, prepend=shares[0]),
             "explained": shares,
             "divergence": projection.divergences,
-            "training_error": projection.errors,
+            **({} if projection.errors is None else {"training_error": projection.errors}),
         }
         return pd.DataFrame(columns, index=pd.Index(np.arange(len(shares)), name="size"))
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities for raw rows, as (row, 2), with the classes in sort order."""
+        """Probabilities for raw rows, as (row, class), with the classes in sort order."""
         return self.predictor.predict_proba(X)
 
     def predict(self, X: Any) -> Array:
-        """The more probable label for each raw row."""
+        """For each raw row, the likeliest label, the mean, or the log relative hazard."""
         return self.predictor.predict(X)
 
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For survival, each raw row's chance of being event-free, as (row, time)."""
+        return self.predictor.predict_survival(X, times)
+
     def to_frame(self) -> "pd.DataFrame":
-        """The covariates and then the features: each one's weight, and what adding it bought."""
+        """The covariates and then the features: each one's weight, and what adding it bought.
+
+        With several classes there is a column of weights for each, such as "weight [basal]".
+        """
         import pandas as pd
 
-        kept = len(self._covariates)
-        columns = [*self._covariates, *self._projection.columns[: self.size]]
-        weights, steps = self.coef[columns], self.path.iloc[1 : self.size + 1]
-        table = {
-            "weight": weights,
-            "favours": self.predictor.classes[(weights > 0).astype(int)],
-            **{c: np.append(np.full(kept, np.nan), steps[c]) for c in ("gain", "explained")},
-        }
+        kept, columns = len(self._projection.covariates), self._used
+        weights, steps = self.coef[..., columns], self.path.iloc[1 : self.size + 1]
+        if weights.ndim > 1:
+            table = {f"weight [{k}]": own for k, own in zip(self.classes, weights, strict=True)}
+        else:
+            favours = wording.directions(self.predictor)[(weights > 0).astype(int)]
+            table = {"weight": weights, "favours": favours}
+        table |= {c: np.append(np.full(kept, np.nan), steps[c]) for c in ("gain", "explained")}
         names = [self.predictor.encoder.feature_names[j] for j in columns]
         return pd.DataFrame(table, index=pd.Index(names, name="feature"))
 
@@ -138,14 +154,20 @@ class Signature(Result):
         }
         return dict(json_values(content))
 
+    @property
+    def _used(self) -> list[int]:
+        return [*self._projection.covariates, *self._projection.columns[: self.size]]
+
     def _headline(self) -> str:
-        kept = " and the covariates" if self._covariates else ""
-        used = [*self._covariates, *self._projection.columns[: self.size]]
-        units = units_of(self.predictor.encoder, used)
+        kept = " and the covariates" if self._projection.covariates else ""
+        units = units_of(self.predictor.encoder, self._used)
         share = explained(self._projection.divergences)[self.size]
+        if np.ndim(self.intercept):
+            weights = f"The difference between two classes' weights is their log odds {units}."
+        else:
+            meaning = wording.weights_are(self.predictor)
+            weights = f"Weights are {meaning} {units}, and the intercept is {self.intercept:.3g}."
         return (
-            f"A signature of {counted(self.size, 'feature')}{kept}, which explains "
-            f"{share:.0%} of what the features add to the "
-            f"posterior's predictions. Weights are log odds of {self.positive!r} "
-            f"{units}, and the intercept is {self.intercept:.3g}.\n" + "\n".join(self.caveats)
-        )
+            f"A signature of {counted(self.size, 'feature')}{kept}, which explains {share:.0%} of "
+            f"what the features add to the posterior's predictions. {weights}\n"
+        ) + "\n".join(self.caveats)

@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.text import preview
 from ggdbayes._data.cells import counted
+from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import SPARSE_Q, Findings, Sparsity
 from ggdbayes._model.typical_norm import carrying_features
+from ggdbayes._study.selection.effects import EFFECT_NAMES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,16 +22,71 @@ SPARSITY = {
     "spread out": "The signal is spread out",
     "undecided": "The data do not say whether the signal is sparse or spread out",
 }
+MODELS = {
+    "binomial": "logistic regression",
+    "multinomial": "multinomial logistic regression",
+    "gaussian": "linear regression",
+    "cox": "Cox regression (with Efron's rule for ties)",
+}
 
 
-def about_rows(findings: Findings, covariates: bool, empty: int) -> str:
+def directions(model: Predictor) -> Array:
+    """What an effect favours, for each value of `Variables.favours`."""
+    if model.family_name == "multinomial":
+        labels = model.classes.tolist()
+        return np.array([x for label in labels for x in (f"not {label}", label)], object)
+    words = {"gaussian": ["lower", "higher"], "cox": ["lower risk", "higher risk"]}
+    return np.array(words.get(model.family_name, model.classes))
+
+
+def weights_are(model: Predictor) -> str:
+    """What the weights of a table measure, to be followed by their units."""
+    if model.family_name == "binomial":
+        within = ", within a matched set," if model.matched else ""
+        return f"log odds of {model.classes.tolist()[1]!r}{within}"
+    return {
+        "multinomial": "log odds of the class under favours, against the others' mean,",
+        "gaussian": "changes in the outcome, in its own units,",
+        "cox": "log hazard ratios",
+    }[model.family_name]
+
+
+def effects_are(model: Predictor) -> str:
+    """Such as "odds ratios"."""
+    return EFFECT_NAMES[model.family_name].replace("_", " ") + "s"
+
+
+def about_weights(model: Predictor, units: str) -> str:
+    return (
+        f"Weights are {weights_are(model)} {units}, with 90% credible intervals. effects() gives "
+        f"{effects_are(model)} for a step in each feature's own units."
+    )
+
+
+def about_marks(labels: list[object], sides: Array) -> str:
+    """Such as "high in A; low in C", where `sides` is 1, −1 or 0 for each class."""
+    clauses = [
+        f"{word} in {', '.join(str(labels[k]) for k in np.flatnonzero(sides == side))}"
+        for word, side in (("high", 1), ("low", -1))
+        if (sides == side).any()
+    ]
+    return "; ".join(clauses)
+
+
+def about_rows(findings: Findings, model: Predictor, covariates: bool, empty: int) -> str:
     data = counted(findings.rows, "row")
+    if findings.events is not None:
+        data += f" with {counted(findings.events, 'event')}"
+    if model.family_name == "multinomial":
+        data += f" of {len(model.classes)} classes"
     if findings.groups is not None:
-        data += f" in {counted(findings.groups, 'group')}, each group counting once"
+        kind = "matched set" if model.matched else "group"
+        data += f" in {counted(findings.groups, kind)}, each {kind} counting once"
     if covariates:
         data += ", given the covariates"
     if empty:
-        data += f"; {counted(empty, 'empty or constant column')} given weight 0"
+        idle = counted(empty, "empty or constant column")
+        data += f"; {idle}{' within the sets' if model.matched else ''} given weight 0"
     return data
 
 
@@ -93,36 +151,46 @@ def about_sparsity(findings: Findings, features: int, found: bool) -> str:
     if (expected := findings.expected_features) is not None:
         sentence += f" The prior held q near what expected_features={expected:g} implies."
     if not found:
-        sentence += " Labels with no signal at all can look the same; evaluate tells them apart."
+        sentence += " An outcome with no signal can look the same; evaluate tells them apart."
     return sentence
 
 
-def about_limits(odds: "pd.DataFrame") -> str:
-    """The odds ratios that the data bound on one side only."""
-    limited = odds[odds["prior_limited"]]
+def about_limits(model: Predictor, effects: "pd.DataFrame") -> str:
+    """The ratios that the data bound on one side only."""
+    limited = effects[effects["prior_limited"]]
     if limited.empty:
         return ""
     clauses = []
-    for row in limited[:MOST_LIMITED].itertuples():
+    for name, row in limited[:MOST_LIMITED].iterrows():
         end = f"at least {row.lower:.3g}" if row.lower > 1 else f"at most {row.upper:.3g}"
-        clauses.append(f"{row.Index!r} {end} ({row.comparison})")
+        classes = f"{row['class']} against {row['against']}, " if "class" in row else ""
+        clauses.append(f"{name!r} {end} ({classes}{row.comparison})")
     if (more := len(limited) - MOST_LIMITED) > 0:
         clauses.append(f"and {more} more")
-    return f"The data bound these odds ratios on one side only: {', '.join(clauses)}."
+    return f"The data bound these {effects_are(model)} on one side only: {', '.join(clauses)}."
 
 
-def about_methods(findings: Findings, sampler: str) -> str:
+def about_methods(findings: Findings, model: Predictor, power: float, sampler: str) -> str:
+    """For the posterior `model`, whose probabilities are raised to `power` in predictions."""
+    kind = MODELS[model.family_name]
+    if model.matched:
+        kind = "conditional logistic regression, within matched sets,"
     if findings.sparsity is None:
-        return (
-            "The model was a Bayesian logistic regression with weak normal priors, sampled by "
-            f"{sampler}. Odds ratios are posterior medians with equal-tailed 90% credible "
-            "intervals."
+        text = f"The model was a Bayesian {kind} with weak normal priors, sampled by {sampler}."
+    else:
+        text = (
+            f"The model was a Bayesian {kind} with a generalised Gaussian prior on the weights "
+            f"(Kabán), whose exponent q and scale were inferred. It was sampled by {sampler}. A "
+            f"variable was listed if its probability of mattering reached {findings.threshold:g}. "
+            "That probability is |P(w > 0) − P(w < 0)| for its surest effect w where the posterior "
+            "is sparse, and moves to one minus the local false discovery rate where it is dense."
         )
-    return (
-        "The model was a Bayesian logistic regression with a generalised Gaussian prior on the "
-        f"weights (Kabán), whose exponent q and scale were inferred. It was sampled by {sampler}. "
-        f"A variable was listed if its probability of mattering reached {findings.threshold:g}. "
-        "That probability is |P(w > 0) − P(w < 0)| for its surest effect w where the posterior is "
-        "sparse, and moves to one minus the local false discovery rate where it is dense. Odds "
-        "ratios are posterior medians with equal-tailed 90% credible intervals."
+    text += (
+        f" {effects_are(model).capitalize()} are posterior medians with equal-tailed 90% credible "
+        "intervals."
     )
+    if model.matched:
+        text += " Predictions came from a logistic regression of single rows, under the same prior."
+    if power != 1:
+        text += f" Predicted probabilities were raised to the power {power:.3g} and renormalised."
+    return text
