@@ -13,7 +13,7 @@ from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
 from ggdbayes._study.selection import wording
 from ggdbayes._study.selection.effects import units_of
-from ggdbayes._study.selection.projection import explained
+from ggdbayes._study.selection.projection import NEGLIGIBLE_DIVERGENCE, explained
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -167,7 +167,10 @@ class Signature(Result):
         else:
             meaning = wording.weights_are(self.predictor)
             weights = f"Weights are {meaning} {units}, and the intercept is {self.intercept:.3g}."
+        found = f"which explains {share:.0%} of what the features add"
+        if not self.size and self._projection.divergences[0] <= NEGLIGIBLE_DIVERGENCE:
+            found = "since the features add next to nothing"
         return (
-            f"A signature of {counted(self.size, 'feature')}{kept}, which explains {share:.0%} of "
-            f"what the features add to the posterior's predictions. {weights}\n"
+            f"A signature of {counted(self.size, 'feature')}{kept}, {found} to the posterior's "
+            f"predictions. {weights}\n"
         ) + "\n".join(self.caveats)

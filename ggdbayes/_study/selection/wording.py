@@ -45,7 +45,7 @@ def weights_are(model: Predictor) -> str:
         within = ", within a matched set," if model.matched else ""
         return f"log odds of {model.classes.tolist()[1]!r}{within}"
     return {
-        "multinomial": "log odds of the class under favours, against the others' mean,",
+        "multinomial": "log odds of the class that is named, against the mean of the others,",
         "gaussian": "changes in the outcome, in its own units,",
         "cox": "log hazard ratios",
     }[model.family_name]
@@ -56,10 +56,23 @@ def effects_are(model: Predictor) -> str:
     return EFFECT_NAMES[model.family_name].replace("_", " ") + "s"
 
 
+def about_effects(model: Predictor, reference: int = 0) -> str:
+    """What a table of effects holds, as a caption without a full stop."""
+    labels = model.classes.tolist()
+    if model.family_name == "binomial":
+        what = f"Odds ratios for class {labels[1]!r}{' within a matched set' * model.matched}"
+    elif model.family_name == "multinomial":
+        what = f"Odds ratios for each class against {labels[reference]!r}"
+    else:
+        what = "Hazard ratios" if model.family_name == "cox" else "Changes in the mean outcome"
+    return f"{what} in the data's own units, with other columns held fixed"
+
+
 def about_weights(model: Predictor, units: str) -> str:
+    given = "them" if model.family_name == "gaussian" else effects_are(model)
     return (
         f"Weights are {weights_are(model)} {units}, with 90% credible intervals. effects() gives "
-        f"{effects_are(model)} for a step in each feature's own units."
+        f"{given} for a step in each feature's own units."
     )
 
 
@@ -80,8 +93,8 @@ def about_rows(findings: Findings, model: Predictor, covariates: bool, empty: in
     if model.family_name == "multinomial":
         data += f" of {len(model.classes)} classes"
     if findings.groups is not None:
-        kind = "matched set" if model.matched else "group"
-        data += f" in {counted(findings.groups, kind)}, each {kind} counting once"
+        kind, each = ("matched set", "set") if model.matched else ("group", "group")
+        data += f" in {counted(findings.groups, kind)}, each {each} counting once"
     if covariates:
         data += ", given the covariates"
     if empty:
