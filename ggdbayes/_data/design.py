@@ -23,14 +23,9 @@ from ggdbayes._data.inputs import (
     default_names,
     usual_positive,
 )
+from ggdbayes._data.leaks import check_no_follow_up, check_not_censored, giveaways
 from ggdbayes._data.matrices import dense, less_group_means, used_columns
-from ggdbayes._data.outcomes import (
-    Outcome,
-    check_no_follow_up,
-    check_outcome,
-    check_reference,
-    giveaways,
-)
+from ggdbayes._data.outcomes import Outcome, check_outcome, check_reference
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.study import check_columns, separate, split_off_groups
@@ -248,11 +243,12 @@ def check_design(
         check_outcome(y, len(table), family, positive), positive, reading
     )
     asked |= set(reading.kept)
-    if outcome.family == "binomial" and is_frame(X):
-        target = getattr(y, "name", None) or reading.target
-        free = [name for name in table.schema.numeric_names if name not in asked]
-        check_no_follow_up(free, target if isinstance(target, str) else None, outcome.classes)
-    elif leaks := giveaways(table, outcome, y, asked):
+    target = name if isinstance(name := getattr(y, "name", None), str) else reading.target
+    if is_frame(X) and len(outcome.classes):
+        check_no_follow_up(table, target, outcome.classes, asked)
+    elif outcome.family == "gaussian" and family is None:
+        check_not_censored(table, target)
+    if leaks := giveaways(table, outcome, y, asked):
         if not table.schema.named or asked & set(leaks) or len(leaks) == table.schema.width:
             raise _recording_the_outcome(leaks)
         table = table.only(set(table.schema.names) - set(leaks))

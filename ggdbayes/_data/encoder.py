@@ -3,20 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
-from ggdbayes._base.errors import InputError, warn
-from ggdbayes._base.text import preview, text_key
-from ggdbayes._data import gaps
-from ggdbayes._data.cells import MISSING, counted
-from ggdbayes._data.frames import as_pandas, column_names
-from ggdbayes._data.inputs import check_matrix
+from ggdbayes._base.errors import InputError
+from ggdbayes._base.text import text_key
+from ggdbayes._data.gaps import Fill, Key, regressions
 from ggdbayes._data.matrices import dense, mean_and_spread
-from ggdbayes._data.new_rows import conform
+from ggdbayes._data.new_rows import check_as_given, check_gaps, conform, warn_of_unseen
 from ggdbayes._data.schema import Schema
 from ggdbayes._data.table import Table, TextColumn
 
@@ -27,18 +24,6 @@ LEAST_GAPS = 5  # Fewer gaps, or fewer values, cannot show that being missing ma
 FILL_REACH = 3.0  # A fill stays within so many standard deviations, whatever its donors hold.
 # Many levels are encoded sparsely, if a dense matrix would pass 80 MB and be nine tenths zeros.
 LEAST_SPARSE_CELLS, SPARSE_SHARE = 10_000_000, 0.1
-
-Key = tuple[str, str | None]
-"""A numeric column as (name, None), or one level of a text column as (name, level)."""
-
-
-class Fill(NamedTuple):
-    """A gap is its column's mean plus ``slopes · (donors − their means)``, within `reach` of it."""
-
-    column: Key
-    donors: tuple[Key, ...]
-    slopes: Array
-    reach: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +124,7 @@ class Encoder:
                 slopes * spread[j] / spread[donors],
                 FILL_REACH * float(spread[j]),
             )
-            for j, donors, slopes in gaps.regressions(Z, present, y, linear)
+            for j, donors, slopes in regressions(Z, present, y, linear)
         )
         return replace(self, fills=tuple(fills))
 
@@ -268,7 +253,7 @@ class Encoder:
         `complete`, a gap is refused in any of those that had none in training.
         """
         if self.as_given:
-            matrix = self._checked_as_given(X)
+            matrix = check_as_given(X, self.schema)
             return matrix if columns is None else matrix[:, columns]
         # A sparse matrix as wide as the model costs no more to encode whole.
         if columns is None or (sparse.issparse(X) and X.shape[1] == self.schema.width):
@@ -279,9 +264,9 @@ class Encoder:
             donors = {name for f in self.fills if f.column[0] in filled for name, _ in f.donors}
             table = conform(X, self.schema, needed, donors)
             part = self._only(table.schema.names)
-        self._check_gaps(table, needed, complete)
+        check_gaps(table, self.schema, self.fills, needed, complete)
         for name, column in table.texts.items():
-            self._warn_of_unseen(name, column)
+            warn_of_unseen(name, column, self.schema, name in self.shares)
         matrix = part.encode(table)
         if columns is None or part is self:
             return matrix if columns is None else matrix[:, columns]
@@ -303,62 +288,6 @@ class Encoder:
             fills=tuple(f for f in self.fills if {n for n, _ in (f.column, *f.donors)} <= wanted),
             flagged=self.flagged & wanted,
         )
-
-    def _check_gaps(self, table: Table, needed: list[str] | None, complete: bool) -> None:
-        """Refuse gaps that the model has no good way to fill."""
-        if not (counts := table.gap_counts()):
-            return
-        needed, seen = list(table.schema.names) if needed is None else needed, self.schema.gapped
-        gapped = [name for name in needed if name in counts]
-        new = [] if seen is None else [name for name in gapped if name not in seen]
-        if complete and new:
-            raise InputError(
-                f"column {new[0]!r} is blank at row {table.gaps(new[:1]).argmax()} (counting from "
-                "0) and never was in training, so the bound does not cover that row; give its value"
-            )
-        whole = len(needed) == self.schema.width > 1 and not complete
-        if len(gapped) == len(needed) and (new or whole) and seen is not None:
-            for row in np.flatnonzero(table.gaps(needed).all(axis=1))[:1]:
-                raise InputError(
-                    f"row {row} (counting from 0) is blank in every column that the model uses; "
-                    "give its values, or leave it out"
-                )
-        given = set(table.schema.names)
-        for fill in self.fills:
-            absent = list(dict.fromkeys(name for name, _ in fill.donors if name not in given))
-            if absent and fill.column[0] in gapped:
-                raise InputError(
-                    f"column {fill.column[0]!r} has gaps, which the model fills from "
-                    f"{preview(absent)}; add those columns, or give the missing values"
-                )
-
-    def _checked_as_given(self, X: Any) -> Matrix:
-        X = as_pandas(X)
-        matrix = check_matrix(X, columns=self.schema.width)
-        ours, theirs = self.schema.given_names, column_names(X)
-        if ours and theirs and ours != theirs:
-            raise InputError(
-                f"X has the columns {preview(theirs)} but the fit had {preview(ours)}; "
-                "give the same columns in the same order"
-            )
-        return matrix
-
-    def _warn_of_unseen(self, name: str, column: TextColumn) -> None:
-        """New levels are normal in an open-ended column, so long as some are known."""
-        codes = self.schema.level_codes(name, column.levels)
-        unseen = {
-            level: count
-            for level, code, count in zip(column.levels, codes, column.counts, strict=True)
-            if code < 0 and count and text_key(level) not in MISSING
-        }
-        rows = sum(unseen.values())
-        if rows and (name not in self.schema.open_ended or rows == column.counts.sum()):
-            fate = "are filled in like gaps" if name in self.shares else "score 0"
-            warn(
-                f"column {name!r} has unseen levels in {counted(rows, 'row')}, which {fate}: "
-                f"{preview(unseen)}; check their spelling against the model's "
-                f"{preview(self.schema.levels[name])}"
-            )
 
     # Rows that are already checked.
 

@@ -6,6 +6,7 @@ seems to matter. A regression on such columns gives what they know to the column
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -23,6 +24,18 @@ MOST_FILLED = 200
 # 1992). Slopes are shrunk by that, for a weight of this size per standard deviation. Otherwise a
 # donor would get a weight of the opposite sign, to temper the filled rows.
 STRONG_WEIGHT = 2.0
+
+Key = tuple[str, str | None]
+"""A numeric column as (name, None), or one level of a text column as (name, level)."""
+
+
+class Fill(NamedTuple):
+    """A gap is its column's mean plus ``slopes · (donors − their means)``, within `reach` of it."""
+
+    column: Key
+    donors: tuple[Key, ...]
+    slopes: Array
+    reach: float
 
 
 def regressions(

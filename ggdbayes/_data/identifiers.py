@@ -26,6 +26,7 @@ TEXT_SAMPLE = 200  # Cells looked at to tell names from numbers and dates that a
 # this many and there is none, the numbers were handed out, and not measured.
 EXPECTED_TIES, MOST_NUMBERINGS = 20, 2
 LARGEST_SHARE = 1 / 3  # A number on more of the rows is a count's zero, and no subject.
+NUMBERED_SHARE = 1 / 6  # The same, under a name that is as likely to be a count's.
 
 _PREFIX = "id|identifier|identifiant|code|codigo|código|codice|nr|nº|numero|número|numéro"
 _SUFFIX = f"{_PREFIX}|code number|name|number|num|nbr|no|key|barcode|tag|nummer|kennung|编号|番号"
@@ -46,6 +47,13 @@ _PERHAPS_IDENTIFIER = re.compile(
 _NUMBERED = re.compile(
     r"(.* )?(no|nr|nº|num|number|code|barcode|accession)|.*nummer|n[uú]m[eé]ro .*"
 )
+# These name subjects in some tables. In others, "pt" is a tumour's stage or a clotting time, and
+# "child" is a count, so their values must also look like names or a numbering.
+_VAGUE = re.compile(
+    rf"(pt|child|infant|baby|twin|dog|pig|cow|sheep|horse|monkey|bird|fish|plant|litter|cell ?line"
+    rf"|(matched )?pair|match(ed)? set)( ?({_SUFFIX}))?"
+)
+_STAGE = re.compile(r"[cpy]*t?([0-4x]|is)(mi|[a-d]\d?)?", re.IGNORECASE)
 # Names under which repeated values are subjects, each with the fewest values that it must have. The
 # vaguer the name, the likelier it is that a few values are categories.
 _SUBJECTS = {
@@ -63,6 +71,7 @@ _SUBJECTS = {
         r"|(?!.*\b(site|cent(er|re)|hospital|clinic|batch|plate|run|visit|type|source|gene)\b)"
         r"(.* (id|uuid|guid|identifier)|id (?!score|level|count)\D+)"
     ): 10,
+    _VAGUE: 10,
 }
 _UNNAMED = re.compile("unnamed 0|index level 0|index")  # As pandas calls an index without a name.
 _ANY_NAME = re.compile(
@@ -122,8 +131,10 @@ def could_identify(column: Distinct) -> bool:
 
 def holds_subjects(name: str, column: Distinct) -> bool:
     """Whether a column is named as subjects are, and its values repeat as theirs would."""
-    least = next((n for pattern, n in _SUBJECTS.items() if pattern.fullmatch(words(name))), None)
-    counts = column.counts
+    pattern = next((pattern for pattern in _SUBJECTS if pattern.fullmatch(words(name))), None)
+    least, counts = _SUBJECTS[pattern] if pattern else None, column.counts
+    if pattern is _VAGUE and not _labels_subjects(column):
+        return False
     if _UNNAMED.fullmatch(words(name)) and _holds_names(column):
         least = (
             LEAST_ROWS  # Row numbers also repeat, where frames were stacked, so those do not count.
@@ -134,6 +145,15 @@ def holds_subjects(name: str, column: Distinct) -> bool:
         column.texts[counts.argmax()] == "0" and counts.max() > LARGEST_SHARE * counts.sum()
     )
     return names_identifier(name) or not mostly_zero
+
+
+def _labels_subjects(column: Distinct) -> bool:
+    """Whether values are text other than stages, or count up from 0, 1 or 101 with none common."""
+    numbers = [any_number(text) for text in column.sample]
+    if not numbers or None in numbers:
+        return not all(map(_STAGE.fullmatch, column.sample))
+    least = min(n for text in column.texts if (n := any_number(clean(text))) is not None)
+    return bool(least % 100 <= 1 and column.counts.max() <= NUMBERED_SHARE * column.counts.sum())
 
 
 def is_named_identifier(name: str, column: Distinct, rows: int) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from ggdbayes._base.arrays import Array
+from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError, warn
 from ggdbayes._base.text import clean, preview, text_key
 from ggdbayes._data import dates
@@ -21,6 +21,7 @@ from ggdbayes._data.cells import (
     BOOLEANS,
     MISSING,
     UNKNOWN,
+    counted,
     is_blank,
     quote,
     read_numbers,
@@ -28,6 +29,7 @@ from ggdbayes._data.cells import (
 )
 from ggdbayes._data.counts import log_cpm, rescaled, undo_logs
 from ggdbayes._data.frames import as_pandas, column_names, find_columns, is_frame, select_columns
+from ggdbayes._data.gaps import Fill
 from ggdbayes._data.inputs import check_matrix
 from ggdbayes._data.reading import Reading
 from ggdbayes._data.schema import Schema
@@ -309,3 +311,65 @@ def _new_text(column: "pd.Series", schema: Schema, name: str) -> TextColumn:
         if text_key(level) in markers and schema.level_codes(name, [level]) == [-1]
     ]
     return replace(text, codes=np.where(np.isin(text.codes, blank), -1, text.codes))
+
+
+def check_gaps(
+    table: Table, schema: Schema, fills: Sequence[Fill], needed: list[str] | None, complete: bool
+) -> None:
+    """Refuse gaps in the `needed` columns, or in any, that a model has no good way to fill."""
+    if not (counts := table.gap_counts()):
+        return
+    needed, seen = list(table.schema.names) if needed is None else needed, schema.gapped
+    gapped = [name for name in needed if name in counts]
+    new = [] if seen is None else [name for name in gapped if name not in seen]
+    if complete and new:
+        raise InputError(
+            f"column {new[0]!r} is blank at row {table.gaps(new[:1]).argmax()} (counting from "
+            "0) and never was in training, so the bound does not cover that row; give its value"
+        )
+    whole = len(needed) == schema.width > 1 and not complete
+    if len(gapped) == len(needed) and (new or whole) and seen is not None:
+        for row in np.flatnonzero(table.gaps(needed).all(axis=1))[:1]:
+            raise InputError(
+                f"row {row} (counting from 0) is blank in every column that the model uses; "
+                "give its values, or leave it out"
+            )
+    given = set(table.schema.names)
+    for fill in fills:
+        absent = list(dict.fromkeys(name for name, _ in fill.donors if name not in given))
+        if absent and fill.column[0] in gapped:
+            raise InputError(
+                f"column {fill.column[0]!r} has gaps, which the model fills from "
+                f"{preview(absent)}; add those columns, or give the missing values"
+            )
+
+
+def check_as_given(X: Any, schema: Schema) -> Matrix:
+    """New rows for a model that uses X as given: finite numbers, in the same columns."""
+    X = as_pandas(X)
+    matrix = check_matrix(X, columns=schema.width)
+    ours, theirs = schema.given_names, column_names(X)
+    if ours and theirs and ours != theirs:
+        raise InputError(
+            f"X has the columns {preview(theirs)} but the fit had {preview(ours)}; "
+            "give the same columns in the same order"
+        )
+    return matrix
+
+
+def warn_of_unseen(name: str, column: TextColumn, schema: Schema, filled: bool) -> None:
+    """New levels are normal in an open-ended column, so long as some are known."""
+    codes = schema.level_codes(name, column.levels)
+    unseen = {
+        level: count
+        for level, code, count in zip(column.levels, codes, column.counts, strict=True)
+        if code < 0 and count and text_key(level) not in MISSING
+    }
+    rows = sum(unseen.values())
+    if rows and (name not in schema.open_ended or rows == column.counts.sum()):
+        fate = "are filled in like gaps" if filled else "score 0"
+        warn(
+            f"column {name!r} has unseen levels in {counted(rows, 'row')}, which {fate}: "
+            f"{preview(unseen)}; check their spelling against the model's "
+            f"{preview(schema.levels[name])}"
+        )

@@ -1,7 +1,6 @@
-"""What kind of outcome y is, y as a plain array, and the columns of X that would give it away."""
+"""What kind of outcome y is, and y as a plain array."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from ggdbayes._base.arguments import check_choice
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
-from ggdbayes._base.text import preview
+from ggdbayes._base.text import preview, text_key
+from ggdbayes._data.endpoints import is_follow_up, may_be_event, may_mark_no_event
 from ggdbayes._data.frames import as_pandas, is_frame
 from ggdbayes._data.inputs import (
     check_labels,
@@ -18,8 +18,6 @@ from ggdbayes._data.inputs import (
     usual_positive,
     usual_sense,
 )
-from ggdbayes._data.matrices import dense
-from ggdbayes._data.table import Table
 
 FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
 ANY_OUTCOME = "select, evaluate or analyze, with family left out"
@@ -27,24 +25,9 @@ ANY_OUTCOME = "select, evaluate or analyze, with family left out"
 # or 1 to no more than the second limit. Both are rules of thumb.
 FEW_VALUES, MOST_CODES = 10, 40
 LEAST_CLASS = 3  # Each fold of a cross-validation can then train on two rows of the class.
-# A column that follows the time this closely, over this many rows, is that time in other units.
-SAME_TIME, LEAST_COMPARED = 0.999, 10
-
-_UNIT = r"(times?|days?|weeks?|months?|years?|yrs|duration)"
-_ENDPOINT = r"(os|pfs|dfs|rfs|dss|efs|dmfs|mfs|pfi|dfi|fu|surv|(\w+ )*survival)"
-_EVENT = r"(events?|death|dead|died|deceased|relapsed?|recurrence|progression|cens(or(ed|ing)?)?)"
-_FOLLOW_UP = re.compile(
-    rf"({_ENDPOINT}|{_EVENT}) ?{_UNIT}( \w+)*|(\w+ )*follow ?up( (in )?{_UNIT})*|tte|lenfol"
-    rf"|(t|{_UNIT}) ?(to |until )?({_ENDPOINT}|{_EVENT}|last \w+( \w+)?)( {_UNIT})?"
-)
-# Every name that the patterns above and below match has one of these. Few genes' names do.
-_HINT = re.compile(
-    rf"{_UNIT}|{_EVENT}|surv|fol|last|^[\W_]*(t|{_ENDPOINT}(?![^\W_]))", re.IGNORECASE
-)
-_TIME = re.compile(rf"t|{_UNIT}( (in )?{_UNIT})?|{_ENDPOINT}")
-_EVENT_NAME = re.compile(
-    rf"(\w+ )*{_EVENT}( \w+)*|(({_ENDPOINT}|vital|f) ?)?stat(us)?|(e )?{_ENDPOINT}|alive"
-)
+ROUNDING = 1e-12  # Amounts that differ by less than this share of their size are all the same.
+LARGEST_AMOUNT = 1e100  # Sums of squares must neither overflow nor underflow.
+_FLAGS = {"0", "1", "0.0", "1.0", "false", "true", "no", "yes", "n", "y"}
 
 
 class Outcome(NamedTuple):
@@ -61,16 +44,23 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
     With several classes, `positive` sets that class against the rest.
     """
     family = None if family is None else check_choice("family", family, FAMILIES)
-    columns, no_classes = _columns(y), np.zeros(0, int)
+    columns, no_classes = columns_of(y), np.zeros(0, int)
+    if isinstance(y, Mapping) or (isinstance(y, tuple | list) and len(y) == 2 != rows):
+        raise InputError(
+            f"X has {rows} rows but y is a {type(y).__name__} of {len(y)}; give one value for each "
+            "row, or a time and an event as a data frame"
+        )
     if positive is not None and (family not in (None, "binomial") or (columns and not family)):
         raise InputError("positive sets one class against another, or the rest; leave it out here")
     if family == "cox" or (columns and family is None):
-        return Outcome("cox", _survival(columns or _unnamed_columns(y), rows), no_classes)
+        return Outcome("cox", _survival(y, rows), no_classes)
     if columns:
         raise InputError(
             f"y has the columns {preview(columns)}, but a {family} outcome is one column; for a "
             f"time and an event, use {ANY_OUTCOME}"
         )
+    if family is None and np.asarray(y, object).shape == (rows, 2):
+        raise InputError("y has two columns; if they are a time and an event, give family='cox'")
     labels = label_vector(y, rows)
     values = sorted_classes(labels)
     if family is None and (positive is not None or len(values) == 2):
@@ -78,13 +68,9 @@ def check_outcome(y: Any, rows: int, family: Any = None, positive: Any = None) -
     declared = str(getattr(y, "dtype", "")) == "category"
     family = family or ("multinomial" if declared else _family_from(values, rows))
     if family == "gaussian":
-        amounts = _numbers("y", labels)
-        if len(values) == 1:
-            raise InputError(
-                f"y is {amounts[0]:g} in every row, a constant or only one class; give an outcome "
-                "that varies"
-            )
-        return Outcome(family, amounts, no_classes)
+        return Outcome(family, _amounts(labels), no_classes)
+    if len(values) > 2 and not declared and (family == "multinomial" or positive is not None):
+        _check_spellings(values.tolist(), positive)
     if len(values) > 2 and family == "multinomial":
         return Outcome(family, *_several_classes(labels, values))
     if len(values) > 2 and positive is not None:
@@ -141,6 +127,30 @@ def _family_from(values: Array, rows: int) -> str:
     return "gaussian"
 
 
+def _amounts(labels: Array) -> Array:
+    amounts = _numbers("y", labels)
+    if np.ptp(amounts / 2) <= ROUNDING * (size := np.abs(amounts).max()):
+        raise InputError(
+            f"y is {amounts[0]:g} in every row, a constant or only one class; give an outcome "
+            "that varies"
+        )
+    if not 1 / LARGEST_AMOUNT < size < LARGEST_AMOUNT:
+        raise InputError(f"y is of size {size:.3g}, whose square is out of range; rescale it")
+    return amounts
+
+
+def _check_spellings(labels: list[Any], positive: Any) -> None:
+    """Refuse two labels that differ only in case or spaces, unless both are among "the rest"."""
+    spellings: dict[str, str] = {}
+    for label in (str(label) for label in labels if isinstance(label, str)):
+        other = spellings.setdefault(key := text_key(label), label)
+        if other != label and (positive is None or key == text_key(str(positive))):
+            raise InputError(
+                f"y has both {other!r} and {label!r}; spell each class in one way, or if they are "
+                "two classes, give y as a pandas Categorical"
+            )
+
+
 def _several_classes(labels: Array, classes: Array) -> tuple[Array, Array]:
     codes = np.searchsorted(classes, labels)
     if len(rare := classes[np.bincount(codes) < LEAST_CLASS]):
@@ -164,7 +174,7 @@ def _numbers(name: str, values: Array) -> Array:
     return numbers
 
 
-def _columns(y: Any) -> dict[str, Any]:
+def columns_of(y: Any) -> dict[str, Any]:
     """The columns of a data frame or a record array, if it has several."""
     if names := getattr(getattr(y, "dtype", None), "names", None):
         return {name: np.asarray(y[name]) for name in names} if len(names) > 1 else {}
@@ -174,12 +184,13 @@ def _columns(y: Any) -> dict[str, Any]:
 
 
 def _unnamed_columns(y: Any) -> dict[str, Any]:
-    values = np.asarray(y)
-    return {f"column {j}": v for j, v in enumerate(values.T)} if values.ndim == 2 else {}
+    values = np.asarray(y, object)
+    return {f"column {j}": v.tolist() for j, v in enumerate(values.T)} if values.ndim == 2 else {}
 
 
-def _survival(columns: dict[str, Any], rows: int) -> Array:
+def _survival(y: Any, rows: int) -> Array:
     """A time and an event, in either order, as (row, 2)."""
+    columns = columns_of(y) or _unnamed_columns(y)
     if len(columns) != 2:
         raise InputError(
             "a survival outcome is a data frame or a record array with two columns, a follow-up "
@@ -189,10 +200,17 @@ def _survival(columns: dict[str, Any], rows: int) -> Array:
 
     def likeness_to_an_event(name: str) -> tuple[bool, bool, int]:
         found = set(values[name].tolist())
-        named = bool(_EVENT_NAME.fullmatch(_words(name))) and not is_follow_up(name)
-        return found <= {0, 1} or values[name].dtype.kind in "US", named, -len(found)
+        named = may_be_event(name) and not is_follow_up(name)
+        return found <= {0, 1}, named, -len(found)
 
     time_name, event_name = sorted(values, key=likeness_to_an_event)
+    # scikit-survival's records are true for an event, and some of its sets call that "censor".
+    if (
+        not isinstance(y, np.ndarray)
+        or event_name != "censor"
+        or values[event_name].dtype.kind != "b"
+    ):
+        _check_marks_events(event_name, values[event_name])
     events = _events(event_name, values[event_name])
     times = _numbers(f"the time {time_name!r}", values[time_name])
     if set(times.tolist()) <= {0, 1}:
@@ -211,6 +229,14 @@ def _survival(columns: dict[str, Any], rows: int) -> Array:
     return np.column_stack([times, events])
 
 
+def _check_marks_events(name: str, values: Array) -> None:
+    if may_mark_no_event(name) and {text_key(str(code)) for code in set(values.tolist())} <= _FLAGS:
+        raise InputError(
+            f"under the name {name!r}, it is unclear which value marks an event; give a column "
+            "named 'event' instead, which is true or 1 where the event happened"
+        )
+
+
 def _events(name: str, values: Array) -> Array:
     """Whether each row's follow-up ended in the event."""
     codes = sorted_classes(values).tolist()
@@ -218,69 +244,11 @@ def _events(name: str, values: Array) -> Array:
     digits = [str(code).partition(":")[0].strip() for code in codes]
     if set(codes) <= {0, 1}:
         return np.asarray(values == 1)
+    if len(codes) == 1 and (sense := usual_sense(codes[0])):
+        return np.full(len(values), sense > 0)
     if (event := 1 if digits == ["0", "1"] else usual_positive(codes)) is None:
         raise InputError(
             f"the event {name!r} holds {preview(codes)}; code an event as 1 and censoring as 0, "
             "and count any competing event as one of the two"
         )
     return np.asarray(values == codes[event])
-
-
-def _words(name: object) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
-    return re.sub(r"[\W_]+", " ", spaced).strip().lower()
-
-
-def is_follow_up(name: str) -> bool:
-    """Whether a column's name says that it is a follow-up time, as "os_months" does."""
-    return bool(_HINT.search(name) and _FOLLOW_UP.fullmatch(_words(name)))
-
-
-def giveaways(table: Table, outcome: Outcome, y: Any, asked: set[str]) -> list[str]:
-    """The columns that record a continuous or a survival outcome, and so are no features of it.
-
-    They are those that equal it or have the name of a column of `y`, the follow-up time in other
-    units, and, unless they are `asked` for, those that are named like a follow-up time.
-    """
-    if len(outcome.classes):
-        return []
-    names, numbers = table.schema.numeric_names, table.numbers
-    found = {name for name in _columns(y) if name in table.schema.names}
-    # Only a column that matches in the row where the outcome is greatest need be read in full.
-    for values in np.atleast_2d(outcome.y.T):
-        for j in np.flatnonzero(dense(numbers[[values.argmax()]])[0] == values.max()).tolist():
-            found |= {names[j]} if np.array_equal(dense(numbers[:, [j]])[:, 0], values) else set()
-    if outcome.family == "cox":
-        found |= {name for name in table.schema.given_names or () if is_follow_up(name)} - asked
-        if not table.is_sparse:
-            found |= {names[j] for j in _proportional(numbers, outcome.y[:, 0])}
-    return [name for name in table.schema.names if name in found] if found else []
-
-
-def _proportional(numbers: Array, times: Array) -> Array:
-    """The columns that are a multiple of the times, to within rounding, where they have values."""
-    present, values = ~np.isnan(numbers), np.nan_to_num(numbers)
-    counts, times = np.maximum(present.sum(axis=0), 1), times - times.mean()
-    sums, time_sums = values.sum(axis=0), times @ present
-    spreads = np.einsum("ij,ij->j", values, values) - sums**2 / counts
-    spreads *= times**2 @ present - time_sums**2 / counts
-    products = times @ values - sums * time_sums / counts
-    close = (products > 0) & (spreads > 0) & (products**2 > SAME_TIME**2 * spreads)
-    return np.flatnonzero(close & (counts >= LEAST_COMPARED))
-
-
-def check_no_follow_up(names: Sequence[str], target: object, classes: Array) -> None:
-    """Refuse an event as two classes if one of the numeric columns `names` is its follow-up time.
-
-    Rows that had the event left the study early, so the time would seem to predict it.
-    """
-    is_event = any(_EVENT_NAME.fullmatch(_words(word)) for word in (target, *classes.tolist()))
-    if not (is_event or target is None):
-        return
-    for name in filter(_HINT.search, names):
-        if is_follow_up(name) or (is_event and _TIME.fullmatch(_words(name))):
-            raise InputError(
-                f"column {name!r} looks like the follow-up time of the event in y, and would give "
-                "it away; drop the column, or give the time and the event as a data frame y to "
-                "select, evaluate or analyze; if it is no such time, name it in keep"
-            )

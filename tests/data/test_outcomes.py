@@ -1,11 +1,12 @@
-"""Which family an outcome gets, and what is refused or left out."""
+"""Which family an outcome gets, and what `select` refuses or leaves out."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
-from ggdbayes import InputError
+from ggdbayes import InputError, select
 from ggdbayes._data.design import check_design, check_numeric_design
 
 ROWS = 30
@@ -44,6 +45,9 @@ def test_the_family_follows_from_y(y, family, found):
         SURVIVAL,
         SURVIVAL[["status", "time"]].iloc[::-1],
         np.rec.fromarrays([EVENTS, TIMES], names="p,q"),
+        np.rec.fromarrays([EVENTS, TIMES], names="censor,time"),
+        pd.DataFrame({"u": EVENTS * 1.0, "v": TIMES}).convert_dtypes(),
+        pd.DataFrame({"time": TIMES, "censored": np.where(EVENTS, "relapse", "censored")}),
         SURVIVAL.assign(status=np.where(EVENTS, "Dead", "Alive")),
         SURVIVAL.assign(status=np.where(EVENTS, "1:Recurred", "0:DiseaseFree")),
     ],
@@ -52,11 +56,27 @@ def test_a_time_and_an_event_come_in_many_forms(y):
     assert_array_equal(design(y).y, np.column_stack([TIMES, EVENTS]))
 
 
+def test_unnamed_columns_are_a_time_and_an_event_once_the_family_says_so():
+    for y in (np.column_stack([EVENTS, TIMES]), list(zip(TIMES, EVENTS, strict=True))):
+        assert_array_equal(design(y, family="cox").y, np.column_stack([TIMES, EVENTS]))
+        with pytest.raises(InputError, match="family='cox'"):
+            select(X, y)
+
+
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
         (np.arange(ROWS) % 4, {}, "give family="),
+        (pd.Series(np.arange(ROWS) % 4, dtype="Int64"), {}, "give family="),
         ([*WORDS[:-1], "zz"], {}, "'zz'"),
+        ([*WORDS[:-3], "X", "X", "X"], {}, "both 'X' and 'x'"),
+        ([*WORDS[:-1], "X"], {"positive": "x"}, "both 'X' and 'x'"),
+        ([True] * ROWS, {}, "only one class"),
+        (0.1 + np.arange(ROWS) * 1e-17, {}, "every row"),
+        (TIMES * 1e200, {}, "rescale"),
+        (WORDS, {"reference": "w"}, "one of 'x', 'y', 'z'"),
+        (EVENTS, {"reference": True}, "three or more"),
+        ((TIMES, EVENTS), {}, "as a data frame"),
         (np.full(ROWS, 2.5), {}, "every row"),
         (WORDS, {"family": "gaussian"}, "real numbers"),
         (WORDS, {"family": "poisson"}, "family"),
@@ -67,13 +87,18 @@ def test_a_time_and_an_event_come_in_many_forms(y):
         (SURVIVAL.assign(time=TIMES - 100), {}, "negative"),
         (SURVIVAL.assign(time=[np.nan, *TIMES[1:]]), {}, "time is missing"),
         (SURVIVAL.assign(status=0), {}, "no event"),
+        (SURVIVAL.assign(status="alive"), {}, "no event"),
+        (np.rec.fromarrays([EVENTS, -TIMES]), {}, "negative"),
+        (SURVIVAL.assign(status=WORDS), {}, "'status' holds 'x', 'y', 'z'"),
+        (pd.DataFrame({"time": TIMES, "is_censored": ~EVENTS}), {}, "unclear"),
+        (pd.DataFrame({"Alive": np.where(EVENTS, "no", "yes"), "time": TIMES}), {}, "unclear"),
         (SURVIVAL.assign(status=np.arange(ROWS) % 3), {}, "'status' holds 0, 1, 2"),
         (SURVIVAL.assign(status=EVENTS + 1), {}, "'status' holds 1, 2"),
     ],
 )
 def test_a_bad_outcome_is_refused(y, options, message):
     with pytest.raises(InputError, match=message):
-        design(y, **options)
+        select(X, y, **options)
 
 
 def test_positive_sets_one_class_against_the_rest():
@@ -82,16 +107,46 @@ def test_positive_sets_one_class_against_the_rest():
     assert_array_equal(checked.y, WORDS == "y")
 
 
+@pytest.mark.parametrize(
+    ("y", "options", "reference"),
+    [
+        ([*WORDS[1:], "z"], {}, "z"),
+        (np.where(WORDS == "y", "Healthy", [*WORDS[1:], "z"]), {}, "Healthy"),
+        (pd.Categorical(WORDS, categories=list("wyzx")), {}, "y"),
+        (WORDS, {"reference": "y"}, "y"),
+    ],
+)
+def test_the_reference_is_given_or_declared_or_a_control_or_the_largest(y, options, reference):
+    checked = design(y, **options)
+    assert checked.classes[checked.reference] == reference
+
+
 def test_a_follow_up_time_is_no_feature_of_its_event():
     leaks = {"u": (TIMES / 30.4).round(1), "v": EVENTS, "w": np.where(EVENTS, TIMES, np.nan)}
+    leaks |= {"log": np.log(TIMES), "fate": np.where(EVENTS, "p", "q"), "code": 2 - EVENTS}
+    leaks["DFS_STATUS"] = np.arange(ROWS) % 2
     leaky = X.assign(**leaks, PFS_MONTHS=RNG.exponential(size=ROWS), time=TIMES)
     checked = design(SURVIVAL, leaky)
     assert checked.encoder.feature_names == ("a", "b", "c")
     assert_array_equal(checked.encoder.transform(leaky), checked.X)
     with pytest.raises(InputError, match="'x3'"):
         check_numeric_design(np.column_stack([X, TIMES / 7]), SURVIVAL, family=None)
+    with pytest.raises(InputError, match="'x3'"):
+        select(sparse.csr_array(np.column_stack([X, TIMES / 7])), SURVIVAL)
     with pytest.raises(InputError, match="'u'"):
-        design(SURVIVAL, leaky, covariates=["u"])
+        select(leaky, SURVIVAL, covariates=["u"])
+    baseline = X.assign(er_status=np.arange(ROWS) % 2, DFS_STATUS=np.arange(ROWS) // 2 % 2)
+    assert design(SURVIVAL, baseline, keep=["DFS_STATUS"]).X.shape[1] == 5
+
+
+def test_neither_half_of_a_survival_outcome_is_fitted_beside_the_other():
+    time, frame = pd.Series(TIMES, name="os_months"), X.assign(OS_STATUS=EVENTS * 1)
+    with pytest.raises(InputError, match="like its event"):
+        select(frame, time)
+    assert design(time, frame, "gaussian").family == design(time).family == "gaussian"
+    assert design(time, frame.rename(columns={"OS_STATUS": "er_status"})).X.shape[1] == 4
+    with pytest.raises(InputError, match="follow-up time"):
+        select(X.assign(time=TIMES / 7), pd.Series(WORDS, name="status"))
 
 
 @pytest.mark.parametrize(
@@ -112,6 +167,6 @@ def test_an_event_beside_its_time_is_not_two_classes(column, target, refused):
     assert design(y, frame, keep=[column]).X.shape[1] == 4
     if refused:
         with pytest.raises(InputError, match="follow-up time"):
-            design(y, frame)
+            select(frame, y)
     else:
         assert design(y, frame).X.shape[1] == 4

@@ -6,7 +6,8 @@ import numpy as np
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._data.dates import ORDERS
-from ggdbayes._data.encoder import Encoder, Fill, Key
+from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.gaps import Fill, Key
 from ggdbayes._data.inputs import NumberedNames, default_names
 from ggdbayes._data.reading import FOR_THE_FIT, MILLION, Reading
 from ggdbayes._data.schema import SPELLINGS, Schema
