@@ -74,6 +74,9 @@ def test_an_identifier_is_left_out(design_of, noise, name, values):
         ("patient", ["yes", "no"] * (N // 2)),
         ("household", SHUFFLED % 7),
         ("mouse", np.where(SHUFFLED % 3, 0, SHUFFLED % 11)),
+        ("PT", 10 + SHUFFLED % 13),
+        ("pt", [f"T{1 + k % 4}{'abc'[k % 3]}" for k in SHUFFLED]),
+        ("child", np.where(SHUFFLED % 4, SHUFFLED % 13, 2)),
     ],
 )
 def test_a_measurement_stays(design_of, noise, name, values):
@@ -88,7 +91,9 @@ def test_keep_and_covariates_spare_an_identifier(noise):
     assert check_numeric_design(X, SORTED).X.shape == (N, 9)
 
 
-@pytest.mark.parametrize("name", ["patient_id", "Subject", "DonorID", "cow id", "MRN"])
+@pytest.mark.parametrize(
+    "name", ["patient_id", "Subject", "DonorID", "cow id", "MRN", "pt", "Cell line"]
+)
 @pytest.mark.parametrize("spelt", [int, "p{}".format], ids=["numbers", "text"])
 def test_an_identifier_that_repeats_gives_the_groups(design_of, noise, name, spelt):
     subjects = SHUFFLED.argsort() // 3 + 1

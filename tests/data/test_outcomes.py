@@ -111,7 +111,7 @@ def test_positive_sets_one_class_against_the_rest():
     ("y", "options", "reference"),
     [
         ([*WORDS[1:], "z"], {}, "z"),
-        (np.where(WORDS == "y", "Healthy", [*WORDS[1:], "z"]), {}, "Healthy"),
+        ([*WORDS[3:], *["Healthy"] * 3], {}, "Healthy"),
         (pd.Categorical(WORDS, categories=list("wyzx")), {}, "y"),
         (WORDS, {"reference": "y"}, "y"),
     ],

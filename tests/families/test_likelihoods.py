@@ -9,6 +9,7 @@ from scipy import integrate, special, stats
 
 from ggdbayes._model.families import cox
 from ggdbayes._model.families.gaussian import Gaussian, new_outcome_quantile
+from ggdbayes._model.families.matched import Matched
 from ggdbayes._model.families.multinomial import Multinomial
 
 ROWS = 24
@@ -16,6 +17,8 @@ RNG = np.random.default_rng(0)
 TIMES, EVENTS = RNG.integers(6, size=ROWS) * 1.0, 1.0 * (RNG.random(ROWS) < 0.7)
 WEIGHTS = RNG.choice([0, 0.5, 1, 2], ROWS)
 CODES, AMOUNTS = RNG.integers(3, size=ROWS), 50 + 9 * RNG.normal(size=ROWS)
+SETS = np.arange(ROWS) // 4
+SIGNS = np.array([1, -1, -1, -1, 1, 1, 1, -1, 1, 1, -1, -1, 1, 1, 1, 1] + [-1, 1, -1, -1] * 2) * 1.0
 
 
 def efron(scores, weights):
@@ -42,11 +45,21 @@ def normal(scores, weights):
     return np.log(integrate.quad(density, 3, 13)[0])
 
 
+def conditional(scores, weights):
+    total = 0.0
+    for rows in (np.flatnonzero((k == SETS) & (weights > 0)) for k in range(6)):
+        rare, common = sorted((rows[SIGNS[rows] > 0], rows[SIGNS[rows] < 0]), key=len)
+        for i in rare:
+            total += special.log_softmax(SIGNS[i] * scores[[i, *common]])[0] / len(rare)
+    return total
+
+
 CASES = {
     "cox": (lambda w: cox.Cox.of(TIMES, EVENTS, w), efron),
     "cox by running totals": (lambda w: cox.Cox.of(TIMES, EVENTS, w)._replace(matrix=None), efron),
     "multinomial": (lambda w: Multinomial.of(CODES, 3, w), softmax),
     "gaussian": (lambda w: Gaussian.of(AMOUNTS, w), normal),
+    "matched": (lambda w: Matched.of(SIGNS, SETS, w), conditional),
 }
 
 

@@ -16,14 +16,14 @@ HOSTILE = "<b>$x_1$</b>"
 
 def written(design, coef, q=0.05, **prior):
     """A posterior with these weights, and independent draws of all else."""
-    rng, (chains, draws, width) = np.random.default_rng(5), coef.shape
+    rng, (chains, draws, *classes, width) = np.random.default_rng(5), coef.shape
     prior = check_prior(
         **{"q": None, "lam": None} | prior, columns=width, covariates=design.covariate_columns
     )
     q = q * rng.lognormal(0, 0.1, (chains, draws))
     return Posterior(
-        weights=StoredWeights.of(coef),
-        intercept=rng.normal(0, 0.1, q.shape),
+        weights=StoredWeights.of(coef.reshape(chains, draws, -1)),
+        intercept=None if design.family == "cox" else rng.normal(0, 0.1, (chains, draws, *classes)),
         q=q,
         lam=rng.lognormal(1, 0.2, q.shape),
         kernel="gibbs",
