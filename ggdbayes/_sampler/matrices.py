@@ -103,9 +103,10 @@ class DenseMatrix(DeviceMatrix):
     def gram(self, sds: jax.Array) -> jax.Array:
         """X·diag(sds²)·Xᵀ, for a width of 1."""
         # The product is fastest with the long axis last, and a multiple of 8 rows.
-        scaled = jnp.pad(self.values.T * self._padded(sds), ((0, -self.rows % 8), (0, 0)))
-        scaled = jax.lax.optimization_barrier(scaled)
-        return jnp.matmul(scaled, scaled.T, precision="highest")[: self.rows, : self.rows]
+        scaled = self.values.T * self._padded(sds).astype(self.values.dtype)
+        scaled = jax.lax.optimization_barrier(jnp.pad(scaled, ((0, -self.rows % 8), (0, 0))))
+        product = jnp.matmul(scaled, scaled.T, precision="highest")
+        return product[: self.rows, : self.rows].astype(sds.dtype)
 
     def _product(self, weights: jax.Array) -> jax.Array:
         values = jnp.asarray(self.values)

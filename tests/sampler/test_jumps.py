@@ -28,7 +28,7 @@ from ggdbayes._sampler.gibbs import (
     run,
     small_weights,
 )
-from ggdbayes._sampler.gibbs.local_scales import draw_log_stable
+from ggdbayes._sampler.gibbs.local_scales import draw_by_halves, draw_log_stable
 from ggdbayes._sampler.gibbs.state import State, Tuning
 from ggdbayes._sampler.target import Target
 
@@ -46,7 +46,7 @@ MOVES = {
     "large": large_weights.Jumps(2),
     "lines": lines.move,
     "leapfrog": leapfrog.Leapfrog(),
-    "billiard": billiard.move,
+    "billiard": billiard.Billiard(),
 }
 
 
@@ -244,10 +244,14 @@ def test_prior_draws_follow_scipy():
         assert stats.kstest(draws[np.isfinite(draws)], law.cdf).pvalue > 1e-3
 
 
-def test_variances_given_a_weight_have_the_laplace_transform_of_the_mixture():
+@pytest.mark.parametrize(
+    ("method", "qs"),
+    [(draw_log_stable, (0.02, 0.5, 1.2, 1.9, 1.999)), (draw_by_halves, (0.25, 0.5, 1.0))],
+)
+def test_variances_given_a_weight_have_the_laplace_transform_of_the_mixture(method, qs):
     """As exp(−|x|^q) = E exp(−S·x²), E[exp(−S·s) | x] = exp(|x|^q − (x² + s)^(q/2))."""
-    draw = jax.jit(draw_log_stable)
-    for q in (0.02, 0.5, 1.2, 1.9, 1.999):
+    draw = jax.jit(method)
+    for q in qs:
         for power in (0.3, 1.05, 4.0, 90.0, 3000.0):
             log_x = np.log(power) / q
             log_s = np.asarray(draw(jax.random.key(5), np.full(8000, log_x), q), float)

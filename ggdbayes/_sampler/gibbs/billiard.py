@@ -7,16 +7,21 @@ given its variance, (weights, e) is a normal confined by one wall a row, whose H
 known exactly. A Metropolis step corrects from t to logistic, so the move is exact.
 """
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import log_sigmoid, softplus
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._model.families import Family
 from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.prior import Prior
+from ggdbayes._model.typical_norm import log_typical_norm
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs import local_scales
-from ggdbayes._sampler.gibbs.state import Data, Moved, State, Tuning
+from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
 from ggdbayes._sampler.matrices import DenseMatrix
 
 MOST_BOUNCES = 100_000  # Under a second. A longer path is rejected, as its reverse would be.
@@ -24,6 +29,10 @@ MOST_BOUNCES = 100_000  # Under a second. A longer path is rejected, as its reve
 NOISE_DF = 7
 NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.
 NOISE_SHAPE = (NOISE_DF + 1) // 2  # A row's precision is a sum of this many exponentials.
+# The scores' covariance is most of a flight's cost, which float32 halves. Its seven digits leave
+# three in the narrowest direction at this ratio of variances. Below this q a few weights can be far
+# larger than usual, and above this ln of their norm their squares could overflow.
+SINGLE_RATIO, SINGLE_Q, MOST_LOG_NORM = 1e4, 0.5, 25.0
 
 
 def serves(family: Family) -> bool:
@@ -31,40 +40,59 @@ def serves(family: Family) -> bool:
     return isinstance(family, Binomial) and bool(np.isin(family.weights, (0, 1)).all())
 
 
-def move(state: State, key: jax.Array, family: Binomial, data: Data, tuning: Tuning) -> Moved:
-    """One flight. X must be dense."""
-    assert isinstance(data.X, DenseMatrix)
-    sds, features = local_scales.draw_sds(state, noise.fold_in(key, 0), data), len(state.coef)
-    signs, rows = family.signs * family.weights, len(state.scores)  # An absent row is all zeros.
-    for_velocity, for_errors, for_logs, for_accept = noise.uniforms(
-        key, sds.shape, (rows,), (1 + NOISE_SHAPE, rows), ()
-    )
-    # e given margin + e > 0, by inversion; then its variance given e.
-    margins, logs = signs * state.scores, jnp.log(for_logs)
-    log_tail = logs[0] + log_sigmoid(margins)
-    errors = jnp.log(-jnp.expm1(log_tail)) - log_tail
-    variances = (NOISE_SQUARE + errors**2) / (-2 * logs[1:].sum(axis=0))
+def tolerates_single(X: Array, free: Free, prior: Prior) -> bool:
+    """Whether the scores' prior covariance is so well conditioned that float32 can compute it."""
+    if not (isinstance(prior.q, float) and isinstance(prior.lam, float) and prior.q >= SINGLE_Q):
+        return False
+    log_norm = log_typical_norm(prior.q, X.shape[1]) - np.log(prior.lam) / prior.q
+    covariance = np.exp(2 * min(log_norm, MOST_LOG_NORM)) / X.shape[1] * (X @ X.T)
+    others = (free.columns.T * free.sds**2) @ free.columns + np.eye(len(X))
+    least = np.linalg.eigvalsh(covariance + others)[0]
+    return bool(log_norm < MOST_LOG_NORM and covariance.diagonal().max() < SINGLE_RATIO * least)
 
-    def margins_of(weights: jax.Array) -> jax.Array:
-        return signs * data.scores(*jnp.split(weights, [features]))
 
-    free_columns = sds[features:, None] * data.free.columns
-    gram = data.X.gram(sds[:features]) + free_columns.T @ free_columns
-    velocity = sds * noise.normal(for_velocity)
-    error_velocity = jnp.sqrt(variances) * noise.normal(for_errors)
-    margin_velocity, pull_back = jax.vjp(margins_of, velocity)
-    impulses, bounces, ended = bounce(
-        jnp.maximum(margins + errors, 0),
-        margin_velocity + error_velocity,
-        signs[:, None] * gram * signs + jnp.diag(variances),
-    )
-    coef, free = jnp.split(velocity + sds**2 * pull_back(impulses)[0], [features])
-    proposal = state._replace(coef=coef, free=free, scores=data.scores(coef, free))
-    new_errors = error_velocity + variances * impulses
-    log_ratio = jnp.sum(_log_noise_ratio(new_errors) - _log_noise_ratio(errors))
-    log_ratio = jnp.where(ended, log_ratio, jnp.nan)
-    state, stats = local_scales.accept(state, proposal, log_ratio, for_accept, data)
-    return state, stats | {"n_steps": bounces}
+@dataclass(frozen=True)
+class Billiard:
+    """One flight. X must be dense. `halved` is as in `local_scales.is_halved`."""
+
+    halved: bool = False
+
+    def __call__(
+        self, state: State, key: jax.Array, family: Binomial, data: Data, tuning: Tuning
+    ) -> Moved:
+        assert isinstance(data.X, DenseMatrix)
+        sds = local_scales.draw_sds(state, noise.fold_in(key, 0), data, self.halved)
+        features, rows = len(state.coef), len(state.scores)
+        signs = family.signs * family.weights  # An absent row is all zeros.
+        for_velocity, for_errors, for_logs, for_accept = noise.uniforms(
+            key, sds.shape, (rows,), (1 + NOISE_SHAPE, rows), ()
+        )
+        # e given margin + e > 0, by inversion; then its variance given e.
+        margins, logs = signs * state.scores, jnp.log(for_logs)
+        log_tail = logs[0] + log_sigmoid(margins)
+        errors = jnp.log(-jnp.expm1(log_tail)) - log_tail
+        variances = (NOISE_SQUARE + errors**2) / (-2 * logs[1:].sum(axis=0))
+
+        def margins_of(weights: jax.Array) -> jax.Array:
+            return signs * data.scores(*jnp.split(weights, [features]))
+
+        free_columns = sds[features:, None] * data.free.columns
+        gram = data.X.gram(sds[:features]) + free_columns.T @ free_columns
+        velocity = sds * noise.normal(for_velocity)
+        error_velocity = jnp.sqrt(variances) * noise.normal(for_errors)
+        margin_velocity, pull_back = jax.vjp(margins_of, velocity)
+        impulses, bounces, ended = bounce(
+            jnp.maximum(margins + errors, 0),
+            margin_velocity + error_velocity,
+            signs[:, None] * gram * signs + jnp.diag(variances),
+        )
+        coef, free = jnp.split(velocity + sds**2 * pull_back(impulses)[0], [features])
+        proposal = state._replace(coef=coef, free=free, scores=data.scores(coef, free))
+        new_errors = error_velocity + variances * impulses
+        log_ratio = jnp.sum(_log_noise_ratio(new_errors) - _log_noise_ratio(errors))
+        log_ratio = jnp.where(ended, log_ratio, jnp.nan)
+        state, stats = local_scales.accept(state, proposal, log_ratio, for_accept, data)
+        return state, stats | {"n_steps": bounces}
 
 
 def _log_noise_ratio(errors: jax.Array) -> jax.Array:

@@ -66,14 +66,14 @@ def correlated_weights(X: Matrix, width: int) -> Array:
 
 @dataclass(frozen=True)
 class Leapfrog:
-    """The move. `normal` says that q is 2, so that there are no variances to draw.
+    """The move. `halved` is as in `local_scales.is_halved`.
 
     Unless it is `alone`, other moves reach where a path cannot. A path that fails is then only
     refused, and is not reported as a divergence.
     """
 
     alone: bool = True
-    normal: bool = False
+    halved: bool = False
 
     def __call__(
         self, state: State, key: jax.Array, family: Family, data: Data, tuning: Tuning
@@ -90,7 +90,7 @@ class Leapfrog:
         most_steps = jnp.where(early, FEWER_STEPS, MOST_STEPS if self.alone else FEWER_STEPS)
         step_size, steps = PATH_LENGTH / steps, jnp.minimum(steps, most_steps).astype(int)
 
-        sds = local_scales.draw_sds(state, noise.fold_in(key, 0), data, self.normal)
+        sds = local_scales.draw_sds(state, noise.fold_in(key, 0), data, self.halved)
         for_momenta, (for_step, for_accept) = noise.uniforms(key, sds.shape, (2,))
         path = noise.normal(for_momenta), step_size * (1 + JITTER * (2 * for_step - 1)), steps
         proposal, log_ratio = _follow(

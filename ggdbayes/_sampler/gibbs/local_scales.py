@@ -4,6 +4,9 @@ exp(−|x|^q) = E exp(−S·x²), where S is positive stable with index α = q/2
 representation, S = B(U)^(1/α)·E^(1 − 1/α), with U uniform on (0, π), E exponential, and
 B(u) = sin(αu)^α·sin((1 − α)u)^(1 − α)/sin(u). So given S, x is normal with variance 1/(2S), and
 given x, (U, E) has density ∝ exp(−E − S·x²).
+
+Where q is 2 halved some times, as the default of 0.5 is, S is a product of inverse Gaussians given
+x, and needs no rejection.
 """
 
 import math
@@ -13,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfinv, xlogy
 
-from ggdbayes._model.prior import NormPrior
+from ggdbayes._model.prior import Hyperparameter, NormPrior
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.gibbs.state import Data, State, log_abs, select
 
@@ -27,14 +30,19 @@ LANES = 64
 MOST_ENERGY_ERROR = 1000.0  # Beyond this a path has diverged, as in Stan and NumPyro.
 
 
-def draw_sds(state: State, key: jax.Array, data: Data, normal: bool = False) -> jax.Array:
-    """The sds of a normal prior on (coef, free), drawn given the weights. `normal` says q = 2.
+def is_halved(q: Hyperparameter) -> bool:
+    """Whether q is fixed at 2, 1, 0.5 or 0.25."""
+    return isinstance(q, float) and q in (2, 1, 0.5, 0.25)
+
+
+def draw_sds(state: State, key: jax.Array, data: Data, halved: bool) -> jax.Array:
+    """The sds of a normal prior on (coef, free), drawn given the weights. See `is_halved`.
 
     A `NormPrior` multiplies the density by ‖w‖·exp(−‖w‖²/2σ²). The second factor is normal, and
     joins these sds. The first is left to `accept`.
     """
     log_x = log_abs(state.coef) - state.log_scale
-    log_stable = jnp.zeros_like(log_x) if normal else draw_log_stable(key, log_x, state.q)
+    log_stable = (draw_by_halves if halved else draw_log_stable)(key, log_x, state.q)
     sds = jnp.exp(state.log_scale - log_stable / 2) / math.sqrt(2)
     if isinstance(data.prior.lam, NormPrior):
         sds *= jax.lax.rsqrt(1 + (sds / data.prior.lam.scale) ** 2)
@@ -51,6 +59,25 @@ def accept(
     if isinstance(data.prior.lam, NormPrior):
         log_ratio += jnp.log(jnp.sum(proposal.coef**2) / jnp.sum(state.coef**2)) / 2
     return select(uniform < noise.metropolis_chance(log_ratio), proposal, state), stats
+
+
+def draw_by_halves(key: jax.Array, log_x: jax.Array, q: jax.Array) -> jax.Array:
+    """ln S given ln|x|, where 2/q is a power of 2.
+
+    exp(−r) is a mixture of exp(−T·r²), and given r, T·r² is r/2 times an inverse Gaussian with mean
+    1 and shape r. That doubles the power of |x| in r, which starts as |x|^q and ends as S·x². The
+    inverse Gaussian is drawn as by Michael, Schucany and Haas (1976).
+    """
+    log_x = jnp.maximum(log_x, math.log(jnp.finfo(log_x.dtype).tiny) / 4)  # r must not underflow.
+
+    def doubled(index: jax.Array, r: jax.Array) -> jax.Array:
+        for_normal, for_root = noise.uniforms(noise.fold_in(key, index), r.shape, r.shape)
+        ratio = noise.normal(for_normal) ** 2 / (2 * r)
+        root = 1 + ratio + jnp.sqrt(ratio) * jnp.sqrt(2 + ratio)
+        return r / 2 * jnp.where(for_root * (1 + root) < 1, root, 1 / root)
+
+    halvings = jnp.round(jnp.log2(2 / q)).astype(jnp.int32)
+    return jnp.log(jax.lax.fori_loop(0, halvings, doubled, jnp.exp(q * log_x))) - 2 * log_x
 
 
 def draw_log_stable(key: jax.Array, log_x: jax.Array, q: jax.Array) -> jax.Array:

@@ -38,6 +38,7 @@ from ggdbayes._sampler.gibbs import (
     quantiles,
     small_weights,
 )
+from ggdbayes._sampler.gibbs.local_scales import is_halved
 from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
 from ggdbayes._sampler.matrices import SparseMatrix, device_matrix
 
@@ -172,10 +173,11 @@ class Problem:
         return bool(rows <= min(features + len(self.free.sds) // self.family.width, WIDE_ROWS))
 
     def data(self, *, ranked: bool = False, walls: bool = False) -> Data:
-        """For compiled code: `ranked` for `large_weights`, or dense and in float64 for `walls`."""
-        X, width = self.features, self.family.width
+        """For compiled code: `ranked` for `large_weights`, or for the billiard's `walls`."""
+        X, width = dense(self.features) if walls else self.features, self.family.width
+        single = not walls or (self.wide and billiard.tolerates_single(X, self.free, self.prior))
         return Data(
-            X=device_matrix(dense(X) if walls else X, width, single=not walls),
+            X=device_matrix(X, width, single=single),
             free=self.free,
             prior=self.prior.in_float64(),
             places=self.places,
@@ -253,7 +255,7 @@ def sweep_for(problem: Problem, normal: bool = False) -> tuple[Sweep, Data, bool
     moves: list[Move]
     if not _must_jump(problem, normal):
         heavy = value_range(prior.q)[0] < HEAVY_Q
-        moves = [leapfrog.Leapfrog(normal=normal)]
+        moves = [leapfrog.Leapfrog(halved=is_halved(prior.q))]
         moves += [problem.jumps()] * heavy + [lines.move] * prior.learns_lam
         return _sweep(moves), problem.data(ranked=heavy), True
     data = problem.data(ranked=True)
@@ -291,7 +293,8 @@ def _run_billiard(
 ) -> Iterator[Draws]:
     """Draws by the billiard move, or none if warm-up shows that its flights are too long."""
     data, tuning = problem.data(walls=True), tuning_for(settings, warm_thin)
-    sweep = _sweep([billiard.move, *[lines.move] * problem.prior.learns_lam])
+    prior = problem.prior
+    sweep = _sweep([billiard.Billiard(is_halved(prior.q)), *[lines.move] * prior.learns_lam])
     starts = problem.starts(data, settings, smooth=False)
     with running(sweep, starts, (problem.family, data), settings) as chains:
         if _flights_are_short(chains, tuning, settings.warmup, warm_thin):
