@@ -161,10 +161,12 @@ class SparseMatrix(DeviceMatrix):
         return jax.ops.segment_sum(terms, self.entry_columns, self.columns).T
 
 
-def device_matrix(X: Matrix, width: int = 1, *, single: bool = False) -> DeviceMatrix:
+def device_matrix(
+    X: Matrix, width: int = 1, *, single: bool = False, blocks: int | None = None
+) -> DeviceMatrix:
     """X in the form with the fastest product. With `single`, in float32 where that is safe."""
     (rows, columns), cells = X.shape, X.shape[0] * X.shape[1]
-    block_size = -(-columns // int(np.clip(rows, LEAST_BLOCKS, MOST_BLOCKS)))
+    block_size = -(-columns // (blocks or int(np.clip(rows, LEAST_BLOCKS, MOST_BLOCKS))))
     layout = rows, columns, width, block_size
     if sparse.issparse(X) and cells > SINGLE_CELLS and X.nnz < SPARSE_SHARE * cells:
         X = sparse.csc_array(X)

@@ -25,9 +25,9 @@ from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
 from ggdbayes._sampler.matrices import DenseMatrix
 
 MOST_BOUNCES = 100_000  # Under a second. A longer path is rejected, as its reverse would be.
-# Student's t with 7 degrees of freedom and the same variance is very nearly logistic.
-NOISE_DF = 7
-NOISE_SQUARE = np.pi**2 / 3 * (NOISE_DF - 2)  # Degrees of freedom times the squared scale.
+# Student's t is very nearly logistic with these degrees of freedom, and that times its squared
+# scale. They give the log ratio of the two densities its least variance.
+NOISE_DF, NOISE_SQUARE = 7, 16.8
 NOISE_SHAPE = (NOISE_DF + 1) // 2  # A row's precision is a sum of this many exponentials.
 # The scores' covariance is most of a flight's cost, which float32 halves. Its seven digits leave
 # three in the narrowest direction at this ratio of variances. Below this q a few weights can be far

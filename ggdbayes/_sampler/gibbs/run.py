@@ -52,6 +52,10 @@ FEW_ROWS = 100  # Up to here, moves of a few weights at a time suffice even on t
 # A billiard sweep costs rows² × features, and needs X dense. It is the first choice for wide data
 # within the first two limits, and takes over from a leapfrog that meets walls within the others.
 WIDE_ROWS, WIDE_CELLS, WALL_ROWS, WALL_COST = 500, 5e7, 3000, 5e7
+# A flight changes the weights' sizes slowly. With this many features for each row, a few passes of
+# `small_weights` cost less than a flight and do three times as much. About half of their blocks are
+# accepted if there is one for each so many squared rows. These were tuned on the leukemia data.
+REDRAW_RATIO, REDRAWS, SQUARED_ROWS_A_BLOCK = 64, 3, 7
 # The signs of walls: a short leapfrog step; a share of divergent draws; or few rows near the
 # boundary, either for each weight or both in number and as a share of the rows.
 WALL_STEP, WALL_DIVERGENCES, WALL_SHARE, SEPARABLE_ROWS, SEPARABLE_SHARE = 0.05, 0.01, 0.25, 8, 0.1
@@ -120,9 +124,11 @@ def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> It
 
     q = value_range(prior.q)[0]
     thin = settings.thin or math.ceil((1 if settings.judged else SWEEPS) / q)
-    warm_thin = math.ceil(thin / SWEEPS)
     if wide := not normal and problem.wide and rows * size <= WIDE_CELLS:
-        yield from _run_billiard(problem, settings, thin, warm_thin)
+        yield from _run_billiard(problem, settings, thin)
+    elif settings.judged and q >= HEAVY_Q:  # Many rows hold the weights' sizes, whatever q is.
+        thin = settings.thin or 1
+    warm_thin = math.ceil(thin / SWEEPS)
     sweep, data, _ = sweep_for(problem, normal)
     tuning, last = tuning_for(settings, warm_thin), -(-settings.warmup // 4)
     with running(sweep, problem.starts(data, settings), (family, data), settings) as chains:
@@ -131,7 +137,7 @@ def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> It
         affordable = rows <= WALL_ROWS and rows**2 * size <= WALL_COST
         untried = affordable and not (wide or normal) and billiard.serves(family)
         if untried and _met_walls(X, family, late):
-            yield from _run_billiard(problem, settings, thin, warm_thin)
+            yield from _run_billiard(problem, settings, thin)
         yield from chains.lengthening(tuning, thin)
 
 
@@ -176,8 +182,9 @@ class Problem:
         """For compiled code: `ranked` for `large_weights`, or for the billiard's `walls`."""
         X, width = dense(self.features) if walls else self.features, self.family.width
         single = not walls or (self.wide and billiard.tolerates_single(X, self.free, self.prior))
+        blocks = X.shape[0] ** 2 // SQUARED_ROWS_A_BLOCK + 1 if walls else None
         return Data(
-            X=device_matrix(X, width, single=single),
+            X=device_matrix(X, width, single=single, blocks=blocks),
             free=self.free,
             prior=self.prior.in_float64(),
             places=self.places,
@@ -288,13 +295,15 @@ def _run_jumps(problem: Problem, settings: Settings) -> Iterator[Draws]:
         yield from chains.lengthening(tuning, thin)
 
 
-def _run_billiard(
-    problem: Problem, settings: Settings, thin: int, warm_thin: int
-) -> Iterator[Draws]:
+def _run_billiard(problem: Problem, settings: Settings, thin: int) -> Iterator[Draws]:
     """Draws by the billiard move, or none if warm-up shows that its flights are too long."""
-    data, tuning = problem.data(walls=True), tuning_for(settings, warm_thin)
-    prior = problem.prior
-    sweep = _sweep([billiard.Billiard(is_halved(prior.q)), *[lines.move] * prior.learns_lam])
+    prior, (rows, features) = problem.prior, problem.features.shape
+    moves: list[Move] = [billiard.Billiard(is_halved(prior.q)), *[lines.move] * prior.learns_lam]
+    if features >= REDRAW_RATIO * rows and HEAVY_Q <= value_range(prior.q)[0] < 1:
+        moves.insert(0, Repeated((small_weights.move,), REDRAWS))
+        thin = settings.thin or math.ceil(thin / REDRAWS)
+    data, sweep, warm_thin = problem.data(walls=True), _sweep(moves), math.ceil(thin / SWEEPS)
+    tuning = tuning_for(settings, warm_thin)
     starts = problem.starts(data, settings, smooth=False)
     with running(sweep, starts, (problem.family, data), settings) as chains:
         if _flights_are_short(chains, tuning, settings.warmup, warm_thin):
