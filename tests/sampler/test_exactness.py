@@ -152,6 +152,18 @@ def test_a_path_that_fails_is_reported_as_a_divergence(monkeypatch):
     assert posterior.sample_stats["diverging"].mean() > 0.05
 
 
+def test_flights_in_float32_between_redraws_match_quadrature(monkeypatch):
+    monkeypatch.setattr(run, "REDRAW_RATIO", 0)
+    monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)
+    posterior = fit_two_features(3, 0.5, 1.5)
+    assert used_billiard(posterior) and posterior.thin == 2
+    assert two_feature_error(posterior.coef, posterior.intercept, 3, 0.5, 1.5) < MOST_ERRORS
+    # Three rows span only two features, so a wide prior leaves a direction that float32 would lose.
+    for lam, dtype in ((1.5, np.float32), (0.01, np.float64)):
+        problem = run.Problem.of(ROWS[:3], Binomial.of(SIGNS[:3] > 0), Prior(0.5, lam, NARROW))
+        assert problem.data(walls=True).X.values.dtype == dtype
+
+
 def test_sparse_products_and_a_partly_diagonal_mass_match_quadrature(monkeypatch):
     monkeypatch.setattr(leapfrog, "BLOCK_WORTH", 0.5)  # The block then has one of the features.
     monkeypatch.setattr(matrices, "SINGLE_CELLS", 0)

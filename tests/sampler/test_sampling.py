@@ -63,7 +63,7 @@ def test_callers_may_sample_from_several_threads(toy):
 def test_new_data_and_settings_of_the_same_shape_compile_nothing(toy, kernel, caplog):
     X, y = toy
     gb.sample_posterior(X, y, kernel=kernel, **SHORT)
-    other = SHORT | {"q": 0.8, "lam": 1.5, "draws": 7, "thin": 3, "chains": 3}
+    other = SHORT | {"q": 1.0, "lam": 1.5, "draws": 7, "thin": 3, "chains": 3}
     if kernel == "gibbs":  # NumPyro compiles its schedule of warm-up into NUTS.
         other["warmup"] = 31
     with jax.log_compiles():

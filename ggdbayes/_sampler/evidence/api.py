@@ -270,7 +270,9 @@ def _report(estimate: LogEvidence, design: Design, target: Target, posterior: Dr
     mixing = Diagnostics.of(spread, "the log-likelihood", posterior.diverging, ranked=False)
     if not (fault := estimate.fault or mixing.fault):
         return result
-    cure = 'raise draws, or use log_evidence(method="tempering")' if estimate.method == "bridge" else "raise draws"
+    cure = "raise draws" + ', or use log_evidence(method="tempering")' * (
+        estimate.method == "bridge"
+    )
     verdict = f"The log evidence by {name} CANNOT be trusted, because {fault}; {cure}."
     return replace(result, lower=-np.inf, upper=0.0, reliable=False, verdict=verdict)
 
