@@ -232,6 +232,8 @@ def check_start(warm_start: Any, schema: Schema) -> MapFit | Array | None:
     values = warm_start.coef if fitted else warm_start
     if fitted and np.shape(values)[-1] == schema.width:
         return cast(MapFit, warm_start)
+    if isinstance(values, np.ndarray) and values.ndim == 2 and len(values) > 2:  # Several classes.
+        return np.array([check_start(own, schema) for own in values])
     coef = check_vector("warm_start", in_column_order("warm_start", values, schema.given_names))
     if len(coef) != schema.width:
         raise InputError(

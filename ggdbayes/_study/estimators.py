@@ -54,11 +54,11 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
     intercept_: Array
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of ``classes_[1]`` for each row of X."""
+        """For each row, the log odds of ``classes_[1]``, or several classes' log probabilities."""
         return self._predictor().decision_function(self._validate(X, reset=False))
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each row of X; ``classes_[0]`` in a tie."""
+        """The likeliest label for each row of X; the first of ``classes_`` in a tie."""
         return self._predictor().predict(self._validate(X, reset=False))
 
     def predict_proba(self, X: Any) -> Array:
@@ -67,11 +67,11 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite even where that underflows."""
-        return log_softmax(np.outer(self.decision_function(X), [0, 1]), axis=1)
+        scores = self.decision_function(X)
+        return scores if scores.ndim > 1 else log_softmax(np.outer(scores, [0, 1]), axis=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True
         return tags
 
@@ -79,6 +79,8 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
         """Made anew each time, because callers may edit ``coef_``. scikit-learn checks names."""
         check_is_fitted(self)
         encoder = Encoder.identity(Schema(self.coef_.shape[1]))
+        if len(self.classes_) > 2:
+            return Predictor(encoder, self.coef_, self.intercept_, self.classes_, "multinomial")
         return Predictor(encoder, self.coef_[0], self.intercept_[0], self.classes_)
 
     def _validate(self, X: Any, *y: Any, reset: bool) -> Any:
@@ -99,24 +101,24 @@ class _LqClassifier(ClassifierMixin, BaseEstimator):
         if np.ma.is_masked(y):
             check_labels(y, len(y))  # Refuses it.
         matrix, y = self._validate(X, y, reset=True)
-        if len(found := set(y.tolist())) > 2:
+        if len(set(y.tolist())) > 2:
             check_classification_targets(y)
-            raise InputError(
-                f"Only binary classification is supported, but y has {len(found)} classes; "
-                "wrap the estimator in OneVsRestClassifier"
-            )
-        labels, classes = check_labels(y, matrix.shape[0])
+            family, (classes, labels) = "multinomial", np.unique(y, return_inverse=True)
+        else:
+            family, (labels, classes) = "binomial", check_labels(y, matrix.shape[0])
         weights = check_weights("sample_weight", sample_weight, len(y), "row")
         if self.class_weight == "balanced":  # By weight, which scikit-learn 1.6 does not do.
             totals = np.bincount(labels, weights)
             factors = totals.mean() / np.where(totals > 0, totals, 1.0)
         else:
             factors = compute_class_weight(self.class_weight, classes=classes, y=y)
-        weights = weights * check_weights("class_weight", factors, 2, "class")[labels]
+        weights = weights * check_weights("class_weight", factors, len(classes), "class")[labels]
         names = column_names(X)
         schema = Schema(matrix.shape[1], names, names is not None)
         table = Table(schema, check_matrix(matrix), {})
-        return Design(table, labels, classes, weights, fixed=Encoder.identity(schema))
+        return Design(
+            table, labels, classes, weights, fixed=Encoder.identity(schema), family=family
+        )
 
     def _solver_options(self, design: Design) -> dict[str, Any]:
         max_iter, tol = check_limits(self.max_iter, self.tol)
@@ -134,8 +136,8 @@ Estimator = TypeVar("Estimator", bound=_LqClassifier)
 def _fitted(estimator: Estimator, fit: MapFit) -> Estimator:
     """The estimator, with a fit's results as its fitted attributes."""
     estimator.classes_ = fit.classes
-    estimator.coef_ = fit.coef[None, :].copy()
-    estimator.intercept_ = np.array([fit.intercept])
+    estimator.coef_ = np.array(fit.coef, ndmin=2)
+    estimator.intercept_ = np.array(fit.intercept, ndmin=1)
     estimator.objective_ = fit.objective
     estimator.converged_ = fit.converged
     estimator.n_iter_ = fit.n_iter
@@ -143,12 +145,13 @@ def _fitted(estimator: Estimator, fit: MapFit) -> Estimator:
 
 
 class LqLogisticRegression(_LqClassifier):
-    """Two-class logistic regression with an Lq penalty, fitted by `fit_map`.
+    """Logistic regression with an Lq penalty, fitted by `fit_map`.
 
     Minimises Σ_i s_i·ln(1 + exp(−y_i·(w·x_i + b))) + lam·Σ_j |w_j|^q, where s_i is the row's
     sample weight times its class weight. For q < 1 the result is a local minimum. X is used as
     given, so put a scaler before it in a pipeline. In ``SelectFromModel``, pass
-    ``threshold=numpy.finfo(float).tiny`` to keep every feature whose weight is not zero.
+    ``threshold=numpy.finfo(float).tiny`` to keep every feature whose weight is not zero. Several
+    classes each have their own weights, under the softmax.
 
     Parameters
     ----------
@@ -159,7 +162,7 @@ class LqLogisticRegression(_LqClassifier):
     fit_intercept : bool
         Whether to fit an unpenalised intercept.
     class_weight : "balanced" or dict, optional
-        A weight for each label. "balanced" gives the two classes the same total.
+        A weight for each label. "balanced" gives every class the same total.
     warm_start : bool
         Whether `fit` starts from the weights of the previous `fit`.
     penalty_weights : array of shape (features,), optional
@@ -170,11 +173,11 @@ class LqLogisticRegression(_LqClassifier):
     Attributes
     ----------
     coef_
-        The weights, with shape (1, features).
+        The weights, with shape (1, features), or (classes, features) for several.
     intercept_
-        The intercept, with shape (1,).
+        The intercept, with shape (1,) or (classes,).
     classes_
-        The two labels, sorted.
+        The labels, sorted.
     objective_, converged_, n_iter_
         As in `MapFit`.
     n_features_in_, feature_names_in_
@@ -210,12 +213,14 @@ class LqLogisticRegression(_LqClassifier):
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse X and two-class y, with an optional weight for each row."""
+        """Fit to dense or sparse X and labels y, with an optional weight for each row."""
         design = self._check_design(X, y, sample_weight)
         q, lam = check_q(self.q), check_number("lam", self.lam, 0)
         start = None
         if self.warm_start and hasattr(self, "coef_"):
-            start = check_start(self.coef_[0], design.table.schema)
+            start = check_start(
+                self.coef_[0] if len(self.coef_) == 1 else self.coef_, design.table.schema
+            )
         return _fitted(self, fit_at(design, q, lam, start=start, **self._solver_options(design)))
 
 
@@ -235,9 +240,9 @@ class LqLogisticRegressionCV(_LqClassifier):
     n_lams, lam_ratio : int, float
         The length of that grid, and its last lam over its first.
     cv : int, scikit-learn splitter or iterable of (train, test) indices
-        A number gives shuffled, stratified folds, and is lowered to the size of the smaller class.
-        With one row in a class nothing can be scored: the first q and the greatest lam are kept,
-        with a warning.
+        A number gives shuffled, stratified folds, and is lowered to the size of the smaller of two
+        classes. With one row in a class nothing can be scored: the first q and the greatest lam are
+        kept, with a warning.
     scoring : str or callable, optional
         A scikit-learn scorer or its name. By default, minus the mean log loss, which is defined
         even for a fold that holds one class. Scores use sample and class weights.
@@ -350,9 +355,9 @@ class LqLogisticRegressionCV(_LqClassifier):
         counted = np.where(design.weights > 0, design.y + 1, 0)  # 0 for a row without weight.
         for train, test in folds:
             filled = train.size and test.size
-            if not (filled and np.isin([1, 2], counted[train]).all() and counted[test].any()):
+            if not (filled and np.isin(design.y + 1, counted[train]).all() and counted[test].any()):
                 raise InputError(
-                    "cv must give folds that each train on both classes and test on some row; "
+                    "cv must give folds that each train on every class and test on some row; "
                     "give a number of folds or a stratified splitter"
                 )
         return folds

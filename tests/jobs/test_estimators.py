@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.datasets import load_iris
 from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
@@ -87,12 +87,14 @@ def test_the_documented_threshold_selects_every_non_zero_weight(planted):
     assert selector.get_support(indices=True).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_three_classes_need_one_against_the_rest(estimator):
+def test_several_classes_at_q_of_2_are_scikit_learn_s_multinomial_ridge():
     X, y = load_iris(return_X_y=True)
-    assert OneVsRestClassifier(estimator).fit(X, y).score(X, y) > 0.9
-    with pytest.raises(gb.InputError, match="OneVsRestClassifier"):
-        estimator.fit(X, y)
+    X, y, options = X[:130], y[:130], {"class_weight": "balanced", "tol": 1e-9}
+    ours = gb.LqLogisticRegression(q=2, lam=1.5, warm_start=True, **options).fit(X, y).fit(X, y)
+    theirs = LogisticRegression(C=1 / 3, solver="newton-cg", **options).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-4)
+    assert ours.n_iter_ <= 2
 
 
 def test_cross_validation_finds_the_relevant_features(planted):
@@ -162,7 +164,7 @@ def test_a_class_of_one_row_keeps_the_greatest_lam_and_says_so(planted):
         ({"qs": [0.5, 3]}, "q must"),
         ({"lams": [-1]}, "lams"),
         ({"cv": 1}, "cv must"),
-        ({"cv": KFold(2)}, "both classes"),
+        ({"cv": KFold(2)}, "every class"),
         ({"class_weight": {1: -1}}, "class_weight"),
     ],
 )

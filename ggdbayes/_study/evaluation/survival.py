@@ -36,7 +36,7 @@ def check_horizon(design: Design, horizon: object) -> float | None:
     if horizon is None:
         median = float(np.quantile(events, 0.5, method="lower"))
         return next((t for t in (float(f"{median:.2g}"), median) if first <= t < last), first)
-    if not first <= (time := check_number("horizon", horizon, -np.inf, np.inf)) < last:
+    if not first <= (time := check_number("horizon", horizon)) <= last:
         raise InputError(
             f"horizon is {time:g}, but the first event is at {first:g} and follow-up ends at "
             f"{last:g}; give a time between those, in the same units"
@@ -95,16 +95,14 @@ class Survival(HeldOut):
     def losses(self) -> dict[str, Array]:
         """Squared errors, each over the chance of being followed so long (Graf et al. 1999)."""
         times, events = self.y.T
-        happened = (times <= self.horizon) & (events > 0)
-        known = happened | (times > self.horizon)
+        happened, outlived = (times <= self.horizon) & (events > 0), self._outlived
+        if not self._is_judged:
+            return {"brier": np.full(len(times), np.nan)}
         censoring = KaplanMeier.of(self._order, 1 - events, self.weights)
         # A row that outlives the horizon needs only to be followed as far as the first such row.
-        reach = np.minimum(
-            self._order, self._order[times > self.horizon].min(initial=2 * len(times))
-        )
+        reach = np.minimum(self._order, self._order[outlived].min())
         followed = censoring.survival[np.searchsorted(censoring.times[1:], reach)]
-        squares = np.where(known, (happened - self._risks) ** 2 / followed, 0.0)
-        return {"brier": squares if self._is_judged else squares * np.nan}
+        return {"brier": (happened | outlived) * (happened - self._risks) ** 2 / followed}
 
     def verdict(self) -> str:
         values = self.table["value"]
@@ -164,9 +162,14 @@ class Survival(HeldOut):
         return self.probabilities
 
     @property
+    def _outlived(self) -> Array:
+        """Whether each entry is known to have had no event by the horizon."""
+        times, events = self.y.T
+        return np.asarray((times > self.horizon) | ((times == self.horizon) & (events == 0)))
+
+    @property
     def _is_judged(self) -> bool:
-        """Whether any row is known to have outlived the horizon."""
-        return bool(self.y[:, 0].max() > self.horizon)
+        return bool(self._outlived.any())
 
     @cached_property
     def _order(self) -> Array:
