@@ -7,7 +7,8 @@ A data set is NAME.npz, with X and either y, or time and event. Classes are scor
 amounts by RMSE, and survival by the mean over the folds of Harrell's concordance. glmnet takes
 lambda.min from 10 inner folds that are balanced by class or event. Its ridge runs on the principal
 components, which is the same fit, and on a longer grid than its default, which ends too early.
-Times are CPU seconds for all five folds. With --cache, glmnet runs once for each data set and seed.
+Its Cox lasso stops at 5% of the first lambda: further down its fits fail to converge, and it then
+chooses a saturated model. Times are CPU seconds for all five folds. With --cache, glmnet runs once for each data set and seed.
 """
 
 import json
@@ -46,7 +47,7 @@ totals <- sapply(sort(unique(rows$fold)), function(k) {
   inner <- order(order(strata[!test], runif(sum(!test)))) %% 10 + 1
   spread <- apply(X[!test, ], 2, sd)
   Z <- scale(X, colMeans(X[!test, ]), ifelse(spread > 0, spread, Inf))
-  grid <- list()
+  grid <- if (family == "cox") list(lambda.min.ratio = 0.05)
   if (ridge) {
     Z <- Z %*% svd(Z[!test, ], nu = 0, nv = min(sum(!test) - 1, ncol(Z)))$v
     grid <- list(alpha = 0, nlambda = 50, lambda.min.ratio = if (family == "cox") 1e-5 else 1e-8)

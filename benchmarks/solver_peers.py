@@ -103,14 +103,16 @@ def objective(X: Any, y: np.ndarray, q: float, lam: float, coef: Any) -> float:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--all-routes", action="store_true")
+    options.add_argument("--sets", nargs="+", default=DATA)
+    options.add_argument("--qs", nargs="+", type=float, default=QS, choices=QS)
     arguments = options.parse_args()
     folder = arguments.data.resolve()
     print_header("Data", "lam", "q", "Objective", "Peer's best", "ms", "Peer's ms", "Speed-up")
     cells = []
-    for name in DATA:
+    for name in arguments.sets:
         X, y = prepared(folder, name)
         for lam in LAMS:
-            for q in QS:
+            for q in arguments.qs:
                 routes = peer_routes(X, y, q, lam)
                 timed = list(routes.values()) if q == 1 else [routes["reweighted"]]
                 tried = routes.values() if arguments.all_routes else timed
@@ -125,13 +127,18 @@ def main() -> None:
 
     qs, excess, speed = np.array(cells).T
     bridge, lasso = qs < 1, qs == 1
-    print(
-        f"\nq < 1: objective lower in {(excess[bridge] < -SAME).sum()} of {bridge.sum()} cells and "
-        f"higher in {(excess[bridge] > SAME).sum()}; {gmean(speed[bridge]):.1f} times the speed of "
-        f"the reweighted route in geometric mean.\nq = 1: objectives differ by at most "
-        f"{np.abs(excess[lasso]).max():.1e}, relatively; {1 / gmean(speed[lasso]):.2f} times the "
-        f"fastest peer's time in geometric mean, {1 / speed[lasso].min():.2f} at worst."
-    )
+    if bridge.any():
+        print(
+            f"\nq < 1: objective lower in {(excess[bridge] < -SAME).sum()} of {bridge.sum()} cells "
+            f"and higher in {(excess[bridge] > SAME).sum()}; {gmean(speed[bridge]):.1f} times the "
+            "speed of the reweighted route in geometric mean."
+        )
+    if lasso.any():
+        print(
+            f"q = 1: objectives differ by at most {np.abs(excess[lasso]).max():.1e}, relatively; "
+            f"{1 / gmean(speed[lasso]):.2f} times the fastest peer's time in geometric mean, "
+            f"{1 / speed[lasso].min():.2f} at worst."
+        )
     command = [sys.executable, "-c", FIRST_FIT, str(folder)]
     first = subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True)
     print(f"First fit on colon in a new process: {float(first.stdout):.2f} s.")

@@ -171,6 +171,6 @@ def _warn_unconverged(lams: list[float], q: float, max_iter: int) -> None:
     shown = preview([float(f"{lam:.6g}") for lam in lams])
     warn(
         f"the fit at q = {q:g}, lam = {shown} did not converge (max_iter = {max_iter}); "
-        "raise max_iter, tol or lam",
+        "raise lam, or in fit_map or fit_path raise max_iter or tol",
         ConvergenceWarning,
     )

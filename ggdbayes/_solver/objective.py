@@ -13,6 +13,7 @@ from scipy import sparse
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense
 from ggdbayes._model.families import Family
+from ggdbayes._model.families.multinomial import Multinomial
 
 # The next three are rules of thumb, which affect only the speed. A sparse working set is made dense
 # once this share of its cells is filled, or if it has so few that SciPy's fixed costs dominate.
@@ -75,6 +76,10 @@ class LinearMap:
         if self.blocks == 1:
             return self.A[index]
         (width, length), block = self.A.shape, index // self.A.shape[0]
+        if isinstance(self.A, np.ndarray) and self.blocks * DENSE_SHARE <= 1:
+            rows = np.zeros((len(index), self.blocks, length))
+            rows[np.arange(len(index)), block] = self.A[index % width]
+            return rows.reshape(len(index), self.blocks * length)
         part = sparse.csr_array(self.A[index % width])
         places = part.indices + np.repeat(block * length, np.diff(part.indptr))
         return sparse.csr_array(
@@ -97,8 +102,10 @@ class Curvature(NamedTuple):
     def times(self, vectors: Matrix) -> Matrix:
         """Its product with a vector, or with each row of a matrix.
 
-        Where the diagonal is not the whole of it, this is a central difference of the gradient.
+        For Cox's model this is a central difference of the gradient.
         """
+        if isinstance(self.family, Multinomial):
+            return self.family.curvature_times(self.scores, dense(vectors))
         if not is_separable(self.family):
             vectors = dense(vectors)
             sizes = np.abs(vectors).max(axis=-1, keepdims=True)

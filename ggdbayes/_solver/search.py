@@ -20,7 +20,8 @@ POLISH_GAIN = 1e-6
 # The weaker lasso keeps features that are useful only together.
 START_MULTIPLES = (1.0, 1 / 3)
 # The second start is skipped if the first ends with more weights than this. On large supports it
-# gains a fraction of a percent for twice the time.
+# gains a fraction of a percent for twice the time. So it does with more rows than weights: at most
+# 0.4% in 45 fits to five such data sets, against up to 23% on two sets of genes.
 LARGEST_RESTARTED = 50
 # From more than this multiple of the objective at zero, Newton steps only crawl.
 ABSURD_START = 10.0
@@ -46,7 +47,8 @@ def solve(
             lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, SEED_TOL).w
             w = search.descend(rescaled.objective((1 + q) / 2, multiple * lam), lasso, SEED_TOL).w
             found.append(search.improve(w, with_jumps=False))
-            if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
+            is_long = len(objective.family.weights) > len(w)
+            if is_long or np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
                 break
         start = min(found, key=lambda point: point.objective).w
     for _ in range(max_iter):

@@ -115,4 +115,5 @@ def newton_system(block: Objective, curvature: Curvature) -> Factorised | Iterat
     """The cheaper form of the loss's Hessian on this working set."""
     is_dense = isinstance(block.matrix.A, np.ndarray)
     most = MOST_FACTORISED_DENSE if is_dense else MOST_FACTORISED_SPARSE
+    most //= block.matrix.blocks  # A product with the data then serves every block at once.
     return (Factorised if len(block.penalty_weights) <= most else Iterated)(block, curvature)

@@ -4,26 +4,28 @@ import os
 from typing import TYPE_CHECKING
 
 from ggdbayes._base.errors import InputError
+from ggdbayes._model.storage.conformal import FORMAT
 from ggdbayes._model.storage.selections import MAGIC
 
 if TYPE_CHECKING:
     from ggdbayes._study.certificates.certificate import Certificate
+    from ggdbayes._study.evaluation.conformal import ConformalIntervals
     from ggdbayes._study.selection.result import Selection
 
 HEAD_SIZE = 1024  # Enough to pass any blank space before a certificate's opening brace.
 
 
-def load(path: str | os.PathLike[str]) -> "Certificate | Selection":
-    """Open a saved selection or certificate. Its content tells which, whatever its name.
+def load(path: str | os.PathLike[str]) -> "Certificate | Selection | ConformalIntervals":
+    """Open a saved selection, certificate or conformal intervals. The content tells which.
 
     Parameters
     ----------
     path : str or path
-        A file that `Selection.save` or `Certificate.save` wrote.
+        A file that the ``save`` method of one of those wrote.
 
     Returns
     -------
-    Selection or Certificate
+    Selection, Certificate or ConformalIntervals
         It predicts from raw rows, and needs none of those that it was fitted to. A certificate's
         bound is checked against its own parts; `verify` checks those against the data.
 
@@ -43,7 +45,11 @@ def load(path: str | os.PathLike[str]) -> "Certificate | Selection":
     array([ True])
     """
     # Each is imported only if it is needed, since a selection brings NumPyro.
-    if _is_selection(path):
+    if (kind := _kind(path)) == "conformal":
+        from ggdbayes._study.evaluation import conformal
+
+        return conformal.load(path)
+    if kind == "selection":
         from ggdbayes._study.selection.result import Selection
 
         return Selection.load(path)
@@ -56,16 +62,17 @@ def read_certificate(path: str | os.PathLike[str]) -> "Certificate":
     """A saved certificate whose numbers may be false, so that `verify` can say what is wrong."""
     from ggdbayes._study.certificates.certificate import read_unchecked
 
-    if _is_selection(path):
-        raise InputError(
-            f"{os.fspath(path)!r} is a selection, which holds estimates and no bound to verify; "
-            "give a certificate"
-        )
+    if (kind := _kind(path)) != "certificate":
+        content = {
+            "selection": "is a selection, which holds estimates and no bound to verify",
+            "conformal": "holds conformal intervals, which verify does not check",
+        }
+        raise InputError(f"{os.fspath(path)!r} {content[kind]}; give a certificate")
     return read_unchecked(path)
 
 
-def _is_selection(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as a selection does. One that is no certificate either is refused."""
+def _kind(path: str | os.PathLike[str]) -> str:
+    """Whether a file starts as a "selection", "conformal" intervals or a "certificate" does."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must name a file, and not be a {type(path).__name__}")
     name = repr(os.fspath(path))
@@ -74,8 +81,10 @@ def _is_selection(path: str | os.PathLike[str]) -> bool:
             head = file.read(HEAD_SIZE)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}; check the path") from None
-    if head.startswith(MAGIC) or b"{" in head:
-        return head.startswith(MAGIC)
+    if head.startswith(MAGIC):
+        return "selection"
+    if b"{" in head:
+        return "conformal" if f'"{FORMAT}"'.encode() in head else "certificate"
     raise InputError(
         f"{name} is damaged, or is not a certificate or a selection; give a file that "
         "`--out` or a result's save method wrote"

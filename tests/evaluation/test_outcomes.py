@@ -17,6 +17,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._data.folds import Fold, stratified_folds
+from ggdbayes._study.evaluation.api import evaluate_design
 from ggdbayes._study.evaluation.held_out import Predictions
 from ggdbayes._study.evaluation.survival import Survival
 
@@ -188,9 +189,9 @@ def test_a_table_with_text_and_gaps_is_evaluated_without_learning_from_test_rows
 
 def test_leave_one_out_has_a_concordance_that_a_column_s_origin_does_not_change():
     X, y = study("cox", rows=16)
-    options = {"model": "map", "covariates": ["a"], "cv": LeaveOneOut(), "standardize": False}
-    tables = [evaluate(X[["a"]] + shift, y, **options).table for shift in (0, 100)]
-    assert_allclose(*tables, rtol=1e-4)
+    options = {"model": "map", "lam": 1.0, "q": 2.0, "cv": LeaveOneOut(), "baselines": False}
+    designs = (check_design(X + shift, y, standardize=False, family="cox") for shift in (0, 100))
+    assert_allclose(*(evaluate_design(design, **options).table for design in designs), rtol=1e-4)
 
 
 @pytest.mark.parametrize(

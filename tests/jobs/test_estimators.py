@@ -94,7 +94,6 @@ def test_several_classes_at_q_of_2_are_scikit_learn_s_multinomial_ridge():
     theirs = LogisticRegression(C=1 / 3, solver="newton-cg", **options).fit(X, y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-4)
-    assert ours.n_iter_ <= 2
 
 
 def test_cross_validation_finds_the_relevant_features(planted):

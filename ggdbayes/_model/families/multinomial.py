@@ -43,6 +43,14 @@ class Multinomial(NamedTuple):
         )
         return slopes, curvatures
 
+    def curvature_times(self, scores: Array, vectors: Array) -> Array:
+        """Minus the Hessian of `log_likelihood`, times each of some vectors."""
+        odds = np.exp(self._below_greatest(scores))
+        chances = odds / odds.sum(axis=-2, keepdims=True)
+        by_class = vectors.reshape(*vectors.shape[:-1], *self.indicators.shape)
+        centred = by_class - (chances * by_class).sum(axis=-2, keepdims=True)
+        return np.asarray((self.weights * chances * centred).reshape(vectors.shape))
+
     def by_row(self, scores: Any) -> Any:
         xp, logs = scores.__array_namespace__(), self._below_greatest(scores)
         own = (logs * self.indicators.astype(scores.dtype, copy=False)).sum(axis=-2)

@@ -314,7 +314,7 @@ def _check_folds(
     if folds is not given:
         notes.append(
             f"Each fold left out a few more {unit}, so that all trained on the same class counts; "
-            "rebalance=False turns this off."
+            "evaluate(rebalance=False) turns this off."
         )
     return folds, notes
 

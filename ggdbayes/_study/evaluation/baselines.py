@@ -1,6 +1,7 @@
 """The simple models that an evaluated one is set beside, each tuned within a fold."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from ggdbayes._study.evaluation.models import predictions_on
 # square of its ratio. That gives steps of 1.5 and of 3, finer than a few folds can tell apart.
 N_LAMS, LAM_RATIOS = 13, {1.0: 1e-2, 2.0: 1e-3}
 TUNING_TOL = 3e-3  # It leaves about 1e-5 of the objective, far less than a step in lam does.
+FINAL_TOL = 1e-4
+FIRST_LAMS = (
+    8  # The rest cost the most, and are tried only if the best is one of the last two here.
+)
 ENOUGH_TESTED = 1000  # With many rows, tuning uses only the inner folds that test this many.
 MOST_GRAM_ROWS = 1000  # Beyond this, an eigendecomposition costs more than it saves.
 LEAST_EIGENVALUE = 1e-10  # A smaller share of the greatest is rounding.
@@ -48,16 +53,13 @@ def _tuned(train: Design, q: float, fit_intercept: bool, seed: int) -> Predictor
     lam = lams[0]
     if inner := stratified_folds(train, min(FOLDS, most_folds(train)), seed):
         inner = inner[: -(-ENOUGH_TESTED * len(inner) // round(train.row_weights.sum()))]
-        lam = tune(
-            train,
-            [q],
-            fit_intercept=fit_intercept,
-            lams=lams,
-            folds=inner,
-            n_jobs=1,
-            tol=TUNING_TOL,
-        ).lam
-    return fit_at(train, q, lam, fit_intercept=fit_intercept).predictor
+        best_of = partial(
+            tune, train, [q], fit_intercept=fit_intercept, folds=inner, n_jobs=1, tol=TUNING_TOL
+        )
+        lam = best_of(lams=lams[:FIRST_LAMS]).lam
+        if lam <= lams[FIRST_LAMS - 2]:
+            lam = best_of(lams=lams[FIRST_LAMS - 2 :]).lam
+    return fit_at(train, q, lam, fit_intercept=fit_intercept, tol=FINAL_TOL).predictor
 
 
 def _in_row_space(design: Design, fold: Fold) -> Design:

@@ -111,11 +111,17 @@ class Evaluation(Result):
         return pd.DataFrame(values, index, self.table.columns, float)
 
     @property
+    def better_baselines(self) -> tuple[str, ...]:
+        """Those of "lasso" and "ridge" that are shown to predict better than the model."""
+        lower = self.differences["lower"].drop("covariates", errors="ignore")
+        return tuple(lower.index[lower > self._least_difference])
+
+    @property
     def comparison(self) -> tuple[str, ...]:
         """In words, whether the features add to the covariates, and if a baseline does better."""
         measure, sentences = self.compared_on, []
         ours, places = self.table.loc[measure, "value"], self.held_out.decimals(measure)
-        least, words = 10.0**-places / 2, SPELT_OUT.get(measure, measure.replace("_", " "))
+        words = SPELT_OUT.get(measure, measure.replace("_", " "))
         for name, difference, lower, upper in self.differences.dropna().iloc[::-1].itertuples():
             figures = "{} {}, against {} for the model (a difference of {}, from {} to {}).".format(
                 words,
@@ -130,9 +136,9 @@ class Evaluation(Result):
                     sentences.append(
                         f"Its features {finding} to the covariates, which alone have {figures}"
                     )
-            elif lower > least:
+            elif name in self.better_baselines:
                 sentences.append(f"Plain {name} predicts better, with {figures}")
-            elif difference > least and name == "ridge":
+            elif difference > self._least_difference and name == "ridge":
                 sentences.append(f"Plain {name} may predict better, with {figures}")
         return tuple(sentences)
 
@@ -371,6 +377,11 @@ class Evaluation(Result):
             names = [f"{k}: {name}" for k, name in enumerate(names, 1)]
         cells = [[f"{count:,}" for count in column] for column in self.confusion.to_numpy().T]
         return pd.DataFrame({"true class": names, **dict(zip(heads, cells, strict=True))})
+
+    @property
+    def _least_difference(self) -> float:
+        """A smaller difference in loss prints as 0."""
+        return 10.0 ** -self.held_out.decimals(self.compared_on) / 2
 
     def _only(self, kind: type[Kind], outcome: str) -> Kind:
         if not isinstance(self.held_out, kind):
