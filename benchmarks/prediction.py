@@ -8,7 +8,8 @@ amounts by RMSE, and survival by the mean over the folds of Harrell's concordanc
 lambda.min from 10 inner folds that are balanced by class or event. Its ridge runs on the principal
 components, which is the same fit, and on a longer grid than its default, which ends too early.
 Its Cox lasso stops at 5% of the first lambda: further down its fits fail to converge, and it then
-chooses a saturated model. Times are CPU seconds for all five folds. With --cache, glmnet runs once for each data set and seed.
+chooses a saturated model. Times are CPU seconds for all five folds. With --cache,
+glmnet runs once for each data set and seed.
 """
 
 import json

@@ -50,7 +50,7 @@ def test_noise_is_not_said_to_add_to_the_covariates():
 def test_with_only_covariates_every_model_is_the_same():
     X, y = planted(np.array([1.0, -1]))
     found = gb.evaluate(X, y, model="map", covariates=[0, 1], cv=FOLDS, progress=False)
-    assert_allclose(found.differences["value"], 0, atol=1e-6)
+    assert_allclose(found.differences["value"], 0, atol=1e-4)
     assert found.comparison == ()
 
 

@@ -54,6 +54,9 @@ class Multinomial(NamedTuple):
     def by_row(self, scores: Any) -> Any:
         xp, logs = scores.__array_namespace__(), self._below_greatest(scores)
         own = (logs * self.indicators.astype(scores.dtype, copy=False)).sum(axis=-2)
+        if isinstance(logs, np.ndarray):  # The solver needs the loss of a nearly certain row too.
+            tops = logs == 0
+            return own - np.log1p((np.exp(logs) - tops).sum(axis=-2) + (tops.sum(axis=-2) - 1))
         return own - xp.log(xp.exp(logs).sum(axis=-2))
 
     def predict(self, scores: Array) -> Array:
