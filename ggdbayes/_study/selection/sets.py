@@ -38,14 +38,16 @@ def find_sets(
     set comes with that sign in every draw, as (chain, draw).
     """
     correlations, spreads = _correlations(X, covariates)
-    closeness, free, found = np.abs(correlations), spreads > 0, []
+    closeness, free, found = np.abs(correlations), set(np.flatnonzero(spreads).tolist()), []
+    copies = _partners(closeness >= COPY_CORRELATION)
     by_column = np.ascontiguousarray(coef.transpose(3, 2, 0, 1))
     for purity in PURITIES:
         near = closeness >= purity
+        partners = _partners(near)
         for start in np.flatnonzero((near @ sureness >= LEAST_TOTAL) & (near.sum(axis=1) > 1)):
-            if not free[start]:
+            if start not in free:
                 continue
-            members, ends = _nested(int(start), near & free, closeness)
+            members, ends = _nested(int(start), free, partners, copies)
             if len(members) < 2 or sureness[members].sum() < LEAST_TOTAL:
                 continue
             factors = np.sign(correlations[start, members]) * spreads[members]
@@ -57,22 +59,27 @@ def find_sets(
                 least = float(min(closeness[np.ix_(chosen, chosen)].min(), 1))
                 one = FeatureSet(tuple(chosen.tolist()), float(chances[size - 1]), least)
                 found.append((one, signs[size - 1, by_class[size - 1].argmax()]))
-                free[chosen] = False
+                free -= set(chosen.tolist())
     return sorted(found, key=lambda pair: -pair[0].probability)
 
 
-def _nested(start: int, near: Array, closeness: Array) -> tuple[Array, list[int]]:
+def _partners(paired: Array) -> list[set[int]]:
+    """The columns that are true in each row. Small sets are faster to intersect than arrays."""
+    return [set(np.flatnonzero(row).tolist()) for row in paired]
+
+
+def _nested(
+    start: int, free: set[int], near: list[set[int]], copies: list[set[int]]
+) -> tuple[Array, list[int]]:
     """Members in order, each `near` all before it; and the sizes that split no group of copies."""
     members: list[int] = []
     ends: list[int] = []
-    allowed, column = near[start].copy(), start
-    while allowed.any() and len(ends) < MOST_STEPS:
-        copies = np.flatnonzero(allowed & (closeness[column] >= COPY_CORRELATION))
-        members += copies.tolist()
+    allowed, column = near[start] & free, start
+    while allowed and len(ends) < MOST_STEPS:
+        members += sorted(allowed & copies[column])
         ends.append(len(members))
-        allowed &= near[column]
-        allowed[copies] = False
-        column = int(allowed.argmax())
+        allowed = (allowed & near[column]) - copies[column]
+        column = min(allowed, default=start)
     return np.array(members, int), ends
 
 
