@@ -66,7 +66,8 @@ PLANTED = {
     "matched": (150, 2),
 }
 DENSE = {"multinomial": 0.6, "gaussian": 0.2, "cox": 0.2}  # The size of 20 weights among 40.
-REAL = ["sorlie", "christensen", "su", "tox171", "nki70", "mcl", "aml", "dlbcl", "riboflavin", "gasoline", "wheat"]
+REAL = ["sorlie", "christensen", "su", "tox171", "nki70", "mcl", "aml", "dlbcl"]
+REAL += ["riboflavin", "gasoline", "wheat"]
 
 
 def run_r(args, code: str) -> str:
@@ -171,10 +172,10 @@ def load(folder: Path, name: str):
 
 
 def fine_mapping(args):
-    """susieR's simulated trait on real genotypes: the size of the set that holds each true column."""
+    """susieR's simulated trait on real genotypes: the size of the set with each true column."""
     X, y = load(args.data, "n3finemapping")
     true = np.flatnonzero(np.load(args.data / "n3finemapping.npz")["true_coef"])
-    found, _ = timed_select(X, y)
+    found, seconds = timed_select(X, y)
     ours = [[int(name[1:]) for name in one] for one in (*zip(found.features), *found.sets)]
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(np.column_stack([y, X])).to_csv(path := Path(folder, "d.csv"), index=False)
@@ -183,7 +184,10 @@ def fine_mapping(args):
             for line in run_r(args, SUSIE.format(path=path)).splitlines()
         ]
     print_header("Method", *(f"Column {j}" for j in true), "Sets with no true column")
-    for name, sets in ((f"select (passed: {found.reliable})", ours), ("susieR", theirs)):
+    for name, sets in (
+        (f"select ({seconds:.0f} CPU s; passed: {found.reliable})", ours),
+        ("susieR", theirs),
+    ):
         sizes = [next((len(one) for one in sets if j in one), "missed") for j in true]
         print_row(name, *sizes, sum(not set(one) & set(true) for one in sets))
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.encoder import Encoder
+from ggdbayes._data.matrices import mean_and_spread
 from ggdbayes._model.families import family_of
 from ggdbayes._model.predictor import score_blocks
 from ggdbayes._model.selected import INTERVAL, FeatureSet, Findings, Sparsity, Variables
@@ -26,6 +27,9 @@ LEADING = 10  # Probabilities judged for each of three reasons: size, error and 
 # The data limit an effect if, in the furthest tenth of its draws, the log-likelihood falls by at
 # least one nat as its logarithm grows by 1. A normal likelihood falls by three or more there.
 FAR_SHARE, LEAST_FALL = 0.1, 1.0
+# A prior that shrinks a modest effect also holds it where the likelihood is flat, near its peak. So
+# as a rule of thumb, those draws must also reach this log ratio for an sd, or from 0 to 1.
+LEAST_UNBOUNDED = 2.0
 
 
 def ranked_entries(variables: Variables, covariates: tuple[int, ...]) -> Array:
@@ -162,15 +166,16 @@ def _prior_limited(
     blocks = score_blocks(design.X, posterior.weights, posterior.predictor.intercept)
     gradients = np.hstack([products(X.T, family.derivatives(scores)[0]) for _, scores in blocks])
     gradients = gradients.reshape(len(draws), family.width, -1)
-    limited = []
+    _, spreads, binary = mean_and_spread(X)
+    limited, steps = [], np.where(binary | design.standardize, 1.0, spreads)
     for k in sure:
         term, sizes = terms[k], draws[:, k] * np.sign(lower[k])
         far = sizes >= np.quantile(sizes, 1 - FAR_SHARE)
         slopes = np.tensordot(own[far, :, k], gradients[far]) / far.sum()
         # A difference of two levels grows as well when the reference level falls.
-        slope = slopes[np.searchsorted(held, term.column)]
+        slope = slopes[at := np.searchsorted(held, term.column)]
         if term.against is not None:
             slope = max(slope, -slopes[np.searchsorted(held, term.against)])
-        if slope > -LEAST_FALL:
+        if slope > -LEAST_FALL and sizes[far].mean() * steps[at] >= LEAST_UNBOUNDED:
             limited.append(term.place(count))
     return tuple(limited)

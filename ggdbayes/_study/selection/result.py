@@ -167,9 +167,9 @@ class Selection(Result):
     def remarks(self) -> str:
         """In words, how sparse the signal is, which sampler ran, and the checks that it passed."""
         found = bool(len(self._tables.listed) or self._findings.sets)
-        covariates = self.predictor.family.width * len(self.posterior.prior.covariates)
-        features = len(self.posterior.weights.columns) - covariates
-        sparsity = wording.about_sparsity(self._findings, features, found)
+        classes, covariates = self.predictor.family.width, len(self.posterior.prior.covariates)
+        features = len(self.posterior.weights.columns) // classes - covariates
+        sparsity = wording.about_sparsity(self._findings, features, classes, found)
         passed = self.diagnostics.verdict if self.reliable else ""
         return f"{sparsity}\nDrawn by {KERNEL_NAMES[self.posterior.kernel]}. {passed}".strip()
 

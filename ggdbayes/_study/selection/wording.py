@@ -150,16 +150,17 @@ def sparsity_verdict(sparsity: Sparsity) -> str:
     return "spread out" if 1 - sparsity.probability >= DECISIVE else "undecided"
 
 
-def about_sparsity(findings: Findings, features: int, found: bool) -> str:
-    """For a model of so many encoded `features`, in which something may have been `found`."""
+def about_sparsity(findings: Findings, features: int, classes: int, found: bool) -> str:
+    """For so many encoded `features` and `classes`, among which something may have been `found`."""
     if (q := findings.sparsity) is None:
         return ""
-    few, many = carrying_features(np.array([q.lower, q.upper]), features)
+    few, many = carrying_features(np.array([q.lower, q.upper]), features * classes)
+    carriers = "features" if classes == 1 else "pairs of a feature and a class"
     span = f"{few:,.0f}" if few == many else f"{few:,.0f} to {many:,.0f}"
     sentence = (
         f"{SPARSITY[sparsity_verdict(q)]}: q is about {q.median:.2g} (90% interval {q.lower:.2g} "
         f"to {q.upper:.2g}, and below {SPARSE_Q:g} with probability {q.probability:.2f}), at which "
-        f"about {span} of the features would carry most of it."
+        f"about {span} of the {carriers} would carry most of it."
     )
     if (expected := findings.expected_features) is not None:
         sentence += f" The prior held q near what expected_features={expected:g} implies."
