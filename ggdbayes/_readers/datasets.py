@@ -87,7 +87,7 @@ def _dataset(
         notes=tuple(notes),
         groups=groups,
         covariates=tuple(roles.names("covariates")),
-        time=next(iter(roles.names("time")), None),
+        time=" or ".join(roles.names("time")) or None,
         family="cox" if roles.chosen["time"] else reading.options.get("family"),
     )
 

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+FAMILIES = ("binomial", "multinomial", "gaussian", "cox")
 WORKBOOKS = ("xlsx", "xls", "ods")
 FORMATS = ("text", *WORKBOOKS, "parquet", "libsvm", "arff", "npz", "spss", "stata", "mat", "h5ad")
 
@@ -55,8 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
             "COLUMN is a name or a position: 1 is the first and -1 the last. "
             "COLUMNS is one or more of them, separated by commas.",
         ).add_argument
-        add("--target", metavar="COLUMN", help="the labels (default: the only sensible column)")
-        add("--positive", metavar="CLASS", help="the positive class, set against all the others")
+        add("--target", metavar="COLUMN", help="the outcome (default: the only sensible column)")
+        purpose = "two classes, several, amounts or survival (default: it follows from the target)"
+        add("--family", choices=FAMILIES, help=purpose)
+        purpose = "the follow-up time, where the target says whether it ended in the event"
+        add("--time", metavar="COLUMN", help=purpose)
+        purpose = "the positive class, set against all the others; with --time, the event's code"
+        add("--positive", metavar="CLASS", help=purpose)
         for flag, purpose in (
             ("--drop", "leave these out"),
             ("--keep", "use these although they look like identifiers"),
@@ -101,6 +107,4 @@ def from_arguments(namespace: argparse.Namespace) -> dict[str, Any]:
         for name, default in vars(parser.parse_args([])).items()
         if (value := getattr(namespace, name, default)) is not default
     }
-    if "target" in namespace and getattr(namespace, "data", None) is not None:
-        given["family"] = "binomial"  # The commands take a file of two classes.
     return given | {"groups": False} if given.get("groups") == "none" else given

@@ -4,6 +4,7 @@ The reader leaves the choice of a family to the jobs, and refuses only what it c
 file better than they could.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import BLANKS, BOOLEANS, UNKNOWN, any_number, is_word, quote
 from ggdbayes._data.inputs import usual_positive
 from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, from_numbers, is_pair
+
+# Under such a name, a 1 or a "yes" means an event to some people and none to others.
+_MAY_MEAN_NO_EVENT = re.compile(r"cens|cnsr|alive|living|surviv(ed|or|ing)|free", re.IGNORECASE)
+_ANSWER = re.compile(r"[\d.]+|y(es)?|no?|t(rue)?|f(alse)?", re.IGNORECASE)
 
 
 class Outcome(NamedTuple):
@@ -161,13 +166,15 @@ def _event_index(target: _Target) -> int:
             f"the rarest being {target.locate(int(target.counts.argmin()))}; correct any that is "
             "a slip, or name the event with --positive, so that the others count as censored"
         )
-    if values == [1]:  # No row is censored.
+    if values == [1] and not _MAY_MEAN_NO_EVENT.search(target.labels.name):  # None is censored.
         return 0
+    if values == [0] and not _MAY_MEAN_NO_EVENT.search(target.labels.name):
+        raise InputError(f"{target.title} holds no event; code an event as 1, and censoring as 0")
     _check_varies(target)
     numbered = values == [0, 1] or [name[:2] for name in names] == ["0:", "1:"]  # "1:DECEASED"
     index = 1 if numbered else usual_positive(values)
-    # Under a name such as "censored", some people write 1 for an event and others for none.
-    if index is None or (not target.is_text and "cens" in target.labels.name.casefold()):
+    unclear = _MAY_MEAN_NO_EVENT.search(target.labels.name) and all(map(_ANSWER.fullmatch, names))
+    if index is None or unclear:
         raise InputError(
             f"it is unclear which of {quote(*names)} in {target.title} marks an event; "
             "name it with --positive"

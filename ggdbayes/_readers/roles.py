@@ -14,7 +14,7 @@ from ggdbayes._data.cells import counted, quote
 from ggdbayes._readers.columns import amounts
 from ggdbayes._readers.identifiers import find_empty, find_identifiers, find_subjects
 from ggdbayes._readers.joining import Match, borrow
-from ggdbayes._readers.labels import Labels, guess_target, read_labels
+from ggdbayes._readers.labels import MOST_SLIPS, Labels, class_name, guess_target, read_labels
 from ggdbayes._readers.names import Lookup, repeat_name
 from ggdbayes._readers.outcomes import Outcome, plain_outcome, survival_outcome, without_unknown
 from ggdbayes._readers.table import Table
@@ -36,12 +36,16 @@ class Choice:
     def of(cls, options: dict[str, Any], spared: Iterable[str]) -> "Choice":
         """The part of some checked options that concerns the columns."""
         target, positive, family = map(options.get, ("target", "positive", "family"))
-        if family is not None and (family == "cox") != ("time" in options):
+        if family == "cox" and "time" not in options:
             raise InputError(
-                'family="cox" needs time, and no other family takes it; give just time'
+                "--family cox needs the follow-up times; name their column with --time"
             )
+        if family not in (None, "cox") and "time" in options:
+            raise InputError(f"--time makes the outcome survival, not {family}; leave out --family")
         if positive is not None and family in ("gaussian", "multinomial"):
-            raise InputError(f"positive makes two classes, and family is {family!r}; give only one")
+            raise InputError(
+                f"--positive makes two classes, and --family is {family}; give only one"
+            )
         given = {name: options.get(name, False) for name in COLUMN_OPTIONS}
         columns = {
             name: [] if value is False else value if isinstance(value, list) else [value]
@@ -106,25 +110,49 @@ def _own_target(
     return label
 
 
+def _follow_up(table: Table, columns: list[int], labels: Labels, notes: list[str]) -> Array:
+    """Each row's time, or NaN. Of columns that fill each other's gaps, the latest counts."""
+    values, labelled = (
+        np.column_stack([amounts(table, j, notes) for j in columns]),
+        labels.codes >= 0,
+    )
+    if len(columns) > 1 and not np.isnan(values[labelled]).any():
+        raise InputError("--time takes one column; give each row's time from start to end")
+    times = np.fmax.reduce(values, axis=1)
+    for row in np.flatnonzero(labelled & (times < 0))[:1].tolist():
+        place = table.where(row, columns[int(np.nanargmax(values[row]))])
+        raise InputError(
+            f"{place} holds the negative time {times[row]:g}; correct it, or give "
+            f"--missing={times[row]:g} to leave its row out"
+        )
+    # Some registries give the time of a death and that of the last visit in two columns.
+    for code in np.unique(labels.codes[labelled]):
+        gaps = np.isnan(times[labels.codes == code])
+        if gaps.sum() > max(len(gaps) / 2, MOST_SLIPS):
+            names = ",".join(table.names[j] for j in columns)
+            raise InputError(
+                f"the time {quote(names)} is missing in {gaps.sum():,} of the {len(gaps):,} rows "
+                f"of {quote(class_name(labels.values.tolist()[code]))}, and leaving those out "
+                "would bias every result; fill them in, or if another column has their times, "
+                f"give both, as in --time {names},OTHER"
+            )
+    return np.asarray(times)
+
+
 def _outcome(
-    table: Table, labels: Labels, time: int | None, choice: Choice, notes: list[str]
+    table: Table, labels: Labels, time: list[int], choice: Choice, notes: list[str]
 ) -> tuple[Outcome, Array | None]:
-    """The outcome, and the rows that have one unless all do. `time` is the follow-up's column."""
+    """The outcome, and the rows that have one unless all do. `time` is the follow-up's columns."""
     if not (choice.spared and choice.positive):  # A saved model's rows must stay the same.
         labels = without_unknown(labels, choice.positive, notes)
     absent, lacking = labels.codes < 0, "label"
-    if time is None:
+    if not time:
         outcome = plain_outcome(labels, choice.positive, choice.family, notes)
     else:
-        times = amounts(table, time, notes)
+        times = _follow_up(table, time, labels, notes)
         absent, lacking = absent | np.isnan(times), "label or no time"
-        for row in np.flatnonzero(~absent & (times < 0))[:1].tolist():
-            raise InputError(
-                f"{table.where(row, time)} holds the negative time {times[row]:g}; correct it, "
-                f"or give --missing={times[row]:g} to leave its row out"
-            )
         labels = replace(labels, codes=np.where(absent, -1, labels.codes))
-        column = pd.Series(times[~absent], name=table.names[time])
+        column = pd.Series(times[~absent], name=" or ".join(table.names[j] for j in time))
         outcome = survival_outcome(labels, column, choice.positive, notes)
     if not absent.any():
         return outcome, None
@@ -141,14 +169,9 @@ def assign_roles(
     if match is not None:
         table = borrow(table, match, choice.study, notes)
     lookup = Lookup(table.names, last=own)
-    chosen = {
-        name: lookup.several(given, name if name == "time" else f"--{name}")
-        for name, given in choice.columns.items()
-    }
+    chosen = {name: lookup.several(given, f"--{name}") for name, given in choice.columns.items()}
     if len(chosen["groups"]) > 1:
         raise InputError("--groups takes one column; join them into one that names the subject")
-    if len(chosen["time"]) > 1:
-        raise InputError("time takes one column; give each row's time from start to end")
     _check_apart(table, chosen, "drop", "keep", "time")
     _check_apart(table, chosen, "drop", "covariates", "groups", "time")
     drop, asked = set(chosen["drop"]), set().union(*chosen.values()) - chosen["drop"]
@@ -166,7 +189,7 @@ def assign_roles(
             drop.add(copy)
     own_labels = set() if copy is None else {copy}
     _check_apart(table, chosen | {"target": own_labels}, "target", "covariates", "groups", "time")
-    outcome, rows = _outcome(table, labels, min(chosen["time"], default=None), choice, notes)
+    outcome, rows = _outcome(table, labels, sorted(chosen["time"]), choice, notes)
     if rows is not None:
         table = table.take(rows)
         # A footnote or a total, now gone, can have hidden what a column is.

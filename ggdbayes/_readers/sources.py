@@ -11,7 +11,6 @@ from typing import Any
 from ggdbayes._base.arguments import check_choice, check_count
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import printable
-from ggdbayes._data.outcomes import FAMILIES
 from ggdbayes._readers import (
     arff,
     delimited,
@@ -23,7 +22,7 @@ from ggdbayes._readers import (
     surveys,
     workbooks,
 )
-from ggdbayes._readers.options import FORMATS, WORKBOOKS, Dialect, Habits
+from ggdbayes._readers.options import FAMILIES, FORMATS, WORKBOOKS, Dialect, Habits
 from ggdbayes._readers.table import SparseFile, Table
 
 _MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
@@ -33,7 +32,6 @@ _APPLIES_TO = {
     "sheet": WORKBOOKS,
     "transpose": ("text", *WORKBOOKS, "parquet", "npz", "mat"),
 }
-_NO_FLAG = ("family", "time")  # The commands take two classes.
 _SUGGESTION = re.compile(r"give (--[a-z-]+)(?= if | to | for |$)")
 
 
@@ -103,7 +101,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 def check_options(options: dict[str, Any]) -> dict[str, Any]:
     """Those of the readers' options that say something, each checked and in its one spelling."""
     checked = {
-        name: _CHECKS[name](name if name in _NO_FLAG else f"--{name.replace('_', '-')}", value)
+        name: _CHECKS[name](f"--{name.replace('_', '-')}", value)
         for name, value in options.items()
         if value is not None
     }

@@ -15,13 +15,17 @@ def analyze(
     X: Any,
     y: Any,
     *,
-    q: float = 0.5,
+    family: str | None = None,
+    q: float | None = None,
     lam: float | None = None,
     delta: float = 0.05,
     level: float = 0.95,
+    horizon: float | None = None,
     covariates: Any = None,
     groups: Any = None,
     positive: Any = None,
+    reference: Any = None,
+    match: bool = True,
     keep: Any = None,
     threshold: float = 0.9,
     per_class: bool = False,
@@ -39,37 +43,40 @@ def analyze(
     seed: int = 0,
     progress: bool = True,
 ) -> Analysis:
-    """Find the features that matter, estimate the model's error, and guarantee a small model's.
+    """Find the features that matter, estimate the model's error, and say what is guaranteed.
 
-    The model is that of `select`. The job also makes the paper's MAP fit, samples its posterior,
-    and checks its shortcuts.
+    The model is that of `select`. The guarantee is a hold-out certificate for classes, and
+    conformal intervals for a continuous outcome. Survival has none. For two classes, the job also
+    makes the paper's MAP fit, samples its posterior, and checks its shortcuts.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
         A pandas, polars or Arrow frame may hold text, dates and missing values.
-    y : labels of shape (rows,)
-        Any two labels.
-    q, lam : float
+    y : labels or numbers of shape (rows,), or a data frame or record array of a time and an event
+        The outcome.
+    family : "binomial", "multinomial", "gaussian" or "cox", optional
+        By default it follows from y.
+    q, lam : float, optional
         The paper's prior on each weight is ∝ exp(−lam·|w|^q), with q from 0.01 to 1. By default
-        lam is chosen by five-fold cross-validation. The model learns its own q and lam.
+        q is 0.5, and lam is chosen by five-fold cross-validation. The model learns its own.
     delta : float
         The probability that each bound fails, and that each Monte Carlo interval misses.
-    level : float
-        The coverage of the evaluation's intervals.
+    level, horizon : float
+        As in `evaluate`.
     covariates, groups, positive, keep, standardize, fit_intercept
         As in `select`. They apply to every stage.
-    threshold : float
+    reference, match, threshold
         As in `select`.
     per_class, max_class_error, correlated
         As in `certify`. The first two apply to the guarantee, "occam" and "holdout", and the last
         to "tight". "occam" is left out if it has too few rows for `max_class_error`.
     stages : list of str, optional
         What to run, among "selection", "evaluation", "certificates", "map", "posterior" and
-        "checks"; by default all. Each fills the result's member of that name, and "certificates"
-        fills `guarantee` too. The MAP fit is always made. Without the selection, it is the model
-        that predicts and is evaluated. The checks cover the posterior and the "tight" certificate
-        only if those ran.
+        "checks"; by default all that suit the outcome. Each fills the result's member of that name,
+        and "certificates" fills `guarantee` too. Two classes always get the MAP fit, which is the
+        model if there is no selection. Other outcomes always get the selection, and cannot have
+        the last three. The checks cover the posterior and the "tight" certificate only if those ran.
     chains, draws, thin
         As in `sample_posterior`. The selection takes half the draws, and at least 2 chains. With
         4000 draws or more in all and no `thin`, a run that fails its checks goes on for longer.
@@ -94,7 +101,7 @@ def analyze(
     InputError
         For bad input, and if the draws would not fit in memory. Any other error, and a
         `KeyboardInterrupt`, has the stages that finished in its attribute `partial_result`, once
-        the MAP fit is among them.
+        a model is among them.
 
     Warns
     -----
@@ -116,6 +123,8 @@ def analyze(
         lam=lam,
         delta=delta,
         level=level,
+        horizon=horizon,
+        match=bool(match),
         threshold=threshold,
         per_class=per_class,
         max_class_error=max_class_error,
@@ -138,7 +147,9 @@ def analyze(
         covariates=covariates,
         groups=groups,
         positive=positive,
+        reference=reference,
         keep=keep,
+        family=family,
     )
     result = Job(design, options).run()
     if result.selection is not None and not result.selection.reliable:

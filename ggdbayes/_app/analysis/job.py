@@ -1,16 +1,16 @@
 """The stages of `analyze`, which run one after another."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ggdbayes._app.analysis import KERNELS, STAGES
+from ggdbayes._app.analysis import STAGES
+from ggdbayes._app.analysis.options import Options
 from ggdbayes._app.analysis.result import Analysis
-from ggdbayes._app.report.contents import SMALL_MODEL, Context
-from ggdbayes._base.arguments import check_choice, check_count, check_number
+from ggdbayes._app.report.contents import Context, small_model
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.progress import track_stages
@@ -18,7 +18,6 @@ from ggdbayes._bounds.split import majority_error
 from ggdbayes._data.design import Design
 from ggdbayes._data.encoder import Encoder
 from ggdbayes._data.schema import Schema
-from ggdbayes._model.certified import Label, Settings
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._sampler import chains as sampler
@@ -27,106 +26,30 @@ from ggdbayes._sampler.sampling import draw_posterior
 from ggdbayes._solver.fitting import fit_at
 from ggdbayes._solver.results import MapFit
 from ggdbayes._solver.tuning import tune
-from ggdbayes._study.certificates.api import check_settings
 from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.certificates.certifier import certify_design
 from ggdbayes._study.checks.api import run_checks
 from ggdbayes._study.checks.result import Checks
 from ggdbayes._study.evaluation.api import evaluate_design, too_few, warn_of_study
+from ggdbayes._study.evaluation.conformal import ConformalIntervals
 from ggdbayes._study.evaluation.result import Evaluation
+from ggdbayes._study.evaluation.survival import check_horizon
 from ggdbayes._study.selection.api import select_features
 from ggdbayes._study.selection.result import Selection
 
 if TYPE_CHECKING:
     from ggdbayes._sampler.evidence.api import Evidence
 
-LEAST_Q = 0.01  # Below this, weights drawn from the prior overflow.
 # While the paper's posterior fails its checks, its length is doubled, at most this often. That
 # can help only if it keeps as many draws as by default.
 DOUBLINGS, DEFAULT_DRAWS = 2, 4000
 
 
-@dataclass(frozen=True)
-class Options:
-    """The arguments of `analyze` that can be checked without the data. Making it checks them."""
-
-    q: float
-    lam: float | None
-    delta: float
-    level: float
-    threshold: float
-    per_class: bool
-    max_class_error: Mapping[Label, float] | None
-    correlated: bool
-    stages: Collection[str] | None
-    fit_intercept: bool
-    chains: int
-    draws: int
-    thin: int | None
-    kernel: str
-    target_accept: float | None
-    evidence: bool
-    seed: int
-    progress: bool
-
-    def __post_init__(self) -> None:
-        check_number("q", self.q, LEAST_Q, 1, ends="[]")
-        check_number("level", self.level, 0, 1)
-        check_number("threshold", self.threshold, 0, 1)
-        for name, high in (("lam", np.inf), ("target_accept", 1)):
-            if (value := getattr(self, name)) is not None:
-                check_number(name, value, 0, high)
-        check_count("chains", self.chains, 2 if self.evidence else 1)
-        check_count("draws", self.draws, 50 if self.evidence else 1)
-        check_count("thin", 1 if self.thin is None else self.thin)
-        check_choice("kernel", self.kernel, KERNELS)
-        self.certificate("holdout")
-        wanted = self.wanted
-        if self.evidence and "posterior" not in wanted:
-            raise InputError("evidence is that of the paper's posterior; add posterior to stages")
-        if self.shapes_certificates and "certificates" not in wanted:
-            raise InputError(
-                "per_class, max_class_error and correlated apply to the certificates; add "
-                "certificates to stages"
-            )
-
-    @property
-    def wanted(self) -> set[str]:
-        """The stages to run."""
-        stages = STAGES if self.stages is None else self.stages
-        listed = stages if np.iterable(stages) and not isinstance(stages, str) else [stages]
-        named = {check_choice("each of stages", stage, STAGES) for stage in listed}
-        return named | ({"map", "evidence"} if self.evidence else {"map"})
-
-    @property
-    def shapes_certificates(self) -> bool:
-        """Whether some option was given for the certificates alone."""
-        return bool(self.per_class or self.max_class_error or self.correlated)
-
-    @property
-    def selection_kernel(self) -> str:
-        """The selection has no NUTS."""
-        return "auto" if self.kernel == "nuts" else self.kernel
-
-    @property
-    def paper_kernel(self) -> str:
-        """The paper's posterior is never approximated."""
-        return "auto" if self.kernel == "ranked" else self.kernel
-
-    def certificate(self, method: str, **search: float) -> Settings:
-        """The settings of one method, with those of the options that it takes."""
-        claims: dict[str, Any] = {"correlated": self.correlated and method == "tight"}
-        if method in ("occam", "holdout"):
-            claims |= {"per_class": self.per_class, "max_class_error": self.max_class_error}
-        shared = {"delta": self.delta, "seed": self.seed, "fit_intercept": self.fit_intercept}
-        return check_settings(method, **shared, **claims, **search)
-
-
 class Job:
     """One run of `analyze`. Each stage fills the attribute of its name."""
 
-    map: MapFit
-    guarantee: Certificate | None = None
+    map: MapFit | None = None
+    guarantee: Certificate | ConformalIntervals | None = None
     certificates: dict[str, Certificate] | None = None
     selection: Selection | None = None
     evaluation: Evaluation | None = None
@@ -136,9 +59,12 @@ class Job:
 
     def __init__(self, design: Design, options: Options) -> None:
         self._design, self._options = design, options
+        self._wanted = wanted = options.stages_for(design)
+        check_horizon(design, options.horizon)
         self._warnings = tuple(note for note in warn_of_study(design) if note not in design.notes)
-        self._left_out = {stage: "as asked" for stage in STAGES if stage not in options.wanted}
-        if "evaluation" in options.wanted and (reason := too_few(design)):
+        possible = replace(options, stages=None).stages_for(design)
+        self._left_out = {stage: "as asked" for stage in STAGES if stage in possible - wanted}
+        if "evaluation" in wanted and (reason := too_few(design)):
             self._left_out["evaluation"] = f"because {reason}"
         self._sampling = sampler.Settings(
             chains=options.chains,
@@ -148,7 +74,7 @@ class Job:
             seed=options.seed,
             progress=options.progress,
         )
-        if "posterior" in options.wanted:
+        if "posterior" in wanted:
             cure = "ask for fewer draws or chains, or leave posterior out of stages"
             sampler.check_draws_fit(self._sampling, len(design.informative_columns), cure)
 
@@ -164,7 +90,7 @@ class Job:
             "evidence": ("weighing the evidence", self._weigh),
             "checks": ("checking the paper's shortcuts", self._check),
         }
-        waiting = [name for name in every if name in self._options.wanted - {*self._left_out}]
+        waiting = [name for name in every if name in self._wanted - {*self._left_out}]
         try:
             with track_stages(len(waiting), show=self._options.progress) as begin:
                 while waiting:
@@ -173,16 +99,22 @@ class Job:
                     stage()
                     del waiting[0]
         except (Exception, KeyboardInterrupt) as error:
-            if "map" not in waiting and not isinstance(error, InputError):
+            if (self.map or self.selection) and not isinstance(error, InputError):
                 cause = "a stage failed" if isinstance(error, Exception) else "it was interrupted"
                 self._left_out |= dict.fromkeys(waiting, f"because {cause}")
                 error.partial_result = self._result(partial=True)  # type: ignore[union-attr]
             raise
         return self._result(partial=False)
 
+    @property
+    def _first_fit(self) -> MapFit:
+        """The MAP fit, on which the paper's other stages rest."""
+        assert self.map is not None
+        return self.map
+
     def _fit(self) -> None:
         design, options = self._design, self._options
-        q, lam, intercept = float(options.q), options.lam, options.fit_intercept
+        q, lam, intercept = float(options.paper_q), options.lam, options.fit_intercept
         if lam is None:
             lam = tune(
                 design, [q], fit_intercept=intercept, seed=options.seed, progress=options.progress
@@ -192,7 +124,7 @@ class Job:
     def _certify(self) -> None:
         options = self._options
         # The MAP's lam has seen every label, so it must never reach a hold-out model.
-        small = options.certificate("holdout", max_features=SMALL_MODEL)
+        small = options.certificate("holdout", max_features=small_model(len(self._design.classes)))
         try:
             guarantee = certify_design(self._design, small, progress=options.progress)
         except InputError as error:
@@ -200,6 +132,9 @@ class Job:
             if options.shapes_certificates:
                 raise
             self._left_out["certificates"] = f"because {error}"
+            return
+        if self.map is None:  # The other methods are shown beside the paper's, for two classes.
+            self.guarantee = guarantee
             return
         found = {"paper": self._paper_certificate()}
         for name in ("tight", "occam", "holdout"):
@@ -209,7 +144,7 @@ class Job:
         self.guarantee, self.certificates = guarantee, found
 
     def _paper_certificate(self) -> Certificate:
-        design, options, fit = self._design, self._options, self.map
+        design, options, fit = self._design, self._options, self._first_fit
         settings, given = options.certificate("paper", q=fit.q, lam=fit.lam), None
         if not (design.table.schema.gapped or design.table.schema.open_ended):
             # The certificate's columns then differ from the fit's by scaling alone, so it can be of
@@ -223,6 +158,7 @@ class Job:
         options = self._options
         self.selection = select_features(
             self._design,
+            match=options.match,
             threshold=options.threshold,
             fit_intercept=options.fit_intercept,
             chains=max(options.chains, 2),
@@ -240,7 +176,8 @@ class Job:
             self._design,
             model="map" if self.selection is None else "select",
             level=options.level,
-            q=options.q,
+            horizon=options.horizon,
+            q=options.paper_q,
             lam=options.lam,
             kernel=options.selection_kernel,
             fit_intercept=options.fit_intercept,
@@ -248,11 +185,12 @@ class Job:
             progress=options.progress,
             warnings=self._warnings,
         )
+        self.guarantee = self.evaluation.conformal or self.guarantee
 
     def _prior(self) -> Prior:
         return check_prior(
-            q=self.map.q,
-            lam=self.map.lam,
+            q=self._first_fit.q,
+            lam=self._first_fit.lam,
             fit_intercept=self._options.fit_intercept,
             columns=self._design.X.shape[1],
             covariates=self._design.covariate_columns,
@@ -276,37 +214,41 @@ class Job:
         options = self._options
         self.checks = run_checks(
             self._design,
-            q=self.map.q,
-            lam=self.map.lam,
+            q=self._first_fit.q,
+            lam=self._first_fit.lam,
             fit_intercept=options.fit_intercept,
             delta=options.delta,
             seed=options.seed,
             progress=options.progress,
-            fit=self.map,
+            fit=self._first_fit,
             posterior=self.posterior,
             sharp=(self.certificates or {}).get("tight"),
             evidence=self.evidence,
         )
 
     def _result(self, *, partial: bool) -> Analysis:
-        design, options, agreement = self._design, self._options, None
-        if self.guarantee is not None:
-            model = self.map if self.selection is None else self.selection
-            same = _own_labels(model.predictor, design) == _own_labels(
-                self.guarantee.predictor, design
-            )
-            agreement = float(np.mean(same))
-        labels, counts = design.classes.tolist(), np.bincount(design.y).tolist()
+        design, options, fit = self._design, self._options, self.map
+        model, agreement, training_error = self.selection or fit, None, None
+        if model is not None and isinstance(self.guarantee, Certificate):
+            ours, theirs = (_own_labels(m.predictor, design) for m in (model, self.guarantee))
+            agreement = float(np.mean(ours == theirs))
+        if fit is not None:
+            training_error = float(np.mean(_own_labels(fit.predictor, design) != design.labels))
+        labels = design.classes.tolist()
+        counts = [(label, int(np.sum(design.y == code))) for code, label in enumerate(labels)]
+        values = design.y[:, 0] if design.family == "cox" else design.y
         context = Context(
             rows=len(design),
-            class_counts=dict(zip(labels[::-1], counts[::-1], strict=True)),
+            class_counts=dict(counts[::-1] if design.family == "binomial" else counts),
+            span=None if labels else (float(values.min()), float(values.max())),
+            events=int(design.y[:, 1].sum()) if design.family == "cox" else None,
             groups=None if design.groups is None else int(design.groups.max()) + 1,
+            encoder=design.encoder,
             covariates=design.covariates,
             covariate_columns=design.covariate_columns,
-            has_missing=bool(design.table.schema.gapped),
             fingerprint=design.fingerprint,
-            majority_error=majority_error(design),
-            training_error=float(np.mean(_own_labels(self.map.predictor, design) != design.labels)),
+            majority_error=majority_error(design) if labels else None,
+            training_error=training_error,
             agreement=agreement,
             delta=options.delta,
             fit_intercept=options.fit_intercept,
@@ -319,7 +261,8 @@ class Job:
         return Analysis(
             **{name: getattr(self, name) for name in (*STAGES, "guarantee", "evidence")},
             classes=np.sort(design.classes),
-            positive=labels[1],
+            family=design.family,
+            positive=labels[1] if design.family == "binomial" else None,
             seed=options.seed,
             context=context,
         )

@@ -13,9 +13,11 @@ from ggdbayes._app.report import export, methods, page, summary
 from ggdbayes._app.report.contents import Contents
 from ggdbayes._app.report.sections import features, guarantee, sections
 from ggdbayes._base.arrays import Array, Matrix
+from ggdbayes._base.errors import InputError
 from ggdbayes._base.results import Result, json_values
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._sampler.result import Posterior
+from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.checks.result import Checks
 
@@ -33,11 +35,13 @@ class Analysis(Contents, Result):
         The model: the posterior that learns q and lam, and says which features matter.
     evaluation : Evaluation
         Cross-validated estimates for the model behind `predict`.
-    guarantee : Certificate
-        The small model that carries the report's guarantee. It is that of ``certify`` with
-        ``method="holdout", max_features=6``, whatever the data.
+    guarantee : Certificate or ConformalIntervals
+        The model that carries the report's guarantee. For classes it is that of ``certify`` with
+        ``method="holdout"`` and ``max_features=6``, or 6 for each of several classes. For a
+        continuous outcome it is ``evaluation.conformal``. Survival has none.
     map : MapFit
-        The paper's MAP estimate. It is always there.
+        The paper's MAP estimate, which two classes always have. Other outcomes lack it, and the
+        next four members too.
     posterior : Posterior
         Draws from the paper's posterior, at the MAP's q and lam.
     checks : Checks
@@ -46,10 +50,12 @@ class Analysis(Contents, Result):
         The paper's bound and those of the other methods, by name. Each holds on its own.
     evidence : Evidence
         The log evidence and the posterior's KL from the prior, if asked for.
+    family : str
+        "binomial", "multinomial", "gaussian" or "cox".
     classes : array
-        The labels in sort order, which is that of the columns of `predict_proba`.
+        Any labels in sort order, which is that of the columns of `predict_proba`.
     positive : label
-        The class that a positive weight favours.
+        Of two classes, the one that a positive weight favours.
     context
         For the package's own use.
     """
@@ -57,12 +63,15 @@ class Analysis(Contents, Result):
     @property
     def predictor(self) -> Predictor:
         """The model: `selection`, or `map` if that was left out. For the package's own use."""
-        return (self.map if self.selection is None else self.selection).predictor
+        model = self.selection or self.map
+        assert model is not None
+        return model.predictor
 
     def predict(self, X: Any) -> Array:
-        """The likelier label for each raw row, by `selection`, or by `map` if that was left out.
+        """For each raw row, the likeliest label, the mean, or the log relative hazard.
 
-        `evaluation` estimates how often these are wrong. No certificate covers them.
+        They come from `selection`, or from `map` if that was left out. `evaluation` estimates how
+        good they are, and `guarantee` does not cover them.
         """
         return self.predictor.predict(X)
 
@@ -70,12 +79,22 @@ class Analysis(Contents, Result):
         """Probabilities for raw rows, as (row, class), in the order of `classes`."""
         return self.predictor.predict_proba(X)
 
+    def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
+        """As in `Selection`. For intervals with a promise, use ``guarantee.predict_interval``."""
+        if self.selection is None:
+            raise InputError("the MAP fit has no intervals; add selection to stages")
+        return self.selection.predict_interval(X, prob)
+
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For survival, each raw row's chance of being event-free at `times`, as (row, time)."""
+        return self.predictor.predict_survival(X, times)
+
     def design_matrix(self, X: Any) -> Matrix:
         """The encoded and scaled rows that the `coef` of `map` and `posterior` multiply.
 
         Do not predict from these: every `predict` takes raw rows.
         """
-        return self.map.predictor.encoder.transform(X).copy()
+        return self.context.encoder.transform(X).copy()
 
     @property
     def transform(self) -> NoReturn:
@@ -90,16 +109,20 @@ class Analysis(Contents, Result):
         """A methods paragraph with the settings of the stages that ran, and then its references."""
         return methods.as_text(sections(self))
 
-    def odds_ratios(self) -> pd.DataFrame:
-        """Odds ratios for `positive` in the data's own units, with other columns held fixed.
+    def effects(self) -> pd.DataFrame:
+        """Odds ratios, hazard ratios or changes in the outcome, in the data's own units.
 
         Returns
         -------
         data frame, indexed by name
-            That of `Selection.odds_ratios`. If the selection was left out, the rows are the
+            That of `Selection.effects`. If the selection was left out, the rows are the
             features that `map` keeps, and their probabilities and intervals are NaN.
         """
-        return features.odds_frame(self)
+        return features.effects(self)
+
+    def odds_ratios(self) -> pd.DataFrame:
+        """`effects`, for an outcome that has classes."""
+        return self.effects() if self.selection is None else self.selection.odds_ratios()
 
     def to_html(self, path: str | PathLike[str], *, title: str = page.TITLE) -> None:
         """Write the report: one page that holds its own pictures, and needs no network.
@@ -157,9 +180,13 @@ class Analysis(Contents, Result):
         """Each parameter's MAP estimate, with the summary and diagnostics of `posterior`.
 
         "positive_favours" names the class to which a positive weight points, and "caveat" holds
-        the posterior's. For the probability that a feature matters, see ``selection.table``.
+        the posterior's. For the probability that a feature matters, see ``selection.table``,
+        which is what any outcome but two classes gives here.
         """
         fit, posterior = self.map, self.posterior
+        if fit is None:
+            assert self.selection is not None
+            return self.selection.to_frame().reset_index()
         if posterior is None:
             intercept = ["intercept"] if self.context.fit_intercept else []
             frame = pd.DataFrame({"parameter": [*fit.feature_names, *intercept]})
@@ -173,41 +200,36 @@ class Analysis(Contents, Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. None is an undefined number, or a stage left out."""
-        fit, context, used = self.map, self.context, np.flatnonzero(self.map.coef)
+        fit, context = self.map, self.context
         certificates = {name: c.to_dict() for name, c in (self.certificates or {}).items()}
         content = {
             "n_rows": context.rows,
             "n_groups": context.groups,
-            "n_features": len(fit.coef),
+            "n_events": context.events,
+            "n_features": len(context.encoder.feature_names),
+            "family": self.family,
             "classes": self.classes,
             "positive": self.positive,
             "covariates": context.covariates,
-            "q": fit.q,
-            "lam": fit.lam,
-            "lam_cross_validated": context.cross_validated,
+            "q": fit and fit.q,
+            "lam": fit and fit.lam,
+            "lam_cross_validated": fit and context.cross_validated,
             "delta": context.delta,
             "seed": self.seed,
-            "units": fit.predictor.encoder.units,
+            "units": context.encoder.units,
             "majority_error": context.majority_error,
             "notes": context.notes,
             "warnings": context.warnings,
             "left_out": context.left_out,
             "partial": context.partial,
-            "map": {
-                "features": [fit.feature_names[j] for j in used],
-                "weights": fit.coef[used],
-                "intercept": fit.intercept,
-                "objective": fit.objective,
-                "converged": fit.converged,
-                "training_error": context.training_error,
-            },
+            "map": fit and _map_values(fit) | {"training_error": context.training_error},
             "selection": self.selection and self.selection.to_dict(),
             "posterior": self.posterior and _posterior_values(self.posterior),
             "checks": self.checks and _checks_values(self.checks),
             "evidence": self.evidence and _evidence_values(self.evidence),
             "evaluation": self.evaluation and self.evaluation.to_dict(),
             "certificates": certificates or None,
-            "guarantee": self.guarantee and _guarantee_values(self, self.guarantee),
+            "guarantee": _guarantee_values(self),
             "methods": self.methods,
         }
         return dict(json_values(content))
@@ -216,10 +238,19 @@ class Analysis(Contents, Result):
         return summary.headline(sections(self))
 
     def __repr__(self) -> str:
-        return summary.as_text(sections(self), self.map.feature_names)
+        return summary.as_text(sections(self), self.context.encoder.feature_names)
 
     def _repr_html_(self) -> str:
         return summary.as_html(sections(self))
+
+
+def _map_values(fit: MapFit) -> dict[str, Any]:
+    used = np.flatnonzero(fit.coef)
+    return {
+        "features": [fit.feature_names[j] for j in used],
+        "weights": fit.coef[used],
+        **{name: getattr(fit, name) for name in ("intercept", "objective", "converged")},
+    }
 
 
 def _posterior_values(posterior: Posterior) -> dict[str, Any]:
@@ -233,7 +264,9 @@ def _posterior_values(posterior: Posterior) -> dict[str, Any]:
     }
 
 
-def _guarantee_values(result: Analysis, small: Certificate) -> dict[str, Any]:
+def _guarantee_values(result: Analysis) -> dict[str, Any] | None:
+    if not isinstance(small := result.guarantee, Certificate):
+        return None if small is None else small.to_dict()
     return small.to_dict() | {
         "statement": guarantee.statement(result, small),
         "equation": small.equation,

@@ -11,38 +11,39 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scipy.special import expit
+import numpy as np
 
 import ggdbayes as gb
-from ggdbayes._app.cli import DONE, FAILED, UNRELIABLE, saving
+from ggdbayes._app.cli import DONE, FAILED, UNRELIABLE, predictions, saving
 from ggdbayes._app.cli.saving import json_text
 from ggdbayes._app.cli.streams import note
+from ggdbayes._app.cli.wording import with_flags
 from ggdbayes._app.folder import Folder, file_hash
 from ggdbayes._base.arguments import check_number, check_seed
-from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.results import percent_up, wrap
 from ggdbayes._base.spreadsheets import csv_text, write_csv
-from ggdbayes._base.text import plain
-from ggdbayes._data.schema import Schema
+from ggdbayes._base.text import plain, text_key
 from ggdbayes._model.predictor import Predictor
 from ggdbayes._readers import options
 from ggdbayes._readers.api import read_certified
 from ggdbayes._readers.new_rows import read_features
 from ggdbayes._readers.results import Dataset
-from ggdbayes._study.certificates.certificate import Certificate, percent_right
+from ggdbayes._study.certificates.certificate import percent_right
+from ggdbayes._study.evaluation.conformal import ConformalIntervals
 from ggdbayes._study.loading import read_certificate
 
-INTERVAL = 0.9  # Of a predicted probability, as in a selection's table of weights.
 
-
-def _read(path: str | None, given: dict[str, Any], schema: Schema | None = None) -> Dataset:
+def _read(path: str | None, given: dict[str, Any], model: Predictor | None = None) -> Dataset:
     """A labelled file, read with the `given` options and otherwise as a model's own file was."""
     if path is not None:
-        return (
-            gb.read_data(path, **given) if schema is None else read_certified(path, schema, **given)
-        )
-    if unused := [name for name in given if (name, given[name]) != ("target", "diagnosis")]:
+        if model is None:
+            return gb.read_data(path, **given)
+        if given.get("family", model.family_name) != model.family_name:
+            raise InputError(f"the model is {model.family_name}; leave out --family")
+        return read_certified(path, model.encoder.schema, **given | {"family": model.family_name})
+    own = {"target": "diagnosis", "family": "binomial"}
+    if unused := [name for name in given if given[name] != own.get(name)]:
         raise InputError(f"--{unused[0].replace('_', '-')} needs a DATA file; name one")
     from sklearn.datasets import load_breast_cancer
 
@@ -60,14 +61,14 @@ def _read(path: str | None, given: dict[str, Any], schema: Schema | None = None)
 
 
 def _begin(
-    args: Namespace, files: tuple[str, ...], schema: Schema | None = None
+    args: Namespace, files: tuple[str, ...], model: Predictor | None = None
 ) -> tuple[Dataset, Folder | None]:
     """Read the data and say what was read, and check ``--out`` before any long work."""
     check_seed(args.seed)
     given, folder = options.from_arguments(args), None
-    if schema is not None and schema.named and args.data is not None:
+    if model is not None and model.encoder.schema.named and args.data is not None:
         given = {"drop": None} | given  # A new cohort need not have the columns that were dropped.
-    data = _read(args.data, given, schema)
+    data = _read(args.data, given, model)
     if args.out is not None:
         folder = Folder(args.out, files, {"file": _study_hash(args, data)})
     note(data.summary())
@@ -77,7 +78,7 @@ def _begin(
 def _study_hash(args: Namespace, data: Dataset) -> str:
     """The same for all runs on one data file and outcome, whatever their other flags."""
     source = file_hash(args.data) if args.data and Path(args.data).is_file() else None
-    study = source, args.sheet, data.target, data.own_labels()[0].tolist()
+    study = source, args.sheet, data.target, np.asarray(data.own_labels()[0]).tolist()
     return hashlib.sha256(ascii(study).encode()).hexdigest()
 
 
@@ -101,22 +102,30 @@ def _study(args: Namespace, data: Dataset) -> dict[str, Any]:
     """The arguments that every job takes."""
     y, positive = data.own_labels()
     roles = {"positive": positive, "covariates": data.covariates, "groups": data.groups}
+    if getattr(args, "reference", None) is not None:
+        roles["reference"] = _class_named(args.reference, data)
     settings = _given(args, "standardize", "fit_intercept", "seed", "progress")
-    return {"X": data.X, "y": y, **roles, **settings}
+    return {"X": data.X, "y": y, "family": data.family, **roles, **settings}
 
 
-def _labels_for(model: Predictor, data: Dataset) -> Array:
+def _class_named(name: str, data: Dataset) -> object:
+    """The label that a flag spells as text. Any other name is left for the job to refuse."""
+    labels = dict(zip(map(text_key, data.class_names), data.classes.tolist(), strict=False))
+    return labels.get(text_key(name), name)
+
+
+def _labels_for(model: Predictor, data: Dataset) -> Any:
     """The labels as a model knows them. One made in Python has them as `read_data` coded them."""
     coded = set(model.classes.tolist()) == set(data.classes.tolist())
     return data.y if coded else data.own_labels()[0]
 
 
 def _show(args: Namespace, content: dict[str, Any], text: object) -> None:
-    print(json_text(content) if args.json else f"{text}\n", end="", flush=True)
+    print(json_text(content) if args.json else f"{with_flags(str(text))}\n", end="", flush=True)
 
 
 def analyze(args: Namespace) -> int:
-    from ggdbayes._app.analysis.job import Options
+    from ggdbayes._app.analysis.options import Options
 
     settings = {field.name: getattr(args, field.name) for field in fields(Options)}
     Options(**settings)  # Bad flags are refused before a large file is read.
@@ -155,7 +164,7 @@ def select(args: Namespace) -> int:
     check_number("threshold", args.threshold, 0, 1)
     data, folder = _begin(args, saving.SELECTION_FILES)
     settings = _given(args, "threshold", "expected_features", "chains", "draws", "thin", "kernel")
-    result = gb.select(**_study(args, data), **settings)
+    result = gb.select(**_study(args, data), match=args.match, **settings)
     _show(args, result.to_dict(), result)
     _save(folder, partial(saving.save_selection, result))
     return DONE if result.reliable else UNRELIABLE
@@ -163,7 +172,7 @@ def select(args: Namespace) -> int:
 
 def evaluate(args: Namespace) -> int:
     check_number("level", args.level, 0, 1)
-    settings = _given(args, "level", "q", "cv")
+    settings = _given(args, "level", "horizon", "q", "cv", "rebalance")
     if args.q is not None and args.model != "map":
         raise InputError("--q is the exponent of the MAP's penalty; give it with --model map")
     if args.model in ("select", "map"):
@@ -173,9 +182,9 @@ def evaluate(args: Namespace) -> int:
         if not Path(args.model).exists():
             raise InputError(f"--model must be select, map or a saved model, not {args.model!r}")
         model = gb.load(args.model)
-        data, folder = _begin(args, saving.EVALUATION_FILES, model.predictor.encoder.schema)
+        data, folder = _begin(args, saving.EVALUATION_FILES, model.predictor)
         y, positive = _labels_for(model.predictor, data), None
-        if args.positive is not None:
+        if args.positive is not None and data.time is None:
             positive = y[data.y == data.classes[1]][0]
         result = gb.evaluate(
             data.X, y, model=model, groups=data.groups, positive=positive, **settings
@@ -190,11 +199,11 @@ def certify(args: Namespace) -> int:
 
     settings = _given(args, "method", "q", "lam", "prior_q", "max_features", "correlated")
     settings |= _given(args, "delta", "per_class", "max_class_error")
-    check_settings(**settings)
+    check_settings(**{"method": "occam"} | settings)  # Before a large file is read.
     data, folder = _begin(args, ("certificate.json",))
     certificate = gb.certify(**_study(args, data), **settings)
     content, text = certificate.to_dict() | {"holdout": None}, str(certificate)
-    if args.holdout and args.method != "holdout":
+    if args.holdout and certificate.method != "holdout":
         content["holdout"], beside = _holdout_beside(args, data)
         text += "\n" + plain(wrap(beside))
     _show(args, content, text)
@@ -271,26 +280,21 @@ def predict(args: Namespace) -> int:
     model = gb.load(args.model)
     predictor = model.predictor
     encoder, used = predictor.encoder, predictor.columns
+    used = None if isinstance(model, ConformalIntervals) else used  # Each fold uses its own.
     needed = None if used is None else encoder.inputs(used)  # The file may hold just these.
     rows = read_features(args.data, encoder.schema, needed, **options.from_arguments(args))
-    scores = predictor.decision_function(rows.X)
-    labels = predictor.labels(scores)
-    for line in (f"Read {len(scores):,} rows.", *rows.notes):
+    if args.times is not None and predictor.family_name != "cox":
+        raise InputError(f"--times is for survival, but the model is {predictor.family_name}")
+    found = predictions.of(model, rows.X, args.times)
+    count = rows.X.shape[0]
+    for line in filter(None, (f"Read {count:,} rows.", *rows.notes, found.meaning)):
         note(line)
-    ids = list(rows.ids or range(1, len(scores) + 1))
-    header = ["id" if rows.ids else "row", "prediction", "score"]
-    columns = {"ids": ids, "predictions": labels.tolist(), "scores": scores.tolist()}
-    about = {"positive": predictor.classes.tolist()[1]}
-    if not isinstance(model, Certificate):
-        lower, upper = predictor.predict_interval(rows.X, INTERVAL).T.tolist()
-        header += ["probability", "lower", "upper"]
-        columns |= {"probabilities": expit(scores).tolist(), "lower": lower, "upper": upper}
-        about |= {"level": INTERVAL, "reliable": model.reliable}
-        note(f"Probabilities are of {about['positive']!r}, with {INTERVAL:.0%} credible intervals.")
+    ids = list(rows.ids or range(1, count + 1))
     if args.json:
-        print(json_text(columns | about), end="")
+        print(json_text({"ids": ids} | found.content), end="")
     else:
-        print(csv_text(header, zip(*columns.values(), strict=True)), end="")
+        header = ["id" if rows.ids else "row", *found.columns]
+        print(csv_text(header, zip(ids, *found.columns.values(), strict=True)), end="")
     return DONE
 
 
@@ -301,7 +305,7 @@ def verify(args: Namespace) -> int:
         # One made from a data frame has no reading options, and these may look like identifiers.
         roles = {"groups": certificate.groups, "covariates": list(certificate.covariates)}
         given = {k: v for k, v in roles.items() if v and k not in schema.reading.options} | given
-    data = _read(args.data, given, schema)
+    data = _read(args.data, given, certificate.predictor)
     y = _labels_for(certificate.predictor, data)
     result = gb.verify(certificate, data.X, y, groups=data.groups)
     note(data.summary())

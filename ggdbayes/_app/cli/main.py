@@ -15,6 +15,7 @@ from ggdbayes import __version__
 from ggdbayes._app.analysis import KERNELS, STAGES
 from ggdbayes._app.cli import BAD_INPUT, FAILED, INTERRUPTED
 from ggdbayes._app.cli.streams import outliving_readers
+from ggdbayes._app.cli.wording import as_error
 from ggdbayes._base.errors import ConvergenceWarning, InputError, InputWarning
 from ggdbayes._readers import options
 
@@ -46,8 +47,11 @@ def _add_uses(commands: "Commands") -> None:
     """The commands that take a saved result."""
     purpose = "apply a saved model to new rows"
     predict = commands.add_parser("predict", help=purpose, description=purpose, allow_abbrev=False)
-    predict.add_argument("model", metavar="MODEL", help="a saved selection or certificate")
+    saved = "a saved selection, certificate or conformal.json"
+    predict.add_argument("model", metavar="MODEL", help=saved)
     predict.add_argument("data", metavar="DATA", help="the new rows")
+    times = "for survival, give the chance of being event-free at these times"
+    predict.add_argument("--times", type=_numbers, metavar="T,T,...", help=times)
     purpose = "recompute a certificate from its parts"
     verify = commands.add_parser("verify", help=purpose, description=purpose, allow_abbrev=False)
     verify.add_argument("certificate", metavar="CERT", help="a saved certificate")
@@ -92,7 +96,7 @@ def _add_guarantees(parser: argparse.ArgumentParser) -> None:
     """The flags that say what a certificate claims."""
     add = parser.add_argument
     add("--delta", type=float, default=0.05, help="chance that a bound fails (default 0.05)")
-    add("--per-class", action="store_true", help="bound sensitivity and specificity too")
+    add("--per-class", action="store_true", help="bound the error in each of two classes too")
     add(
         "--max-class-error",
         type=_class_error,
@@ -108,6 +112,8 @@ def _add_sampler(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[
     add = parser.add_argument
     listed = "the probability at which a feature is listed (default 0.9)"
     add("--threshold", type=float, default=0.9, metavar="P", help=listed)
+    add("--reference", metavar="CLASS", help="of several classes, the one to compare with")
+    add("--no-match", dest="match", action="store_false", help="never compare within groups")
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
     add("--draws", type=int, default=draws, metavar="N", help=f"draws a chain (default {draws})")
     add("--thin", type=int, metavar="N", help="moves for each draw kept (default: as needed)")
@@ -120,7 +126,9 @@ def _add_select(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--expected-features", type=float, metavar="N", help=expected)
 
 
-def _add_level(parser: argparse.ArgumentParser) -> None:
+def _add_estimates(parser: argparse.ArgumentParser) -> None:
+    text = "for survival, the time at which risks are judged (default: the events' median)"
+    parser.add_argument("--horizon", type=float, metavar="T", help=text)
     text = "the coverage of the estimates' intervals (default 0.95)"
     parser.add_argument("--level", type=float, default=0.95, metavar="P", help=text)
 
@@ -130,9 +138,9 @@ def _add_analyze(parser: argparse.ArgumentParser) -> None:
     stages = f"run only these, among {', '.join(STAGES)}"
     add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
     _add_sampler(parser, 1000, KERNELS)
-    _add_level(parser)
+    _add_estimates(parser)
     _add_guarantees(parser)
-    add("--q", type=float, default=0.5, help="the paper's exponent, up to 1 (default 0.5)")
+    add("--q", type=float, help="the paper's exponent, up to 1 (default 0.5)")
     add("--lam", type=float, help="the paper's penalty (default: by cross-validation)")
     add("--target-accept", type=float, metavar="P", help="raise it against divergences")
     add("--evidence", action="store_true", help="add the evidence and the posterior's KL")
@@ -142,15 +150,17 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     model = "cross-validate select (default) or map, or score a saved model as it is"
     add("--model", default="select", metavar="select|map|FILE", help=model)
-    _add_level(parser)
+    _add_estimates(parser)
     add("--q", type=float, help="with --model map, the penalty's exponent (default 0.5)")
     add("--cv", type=int, metavar="K", help="use K folds (default 5)")
+    uneven = "let tiny folds train on unequal class counts"
+    add("--no-rebalance", dest="rebalance", action="store_false", help=uneven)
     add("--jobs", type=int, metavar="N", help="processes for the folds (-1: one a core)")
 
 
 def _add_certify(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--method", default="occam", help="occam (default), holdout, tight or paper")
+    add("--method", help="occam (default), holdout (for several classes too), tight or paper")
     _add_guarantees(parser)
     add("--q", type=float, help="the exponent of the fits that the search starts from")
     add("--lam", type=float, help="start from this one fit, not a path")
@@ -176,7 +186,7 @@ def build_parser() -> argparse.ArgumentParser:
     """Every command and flag."""
     parser = _Parser(
         prog="ggdbayes",
-        description="Sparse Lq classifiers, with an honest statement of how wrong they can be.",
+        description="Sparse Lq models, with an honest statement of how wrong they can be.",
     )
     parser.add_argument("--version", action="version", version=f"ggdbayes {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -206,7 +216,7 @@ def _own_process() -> None:
 
 
 def _complain(kind: str, message: object) -> None:
-    line = "".join(c if c.isprintable() else " " for c in str(message))
+    line = "".join(c if c.isprintable() else " " for c in as_error(str(message)))
     print(f"ggdbayes: {kind}: {line}", file=sys.stderr)
 
 

@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from ggdbayes._app.report.parts import Picture
 
 MOST_WEIGHTS = 2_000_000  # Of the draws in posterior.nc, which is 8 MB in single precision.
-SELECTION_FILES = (*(f"selection.{x}" for x in ("nc", "json", "csv", "png")), "odds-ratios.csv")
+SELECTION_FILES = (
+    *(f"selection.{x}" for x in ("nc", "json", "csv", "png")),
+    *("odds-ratios.csv", "effects.csv"),
+)
 EVALUATION_FILES = (
     *(f"evaluation.{x}" for x in ("json", "csv", "png")),
-    *("out-of-fold.csv", "confusion.csv", "baselines.csv"),
+    *("out-of-fold.csv", "confusion.csv", "baselines.csv", "conformal.json"),
 )
 ANALYSIS_FILES = (
     *("report.html", "analysis.json", "methods.txt", *SELECTION_FILES, *EVALUATION_FILES),
@@ -39,11 +42,13 @@ def save_selection(result: "gb.Selection", folder: Path) -> None:
 
     result.save(folder / "selection.nc")
     (folder / "selection.json").write_text(json_text(result.to_dict()))
-    table = result.to_frame().reset_index().assign(positive_favours=result.positive)
+    table = result.to_frame().reset_index()
+    if result.positive is not None:
+        table["positive_favours"] = result.positive
     table["set"] = table["set"].astype("string").fillna("")
     write_csv(table, folder / "selection.csv")
-    odds = result.odds_ratios().reset_index().assign(odds_of=result.positive)
-    write_csv(odds, folder / "odds-ratios.csv")
+    stem, effects = features.effects_file(result.effects(), result.positive)
+    write_csv(effects, folder / f"{stem}.csv")
     _save_sheet(features.pictures(result), folder / "selection.png")
 
 
@@ -54,7 +59,11 @@ def save_evaluation(result: "gb.Evaluation", folder: Path) -> None:
     (folder / "evaluation.json").write_text(json_text(result.to_dict()))
     for table in prediction.tables(result):
         write_csv(table.values, folder / f"{table.name}.csv")
-    predictions = result.predictions.assign(probability_of=result.positive)
+    if result.conformal is not None:
+        result.conformal.save(folder / "conformal.json")
+    predictions = result.predictions
+    if result.positive is not None:
+        predictions["probability_of"] = result.positive
     predictions[["row", "fold"]] += 1
     write_csv(predictions, folder / "out-of-fold.csv")
     _save_sheet(prediction.pictures(result), folder / "evaluation.png")
@@ -66,16 +75,17 @@ def save_analysis(result: "gb.Analysis", folder: Path, *, command: str, notes: s
     from ggdbayes._app.report.sections import features, guarantee, paper
 
     (folder / "analysis.json").write_text(json_text(result.to_dict()))
-    write_csv(result.to_frame(), folder / "weights.csv")
+    if result.map is not None:
+        write_csv(result.to_frame(), folder / "weights.csv")
     export.write_text(result.methods, folder / "methods.txt")
     tables = []
     if result.selection is None:
-        tables.append(features.odds_table(result))
+        tables.append(features.effects_table(result))
     else:
         save_selection(result.selection, folder)
     if result.evaluation is not None:
         save_evaluation(result.evaluation, folder)
-    if result.guarantee is not None:
+    if isinstance(result.guarantee, gb.Certificate):
         result.guarantee.save(folder / "guarantee.json")
         tables += guarantee.tables(result.guarantee)
     if result.posterior is not None:

@@ -8,9 +8,14 @@ from ggdbayes._base.latex import latex_text
 
 PENALTY_IN_LATEX = r"$\lambda \sum_j |w_j|^q$"
 SOURCES = {
+    "Barber et al. 2021": "Barber, R. F., Candès, E. J., Ramdas, A. and Tibshirani, R. J. (2021). "
+    "Predictive inference with the jackknife+. Annals of Statistics 49, 486–507.",
     "Bayle et al. 2020": "Bayle, P., Bayle, A., Janson, L. and Mackey, L. (2020). Cross-validation "
     "confidence intervals for test error. Advances in Neural Information Processing Systems 33, "
     "16339–16350.",
+    "Graf et al. 1999": "Graf, E., Schmoor, C., Sauerbrei, W. and Schumacher, M. (1999). "
+    "Assessment and comparison of prognostic classification schemes for survival data. Statistics "
+    "in Medicine 18, 2529–2545.",
     "Hoffman and Gelman 2014": "Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler: "
     "adaptively setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning "
     "Research 15, 1593–1623.",

@@ -6,5 +6,6 @@ from ggdbayes._app.report.sections import data, features, guarantee, paper, pred
 
 
 def sections(result: Contents) -> list[Section]:
-    """Every question in the order that a study asks them, whether or not its stage ran."""
-    return [module.section(result) for module in (data, features, prediction, guarantee, paper)]
+    """Every question that suits the outcome, in a study's order, whether or not its stage ran."""
+    found = [module.section(result) for module in (data, features, prediction, guarantee)]
+    return found if result.map is None else [*found, paper.section(result, result.map)]

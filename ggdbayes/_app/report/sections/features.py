@@ -1,4 +1,4 @@
-"""Which features matter, and their odds ratios."""
+"""Which features matter, and their effects."""
 
 import math
 from collections.abc import Sequence
@@ -11,11 +11,12 @@ from ggdbayes import plots
 from ggdbayes._app.report.contents import Contents
 from ggdbayes._app.report.parts import NAMED_ROWS, Block, Picture, Section, Table, height_for
 from ggdbayes._app.report.sections import paper
-from ggdbayes._app.report.sections.data import unanswered
+from ggdbayes._app.report.sections.data import is_matched, unanswered
 from ggdbayes._base.text import preview
 from ggdbayes._data.cells import counted
+from ggdbayes._model.certified import Label
 from ggdbayes._study.checks.result import FAILED
-from ggdbayes._study.selection.odds import odds_ratios
+from ggdbayes._study.selection.effects import effects_of_fit
 from ggdbayes._study.selection.result import Selection
 
 TITLE = "Which features matter?"
@@ -25,12 +26,14 @@ NEAR_ONE, NEAREST_ONE = 0.05, 1e-4  # Log ratios below these need more digits, a
 
 
 def section(result: Contents) -> Section:
-    selection, table = result.selection, odds_table(result)
+    selection, table = result.selection, effects_table(result)
     if selection is None:
         answer = f"{unanswered(result, 'selection')} The model is the paper's MAP fit instead."
         return Section("selection", TITLE, answer, None, [_brief(result, table)], [table])
+    marks = _marks(selection)
     details: list[Block] = [
         *_sets(selection),
+        *marks,
         table,
         selection.remarks,
         *pictures(selection),
@@ -38,7 +41,7 @@ def section(result: Contents) -> Section:
     ]
     good = selection.reliable and bool(selection.features or selection.sets)
     methods = f"{selection.methods} {paper.convergence(selection.posterior)}"
-    brief = [_brief(result, table)]
+    brief = [one._replace(shown=one.shown[:BRIEF_ROWS]) for one in marks] or [_brief(result, table)]
     return Section("selection", TITLE, _answer(selection), good, brief, details, methods)
 
 
@@ -82,6 +85,8 @@ def _answer(selection: Selection) -> str:
             " Features that are too alike to tell apart, but matter as a set: "
             f"{', '.join(named)}{more}."
         )
+    if selection.matched:
+        text += " Rows were compared only within their own matched set."
     if selection.reliable:
         return text
     return f"NOT RELIABLE. {selection.diagnostics.verdict}\n{text}"
@@ -103,46 +108,80 @@ def _sets(selection: Selection) -> list[Table]:
     return [Table("sets", caption, shown, ("features",), values)]
 
 
-def odds_frame(result: Contents) -> pd.DataFrame:
-    """The selection's odds ratios, or else those of the MAP fit."""
+def _marks(selection: Selection) -> list[Table]:
+    """For several classes, those that each of the leading features marks."""
+    if selection.family != "multinomial" or selection.sparsity is None:
+        return []
+    count = max(len(selection.features), BRIEF_ROWS)
+    values = selection.table[["probability", "marks"]][:count].reset_index()
+    shown = values.assign(probability=values["probability"].map("{:.2f}".format)).fillna("")
+    caption = "The likeliest features, and the classes in which each stands out."
+    return [Table("marks", caption, shown, ("feature", "marks"), values)]
+
+
+def effects(result: Contents) -> pd.DataFrame:
+    """The selection's effects, or else those of the MAP fit."""
     if result.selection is not None:
-        return result.selection.odds_ratios()
+        return result.selection.effects()
     fit, covariates = result.map, result.context.covariate_columns.tolist()
-    frame = odds_ratios(fit.predictor.encoder, fit.coef, paper.map_columns(result), covariates)
+    assert fit is not None
+    frame = effects_of_fit(fit.predictor, paper.map_columns(result, fit), covariates)
     return frame.assign(reliable=fit.converged)
 
 
-def odds_table(result: Contents) -> Table:
+def effects_file(frame: pd.DataFrame, positive: Label | None) -> tuple[str, pd.DataFrame]:
+    """The stem of the file for some effects, and what it holds."""
+    values = frame.reset_index()
+    values = values if positive is None else values.assign(odds_of=positive)
+    return "odds-ratios" if "odds_ratio" in frame else "effects", values
+
+
+def effects_table(result: Contents) -> Table:
     """The leading features and the covariates, in the data's own units."""
-    frame, selection, rows = odds_frame(result), result.selection, []
-    for row in frame.itertuples():
-        name = f"{row.Index} (covariate)" if row.covariate else row.Index
-        ratio, *ends = ratio_texts([row.log_odds_ratio, row.log_lower, row.log_upper])
+    frame, selection, rows = effects(result), result.selection, []
+    estimate = "odds_ratio" if selection is None else selection.effect_name
+    for feature, row in frame.iterrows():
+        name = f"{feature} (covariate)" if row.covariate else feature
+        numbers = [estimate, "lower", "upper"]
+        if result.family == "gaussian":
+            centre, *ends = (f"{row[number]:.3g}" for number in numbers)
+        else:
+            centre, *ends = ratio_texts([row[f"log_{number}"] for number in numbers])
         chance = "" if row.covariate else f"{row.probability:.2f}"
         interval = " to ".join(ends)
         if row.prior_limited:  # The data would allow the far end to be much further out.
-            interval = f"at least {ends[0]}" if row.odds_ratio > 1 else f"at most {ends[1]}"
+            interval = f"at least {ends[0]}" if row[estimate] > 1 else f"at most {ends[1]}"
         mark = "" if row.reliable else FAILED
-        rows.append((name, chance, row.comparison, ratio, interval + mark))
-    columns = ["feature", "probability", "comparison", "odds ratio", "90% interval"]
+        rows.append((name, chance, row.comparison, centre, interval + mark))
+    columns = ["feature", "probability", "comparison", estimate.replace("_", " "), "90% interval"]
     shown = pd.DataFrame(rows, columns=columns)
-    caption = (
-        f"Odds ratios for class {result.positive!r} in the data's own units, with other columns "
-        "held fixed"
-    )
+    if "class" in frame:
+        shown.insert(2, "class", frame["class"].astype(str).to_numpy())
+    caption = f"{_effects_are(result)}, in the data's own units, with other columns held fixed"
     if selection is None:
         shown = shown.drop(columns=["probability", "90% interval"])
         caption += ", from the MAP fit. The penalty shrinks them, and they have no intervals."
     else:
         caption += f": posterior medians and credible intervals. {selection.separation}"
-    values = frame.reset_index().assign(odds_of=result.positive)
-    return Table("odds-ratios", caption.rstrip(), shown, ("feature", "comparison"), values)
+    stem, values = effects_file(frame, result.positive)
+    return Table(stem, caption.rstrip(), shown, ("feature", "class", "comparison"), values)
+
+
+def _effects_are(result: Contents) -> str:
+    reference = result.selection and result.selection.reference
+    within = " within a matched set" if is_matched(result) else ""
+    return {
+        "binomial": f"Odds ratios for class {result.positive!r}{within}",
+        "multinomial": f"Odds ratios for each class against class {reference!r}",
+        "gaussian": "Changes in the outcome",
+        "cox": "Hazard ratios (above 1 is a higher risk)",
+    }[result.family]
 
 
 def _brief(result: Contents, table: Table) -> Table:
     """The first few features of the table, and every covariate."""
     kept = (np.arange(len(table.values)) < BRIEF_ROWS) | table.values["covariate"].to_numpy(bool)
-    caption = f"Odds ratios for class {result.positive!r}, with the other features held fixed"
+    caption = f"{_effects_are(result)}, with the other features held fixed"
     if not kept.all():
         caption += f" ({kept.sum()} of the report's {len(kept)} rows)"
     return table._replace(caption=f"{caption}:", shown=table.shown[kept])

@@ -22,6 +22,7 @@ from ggdbayes._base.results import confidence, percent_up
 from ggdbayes._data.cells import counted
 from ggdbayes._sampler.diagnostics import Diagnostics
 from ggdbayes._sampler.result import KERNEL_NAMES, Posterior
+from ggdbayes._solver.results import MapFit
 from ggdbayes._study.certificates.certificate import Certificate
 from ggdbayes._study.checks.result import FAILED, RANDOM_WEIGHTS, RULE, Checks
 from ggdbayes._study.checks.tables import CLOSE
@@ -37,22 +38,22 @@ BOUNDS = {
 }
 
 
-def section(result: Contents) -> Section:
+def section(result: Contents, fit: MapFit) -> Section:
     checks, posterior = result.checks, result.posterior
-    fit = _about_fit(result)
-    brief: list[str | Table] = [fit]
-    details: list[Block] = [fit]
+    about = _about_fit(result, fit)
+    brief: list[str | Table] = [about]
+    details: list[Block] = [about]
     if checks is not None:
         table = _shortcuts(checks)
         has_shortcut = checks.table["analytic"].notna() | (checks.table["Q"] == "draws")
         brief.insert(0, table._replace(caption="", shown=table.shown[has_shortcut.to_numpy()]))
         details += [table, *pictures(checks)]
     if posterior is not None:
-        details += [_weights(result, posterior), posterior.caveat]
+        details += [_weights(result, fit, posterior), posterior.caveat]
         details.append(mixing("the paper's posterior", posterior.diagnostics))
-        if count := min(NAMED_ROWS, len(map_columns(result))):
+        if count := min(NAMED_ROWS, len(map_columns(result, fit))):
             caption = "The MAP fit's weights against the paper's posterior at the same q and lam."
-            draw = partial(plots.weights, result.map, posterior, top=count)
+            draw = partial(plots.weights, fit, posterior, top=count)
             details.append(Picture("paper-weights", caption, height_for(count + 2), draw))
     if result.certificates is not None:
         caption = "What each bound is made of. A bar past the dashed line promises nothing useful."
@@ -65,12 +66,12 @@ def section(result: Contents) -> Section:
         worst = checks.worst_rows.rename(columns=lambda name: name.replace("_", " "))
         text = f"{checks.verdict}\nThe rows, counted from 0, where eq. (3) is furthest off:"
         details.append(Folded("The shortcuts, case by case", text, worst))
-    return Section("paper", TITLE, answer, good, brief, details, _methods(result))
+    return Section("paper", TITLE, answer, good, brief, details, _methods(result, fit))
 
 
-def map_columns(result: Contents) -> Array:
+def map_columns(result: Contents, fit: MapFit) -> Array:
     """The columns that the MAP fit keeps, covariates apart, the largest weight first."""
-    coef = result.map.coef
+    coef = fit.coef
     used = np.setdiff1d(np.flatnonzero(coef), result.context.covariate_columns)
     return used[np.argsort(-np.abs(coef[used]), kind="stable")]
 
@@ -144,12 +145,12 @@ def _answer(checks: Checks) -> str:
     return text
 
 
-def _about_fit(result: Contents) -> str:
-    fit, context = result.map, result.context
+def _about_fit(result: Contents, fit: MapFit) -> str:
+    context = result.context
     text = (
         f"The paper's MAP fit, at q = {fit.q:g} and lam = {fit.lam:.3g}"
         f"{' (cross-validated)' if context.cross_validated else ''}, keeps "
-        f"{counted(len(map_columns(result)), 'feature')}"
+        f"{counted(len(map_columns(result, fit)), 'feature')}"
         f"{' beside the covariates' if context.covariates else ''}."
     )
     if not fit.converged:
@@ -196,8 +197,8 @@ def _shortcuts(checks: Checks) -> Table:
     return Table("checks", caption, pd.DataFrame(rows), words, checks.table)
 
 
-def _weights(result: Contents, posterior: Posterior) -> Table:
-    fit, columns = result.map, map_columns(result)[:SHOWN_WEIGHTS]
+def _weights(result: Contents, fit: MapFit, posterior: Posterior) -> Table:
+    columns = map_columns(result, fit)[:SHOWN_WEIGHTS]
     draws, ok = np.concatenate(posterior.weights.take(columns)), posterior.diagnostics.ok
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
     values = pd.DataFrame(
@@ -224,8 +225,8 @@ def _weights(result: Contents, posterior: Posterior) -> Table:
     return Table("paper-weights", caption, shown, ("feature",), values)
 
 
-def _methods(result: Contents) -> str:
-    fit, context = result.map, result.context
+def _methods(result: Contents, fit: MapFit) -> str:
+    context = result.context
     text = (
         f"A logistic regression {'with' if context.fit_intercept else 'without'} an intercept was "
         f"fitted under the penalty {PENALTY} (Kabán), with q = {fit.q:g} and λ = {fit.lam:.3g}"

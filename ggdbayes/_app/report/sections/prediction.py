@@ -5,8 +5,8 @@ from functools import partial
 from ggdbayes import plots
 from ggdbayes._app.report.contents import Contents
 from ggdbayes._app.report.parts import WIDTH, Block, Picture, Section, Table
-from ggdbayes._app.report.sections.data import unanswered
-from ggdbayes._study.evaluation.result import LEAST_DIFFERENCE, Evaluation
+from ggdbayes._app.report.sections.data import is_matched, unanswered
+from ggdbayes._study.evaluation.result import Evaluation
 
 TITLE = "How well does the model predict?"
 SPELT_OUT = {
@@ -14,6 +14,22 @@ SPELT_OUT = {
     "npv": "negative predictive value",
     "auc": "AUC",
     "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+    "r2": "R²",
+}
+MAIN_PLOTS = {
+    "binomial": ("roc", "The ROC curve"),
+    "multinomial": ("confusion", "True and predicted classes"),
+    "gaussian": ("predictions", "Outcomes against their predictions"),
+    "cox": ("risk-groups", "Survival in each third of predicted risk"),
+}
+# The measure by which the answer compares the baselines, with its words and its form.
+HEADLINE_MEASURES = {
+    "binomial": ("error", "were wrong on", "{:.1%}"),
+    "multinomial": ("error", "were wrong on", "{:.1%}"),
+    "gaussian": ("rmse", "had an RMSE of", "{:.3g}"),
+    "cox": ("concordance", "had a concordance of", "{:.3f}"),
 }
 
 
@@ -28,11 +44,11 @@ def section(result: Contents) -> Section:
     ]
     good = evaluation.beats_chance and evaluation.reliable
     answer = _answer(result, evaluation)
-    return Section("evaluation", TITLE, answer, good, (), details, _methods(evaluation))
+    return Section("evaluation", TITLE, answer, good, (), details, evaluation.methods)
 
 
 def tables(evaluation: Evaluation) -> list[Table]:
-    """The estimates, any baselines, and the predictions against the labels."""
+    """The estimates, any baselines, and any predicted classes against the true ones."""
     caption = " ".join([evaluation.description, *evaluation.faults])
     shown = evaluation.rounded()
     shown["measure"] = shown["measure"].map(_in_words)
@@ -44,79 +60,83 @@ def tables(evaluation: Evaluation) -> list[Table]:
         caption = " ".join(["Standard methods, tuned on the same folds.", *evaluation.comparison])
         values = evaluation.baselines.reset_index()
         found.append(Table("baselines", caption, shown, (first,), values))
+    if not len(evaluation.classes):
+        return found
     shown, counts = evaluation.rounded_confusion(), evaluation.confusion.stack().rename("count")
     caption = "The predictions against the true class, in counts of rows."
     return [*found, Table("confusion", caption, shown, (shown.columns[0],), counts.reset_index())]
 
 
 def pictures(evaluation: Evaluation) -> list[Picture]:
-    """The ROC curve; and the calibration and net benefit, if the model gives probabilities."""
-    caption = "The ROC curve, on rows that the model had not seen."
-    roc = Picture("roc", caption, WIDTH, partial(plots.roc, evaluation))
-    if evaluation.calibration.empty:
-        return [roc]
-    calibration = (
-        "Calibration on those rows, in bins of about equal size. Points near the diagonal mean "
-        "that the probabilities can be taken at face value. Each tick at the foot is a row."
-    )
-    benefit = (
-        "Net benefit, at these rows' mix of classes. Acting on the model pays where its curve lies "
-        "above those of treating everyone and treating no one."
-    )
-    return [
-        roc,
-        Picture("calibration", calibration, WIDTH, partial(plots.calibration, evaluation)),
-        Picture("net-benefit", benefit, 3.6, partial(plots.net_benefit, evaluation)),
-    ]
+    """The plots that suit the outcome. Those of probabilities need a model that gives them."""
+
+    def picture(name: str, caption: str, height: float = WIDTH) -> Picture:
+        draw = partial(getattr(plots, name.replace("-", "_")), evaluation)
+        return Picture(name, caption, height, draw)
+
+    name, shows = MAIN_PLOTS[evaluation.family]
+    found = [picture(name, f"{shows}, on rows that the model had not seen.")]
+    if not evaluation.calibration.empty:
+        caption = (
+            "Calibration on those rows, in bins of about equal size. Points near the diagonal mean "
+            "that the probabilities can be taken at face value. Each tick at the foot is a row."
+        )
+        found.append(picture("calibration", caption))
+    if evaluation.family == "binomial" and not evaluation.calibration.empty:
+        caption = (
+            "Net benefit, at these rows' mix of classes. Acting on the model pays where its curve "
+            "lies above those of treating everyone and treating no one."
+        )
+        found.append(picture("net-benefit", caption, 3.6))
+    return found
 
 
 def _answer(result: Contents, evaluation: Evaluation) -> str:
+    if evaluation.family == "binomial":
+        text = _two_classes(result, evaluation)
+    else:
+        text = f"It was tested on rows that it had not seen. {evaluation.verdict}"
+    if is_matched(result):
+        text += " Each row was predicted alone, without the rest of its set."
+    return "\n".join([text + _against_baselines(evaluation), *evaluation.faults])
+
+
+def _two_classes(result: Contents, evaluation: Evaluation) -> str:
     table, (positive, negative) = evaluation.table, result.context.class_counts
     error, values = table.loc["error"], table["value"]
     text = (
         f"On rows that it had not seen, it was wrong on {error['value']:.1%} "
-        f"({_level(evaluation)} interval {error['lower']:.1%} to {error['upper']:.1%}); always "
+        f"({100 * evaluation.level:g}% interval {error['lower']:.1%} to {error['upper']:.1%}); always "
         f"naming the larger class is wrong on {evaluation.majority_error:.1%}. It was right on "
         f"{values['sensitivity']:.1%} of class {positive!r} (sensitivity) and "
         f"{values['specificity']:.1%} of class {negative!r} (specificity)."
     )
     if not evaluation.beats_chance:
         text += " These rows do NOT show that it does better than chance."
-    return "\n".join([text + _against_baselines(evaluation), *evaluation.faults])
+    return text
 
 
 def _against_baselines(evaluation: Evaluation) -> str:
     """The baselines in everyday words. They are named only where one predicts better."""
-    errors, differences = evaluation.baselines["error"], evaluation.differences
-    standard = errors.drop("covariates", errors="ignore")
+    measure, verb, form = HEADLINE_MEASURES[evaluation.family]
+    values, differences = evaluation.baselines[measure].dropna(), evaluation.differences
+    standard = values.drop("covariates", errors="ignore")
     if standard.empty:
         return ""
-    text = f" Two standard methods were wrong on {' and '.join(map('{:.1%}'.format, standard))}."
-    for name in standard.index[differences.loc[standard.index, "lower"] > LEAST_DIFFERENCE]:
-        text += f" One of them, {name} regression, gives better probabilities than the model."
-    if "covariates" in errors:
+    text = f" Two standard methods {verb} {' and '.join(map(form.format, standard))}."
+    better = "predictions" if evaluation.family == "gaussian" else "probabilities"
+    for name in standard.index[differences.loc[standard.index, "lower"] > 0]:
+        text += f" One of them, {name} regression, gives better {better} than the model."
+    if "covariates" in values:
         finding = "add" if differences.loc["covariates", "upper"] < 0 else "are NOT shown to add"
         text += (
-            f" The covariates alone were wrong on {errors['covariates']:.1%}, and the features "
+            f" The covariates alone {verb} {form.format(values['covariates'])}, and the features "
             f"{finding} to them."
         )
     return text
 
 
 def _in_words(measure: str) -> str:
+    if measure.startswith("recall_"):  # The rest is the user's own label.
+        return measure.replace("_", " of ", 1)
     return SPELT_OUT.get(measure, measure.replace("_", " "))
-
-
-def _level(evaluation: Evaluation) -> str:
-    return f"{100 * evaluation.level:g}%"
-
-
-def _methods(evaluation: Evaluation) -> str:
-    whole = "" if evaluation.n_groups is None else " that kept groups whole"
-    return (
-        f"The model's performance was estimated by {evaluation.n_folds}-fold cross-validation"
-        f"{whole}, with the encoding and the fit redone inside each fold, beside a lasso and a "
-        f"ridge regression that were tuned there too. The approximate {_level(evaluation)} "
-        "intervals are for the mean performance of the folds' models (Bayle et al. 2020), and are "
-        "widened for the overlap of their training sets (Nadeau and Bengio 2003)."
-    )
