@@ -71,7 +71,7 @@ def read_data(
     time : column name or position, optional
         The follow-up times of a survival outcome, whose `target` says whether the event was seen.
         It is looked for in the labels file if the data lack it, and it is no feature. Of columns
-        that fill each other's gaps, as in "days_to_death,days_to_last_follow_up", the latest counts.
+        that fill each other's gaps, as in "days_to_death,days_to_last_visit", the latest counts.
     family : {"binomial", "multinomial", "gaussian", "cox"}, optional
         The kind of outcome. By default the labels are returned as they are, and the jobs choose.
     drop, keep : list of column names or positions

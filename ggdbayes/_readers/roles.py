@@ -127,8 +127,10 @@ def _follow_up(table: Table, columns: list[int], labels: Labels, notes: list[str
         )
     # Some registries give the time of a death and that of the last visit in two columns.
     for code in np.unique(labels.codes[labelled]):
-        gaps = np.isnan(times[labels.codes == code])
-        if gaps.sum() > max(len(gaps) / 2, MOST_SLIPS):
+        own = labels.codes == code
+        gaps, others = np.isnan(times[own]), np.isnan(times[labelled & ~own])
+        mostly = gaps.sum() > max(len(gaps) / 2, MOST_SLIPS)
+        if mostly and len(others) and gaps.mean() > 2 * others.mean():
             names = ",".join(table.names[j] for j in columns)
             raise InputError(
                 f"the time {quote(names)} is missing in {gaps.sum():,} of the {len(gaps):,} rows "

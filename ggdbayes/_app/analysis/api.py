@@ -76,7 +76,7 @@ def analyze(
         "checks"; by default all that suit the outcome. Each fills the result's member of that name,
         and "certificates" fills `guarantee` too. Two classes always get the MAP fit, which is the
         model if there is no selection. Other outcomes always get the selection, and cannot have
-        the last three. The checks cover the posterior and the "tight" certificate only if those ran.
+        the last three. The checks cover the posterior and the "tight" certificate if those ran.
     chains, draws, thin
         As in `sample_posterior`. The selection takes half the draws, and at least 2 chains. With
         4000 draws or more in all and no `thin`, a run that fails its checks goes on for longer.

@@ -70,7 +70,11 @@ class Options:
         if design.family == "binomial":
             return named | ({"map", "evidence"} if self.evidence else {"map"})
         unsuited = [f"the stage {stage!r}" for stage in PAPER_STAGES if stage in asked]
-        values = {"q": self.q, "lam": self.lam, "target_accept": self.target_accept}
+        values: dict[str, object] = {
+            "q": self.q,
+            "lam": self.lam,
+            "target_accept": self.target_accept,
+        }
         values |= {name: getattr(self, name) or None for name in ("evidence", "correlated")}
         values["kernel"] = self.kernel if self.kernel == "nuts" else None
         unsuited += [f"{name}={value!r}" for name, value in values.items() if value is not None]

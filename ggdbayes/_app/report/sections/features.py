@@ -11,13 +11,14 @@ from ggdbayes import plots
 from ggdbayes._app.report.contents import Contents
 from ggdbayes._app.report.parts import NAMED_ROWS, Block, Picture, Section, Table, height_for
 from ggdbayes._app.report.sections import paper
-from ggdbayes._app.report.sections.data import is_matched, unanswered
+from ggdbayes._app.report.sections.data import unanswered
 from ggdbayes._base.text import preview
 from ggdbayes._data.cells import counted
 from ggdbayes._model.certified import Label
 from ggdbayes._study.checks.result import FAILED
 from ggdbayes._study.selection.effects import effects_of_fit
 from ggdbayes._study.selection.result import Selection
+from ggdbayes._study.selection.wording import about_effects
 
 TITLE = "Which features matter?"
 BRIEF_ROWS, BRIEF_SETS, BRIEF_MEMBERS = 5, 4, 3  # What the terminal has room for.
@@ -157,7 +158,7 @@ def effects_table(result: Contents) -> Table:
     shown = pd.DataFrame(rows, columns=columns)
     if "class" in frame:
         shown.insert(2, "class", frame["class"].astype(str).to_numpy())
-    caption = f"{_effects_are(result)}, in the data's own units, with other columns held fixed"
+    caption = _caption(result)
     if selection is None:
         shown = shown.drop(columns=["probability", "90% interval"])
         caption += ", from the MAP fit. The penalty shrinks them, and they have no intervals."
@@ -167,21 +168,18 @@ def effects_table(result: Contents) -> Table:
     return Table(stem, caption.rstrip(), shown, ("feature", "class", "comparison"), values)
 
 
-def _effects_are(result: Contents) -> str:
-    reference = result.selection and result.selection.reference
-    within = " within a matched set" if is_matched(result) else ""
-    return {
-        "binomial": f"Odds ratios for class {result.positive!r}{within}",
-        "multinomial": f"Odds ratios for each class against class {reference!r}",
-        "gaussian": "Changes in the outcome",
-        "cox": "Hazard ratios (above 1 is a higher risk)",
-    }[result.family]
+def _caption(result: Contents) -> str:
+    if result.selection is not None:
+        posterior = result.selection.posterior
+        return about_effects(posterior.predictor, posterior.design.reference)
+    assert result.map is not None
+    return about_effects(result.map.predictor)
 
 
 def _brief(result: Contents, table: Table) -> Table:
     """The first few features of the table, and every covariate."""
     kept = (np.arange(len(table.values)) < BRIEF_ROWS) | table.values["covariate"].to_numpy(bool)
-    caption = f"{_effects_are(result)}, with the other features held fixed"
+    caption = _caption(result)
     if not kept.all():
         caption += f" ({kept.sum()} of the report's {len(kept)} rows)"
     return table._replace(caption=f"{caption}:", shown=table.shown[kept])

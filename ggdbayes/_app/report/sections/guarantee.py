@@ -99,16 +99,16 @@ def tables(small: Certificate) -> list[Table]:
 def _scorecard(small: Certificate) -> Table:
     values = small.scorecard()
     shown = values.assign(points=values["points"].map("{:.6g}".format))
-    rule, words = f"{small.positive!r} if the sum is above 0", ("feature",)
+    rule = f"{small.positive!r} if the sum is above 0"
     if small.family == "multinomial":
-        rule, words = "the class whose sum is greatest", ("class", "feature")
+        rule = "the class whose sum is greatest"
         shown["class"] = shown["class"].astype(str)
     caption = (
         "The small model. Multiply each feature's value by its points, add them up with the "
         f"constant, and predict {rule}. A level of a text column counts as 1 or 0. The guarantee "
         "is for the saved model, which has every digit and fills any gaps."
     )
-    return Table("scorecard", caption, shown, words, values)
+    return Table("scorecard", caption, shown, ("class", "feature"), values)
 
 
 def _class_bounds(small: Certificate) -> Table:

@@ -104,9 +104,9 @@ def _answer(result: Contents, evaluation: Evaluation) -> str:
 def _two_classes(result: Contents, evaluation: Evaluation) -> str:
     table, (positive, negative) = evaluation.table, result.context.class_counts
     error, values = table.loc["error"], table["value"]
+    interval = f"{100 * evaluation.level:g}% interval {error['lower']:.1%} to {error['upper']:.1%}"
     text = (
-        f"On rows that it had not seen, it was wrong on {error['value']:.1%} "
-        f"({100 * evaluation.level:g}% interval {error['lower']:.1%} to {error['upper']:.1%}); always "
+        f"On rows that it had not seen, it was wrong on {error['value']:.1%} ({interval}); always "
         f"naming the larger class is wrong on {evaluation.majority_error:.1%}. It was right on "
         f"{values['sensitivity']:.1%} of class {positive!r} (sensitivity) and "
         f"{values['specificity']:.1%} of class {negative!r} (specificity)."
