@@ -14,11 +14,11 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import BLANKS, BOOLEANS, UNKNOWN, any_number, is_word, quote
+from ggdbayes._data.endpoints import may_mark_no_event
 from ggdbayes._data.inputs import usual_positive
 from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, from_numbers, is_pair
 
-# Under such a name, a 1 or a "yes" means an event to some people and none to others.
-_MAY_MEAN_NO_EVENT = re.compile(r"cens|cnsr|alive|living|surviv(ed|or|ing)|free", re.IGNORECASE)
+# These answer the question in a column's name, and do not say themselves what happened.
 _ANSWER = re.compile(r"[\d.]+|y(es)?|no?|t(rue)?|f(alse)?", re.IGNORECASE)
 
 
@@ -166,15 +166,15 @@ def _event_index(target: _Target) -> int:
             f"the rarest being {target.locate(int(target.counts.argmin()))}; correct any that is "
             "a slip, or name the event with --positive, so that the others count as censored"
         )
-    if values == [1] and not _MAY_MEAN_NO_EVENT.search(target.labels.name):  # None is censored.
+    inverted = may_mark_no_event(target.labels.name)
+    if values == [1] and not inverted:  # No row is censored.
         return 0
-    if values == [0] and not _MAY_MEAN_NO_EVENT.search(target.labels.name):
+    if values == [0] and not inverted:
         raise InputError(f"{target.title} holds no event; code an event as 1, and censoring as 0")
     _check_varies(target)
     numbered = values == [0, 1] or [name[:2] for name in names] == ["0:", "1:"]  # "1:DECEASED"
     index = 1 if numbered else usual_positive(values)
-    unclear = _MAY_MEAN_NO_EVENT.search(target.labels.name) and all(map(_ANSWER.fullmatch, names))
-    if index is None or unclear:
+    if index is None or (inverted and all(map(_ANSWER.fullmatch, names))):
         raise InputError(
             f"it is unclear which of {quote(*names)} in {target.title} marks an event; "
             "name it with --positive"
@@ -188,5 +188,6 @@ def survival_outcome(
     """The labelled rows' follow-up `times`, and whether each ended in the event."""
     target = _Target(labels)
     index = _event_index(target) if positive is None else target.index(positive)
-    y = pd.DataFrame({times.name: times, labels.name: target.codes == index})
+    name = "event" if may_mark_no_event(labels.name) else labels.name
+    y = pd.DataFrame({times.name: times, name: target.codes == index})
     return Outcome(y, target.pair(index, notes))

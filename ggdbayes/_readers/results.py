@@ -73,7 +73,7 @@ class Dataset(Result):
     @property
     def _codes(self) -> Array:
         """Each row's place in `classes`."""
-        labels = self.y[self.target] if isinstance(self.y, pd.DataFrame) else self.y
+        labels = self.y.iloc[:, 1] if isinstance(self.y, pd.DataFrame) else self.y
         return np.asarray(pd.Index(self.classes).get_indexer(labels))
 
     def _describe_target(self) -> str:
@@ -114,7 +114,9 @@ class Dataset(Result):
     def to_frame(self) -> pd.DataFrame:
         """The features, followed by any follow-up times and the labels in the file's words."""
         frame = self.X if is_frame(self.X) else sparse_frame(self.X, self.feature_names)
-        outcome = pd.DataFrame(self.y if self.time else None, frame.index)
+        outcome = pd.DataFrame(
+            self.y.iloc[:, :1] if isinstance(self.y, pd.DataFrame) else None, frame.index
+        )
         outcome[self.target] = (
             np.array(self.class_names)[self._codes] if self.class_names else self.y
         )

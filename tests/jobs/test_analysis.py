@@ -111,7 +111,8 @@ def test_the_cross_validated_lam_never_reaches_the_holdout_model(result, data):
 @pytest.mark.parametrize("part", ["selection", "guarantee", "map", "posterior"])
 def test_every_part_takes_raw_rows_in_any_order_of_columns(result, data, part):
     (X, y), model = data, getattr(result, part)
-    assert np.mean(model.predict(X[NAMES[::-1]]) != y) < 0.25
+    assert_array_equal(model.predict(X[NAMES[::-1]]), model.predict(X))
+    assert np.mean(model.predict(X) != y) < 0.25
     assert_array_equal(model.predict(X[7:8]), model.predict(X)[7:8])
 
 
@@ -150,9 +151,8 @@ def test_the_page_says_each_thing_once_and_keeps_names_as_text(run):
 
 def test_out_holds_files_that_verify_and_predict(run, data, capsys):
     content = json.loads((run.out / "analysis.json").read_text())
-    assert {path.name for path in run.out.glob("[!.]*")} == {*saving.ANALYSIS_FILES} - {
-        "class-bounds.csv"
-    }
+    absent = {"class-bounds.csv", "effects.csv", "conformal.json"}
+    assert {path.name for path in run.out.glob("[!.]*")} == {*saving.ANALYSIS_FILES} - absent
     assert all("\n'=1+1," in (run.out / f"{n}.csv").read_text() for n in ("weights", "selection"))
     errors = pd.read_csv(run.out / "out-of-fold.csv").eval("label != prediction")
     assert errors.mean() == pytest.approx(content["evaluation"]["table"]["error"]["value"])

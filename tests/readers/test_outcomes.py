@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ggdbayes._data.design import check_design
+
 rng = np.random.default_rng(0)
 GENES = pd.DataFrame(rng.normal(size=(30, 2)).round(3), columns=["g0", "g1"])
 TIMES, EVENTS = rng.exponential(20, 30).round(1), np.arange(30) % 3 == 0
@@ -59,14 +61,32 @@ def test_times_come_from_the_labels_file_and_rows_without_one_are_dropped(read, 
     [
         ({"t": [*TIMES[1:], -2], "e": EVENTS}, "row 30 (line 31), column 't'"),
         ({"t": TIMES, "e": [0, 1] * 14 + [2, 1]}, "'2' at row 29"),
-        ({"t": TIMES, "e": 0}, "only one class"),
+        ({"t": TIMES, "e": 0}, "no event"),
         ({"t": TIMES, "e": ["a", "b"] * 15}, "--positive"),
         ({"t": TIMES, "e": [1, 2] * 15}, "--positive"),
+        ({"t": np.where(EVENTS, TIMES, np.nan), "e": EVENTS}, "--time t,OTHER"),
         ({"t": "2020-01-31", "e": EVENTS}, "dates"),
     ],
 )
 def test_bad_survival_outcomes_are_refused(refusal, columns, words):
     assert words in refusal(table(**columns), target="e", time="t")
+
+
+def test_the_times_of_deaths_and_of_last_visits_may_be_in_two_columns(read, refusal):
+    death, visit = np.where(EVENTS, TIMES, np.nan), np.where(EVENTS, TIMES / 2, TIMES)
+    text = table(visit=visit, death=death, start=0, e=EVENTS)
+    data = read(text, target="e", time="death,visit", drop="start")
+    assert data.y.iloc[:, 0].tolist() == TIMES.tolist() and data.feature_names == ("g0", "g1")
+    assert "one column" in refusal(text, target="e", time="start,visit")
+
+
+@pytest.mark.parametrize(("name", "codes"), [("alive", (1, 0)), ("censored", ("yes", "no"))])
+def test_a_column_that_may_mark_the_survivors_needs_its_event_named(read, refusal, name, codes):
+    text = table(t=TIMES, **{name: np.array(codes)[EVENTS * 1]})
+    assert "--positive" in refusal(text, target=name, time="t")
+    data = read(text, target=name, time="t", positive=codes[1])
+    assert check_design(data.X, data.y, standardize=True, family=None).y[:, 1].tolist() == [*EVENTS]
+    assert data.to_frame().columns[-2:].tolist() == ["t", name]
 
 
 def test_positive_names_the_event_among_competing_ones(read):

@@ -35,7 +35,7 @@ def analyze(
     standardize: bool = True,
     fit_intercept: bool = True,
     chains: int = 4,
-    draws: int = 1000,
+    draws: int | None = None,
     thin: int | None = None,
     kernel: str = "auto",
     target_accept: float | None = None,
@@ -78,8 +78,10 @@ def analyze(
         model if there is no selection. Other outcomes always get the selection, and cannot have
         the last three. The checks cover the posterior and the "tight" certificate if those ran.
     chains, draws, thin
-        As in `sample_posterior`. The selection takes half the draws, and at least 2 chains. With
-        4000 draws or more in all and no `thin`, a run that fails its checks goes on for longer.
+        As in `sample_posterior`. By default the paper's posterior has 1000 draws a chain, or 400 on
+        over 100,000 cells, and the selection has 500. Given `draws`, the selection takes half, and
+        it has at least 2 chains. Without `thin`, a run that fails its checks goes on for longer,
+        unless fewer than 4000 draws in all were asked for.
     kernel : "auto", "ranked", "gibbs" or "nuts"
         "ranked" applies to the selection, "nuts" to the paper's posterior, and "gibbs" to both.
     target_accept : float, optional

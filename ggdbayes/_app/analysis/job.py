@@ -34,7 +34,7 @@ from ggdbayes._study.evaluation.api import evaluate_design, too_few, warn_of_stu
 from ggdbayes._study.evaluation.conformal import ConformalIntervals
 from ggdbayes._study.evaluation.result import Evaluation
 from ggdbayes._study.evaluation.survival import check_horizon
-from ggdbayes._study.selection.api import select_features
+from ggdbayes._study.selection.api import DRAWS, select_features
 from ggdbayes._study.selection.result import Selection
 
 if TYPE_CHECKING:
@@ -42,7 +42,10 @@ if TYPE_CHECKING:
 
 # While the paper's posterior fails its checks, its length is doubled, at most this often. That
 # can help only if it keeps as many draws as by default.
-DOUBLINGS, DEFAULT_DRAWS = 2, 4000
+DOUBLINGS, DEFAULT_DRAWS = 4, 4000
+# Sweeps over more cells than this are costly, so the run starts short. Its checks are the same. The
+# lengths were chosen so that a 72 × 7,129 and a 100 × 20,000 table pass them at once.
+MANY_CELLS, SHORT_DRAWS, SHORT_WARMUP = 100_000, 400, 100
 
 
 class Job:
@@ -68,12 +71,15 @@ class Job:
             self._left_out["evaluation"] = f"because {reason}"
         self._sampling = sampler.Settings(
             chains=options.chains,
-            draws=options.draws,
             thin=options.thin,
             target_accept=options.target_accept,
             seed=options.seed,
             progress=options.progress,
         )
+        if options.draws is not None:
+            self._sampling = replace(self._sampling, draws=options.draws)
+        elif design.X.size > MANY_CELLS and not options.evidence:
+            self._sampling = replace(self._sampling, draws=SHORT_DRAWS, warmup=SHORT_WARMUP)
         if "posterior" in wanted:
             cure = "ask for fewer draws or chains, or leave posterior out of stages"
             sampler.check_draws_fit(self._sampling, len(design.informative_columns), cure)
@@ -162,7 +168,7 @@ class Job:
             threshold=options.threshold,
             fit_intercept=options.fit_intercept,
             chains=max(options.chains, 2),
-            draws=-(-options.draws // 2),
+            draws=DRAWS if options.draws is None else -(-options.draws // 2),
             thin=options.thin,
             kernel=options.selection_kernel,
             seed=options.seed,
@@ -198,8 +204,8 @@ class Job:
 
     def _sample(self) -> None:
         options = self._options
-        enough = options.chains > 1 and options.chains * options.draws >= DEFAULT_DRAWS
-        doublings = DOUBLINGS if enough and options.thin is None else 0
+        enough = options.draws is None or options.chains * options.draws >= DEFAULT_DRAWS
+        doublings = DOUBLINGS if enough and options.chains > 1 and options.thin is None else 0
         self.posterior = draw_posterior(
             self._design, self._prior(), self._sampling, options.paper_kernel, doublings
         )

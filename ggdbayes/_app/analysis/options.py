@@ -35,7 +35,7 @@ class Options:
     stages: Collection[str] | None
     fit_intercept: bool
     chains: int
-    draws: int
+    draws: int | None
     thin: int | None
     kernel: str
     target_accept: float | None
@@ -51,7 +51,8 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 check_number(name, value, 0, high)
         check_count("chains", self.chains, 2 if self.evidence else 1)
-        check_count("draws", self.draws, 50 if self.evidence else 1)
+        if self.draws is not None:
+            check_count("draws", self.draws, 50 if self.evidence else 1)
         check_count("thin", 1 if self.thin is None else self.thin)
         check_choice("kernel", self.kernel, KERNELS)
         self.certificate("holdout")

@@ -107,7 +107,7 @@ def _add_guarantees(parser: argparse.ArgumentParser) -> None:
     add("--correlated", action="store_true", help="let the Q of tight have a full covariance")
 
 
-def _add_sampler(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[str]) -> None:
+def _add_sampler(parser: argparse.ArgumentParser, kernels: Sequence[str]) -> None:
     """The flags that `analyze` and `select` share."""
     add = parser.add_argument
     listed = "the probability at which a feature is listed (default 0.9)"
@@ -115,13 +115,13 @@ def _add_sampler(parser: argparse.ArgumentParser, draws: int, kernels: Sequence[
     add("--reference", metavar="CLASS", help="of several classes, the one to compare with")
     add("--no-match", dest="match", action="store_false", help="never compare within groups")
     add("--chains", type=int, default=4, metavar="N", help="sampler chains (default 4)")
-    add("--draws", type=int, default=draws, metavar="N", help=f"draws a chain (default {draws})")
+    add("--draws", type=int, metavar="N", help="draws a chain (default: 400 to 1000, by the job)")
     add("--thin", type=int, metavar="N", help="moves for each draw kept (default: as needed)")
     add("--kernel", choices=kernels, default="auto", help="the sampler (default: by the data)")
 
 
 def _add_select(parser: argparse.ArgumentParser) -> None:
-    _add_sampler(parser, 500, [kernel for kernel in KERNELS if kernel != "nuts"])
+    _add_sampler(parser, [kernel for kernel in KERNELS if kernel != "nuts"])
     expected = "about how many features you expect to matter"
     parser.add_argument("--expected-features", type=float, metavar="N", help=expected)
 
@@ -137,7 +137,7 @@ def _add_analyze(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     stages = f"run only these, among {', '.join(STAGES)}"
     add("--stages", type=_names, action="extend", metavar="STAGE,...", help=stages)
-    _add_sampler(parser, 1000, KERNELS)
+    _add_sampler(parser, KERNELS)
     _add_estimates(parser)
     _add_guarantees(parser)
     add("--q", type=float, help="the paper's exponent, up to 1 (default 0.5)")

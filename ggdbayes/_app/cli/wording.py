@@ -18,13 +18,18 @@ _SWITCHES = {
     "n_jobs": "--jobs",
     "in keep": "in --keep",
     "see keep": "see --keep",
-    " when reading a file": "",
 }
+# Ways to cure a fault that are open only to a program.
+_PYTHON_ONLY = re.compile(
+    r"(?<=give )(it and the event together|both) as y, or (as )?| when reading a file| in y(?=,)"
+    r"|, or if they are two classes, give y as a pandas Categorical"
+)
 _COMPOUND = "per_class|max_class_error|max_features|prior_q|target_accept|expected_features"
 _OPTIONS = (
     f"{_COMPOUND}|family|target|time|times|positive|reference|method|model|kernel|horizon|stages|"
     "groups|level|delta|threshold|chains|draws|thin|seed|cv"
 )
+_QUOTES = "'\""
 _QUOTED = r"""'[^']*'(?!\w)|"[^"]*"(?!\w)"""
 _VALUE = rf"{_QUOTED}|[\w.+-]*\w"
 
@@ -44,7 +49,7 @@ def _flag(found: re.Match[str]) -> str:
     if not (name := found["name"] or found["bare"]):
         return found[0]
     flag, value = f"--{name.replace('_', '-')}", found["value"]
-    return flag if value is None else f"{flag} {shlex.quote(value.strip(chr(34) + chr(39)))}"
+    return flag if value is None else f"{flag} {shlex.quote(value.strip(_QUOTES))}"
 
 
 def with_flags(text: str) -> str:
@@ -54,8 +59,7 @@ def with_flags(text: str) -> str:
 
 def as_error(message: str) -> str:
     """An error or a warning, which may also begin with the name of an argument."""
-    message = re.sub(r"^y(?= )", "the target", re.sub(r"^X(?= )", "the file", message))
+    message = re.sub(r"(^|(?<= if ))y(?= )", "the target", re.sub(r"^X(?= )", "the file", message))
     message = re.sub(rf"^({_OPTIONS}|q|lam)(?= (must|is|asks|sets|names) )", r"--\1", message)
     message = re.sub(r"^--\w+", lambda flag: flag[0].replace("_", "-"), message)
-    message = re.sub(r"(give (it and the event together|both) as y, or (as )?)", "give ", message)
-    return _advice(f"{_OPTIONS}|q|lam").sub(_flag, message)
+    return _advice(f"{_OPTIONS}|q|lam").sub(_flag, _PYTHON_ONLY.sub("", message))

@@ -42,7 +42,9 @@ def section(result: Contents) -> Section:
     ]
     good = selection.reliable and bool(selection.features or selection.sets)
     methods = f"{selection.methods} {paper.convergence(selection.posterior)}"
-    brief = [one._replace(shown=one.shown[:BRIEF_ROWS]) for one in marks] or [_brief(result, table)]
+    # A terminal cuts every column of words but the first.
+    brief = [one._replace(shown=one.shown[:BRIEF_ROWS], words=("feature",)) for one in marks]
+    brief = brief or [_brief(result, table)]
     return Section("selection", TITLE, _answer(selection), good, brief, details, methods)
 
 
@@ -165,7 +167,8 @@ def effects_table(result: Contents) -> Table:
     else:
         caption += f": posterior medians and credible intervals. {selection.separation}"
     stem, values = effects_file(frame, result.positive)
-    return Table(stem, caption.rstrip(), shown, ("feature", "class", "comparison"), values)
+    words = tuple(name for name in ("feature", "class", "comparison") if name in shown)
+    return Table(stem, caption.rstrip(), shown, words, values)
 
 
 def _caption(result: Contents) -> str:

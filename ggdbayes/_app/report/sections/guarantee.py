@@ -18,7 +18,7 @@ NONE_FOR_SURVIVAL = (
 
 def section(result: Contents) -> Section:
     if (small := result.guarantee) is None:
-        return Section("guarantee", TITLE, _why_none(result), None)
+        return _without(result)
     if isinstance(small, ConformalIntervals):
         return _conformal(small)
     notes = "\n".join(note for note in small.notes if note not in result.context.notes)
@@ -36,14 +36,15 @@ def section(result: Contents) -> Section:
     return Section("guarantee", TITLE, answer, useful, brief, details, _methods(small))
 
 
-def _why_none(result: Contents) -> str:
+def _without(result: Contents) -> Section:
+    """Why there is no guarantee."""
     if result.family == "cox":
-        return NONE_FOR_SURVIVAL
-    if result.family != "gaussian":
-        return unanswered(result, "certificates")
-    if result.evaluation is None:
-        return unanswered(result, "evaluation")
-    return f"Nothing. {result.evaluation.no_guarantee}"
+        methods = "These are all estimates: no bound was proved for the survival outcome."
+        return Section("guarantee", TITLE, NONE_FOR_SURVIVAL, False, methods=methods)
+    if result.family == "gaussian" and result.evaluation is not None:
+        return Section("guarantee", TITLE, f"Nothing. {result.evaluation.no_guarantee}", False)
+    stage = "evaluation" if result.family == "gaussian" else "certificates"
+    return Section("guarantee", TITLE, unanswered(result, stage), None)
 
 
 def _conformal(intervals: ConformalIntervals) -> Section:
@@ -108,7 +109,7 @@ def _scorecard(small: Certificate) -> Table:
         f"constant, and predict {rule}. A level of a text column counts as 1 or 0. The guarantee "
         "is for the saved model, which has every digit and fills any gaps."
     )
-    return Table("scorecard", caption, shown, ("class", "feature"), values)
+    return Table("scorecard", caption, shown, tuple(shown.columns[:-1]), values)
 
 
 def _class_bounds(small: Certificate) -> Table:

@@ -129,10 +129,10 @@ def _against_baselines(evaluation: Evaluation) -> str:
         text += f" One of them, {name} regression, gives better {better} than the model."
     if "covariates" in values:
         finding = "add" if differences.loc["covariates", "upper"] < 0 else "are NOT shown to add"
-        text += (
-            f" The covariates alone {verb} {form.format(values['covariates'])}, and the features "
-            f"{finding} to them."
-        )
+        alone = f"{verb} {form.format(values['covariates'])}"
+        if evaluation.family == "cox":  # It is this score that the finding rests on.
+            alone += f" and a Brier score of {evaluation.baselines.loc['covariates', 'brier']:.3f}"
+        text += f" The covariates alone {alone}, and the features {finding} to them."
     return text
 
 
