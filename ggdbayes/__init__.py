@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from ggdbayes._ggd.reparam import GGDReparam as GGDReparam
     from ggdbayes._readers.api import Dataset as Dataset
     from ggdbayes._readers.api import read_data as read_data
+    from ggdbayes._sampler.custom.kernel import SparseGibbs as SparseGibbs
+    from ggdbayes._sampler.custom.scores import sparse_scores as sparse_scores
     from ggdbayes._sampler.evidence.api import Evidence as Evidence
     from ggdbayes._sampler.evidence.api import log_evidence as log_evidence
     from ggdbayes._sampler.model import logistic_model as logistic_model
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from ggdbayes._study.estimators import LqLogisticRegression as LqLogisticRegression
     from ggdbayes._study.estimators import LqLogisticRegressionCV as LqLogisticRegressionCV
     from ggdbayes._study.evaluation.api import evaluate as evaluate
+    from ggdbayes._study.evaluation.conformal import ConformalIntervals as ConformalIntervals
     from ggdbayes._study.evaluation.result import Evaluation as Evaluation
     from ggdbayes._study.loading import load as load
     from ggdbayes._study.selection.api import select as select

@@ -161,7 +161,7 @@ class Chains:
         # A group is what one call moves: a single chain, or all of them at once.
         self._groups = [_stack(states)] if self._vectorized else states
         self._streams = np.random.default_rng([settings.seed, 1]).spawn(len(self._groups))
-        own_cells = transition.cells if isinstance(transition, Sweep) else None
+        own_cells = getattr(transition, "cells", None)  # As in `Sweep`.
         cells = own_cells or sum(np.size(leaf) for leaf in jax.tree.leaves(data))
         self._block = int(np.clip(BLOCK_CELLS // max(cells, 1), 1, MOST_BLOCK))
         self._small = own_cells is not None or cells <= MOST_SMALL_CELLS
