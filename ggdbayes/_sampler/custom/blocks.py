@@ -40,7 +40,7 @@ class RankedMoves:
 
     @staticmethod
     def weights(state: Any, data: Any, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Every weight, and q. The small weights are drawn afresh where the rows do not see them."""
+        """Every weight, and q. The small ones are drawn afresh where the rows do not see them."""
         parts, seen = state.parts, data[1]
         small = noise.normal(noise.uniforms(key, (len(seen),), dtype=seen.dtype)[0])
         change = parts.normals[0] - jnp.matmul(small, seen, precision="highest")

@@ -20,7 +20,7 @@ from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._sampler import noise
 from ggdbayes._sampler.chains import TRACING, Settings
-from ggdbayes._sampler.custom.program import Program, find_statement
+from ggdbayes._sampler.custom.program import Program, bound, find_statement
 from ggdbayes._sampler.custom.step import State, Step, Tuning
 from ggdbayes._sampler.custom.warmup import TARGET_ACCEPT, Sampler
 from ggdbayes._sampler.ranked.run import SWEEPS
@@ -160,7 +160,7 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
         others = dict(self._prepared.step.program.shapes)
         if unknown := [name for name in init_params or {} if name not in others]:
             raise InputError(
-                f"init_params can start only the sites that NUTS moves, and not {preview(unknown)}; "
+                f"init_params can start only the sites that NUTS moves, not {preview(unknown)}; "
                 "leave that out, or run on from a state through post_warmup_state"
             )
         start = partial(_start, self._prepared)
@@ -178,7 +178,7 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
             raise InputError("the kernel has not seen the model's arguments; call init first")
         if _is_traced((model_args, model_kwargs)):
             self._compiled_for = prepared.digest
-        model = partial(self._model, *model_args, **(model_kwargs or {}))
+        model = bound(self._model, model_args, model_kwargs or {})
         step = replace(prepared.step, program=prepared.step.program.on(model))
         moved: SparseGibbsState = _for_each(partial(_draw, prepared, step), state.rng_key)(state)
         return moved
@@ -186,9 +186,9 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
     def postprocess_fn(
         self, model_args: tuple[Any, ...], model_kwargs: Mapping[str, Any] | None
     ) -> Callable[[dict[str, jax.Array]], dict[str, jax.Array]]:
-        """A function from `z` to the latent sites' constrained values and the deterministic ones."""
-        arguments = self._model, model_args, model_kwargs or {}
-        return jax.jit(partial(constrain_fn, *arguments, return_deterministic=True))
+        """A function from `z` to the constrained latent sites and the deterministic ones."""
+        model = bound(self._model, model_args, model_kwargs or {})
+        return jax.jit(partial(constrain_fn, model, (), {}, return_deterministic=True))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy runs its own pilot."""
@@ -200,7 +200,7 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
                 "SparseGibbs needs the values of the model's arguments; call MCMC.run with them "
                 "outside jax.jit and jax.vmap"
             )
-        model = partial(self._model, *args, **kwargs)
+        model = bound(self._model, args, kwargs)
         with TRACING:
             statement = find_statement(model, ())
         if statement is None:
@@ -227,7 +227,10 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
         with sampler.warmed(pilot) as (_, tuning_for):
             tuning = tuning_for(run)
         starts = jax.tree.map(_stacked, *sampler.starts(run))
-        data, support = jax.device_put(sampler.block.data), getattr(statement.prior.q, "support", None)
+        data, support = (
+            jax.device_put(sampler.block.data),
+            getattr(statement.prior.q, "support", None),
+        )
         return _Prepared(source, digest, sampler.step(run), data, tuning, starts, support)
 
 

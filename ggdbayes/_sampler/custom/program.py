@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -102,7 +103,22 @@ class _Given(Messenger):
             self.messages.append(msg)
 
 
-class _Reached(Exception):  # noqa: N818
+def bound(
+    model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> Callable[[], Any]:
+    """The model on its arguments, with each NumPy array replaced by a view.
+
+    While compiled code holds an array, JAX remembers its 32-bit or 64-bit form by its identity. The
+    user's own array would then fail in the other precision.
+    """
+
+    def view(value: Any) -> Any:
+        return value.view() if isinstance(value, np.ndarray) else value
+
+    return partial(model, *map(view, args), **{name: view(x) for name, x in kwargs.items()})
+
+
+class _Reached(Exception):
     """Stops a model at its call of `sparse_scores`."""
 
 
@@ -175,7 +191,7 @@ class Program:
         return replace(self, model=model)
 
     def sites(self, position: jax.Array, shifts: Any = ()) -> dict[str, jax.Array]:
-        """The unconstrained value of each of the other sites, with any `shifts` of the locations."""
+        """The unconstrained value of each other site, with any `shifts` of the locations."""
         sites, start = {}, 0
         for name, shape in self.shapes:
             at = slice(start, start := start + math.prod(shape))

@@ -19,7 +19,15 @@ from scipy import sparse
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import check_matrix
-from ggdbayes._sampler.chains import COMPILED_KEPT, TRACING, Chains, Draws, Settings, check_draws_fit, running
+from ggdbayes._sampler.chains import (
+    COMPILED_KEPT,
+    TRACING,
+    Chains,
+    Draws,
+    Settings,
+    check_draws_fit,
+    running,
+)
 from ggdbayes._sampler.custom.blocks import Block, ExactBlock, RankedBlock
 from ggdbayes._sampler.custom.program import USE_NUTS, Program
 from ggdbayes._sampler.custom.scores import Statement
@@ -101,7 +109,9 @@ class Sampler:
         return [State(own, nuts, x, *rest) for own, x in zip(weights, positions, strict=True)]
 
     @contextmanager
-    def warmed(self, settings: Settings, keeps_weights: bool = False) -> Iterator[tuple[Chains, Callable[[Settings], Tuning]]]:
+    def warmed(
+        self, settings: Settings, keeps_weights: bool = False
+    ) -> Iterator[tuple[Chains, Callable[[Settings], Tuning]]]:
         """Chains that have warmed up, and the tuning that they found for a run of any length."""
         step, thin = self.step(settings, keeps_weights), settings.thin or 1
         shear = np.zeros((self.program.locations, self._length))
@@ -171,8 +181,12 @@ class Sampler:
         """
         size, rng = self.program.size, np.random.default_rng(0)
         bases = positions[:, :sheared] - (0 if old is None else scores @ old.T)
-        steps = np.maximum(SECANT * bases.std(axis=0), LEAST_SECANT * abs(positions[:, :sheared]).mean(axis=0))
-        step = max(SECANT * np.median(scores.std(axis=0)), LEAST_SECANT * abs(scores[:, :-1]).mean())
+        steps = np.maximum(
+            SECANT * bases.std(axis=0), LEAST_SECANT * abs(positions[:, :sheared]).mean(axis=0)
+        )
+        step = max(
+            SECANT * np.median(scores.std(axis=0)), LEAST_SECANT * abs(scores[:, :-1]).mean()
+        )
         steps = np.where(np.append(steps, step) > 0, np.append(steps, step), LEAST_SECANT)
         slopes, columns, diagonals = [], [], []
         points = np.hstack([positions, scores]).astype(float)
@@ -223,7 +237,9 @@ def _first_position(program: Program, strategy: Any, arguments: Any, words: jax.
 
 def _gradient(program: Program, arguments: Any, point: jax.Array) -> tuple[jax.Array, jax.Array]:
     def log_density(point: jax.Array) -> jax.Array:
-        return program.log_density(arguments, program.sites(point), uncentred(point[program.size :]))
+        return program.log_density(
+            arguments, program.sites(point), uncentred(point[program.size :])
+        )
 
     jax.eval_shape(log_density, point)  # An error here is the model's own.
     try:
