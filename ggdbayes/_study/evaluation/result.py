@@ -26,7 +26,6 @@ from ggdbayes._study.evaluation.two_classes import TwoClasses
 
 SHOWN_FEATURES = 5
 SPELT_OUT = {"rmse": "RMSE", "brier": "Brier score"}
-LEAST_DIFFERENCE = 5e-4  # A smaller difference in loss prints as 0.000.
 SURVIVAL_METHODS = (
     " Harrell's concordance compared rows that one model had scored, and the Brier score was "
     "weighted for censoring (Graf et al. 1999)."
