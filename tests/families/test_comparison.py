@@ -26,8 +26,8 @@ def test_a_continuous_outcome_scores_as_least_squares_does():
     Z = np.column_stack([X, np.ones(45)])
     coef, (squares,), *_ = np.linalg.lstsq(Z[train], AMOUNTS[train])
     leverages = np.einsum("ij,jk,ik->i", Z[test], np.linalg.inv(Z[train].T @ Z[train]), Z[test])
-    scales = np.sqrt((squares + 0.04 * AMOUNTS[train].var()) / 29 * (1 + leverages))
-    expected = stats.t.logpdf(AMOUNTS[test], 29, Z[test] @ coef, scales)
+    scales = np.sqrt((squares + 0.04 * AMOUNTS[train].var()) / 26 * (1 + leverages))
+    expected = stats.t.logpdf(AMOUNTS[test], 26, Z[test] @ coef, scales)
     np.testing.assert_allclose(found, expected, atol=0.1)
 
 

@@ -39,7 +39,7 @@ def normal(scores, weights):
     variance = np.cov(AMOUNTS, aweights=weights, ddof=0)
 
     def density(log_s):
-        prior = stats.invgamma.logpdf(np.exp(log_s), 1, scale=0.02 * variance) + log_s
+        prior = log_s / 2 - 0.02 * variance / np.exp(log_s)  # Flat in the sd, above a floor.
         return np.exp(prior + weights @ stats.norm.logpdf(AMOUNTS, scores, np.exp(log_s / 2)) + 120)
 
     return np.log(integrate.quad(density, 3, 13)[0])
@@ -111,5 +111,5 @@ def test_a_held_out_row_scores_what_it_adds_to_the_training_rows():
     added = [efron(scores, weights + np.eye(ROWS)[i]) - efron(scores, weights) for i in rows]
     assert_allclose(cox.Cox.of(TIMES, EVENTS, weights).held_out(scores, rows), added, atol=1e-10)
     squares = weights @ (AMOUNTS - scores) ** 2 + 0.04 * AMOUNTS[3:].var()
-    expected = stats.t.logpdf(AMOUNTS[:3], 23, scores[:3], np.sqrt(squares / 23))
+    expected = stats.t.logpdf(AMOUNTS[:3], 20, scores[:3], np.sqrt(squares / 20))
     assert_allclose(Gaussian.of(AMOUNTS, weights).held_out(scores, rows), expected)

@@ -112,7 +112,7 @@ def test_the_posterior_is_that_of_importance_sampling(kind, kernel):
 def test_the_interval_holds_nine_in_ten_of_the_new_outcomes_that_the_model_expects():
     _, scores, _, fits = reference("gaussian")
     squares = ((AMOUNTS - scores[:, 0, :ROWS]) ** 2).sum(axis=1) + 0.04 * AMOUNTS.var()
-    law = stats.t(ROWS + 2, scores[:, 0, ROWS:].T, np.sqrt(squares / (ROWS + 2)))
+    law = stats.t(ROWS - 1, scores[:, 0, ROWS:].T, np.sqrt(squares / (ROWS - 1)))
     ends = posterior_of("gaussian", "ranked").predict_interval(X[ROWS:])
     below = [law.cdf(end[:, None]) @ special.softmax(fits) for end in ends.T]
     np.testing.assert_allclose(below, [[0.05] * 2, [0.95] * 2], atol=0.015)

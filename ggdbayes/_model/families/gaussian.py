@@ -7,10 +7,10 @@ from scipy.special import betaln, ndtr, ndtri
 
 from ggdbayes._base.arrays import Array, weighted_total
 
-# The prior on the noise's variance is inverse gamma: as if this many more rows had been seen, whose
-# squared residuals sum to this share of the outcome's variance. It keeps the noise away from 0
-# where the features could fit every row.
-PRIOR_ROWS, PRIOR_SQUARES = 2, 0.04
+# The prior on the noise's sd is flat, times exp(−PRIOR_SQUARES·var(y)/(2·sd²)). That second
+# factor keeps the noise away from 0 where the features could fit every row. A prior that falls with
+# the sd favours such fits: at sd⁻³, the noise of planted wide problems came out a fifth too small.
+PRIOR_SQUARES = 0.04
 NORM_SCALE = 1.0  # For a standardised y, whose variance the scores share with the noise.
 HALVINGS = 20  # They find a quantile to a millionth of the spread of the draws.
 
@@ -18,7 +18,7 @@ HALVINGS = 20  # They find a quantile to a millionth of the spread of the draws.
 class Gaussian(NamedTuple):
     """The `Family` with the noise's variance integrated out, so that it is no sum over the rows.
 
-    ln P(y | scores) = −(n + 2)/2 · ln(RSS/`variance` + 0.04), up to a constant, where `variance`
+    ln P(y | scores) = −(n − 1)/2 · ln(RSS/`variance` + 0.04), up to a constant, where `variance`
     is that of y, and n is the rows' total weight.
     """
 
@@ -89,10 +89,11 @@ class Gaussian(NamedTuple):
         return np.asarray(-(count + 1) / 2 * np.log1p(ratios) - constant)
 
     def _squares(self, scores: Any) -> tuple[Any, Any]:
-        """The sum of the squared residuals, and the number of rows, with the prior's added."""
+        """The sum of the squared residuals with the prior's, and their degrees of freedom."""
         y, weights, variance = (x.astype(scores.dtype, copy=False) for x in self)
         squares = weighted_total((y - scores) ** 2, weights)
-        return squares + PRIOR_SQUARES * variance, weights.sum() + PRIOR_ROWS
+        freedom = scores.__array_namespace__().maximum(weights.sum() - 1, 1)
+        return squares + PRIOR_SQUARES * variance, freedom
 
 
 class LeastSquares(NamedTuple):
