@@ -29,7 +29,9 @@ class Multinomial(NamedTuple):
 
     @property
     def norm_scale(self) -> float:
-        return 5.0 * self.width**0.5  # Each class's weights have the norm that two classes' have.
+        # It is for all classes' weights together. On three sets of tumours and five noisier
+        # problems, 5·√K predicted no better, and it inflates the weights.
+        return 5.0
 
     def log_likelihood(self, scores: Any) -> Any:
         return weighted_total(self.by_row(scores), self.weights)
