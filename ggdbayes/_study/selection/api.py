@@ -24,6 +24,7 @@ from ggdbayes._sampler.diagnostics import PREDICTIONS, REPORTED, Diagnostics, Li
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.sampling import KERNELS, can_pass, posteriors
 from ggdbayes._sampler.signs import batch_shares
+from ggdbayes._study.selection.calibration import class_power
 from ggdbayes._study.selection.findings import find, row_norm
 from ggdbayes._study.selection.projection import project
 from ggdbayes._study.selection.result import Selection
@@ -37,7 +38,7 @@ SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many
 RANKED_COST = 1000  # A sweep of the ranked sampler costs as much as this many entries for each row.
 FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, FOLD_GROWTH = 2, 200, 60, 8
 JUDGED_ROWS = 30  # All predictions move with the same weights, so more add little.
-CLASS_POWER = 1.0  # The `Predictor.power` of a selection among several classes.
+CALIBRATION_DRAWS = 100  # Of one chain. The power is fitted to all rows' predictions at once.
 
 
 def select(
@@ -188,7 +189,8 @@ def select_features(
             if _is_precise(verdict) or _too_long(posterior):
                 break
     if not matched:
-        return _selection(posterior, findings, verdict)
+        power = _power(posterior, fit_intercept, expected_features, len(design), progress)
+        return _selection(posterior, findings, verdict, power=power)
     with closing(runs_on(design)) as runs:
         for alone in runs:
             if (own := _judge_predictions(alone, REPORTED)).ok or _too_long(alone):
@@ -217,7 +219,26 @@ def select_on_fold(
             if (verdict := _judge_predictions(posterior, PREDICTIONS, judged)).ok:
                 break
     findings, _ = find(posterior, 0.9)
-    return _selection(posterior, findings, verdict)
+    power = _power(posterior, fit_intercept, None, len(design), False)
+    return _selection(posterior, findings, verdict, power=power)
+
+
+def _power(
+    posterior: Posterior,
+    fit_intercept: bool,
+    expected_features: float | None,
+    rows: int,
+    progress: bool,
+) -> float:
+    """`class_power`, by short runs that share the posterior's compiled code for so many `rows`."""
+    settings = Settings(1, CALIBRATION_DRAWS, FOLD_WARMUP, None, posterior.seed)
+
+    def sample(train: Design) -> Posterior:
+        options = posterior.kernel, 1, fit_intercept, expected_features, rows
+        with closing(_runs(train, settings, *options)) as runs:
+            return next(runs)
+
+    return class_power(posterior.design, sample, posterior.seed, progress)
 
 
 def _judge_predictions(
@@ -285,11 +306,14 @@ def summarize(posterior: Posterior, threshold: float) -> Selection:
 
 
 def _selection(
-    posterior: Posterior, findings: Findings, verdict: Diagnostics, alone: Posterior | None = None
+    posterior: Posterior,
+    findings: Findings,
+    verdict: Diagnostics,
+    alone: Posterior | None = None,
+    power: float = 1.0,
 ) -> Selection:
     """The result, which predicts by the posterior, or for matched sets by that of a row `alone`."""
     predicting = alone or posterior
-    power = CLASS_POWER if posterior.family == "multinomial" else 1.0
     predictor = replace(predicting.predictor, power=power)
     judged = replace(posterior, saved_diagnostics=verdict, saved_predictor=posterior.predictor)
     return Selection(judged, predictor, findings, project(predicting, predictor))
