@@ -165,16 +165,12 @@ class Predictor:
             )
         return self._over_draws(X, lambda scores: hazard.survival(scores, at))
 
-    def calibrated(self, means: Array) -> Array:
-        """The mean over the draws of what the family predicts, with any `power` applied."""
+    def _probabilities(self, X: Any) -> Array:
+        means = self._over_draws(X, lambda scores: self.family.predict(scores).mean(axis=0))
         if self.power == 1:
             return means
-        raised = (means / means.max(axis=-1, keepdims=True)) ** self.power
-        return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
-
-    def _probabilities(self, X: Any) -> Array:
-        predict = self.family.predict
-        return self.calibrated(self._over_draws(X, lambda scores: predict(scores).mean(axis=0)))
+        raised = (means / means.max(axis=1, keepdims=True)) ** self.power
+        return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
     def _check_serves(self, method: str, *families: str) -> None:
         if self.family_name not in families:

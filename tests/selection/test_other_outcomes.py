@@ -17,6 +17,7 @@ from ggdbayes._data.matched import are_matched, within_sets
 from ggdbayes._model.storage import draws as stored
 from ggdbayes._sampler.arviz_adapter import load_arviz
 from ggdbayes._study.selection.api import summarize
+from ggdbayes._study.selection.calibration import best_power
 
 pytestmark = pytest.mark.filterwarnings("ignore::ggdbayes.ConvergenceWarning")
 ROWS, PAIRS, SHAPE, LABELS = 150, 50, (2, 200), ["<a>", "b", "c", "normal"]
@@ -166,6 +167,17 @@ def test_a_power_sharpens_the_mean_probabilities(results):
     model = results["multinomial"].posterior.predictor
     squares = model.predict_proba(X) ** 2
     assert_allclose(replace(model, power=2.0).predict_proba(X).T, squares.T / squares.sum(axis=1))
+
+
+@pytest.mark.parametrize("power", [0.7, 1, 2])
+def test_the_fitted_power_undoes_timid_or_bold_probabilities(power):
+    rng = np.random.default_rng(0)
+    scores = 2 * rng.normal(size=(5000, 4))
+    y, given = (
+        (scores + rng.gumbel(size=scores.shape)).argmax(axis=1),
+        special.softmax(scores / power, 1),
+    )
+    assert best_power(given, y, np.ones(5000)) == pytest.approx(power, rel=0.08)  # Four errors.
 
 
 def test_covariates_alone_give_least_squares_and_its_intervals():

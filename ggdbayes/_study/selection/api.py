@@ -316,4 +316,4 @@ def _selection(
     predicting = alone or posterior
     predictor = replace(predicting.predictor, power=power)
     judged = replace(posterior, saved_diagnostics=verdict, saved_predictor=posterior.predictor)
-    return Selection(judged, predictor, findings, project(predicting, predictor))
+    return Selection(judged, predictor, findings, project(predicting))

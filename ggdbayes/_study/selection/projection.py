@@ -20,7 +20,6 @@ from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.families.cox import Cox
 from ggdbayes._model.families.gaussian import LeastSquares
 from ggdbayes._model.families.multinomial import Multinomial
-from ggdbayes._model.predictor import Predictor
 from ggdbayes._model.selected import Projection
 from ggdbayes._sampler.result import Posterior
 
@@ -54,8 +53,11 @@ def default_size(divergences: Array) -> int:
     return int(np.argmax(enough)) if enough.any() else len(divergences) - 1
 
 
-def project(posterior: Posterior, model: Predictor) -> Projection:
-    """The path of models for what `model`, which is made from a posterior, predicts of its rows."""
+def project(posterior: Posterior) -> Projection:
+    """The path of models for what a posterior predicts of its own rows.
+
+    No `Predictor.power` is applied. It suits new rows, and would put these at nearly 0 and 1.
+    """
     design, covariates = posterior.design, posterior.design.covariate_columns
     sureness = np.abs(posterior.signs.means).reshape(-1, design.X.shape[1]).max(axis=0)
     order = np.argsort(-sureness, kind="stable")
@@ -67,12 +69,12 @@ def project(posterior: Posterior, model: Predictor) -> Projection:
     sizes[sizes == 0] = 1.0
     X /= sizes
     shares = design.row_weights / design.row_weights.sum()
-    targets, centre, unit = model.calibrated(posterior.fit.predictions), 0.0, 1.0
+    targets, centre, unit = posterior.fit.predictions, 0.0, 1.0
     if len(design.classes):
         entropy = float(shares @ entr(targets).sum(axis=1))
         search = _Search(X, _soft_labels(targets, shares), entropy)
     else:
-        centre, unit = X[0, 0] * (shares @ targets), _unit(design, model, shares)
+        centre, unit = X[0, 0] * (shares @ targets), _unit(design, posterior.sigma, shares)
         search = _Search(X, [LeastSquares((targets - centre) / unit, shares)], 0.0)
     fixed = 1 + len(covariates)
     fits = search.forward(search.fit(list(range(fixed)), np.zeros((family.width, fixed))), [])
@@ -103,13 +105,13 @@ def _soft_labels(targets: Array, shares: Array) -> list[Family]:
     return [Binomial.of(np.full(len(shares), k), shares * targets[:, k]) for k in (0, 1)]
 
 
-def _unit(design: Design, model: Predictor, shares: Array) -> float:
+def _unit(design: Design, sigma: Array | None, shares: Array) -> float:
     """The unit of the scores in which half of a squared difference is a KL divergence.
 
     It is the noise's sd. For survival, a row's information on its score is its chance of an event.
     """
-    if model.sigma is not None:
-        return float(np.sqrt(np.mean(model.sigma**2)))
+    if sigma is not None:
+        return float(np.sqrt(np.mean(sigma**2)))
     return float((shares @ design.y[:, 1]) ** -0.5)
 
 

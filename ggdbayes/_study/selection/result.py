@@ -243,7 +243,11 @@ class Selection(Result):
         return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
-        """Predictive probabilities for raw rows, as (row, class), in the order of `classes`."""
+        """Predictive probabilities for raw rows, as (row, class), in the order of `classes`.
+
+        With several classes and more weights than rows, they are the posterior's raised to a power
+        that cross-validation chose, and scaled to sum to 1. `posterior` gives them without it.
+        """
         return self.predictor.predict_proba(X)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> Array:
@@ -258,7 +262,7 @@ class Selection(Result):
         return self.predictor.predict_survival(X, times)
 
     def signature(self, size: int | None = None) -> Signature:
-        """A regression on a few features that predicts nearly as the selection does.
+        """A regression on a few features that predicts nearly as the posterior does.
 
         Parameters
         ----------

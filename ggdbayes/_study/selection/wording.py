@@ -206,5 +206,8 @@ def about_methods(findings: Findings, model: Predictor, power: float, sampler: s
     if model.matched:
         text += " Predictions came from a logistic regression of single rows, under the same prior."
     if power != 1:
-        text += f" Predicted probabilities were raised to the power {power:.3g} and renormalised."
+        text += (
+            f" Predicted probabilities were calibrated by raising them to the power {power:.3g}, "
+            "which was fitted by cross-validation within the training rows."
+        )
     return text
