@@ -19,6 +19,8 @@ PLANTED = {
     "narrow sparse": (80, 320, 3, 5.0),
     "narrow middling": (160, 320, 20, 4.0),
     "narrow dense": (80, 320, 320, 5.0),
+    "square middling": (320, 320, 20, 4.0),
+    "square dense": (320, 320, 320, 4.0),
     "many rows": (300, 1000, 10, 4.0),
 }
 GENE_SETS = ["colon", "leukemia", "prostate", "lung_gordon"]

@@ -98,7 +98,7 @@ TRACING = threading.RLock()
 class Settings:
     """How long to sample. Where a field is None, the kernel chooses.
 
-    A run is `judged` if the caller will lengthen it until it passes, so that it may start short.
+    A run is `judged` if it need only pass its checks. It starts short, for the caller to lengthen.
     `float64` is JAX's 64-bit mode during the run.
     """
 

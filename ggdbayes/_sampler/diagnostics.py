@@ -146,6 +146,11 @@ class Diagnostics(Result):
         return not self._faults()
 
     @property
+    def is_too_short(self) -> bool:
+        """Whether a longer run is the cure for something that failed."""
+        return any(cure == LONGER for _, cure in self._faults())
+
+    @property
     def fault(self) -> str:
         """What failed, as a clause, or "" if nothing did."""
         return ", ".join(found for found, _ in self._faults())

@@ -12,7 +12,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.design import Design, check_numeric_design
 from ggdbayes._model.families import family_of
-from ggdbayes._model.prior import NormPrior, Prior, check_prior
+from ggdbayes._model.prior import Prior, check_prior
 from ggdbayes._model.weights import PriorFill, StoredWeights, in_each_class
 from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.result import Posterior
@@ -60,8 +60,8 @@ def sample_posterior(
         The prior on each weight is ∝ exp(−lam·|w|^q), with q in [0.01, 100]. Given a
         distribution, the parameter is inferred along with the weights. So is one that is left
         out: q is then log-uniform on [0.02, 2], and lam is such that the Euclidean norm of
-        the weights is half-normal, which suits standardised columns. Its scale is 5 for two
-        classes, 5·√K for K classes, 1 for "gaussian" and 1.5 for "cox".
+        the weights is half-normal, which suits standardised columns. Its scale is 5 for
+        classes, 1 for "gaussian" and 1.5 for "cox".
     fit_intercept : bool
         Whether there is an intercept.
     intercept_prior : NumPyro distribution, optional
@@ -70,7 +70,7 @@ def sample_posterior(
         The number of chains, and for each the draws kept and the moves discarded before them.
     thin : int, optional
         Moves for each draw kept. Raising it buys precision with time and no memory. By default
-        it is chosen for the kernel and q, and without `lam` a run that fails its checks goes on.
+        it is chosen for the kernel and q, and a run that is too short for its checks goes on.
     kernel : "auto", "gibbs", "nuts" or "ranked"
         "auto" takes the fastest that applies. "ranked" is for wide data without `lam`, and takes
         the sum of the small weights as normal. The other two are exact. "gibbs" needs a q from
@@ -134,9 +134,8 @@ def sample_posterior(
         columns=design.X.shape[1],
         norm_scale=family_of(design).norm_scale,
     )
-    lengthens = isinstance(prior.lam, NormPrior) and can_pass(settings)
     kernel = check_choice("kernel", kernel, KERNELS)
-    return draw_posterior(design, prior, settings, kernel, DOUBLINGS if lengthens else 0)
+    return draw_posterior(design, prior, settings, kernel, DOUBLINGS if can_pass(settings) else 0)
 
 
 def can_pass(settings: Settings) -> bool:
@@ -150,12 +149,11 @@ def draw_posterior(
 ) -> Posterior:
     """`sample_posterior` on checked arguments. The result reads new rows by `design.encoder`.
 
-    A run that fails its checks goes on, until it is 2^`doublings` times as long.
+    A run that is too short for its checks goes on, until it is 2^`doublings` times as long.
     """
-    settings = replace(settings, judged=doublings > 0)
     with closing(posteriors(design, prior, settings, kernel, 2**doublings)) as runs:
         for posterior in runs:
-            if not doublings or posterior.diagnostics.ok:
+            if not (doublings and posterior.diagnostics.is_too_short):
                 break
     return posterior
 

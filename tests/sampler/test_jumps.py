@@ -13,6 +13,7 @@ from numpyro.diagnostics import effective_sample_size
 from scipy import integrate, sparse, special, stats
 
 from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._model.prior import NormPrior, check_prior
 from ggdbayes._model.typical_norm import carrying_features, log_typical_norm
 from ggdbayes._sampler import matrices, noise
@@ -133,24 +134,11 @@ def test_the_moves_of_the_scale_follow_a_given_prior_on_lam(name):
     assert error(prior(0.0)) < MOST_ERRORS < error(prior(0.3))
 
 
-class Softmax(NamedTuple):
-    """Three classes, whose scores are three blocks of rows."""
-
-    labels: np.ndarray
-    weights: np.ndarray
-    width, by_row, has_intercept = 3, None, True
-
-    def log_likelihood(self, scores):
-        return (self._log_chances(scores) * self.labels * self.weights).sum(axis=(-2, -1))
-
-    def derivatives(self, scores):
-        chances = np.e ** self._log_chances(scores)
-        parts = self.labels - chances, chances * (1 - chances)
-        return tuple((self.weights * part).reshape(scores.shape) for part in parts)
-
-    def _log_chances(self, scores):
-        library = special if isinstance(scores, np.ndarray) else jax.nn
-        return library.log_softmax(scores.reshape(*scores.shape[:-1], 3, -1), axis=-2)
+def test_the_weights_stretch_under_a_fixed_lam():
+    prior = check_prior(q=0.3, lam=4.0, columns=FEATURES, **OPTIONS)
+    draws = from_prior(60_000, FEATURES, stats.uniform(0.3, 1e-12), stats.uniform(4, 1e-12))
+    error = error_after("lines", prior, draws)
+    assert error(prior) < MOST_ERRORS < error(prior, np.array([1.0, 0, 0, 0, 0]))
 
 
 class UnknownNoise(NamedTuple):
@@ -169,7 +157,7 @@ class UnknownNoise(NamedTuple):
         return precision * self.weights * (self.y - scores), precision * self.weights
 
 
-THREE_CLASSES = Softmax(np.eye(3)[[0, 1, 2, 0, 1]].T, np.array([1.0, 1, 1, 0, 1]))
+THREE_CLASSES = Multinomial.of(np.array([0, 1, 2, 0, 1]), 3, np.array([1.0, 1, 1, 0, 1]))
 
 
 @pytest.mark.parametrize(

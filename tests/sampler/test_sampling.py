@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_array_equal
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
-from scipy import stats
+from scipy import special, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ggdbayes as gb
@@ -37,6 +37,23 @@ def test_defaults_mix_on_wide_data_with_alike_and_empty_columns(q, likeness):
     X = np.random.default_rng(0).normal(size=(15, 40))
     X[:, 1], X[:, 2] = likeness * X[:, 0] + np.sqrt(1 - likeness**2) * X[:, 1], 0
     assert_mixed(gb.sample_posterior(X, X[:, 0] > 0, q=q, lam=1, progress=False))
+
+
+@pytest.mark.parametrize("lam", [35.0, 1.0])
+def test_a_small_problem_at_a_tiny_q_passes_and_matches_importance_sampling(lam):
+    """At the second lam the weights are near 1e38, and every row is a wall."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(14, 40))
+    signs = np.sign(2 * X[:, 0] - 2 * X[:, 1] - rng.logistic(size=14))
+    posterior = gb.sample_posterior(X, signs, q=0.04, lam=lam, fit_intercept=False, progress=False)
+    assert posterior.diagnostics.ok
+    prior = rng.choice([-1, 1], (500_000, 40)) * (rng.gamma(25, size=(500_000, 40)) / lam) ** 25
+    shares = special.softmax(special.log_expit(prior @ X.T * signs).sum(axis=1))
+    drawn, values = (np.arcsinh(w[..., :4] * (lam / 30) ** 25) for w in (posterior.coef, prior))
+    means = shares @ values
+    variances = drawn.var((0, 1)) / effective_sample_size(drawn) + shares**2 @ (values - means) ** 2
+    assert (abs(drawn.mean((0, 1)) - means) < 4.5 * np.sqrt(variances)).all()
+    assert abs(means[0]) > 4.5 * np.sqrt(variances[0])  # The prior's mean of 0 would be noticed.
 
 
 @pytest.mark.parametrize("kernel", ["gibbs", "nuts"])

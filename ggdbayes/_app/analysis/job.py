@@ -206,8 +206,9 @@ class Job:
         options = self._options
         enough = options.draws is None or options.chains * options.draws >= DEFAULT_DRAWS
         doublings = DOUBLINGS if enough and options.chains > 1 and options.thin is None else 0
+        settings = replace(self._sampling, judged=doublings > 0)
         self.posterior = draw_posterior(
-            self._design, self._prior(), self._sampling, options.paper_kernel, doublings
+            self._design, self._prior(), settings, options.paper_kernel, doublings
         )
 
     def _weigh(self) -> None:

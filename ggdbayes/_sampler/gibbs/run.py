@@ -20,6 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
+from scipy.sparse.linalg import lsqr
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.matrices import dense
@@ -48,6 +49,8 @@ SPARSE_Q = 0.2  # Below this, draws can be sparse, and chains must jump between 
 # tail. A leapfrog path crosses that tail in tiny steps, and `large_weights` by factors.
 HEAVY_Q = 0.5
 WALL_SCORES = 1e3  # A fixed prior whose typical scores exceed this makes every row a wall.
+SPARSEST_Q = 0.08  # Below this, a few weights dwarf the rest, and a billiard's flights never end.
+FITTED_SCORE = 20.0  # Far beyond the scores, near 1, by which the chains' starts differ.
 FEW_ROWS = 100  # Up to here, moves of a few weights at a time suffice even on tall data.
 # A billiard sweep costs rows² × features, and needs X dense. It is the first choice for wide data
 # within the first two limits, and takes over from a leapfrog that meets walls within the others.
@@ -108,8 +111,15 @@ def needs_jumps(X: Matrix, prior: Prior) -> bool:
     """Whether the prior lets a few weights carry scores of an ordinary size."""
     if not isinstance(prior.q, float) or prior.q >= SPARSE_Q or not isinstance(prior.lam, float):
         return bool(value_range(prior.q)[0] < SPARSE_Q)
+    return prior.q < SPARSEST_Q or not _makes_walls(X, prior)
+
+
+def _makes_walls(X: Matrix, prior: Prior) -> bool:
+    """Whether the prior is fixed, and its typical scores are so large that every row is a wall."""
+    if not (isinstance(prior.q, float) and isinstance(prior.lam, float)):
+        return False
     log_norm = log_typical_norm(prior.q, X.shape[1]) - np.log(prior.lam) / prior.q
-    return bool(log_norm + np.log(_entry_size(X)) < np.log(WALL_SCORES))
+    return bool(log_norm + np.log(_entry_size(X)) >= np.log(WALL_SCORES))
 
 
 def run_gibbs(X: Matrix, family: Family, prior: Prior, settings: Settings) -> Iterator[Draws]:
@@ -181,7 +191,9 @@ class Problem:
     def data(self, *, ranked: bool = False, walls: bool = False) -> Data:
         """For compiled code: `ranked` for `large_weights`, or for the billiard's `walls`."""
         X, width = dense(self.features) if walls else self.features, self.family.width
-        single = not walls or (self.wide and billiard.tolerates_single(X, self.free, self.prior))
+        single = not (ranked and _makes_walls(X, self.prior))
+        if walls:
+            single = self.wide and billiard.tolerates_single(X, self.free, self.prior)
         blocks = X.shape[0] ** 2 // SQUARED_ROWS_A_BLOCK + 1 if walls else None
         return Data(
             X=device_matrix(X, width, single=single, blocks=blocks),
@@ -202,12 +214,17 @@ class Problem:
         rng, free, starts = np.random.default_rng(settings.seed), self.free, []
         learnt = leapfrog.first_adaptation(data, self.curvatures) if smooth else None
         widths = np.minimum(free.sds, start_sizes(free.columns.T))
+        # No jump gets past a wall, so such chains start where every row is fitted, if they can.
+        fitted = 0.0
+        if _makes_walls(self.features, self.prior) and needs_jumps(self.features, self.prior):
+            wanted = FITTED_SCORE * np.sign(self.slopes).reshape(self.family.width, -1)
+            fitted = np.array([lsqr(self.features, scores)[0] for scores in wanted])
         for q, log_scale in zip(*self._first_hyperparameters(settings.chains), strict=True):
             shape = self.family.width, self.features.shape[1]
             log_sizes = log_scale + np.log(rng.gamma(1 + 1 / q, size=shape)) / q
             limits = math.sqrt(shape[1]) * start_sizes(self.features)
             coef = rng.uniform(-1, 1, shape) * np.exp(np.minimum(log_sizes, np.log(limits)))
-            coef /= max(np.linalg.norm(coef / limits), 1)
+            coef = fitted + coef / max(np.linalg.norm(coef / limits), 1)
             weights = widths * rng.uniform(-1, 1, len(widths))
             scores = np.ravel((self.features @ coef.T).T) + weights @ free.columns
             steps = hyperparameters.first_log_steps()

@@ -13,6 +13,8 @@ from ggdbayes._sampler.matrices import DeviceMatrix
 
 Tree = TypeVar("Tree")
 
+LARGEST_SCORE = 1e30  # A sum of such scores is finite in float32.
+
 
 class Free(NamedTuple):
     """The weights with a normal prior: those of the covariates, and the intercepts.
@@ -160,7 +162,8 @@ def log_norm_prior(prior: Prior, squares: jax.Array) -> jax.Array:
 
 def quick_log_likelihood(family: Family, scores: jax.Array) -> jax.Array:
     """In float32, which is several times faster, for moves that weigh many candidates."""
-    return family.log_likelihood(scores.astype(jnp.float32)).astype(float)
+    single = jnp.clip(scores.astype(jnp.float32), -LARGEST_SCORE, LARGEST_SCORE)
+    return family.log_likelihood(single).astype(float)
 
 
 def constant(table: Array) -> jax.Array:

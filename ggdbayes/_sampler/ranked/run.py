@@ -22,7 +22,7 @@ ROWS_A_RANK, LEAST_RANKS, MOST_RANKS = 10, 32, 128
 # each rank. So that is the least that a caller may ask for, and the default needs twice as many.
 LEAST_COLUMNS_A_RANK, COLUMNS_A_RANK = 5, 10
 # The approximation was checked on data with at least this many columns for each row.
-WIDE_RATIO = 2
+WIDE_RATIO = 1
 MOST_ROWS = 2000  # A leapfrog step costs rows², and warm-up begins with a product that costs more.
 
 # These gave the most effective draws a second on the colon, leukemia and prostate data, and on 500
