@@ -7,7 +7,7 @@ from scipy import optimize, stats
 import ggdbayes as gb
 from ggdbayes._bounds.integer_prior import model_nats
 from ggdbayes._study.certificates.search import tight
-from ggdbayes._study.certificates.search.objective import Sample, SupportObjective
+from ggdbayes._study.certificates.search.objective import Sample, SupportObjective, least_estimate
 
 
 @pytest.fixture(params=[0.05, 0.5, 2.0])
@@ -32,6 +32,19 @@ def test_the_search_estimates_the_exact_bound_closely(objective, wdbc):
     P, Q = model.prior.distribution(), model.posterior.distribution()
     exact = gb.kl_inverse(gb.gibbs_error(*wdbc, Q).value, (gb.kl(Q, P).value + 7) / 569)
     assert best.estimate == pytest.approx(exact, rel=0.02) and best.estimate < start.estimate
+
+
+@pytest.mark.parametrize("q", [1.0, 2.0])
+def test_the_floor_under_a_dense_q_is_that_of_the_nearest_gaussian(q):
+    prior = stats.gennorm(q)
+
+    def kl(sd):
+        return -stats.norm(0, sd).entropy() - stats.norm(0, sd).expect(prior.logpdf, lb=-20, ub=20)
+
+    least = optimize.minimize_scalar(kl, bounds=(0.3, 2)).fun
+    sample = Sample(np.eye(2), np.ones(2), np.full(2, 0.5), 100, 7.0)
+    floor = gb.kl_inverse(0, (50 * least + 7) / 100)
+    assert least_estimate(sample, q, 50) == pytest.approx(floor, rel=1e-5)
 
 
 def test_searching_a_sample_of_rows_costs_little(wdbc, monkeypatch):

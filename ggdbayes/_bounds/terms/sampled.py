@@ -46,8 +46,14 @@ def _draw_noise(rng: np.random.Generator, q: Array, draws: int) -> tuple[Array, 
 
     U is uniform on (−1, 1), and L = ln(G)/q with G ~ Gamma(1 + 1/q).
     """
-    shape = (draws, len(q))
-    return rng.uniform(-1, 1, shape), np.log(rng.standard_gamma(1 + 1 / q, shape)) / q
+    shape, usual = (draws, len(q)), np.median(q)
+    uniform, others = rng.uniform(-1, 1, shape), np.flatnonzero(q != usual)
+    if 2 * len(others) > len(q):
+        gammas = rng.standard_gamma(1 + 1 / q, shape)
+    else:  # Most coordinates share a q, and NumPy draws one shape nearly twice as fast.
+        gammas = rng.standard_gamma(1 + 1 / usual, shape)
+        gammas[:, others] = rng.standard_gamma(1 + 1 / q[others], (draws, len(others)))
+    return uniform, np.divide(np.log(gammas, out=gammas), q, out=gammas)
 
 
 def draw_blocks(draws: int, width: int) -> list[int]:
@@ -118,8 +124,9 @@ def _product_mistakes(
         X, Q = X[:, used], Q.take(used)
     for size in draw_blocks(draws, max(X.shape)):
         uniform, log_size = _draw_noise(rng, Q.q, size)
-        noise = X @ (uniform * np.exp(log_size + (Q.log_scale - unit))).T
-        yield signs * noise.T <= -margins
+        log_size += Q.log_scale - unit
+        uniform *= np.exp(log_size, out=log_size)
+        yield signs * (X @ uniform.T).T <= -margins
 
 
 def draws_gibbs_error(

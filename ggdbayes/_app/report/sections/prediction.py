@@ -125,7 +125,7 @@ def _against_baselines(evaluation: Evaluation) -> str:
         return ""
     text = f" Two standard methods {verb} {' and '.join(map(form.format, standard))}."
     better = "predictions" if evaluation.family == "gaussian" else "probabilities"
-    for name in standard.index[differences.loc[standard.index, "lower"] > 0]:
+    for name in evaluation.better_baselines:
         text += f" One of them, {name} regression, gives better {better} than the model."
     if "covariates" in values:
         finding = "add" if differences.loc["covariates", "upper"] < 0 else "are NOT shown to add"

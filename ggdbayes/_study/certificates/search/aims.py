@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._bounds.classes import class_nats, class_target
@@ -107,7 +107,10 @@ class OtherClass:
     def __init__(self, signs: Array, sign: int, target: float, confidence: float) -> None:
         self._sign, self._guarded, self._confidence = sign, signs == sign, confidence
         count = int(self._guarded.sum())
-        tails = np.logaddexp.accumulate(stats.binom.logpmf(np.arange(count), count, target))
+        wrong, right = np.arange(count), count - np.arange(count)
+        ways = -math.log(count + 1) - special.betaln(wrong + 1, right + 1)
+        chances = ways + wrong * math.log(target) + right * math.log1p(-target)
+        tails = np.logaddexp.accumulate(chances)
         self._affordable = -tails - SPARE_NATS  # The nats that each number of errors leaves.
 
     def judge(self, scores: Array, charges: Charges, error_nats: float) -> Verdicts:

@@ -63,7 +63,7 @@ class CovarianceObjective(SupportObjective):
         variances = np.einsum("ij,ij->i", spread, spread) + self._alone_squares @ sd[~joint] ** 2
         off = c.prior_log_scale + c.narrowing
         reach, density, precision, outside = self._rows(c.centre, variances, off)
-        error = self._mean_error(reach)
+        error = self._mean_error(reach, density)
         density *= precision
         by_centre = -(self._X.T @ (self._sample.signs * weights * (density @ odds)))
         density *= reach * precision

@@ -26,6 +26,10 @@ MOST_BUDGET = 3.0  # Nats a row, at which any bound is above 0.95.
 SMALL_CELLS = 50_000  # Up to this size, a support's columns are quickest held densely.
 # Starting noise, on and off the support, as a share of the typical margin.
 START_NOISE = [(on, off) for on in (0.15, 0.5) for off in (0.03, 0.12, 0.4)]
+# Normal tails are most of the work. A table with this many cells to a standard deviation, and two
+# terms of Taylor's series, give them to 1e-11 in under half the time. Margins stop at `MOST_SDS`.
+CELLS, MOST_SDS = 1024, 8
+TAILS = special.ndtr(-np.arange(-MOST_SDS * CELLS, MOST_SDS * CELLS + 1) / CELLS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,16 @@ class Sample:
         self.noise = OffSupportNoise(self.columns.X)
         self.signs, self.weights, self.n, self.nats = signs, weights, n, nats
         self.width = int(X.shape[1])
+
+
+def least_estimate(sample: Sample, q: float, size: int) -> float:
+    """A floor under the bound of any Q with `size` Gaussian weights, even if it makes no error.
+
+    Each pays at least the KL from the prior of the nearest Gaussian, which is 0 only at q = 2.
+    """
+    log_power = math.log(q) + q / 2 * math.log(2) + formulas.log_abs_moment(2.0, q)
+    nearest = formulas.log_normaliser(q) - math.log(2 * math.pi * math.e) / 2 + (log_power + 1) / q
+    return -math.expm1(-(size * float(nearest) + sample.nats) / sample.n)
 
 
 class SupportObjective:
@@ -189,17 +203,21 @@ class SupportObjective:
         outside = self._mixture.variances * math.exp(2 * off)
         precision = 1 / np.sqrt(outside + (inside + 1e-200)[:, None])
         reach = (self._sample.signs * (self._X @ centre))[:, None] * precision
-        reach = np.clip(reach, -8, 8, out=reach)
+        reach = np.clip(reach, -MOST_SDS, MOST_SDS, out=reach)
         return reach, np.exp(-0.5 * reach * reach) / math.sqrt(2 * math.pi), precision, outside
 
-    def _mean_error(self, reach: Array) -> float:
-        return float(self._sample.weights @ (special.ndtr(-reach) @ self._mixture.probabilities))
+    def _mean_error(self, reach: Array, density: Array) -> float:
+        nearest = np.rint(reach * CELLS)
+        offset = reach - nearest / CELLS
+        tails = TAILS.take(nearest.astype(np.intp) + MOST_SDS * CELLS, mode="clip")
+        tails -= density * offset * (1 + reach * offset / 2)
+        return float(self._sample.weights @ (tails @ self._mixture.probabilities))
 
     def _error(self, z: Array, log_sd: Array, off: float) -> tuple[float, Array]:
         """The Gibbs error, and its gradient in the encoded variables."""
         weights, odds, sd = self._sample.weights, self._mixture.probabilities, np.exp(log_sd)
         reach, density, precision, outside = self._rows(z * sd, self._squares @ (sd * sd), off)
-        error = self._mean_error(reach)
+        error = self._mean_error(reach, density)
         density *= precision
         by_z = -sd * (self._X.T @ (self._sample.signs * weights * (density @ odds)))
         density *= reach * precision

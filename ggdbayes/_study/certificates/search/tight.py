@@ -18,7 +18,12 @@ from ggdbayes._bounds.terms.bounds import confidence_nats
 from ggdbayes._model.certified import Model, Settings
 from ggdbayes._study.certificates.search.covariance import MOST_CORRELATED, CovarianceObjective
 from ggdbayes._study.certificates.search.fits import feature_count, feature_limit, starting_fits
-from ggdbayes._study.certificates.search.objective import Candidate, Sample, SupportObjective
+from ggdbayes._study.certificates.search.objective import (
+    Candidate,
+    Sample,
+    SupportObjective,
+    least_estimate,
+)
 
 # The sizes and counts below are rules of thumb. They affect speed and tightness, never validity.
 PATH_FEATURES = 64  # Beyond this size the KL has always outgrown the gain.
@@ -89,7 +94,8 @@ class TightSearch:
         leaders = []
         for q in self._prior_q:
             leaders.append(self._best_start(q, nested))
-            if q >= DENSE_FROM_Q and self._may_use_all:
+            hopeful = least_estimate(self._all, q, self._width) <= min(c.estimate for c in leaders)
+            if q >= DENSE_FROM_Q and self._may_use_all and hopeful:
                 leaders.append(self._fit(q, nested[-1], np.arange(self._width)))
             advance(1)
         improved = [self._improve(c) for c in _contenders(leaders)]
