@@ -193,12 +193,12 @@ def _too_few(count: int, folds: int, prob: float) -> str:
     if (rank := _rank(count, prob)) < 1:
         return (
             f"a {100 * prob:g}% interval needs {math.ceil(1 / (1 - prob) - 1 - ROUNDING)} "
-            f"independent rows or groups, and there are {count}; give more, or lower prob"
+            f"independent rows or groups, and there are {count}; give more"
         )
     if 2 * (rank + folds - 1) >= count + folds:
         return (
             f"a {100 * prob:g}% interval from {folds} folds of {count} rows or groups promises "
-            "nothing; use fewer folds, or a greater prob"
+            "nothing; ask for a wider one, or use fewer folds"
         )
     return ""
 

@@ -34,7 +34,9 @@ def check_horizon(design: Design, horizon: object) -> float | None:
     times, events = design.y[:, 0], design.y[design.y[:, 1] > 0, 0]
     first, last = float(events.min()), float(times.max())
     if horizon is None:
-        median = float(np.quantile(events, 0.5, method="lower"))
+        median = float(
+            np.quantile(events[events > 0] if events.any() else events, 0.5, method="lower")
+        )
         return next((t for t in (float(f"{median:.2g}"), median) if first <= t < last), first)
     if not first <= (time := check_number("horizon", horizon)) <= last:
         raise InputError(
