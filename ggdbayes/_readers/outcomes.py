@@ -14,7 +14,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import text_key
 from ggdbayes._data.cells import BLANKS, BOOLEANS, UNKNOWN, any_number, is_word, quote
-from ggdbayes._data.endpoints import may_mark_no_event
+from ggdbayes._data.endpoints import is_follow_up, may_mark_no_event
 from ggdbayes._data.inputs import usual_positive
 from ggdbayes._readers.labels import MOST_CLASSES, Labels, class_name, from_numbers, is_pair
 
@@ -96,7 +96,7 @@ def without_unknown(labels: Labels, positive: str | None, notes: list[str]) -> L
 
 def _check_varies(target: _Target) -> None:
     if len(target.names) < 2:
-        held = f"only one class, {quote(*target.names)}" if target.names else "no labels"
+        held = f"only one class or value, {quote(*target.names)}" if target.names else "no labels"
         if target.names and (target.labels.codes < 0).any():
             held += ", beside cells that are empty or marked as missing, as NA is"
         raise InputError(f"{target.title} has {held}; give rows that differ, or another --target")
@@ -154,12 +154,25 @@ def plain_outcome(
         measured = len(names) > MOST_CLASSES and sum(map(is_word, names)) < len(names) / 2
     else:
         measured = len(names) > MOST_CLASSES or target.values.dtype.kind == "f"
-    return _amounts(target) if measured and family is None else _classes(target, family)
+    if not measured or family is not None:
+        return _classes(target, family)
+    if is_follow_up(labels.name) and (gaps := np.count_nonzero(labels.codes < 0)):
+        raise InputError(
+            f"{target.title} looks like a follow-up time, and the {gaps:,} rows without it may be "
+            "censored; give its event as --target and the time as --time, or for an uncensored "
+            "amount give --family gaussian"
+        )
+    return _amounts(target)
 
 
 def _event_index(target: _Target) -> int:
     """Which value marks an event: 1 beside 0, or a word such as "dead"."""
     names, values = target.names, target.values.tolist()
+    if len(names) > MOST_CLASSES:
+        raise InputError(
+            f"{target.title} has {len(names):,} values, so it is no event; give the column that "
+            "says whether the event happened as --target, and the follow-up time as --time"
+        )
     if len(names) > 2:
         raise InputError(
             f"{target.title} has {len(names):,} codes ({quote(*names)}) where an event has two, "
@@ -167,10 +180,15 @@ def _event_index(target: _Target) -> int:
             "a slip, or name the event with --positive, so that the others count as censored"
         )
     inverted = may_mark_no_event(target.labels.name)
-    if values == [1] and not inverted:  # No row is censored.
-        return 0
-    if values == [0] and not inverted:
-        raise InputError(f"{target.title} holds no event; code an event as 1, and censoring as 0")
+    if len(names) == 1 and not inverted:
+        sense = usual_positive([names[0], ""])  # It is 0 for a word such as "dead", 1 for "alive".
+        if values == [1] or sense == 0:  # No row is censored.
+            return 0
+        if values == [0] or sense == 1:
+            raise InputError(
+                f"{target.title} holds no event, only {quote(*names)}; give rows in which it "
+                "happened, or if that value marks it, name it with --positive"
+            )
     _check_varies(target)
     numbered = values == [0, 1] or [name[:2] for name in names] == ["0:", "1:"]  # "1:DECEASED"
     index = 1 if numbered else usual_positive(values)

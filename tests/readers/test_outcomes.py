@@ -62,6 +62,8 @@ def test_times_come_from_the_labels_file_and_rows_without_one_are_dropped(read, 
         ({"t": [*TIMES[1:], -2], "e": EVENTS}, "row 30 (line 31), column 't'"),
         ({"t": TIMES, "e": [0, 1] * 14 + [2, 1]}, "'2' at row 29"),
         ({"t": TIMES, "e": 0}, "no event"),
+        ({"t": TIMES, "e": "Alive"}, "no event"),
+        ({"t": EVENTS * 1, "e": TIMES}, "the follow-up time as --time"),
         ({"t": TIMES, "e": ["a", "b"] * 15}, "--positive"),
         ({"t": TIMES, "e": [1, 2] * 15}, "--positive"),
         ({"t": np.where(EVENTS, TIMES, np.nan), "e": EVENTS}, "--time t,OTHER"),
@@ -77,6 +79,7 @@ def test_the_times_of_deaths_and_of_last_visits_may_be_in_two_columns(read, refu
     text = table(visit=visit, death=death, start=0, e=EVENTS)
     data = read(text, target="e", time="death,visit", drop="start")
     assert data.y.iloc[:, 0].tolist() == TIMES.tolist() and data.feature_names == ("g0", "g1")
+    assert "censored" in refusal(table(days_to_death=death), target="days_to_death")
     assert "one column" in refusal(text, target="e", time="start,visit")
 
 

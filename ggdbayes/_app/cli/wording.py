@@ -15,6 +15,7 @@ _SWITCHES = {
     "evaluate(rebalance=False)": "evaluate --no-rebalance",
     "evidence=True": "--evidence",
     "correlated=True": "--correlated",
+    "effects() gives": "With --out, a CSV file gives",
     "n_jobs": "--jobs",
     "in keep": "in --keep",
     "see keep": "see --keep",
