@@ -225,7 +225,7 @@ class Posterior(Result):
         columns = ["mean", "sd", *(f"{level:.0%}" for level in SUMMARY_QUANTILES)]
         index = pd.Index([*weight_names(self.design, np.arange(width)), *sites], name="parameter")
         frame = pd.DataFrame(np.hstack(parts).T, index=index, columns=columns)
-        if not self._is_learnt:
+        if not self._is_learnt and self.saved_diagnostics is None:
             sampled = np.append(self.weights.columns, width + np.arange(len(sites)))
             table = self.diagnostics.table.set_axis(sampled).reindex(range(len(frame)))
             frame = frame.assign(**{name: table[name].to_numpy() for name in table})

@@ -190,6 +190,7 @@ def test_covariates_alone_give_least_squares_and_its_intervals():
     spread = np.std(y - peer.slope * X["age"], ddof=2) * stats.t.ppf(0.95, ROWS - 2)
     expected = peer.intercept + peer.slope * 60 + np.array([-spread, spread])
     assert_allclose(found.predict_interval(pd.DataFrame({"age": [60]}))[0], expected, atol=1)
+    assert found.posterior.to_frame().loc["sigma", "mean"] == pytest.approx(20, rel=0.2)
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,6 @@ SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many
 RANKED_COST = 1000  # A sweep of the ranked sampler costs as much as this many entries for each row.
 FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, FOLD_GROWTH = 2, 200, 60, 8
 JUDGED_ROWS = 30  # All predictions move with the same weights, so more add little.
-CALIBRATION_DRAWS = 100  # Of one chain. The power is fitted to all rows' predictions at once.
 
 
 def select(
@@ -189,7 +188,7 @@ def select_features(
             if _is_precise(verdict) or _too_long(posterior):
                 break
     if not matched:
-        power = _power(posterior, fit_intercept, expected_features, len(design), progress)
+        power = class_power(posterior, len(design), progress)
         return _selection(posterior, findings, verdict, power=power)
     with closing(runs_on(design)) as runs:
         for alone in runs:
@@ -219,26 +218,8 @@ def select_on_fold(
             if (verdict := _judge_predictions(posterior, PREDICTIONS, judged)).ok:
                 break
     findings, _ = find(posterior, 0.9)
-    power = _power(posterior, fit_intercept, None, len(design), False)
+    power = class_power(posterior, len(design))
     return _selection(posterior, findings, verdict, power=power)
-
-
-def _power(
-    posterior: Posterior,
-    fit_intercept: bool,
-    expected_features: float | None,
-    rows: int,
-    progress: bool,
-) -> float:
-    """`class_power`, by short runs that share the posterior's compiled code for so many `rows`."""
-    settings = Settings(1, CALIBRATION_DRAWS, FOLD_WARMUP, None, posterior.seed)
-
-    def sample(train: Design) -> Posterior:
-        options = posterior.kernel, 1, fit_intercept, expected_features, rows
-        with closing(_runs(train, settings, *options)) as runs:
-            return next(runs)
-
-    return class_power(posterior.design, sample, posterior.seed, progress)
 
 
 def _judge_predictions(

@@ -6,7 +6,7 @@ log loss by a third or more. On overlapping classes the same power adds a fifth 
 is fitted to the predictions of a cross-validation within the training rows.
 """
 
-from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -16,18 +16,20 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold, cross_validate, most_folds, stratified_folds
 from ggdbayes._model.predictor import linear_scores
+from ggdbayes._sampler.chains import Settings
 from ggdbayes._sampler.result import Posterior
+from ggdbayes._sampler.sampling import posteriors
 
 FOLDS = 4
+DRAWS, WARMUP = 100, 60  # Of one chain, since the power is fitted to all rows' predictions at once.
 # The power's logarithm has a normal prior with this sd, so that a few rows without a mistake cannot
 # drive it up. From 0.3 to 0.5 did about as well on four sets of tumours and eight noisier problems.
 LOG_POWER_SD, POWERS = 0.4, (0.5, 3.0)
 
 
-def class_power(
-    design: Design, sample: Callable[[Design], Posterior], seed: int, progress: bool
-) -> float:
-    """The power for a design's posterior, which `sample` draws briefly from some of its rows."""
+def class_power(posterior: Posterior, rows: int, progress: bool = False) -> float:
+    """The power for a posterior, by short runs that share its compiled code for so many `rows`."""
+    design, seed = posterior.design, posterior.seed
     weights = len(design.classes) * design.X.shape[1]
     if design.family != "multinomial" or weights < design.row_weights.sum():
         return 1.0
@@ -35,15 +37,18 @@ def class_power(
         return 1.0
 
     def predict(design: Design, fold: Fold) -> Array:
-        model = sample(design.take(fold.train)).predictor
+        run = design.take(fold.train), posterior.prior, Settings(1, DRAWS, WARMUP, None, seed)
+        columns = design.informative_columns
+        with closing(posteriors(*run, posterior.kernel, 1, columns=columns, rows=rows)) as runs:
+            model = next(runs).predictor
         scores = linear_scores(design.X[fold.test], model.weights, model.intercept)
         return np.asarray(model.family.predict(scores.astype(float)).mean(axis=(0, 1)))
 
     [parts] = cross_validate(
         design, folds, [predict], relearn=False, n_jobs=1, progress=progress, label="Calibration"
     )
-    rows = np.concatenate([fold.test for fold in folds])
-    return best_power(np.concatenate(parts), design.y[rows], design.row_weights[rows])
+    tested = np.concatenate([fold.test for fold in folds])
+    return best_power(np.concatenate(parts), design.y[tested], design.row_weights[tested])
 
 
 def best_power(probabilities: Array, y: Array, weights: Array) -> float:

@@ -155,11 +155,15 @@ class Tables:
 
     def _marks(self) -> dict[int, str]:
         """In words, the classes that each printed variable marks, by its encoded column."""
-        terms = leading_terms(self._encoder, self.findings.variables.columns[self.leading])
+        variables = self.findings.variables
+        terms = leading_terms(self._encoder, variables.columns[self.leading])
         count, labels = len(self._encoder.feature_names), self._model.classes.tolist()
         means = by_class(self.findings.reported, terms, count).mean(axis=(0, 1))
         gaps = means - np.median(means, axis=0)
         sides = np.sign(gaps) * (np.abs(gaps) >= MARKED_SHARE * np.abs(gaps).max(axis=0))
+        # The class under "favours" is always named, though noise in these draws may hide it.
+        favoured, rises = np.divmod(variables.favours[self.leading], 2)
+        sides[favoured, np.arange(len(terms))] = 2 * rises - 1
         pairs = zip(terms, sides.T, strict=True)
         return {term.column: wording.about_marks(labels, own) for term, own in pairs}
 
