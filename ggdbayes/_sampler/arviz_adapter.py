@@ -64,7 +64,8 @@ def container(
     attrs: Mapping[str, Any],
 ) -> Any:
     """ArviZ's own container of these groups, with `attrs` on the whole and on the posterior."""
-    arviz = load_arviz()
+    arviz, groups = load_arviz(), dict(groups)
+    log_prior = groups.pop("log_prior", None)  # It has one number a site, so `dims` do not apply.
     with warnings.catch_warnings():
         # A guess that the axes are swapped. Many short chains are normal on a GPU.
         warnings.filterwarnings("ignore", "More chains|Found chain dimension", UserWarning)
@@ -72,6 +73,10 @@ def container(
             data = arviz.from_dict(**groups, coords=coords, dims=dims)
         else:
             data = arviz.from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+        if log_prior and is_legacy():
+            data.add_groups(log_prior=arviz.dict_to_dataset(log_prior))
+        elif log_prior:
+            data["log_prior"] = arviz.dict_to_dataset(log_prior, sample_dims=["chain", "draw"])
     data.attrs.update(attrs)
     data["posterior"].attrs.update(attrs)
     return data

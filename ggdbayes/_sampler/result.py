@@ -240,9 +240,10 @@ class Posterior(Result):
     ) -> Any:
         """The draws in ArviZ's container: `InferenceData` under 0.23, `DataTree` under 1.x.
 
-        It has the groups posterior, sample_stats and observed_data, and those asked for here;
-        `prior_predictive` brings the group prior too. The variable "y" is 1 for `positive` and
-        0 otherwise, or a class's place in `classes`, or a continuous outcome. Survival has "time"
+        It has the groups posterior, sample_stats, observed_data and log_prior, and those asked for
+        here; `prior_predictive` brings the group prior too. Under the default prior, the log_prior
+        of "coef" is that of the weights' norm. The variable "y" is 1 for `positive` and 0
+        otherwise, or a class's place in `classes`, or a continuous outcome. Survival has "time"
         and "event", and no group log_likelihood, since Cox's is no sum over the rows. The attribute
         "verdict" is that of `diagnostics`. A repeated feature name gets a number, as in "age (2)".
         A posterior that was loaded from a file has no rows, and so has only the first two groups.
@@ -267,6 +268,8 @@ class Posterior(Result):
             log_likelihood = len(self.design) > len(self.weights.columns)
         if len(self.design):
             groups |= self._groups_by_row(log_likelihood, posterior_predictive, prior_predictive)
+            whole = groups["posterior"] if width <= most else sites
+            groups["log_prior"] = export.log_prior(Target.of(self.design, self.prior), whole)
         elif posterior_predictive or prior_predictive:
             raise InputError(
                 "predictive draws need the rows, which a saved selection does not hold; use the "

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from ggdbayes._sampler import arviz_adapter
 from ggdbayes._sampler.chains import Draws
 
 
@@ -41,11 +42,15 @@ class GridModel:
                 coef = np.sort(coef, axis=0)
             yield Draws({"coef": coef.reshape(*shape, -1)}, {}, 1)
 
-    def scores(self, rows, draws, at):
-        return draws.scores(rows.X[at])
+    def margins(self, rows, draws, at):
+        return draws.scores(rows.X[at]) * rows.family.signs[at]
 
-    def sites(self, rows, draws):
-        return draws.sites
+    def to_arviz(self, design, draws, seed, log_likelihood):
+        groups = {"posterior": draws.sites}
+        if log_likelihood:
+            margins = draws.scores(design.X) * (2 * design.y - 1)
+            groups["log_likelihood"] = {"y": special.log_expit(margins)}
+        return arviz_adapter.container(groups, {}, {}, {})
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_a_sparse_truth_prefers_small_q_and_a_dense_one_large(relevant, best):
 def test_the_matched_prior_gives_the_scores_their_size_in_any_units():
     X = 7 * np.random.default_rng(0).normal(size=(60, 500))
     X[:, 0], X[50:] = 1e6, 1e6  # A covariate and held-out rows have no say.
-    rows = MaskedRows(X, Binomial.of(np.ones(60), np.arange(60) < 50), covariates=(0,))
+    rows = MaskedRows(X, np.ones(60), Binomial.of(np.ones(60), np.arange(60) < 50), covariates=(0,))
     assert matched_lam_prior(rows).scale == pytest.approx(5 / 7, rel=0.02)
 
 
@@ -104,7 +104,7 @@ def test_an_identifier_that_repeats_gives_the_groups(compare_candidates, grid_mo
 def test_equal_lam_across_q_is_pointed_out(line, lam, warned):
     specs = {"a": {"q": 0.5, "lam": 2}, "b": {"q": 1, "lam": lam}}
     notes = notes_on_priors(
-        check_models(specs, MaskedRows(line[0], Binomial(line[1], np.ones(30))), True), scale=1.0
+        check_models(specs, MaskedRows(*line, Binomial(line[1], np.ones(30))), True), scale=1.0
     )
     assert ["Equal lam" in note for note in notes] == [True] * warned
 

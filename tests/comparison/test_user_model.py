@@ -45,7 +45,9 @@ def with_factor(X, y=None):
 
 
 def checked(function, line, training=30):
-    rows = MaskedRows(line[0], Binomial(line[1], np.arange(30) < training))
+    rows = MaskedRows(
+        line[0], (line[1] > 0).astype(int), Binomial(line[1], np.arange(30) < training)
+    )
     return UserModel.checked(function, rows), rows
 
 
@@ -77,8 +79,7 @@ def test_a_refit_drops_the_held_out_rows_and_keeps_the_prior(line, function):
 
 def test_a_model_cannot_read_the_held_out_labels(line):
     model, rows = checked(slope, line, training=20)
-    signs = np.where(rows.training, line[1], -line[1])
-    flipped = rows._replace(family=rows.family._replace(signs=signs))
+    flipped = rows._replace(y=np.where(rows.training, rows.y, 1 - rows.y))
     np.testing.assert_array_equal(model._bound(rows)[1][1], model._bound(flipped)[1][1])
 
 
@@ -105,9 +106,7 @@ def test_a_model_sent_to_a_worker_still_finds_its_compiled_code(line):
     assert one != checked(slope, line)[0].masked
 
 
-@pytest.mark.parametrize(
-    "name", ["lq_logistic", "inferred_lam_and_q", "gaussian_logistic", "horseshoe_logistic"]
-)
+@pytest.mark.parametrize("name", ["lq_logistic", "horseshoe_logistic"])
 def test_the_gallerys_classifiers_are_accepted(line, name):
     function = runpy.run_path(str(Path(__file__).parents[2] / "models" / f"{name}.py"))["model"]
     model, _ = checked(function, line)

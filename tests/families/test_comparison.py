@@ -42,16 +42,8 @@ def test_survival_is_scored_by_the_partial_likelihood():
 
 
 @pytest.mark.parametrize("y", [AMOUNTS, SURVIVAL])
-@pytest.mark.parametrize("job", [gb.select, gb.evaluate, gb.analyze, gb.certify, gb.log_evidence])
-def test_a_two_class_job_names_those_that_take_the_outcome(job, y):
-    with pytest.raises(gb.InputError, match="use sample_posterior") as refusal:
-        job(X, y, **({"q": 1, "lam": 1} if job is gb.log_evidence else {}))
-    assert "against the rest" not in str(refusal.value)
-
-
-def test_a_fit_of_another_outcome_is_not_read_as_two_classes():
-    fits = gb.fit_path(X, AMOUNTS, q=1, n_lams=2)
-    with pytest.raises(gb.InputError, match="two classes only"):
-        gb.evaluate(X, AMOUNTS > 500, model=fits[1])
-    with pytest.raises(gb.InputError, match="two classes only"):
-        gb.plots.path(fits)
+def test_the_evidence_is_refused(y):
+    with pytest.raises(gb.InputError, match=r"two classes|one column"):
+        gb.log_evidence(X, y, q=1, lam=1)
+    with pytest.raises(gb.InputError, match="evidence"):
+        gb.compare(X, y, evidence=True)

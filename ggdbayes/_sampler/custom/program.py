@@ -22,12 +22,19 @@ from numpyro.infer.util import potential_energy
 from numpyro.ops.provenance import eval_provenance
 from numpyro.primitives import Messenger
 
+from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
 from ggdbayes._sampler.custom.scores import SOURCE, Statement
 from ggdbayes._sampler.model import NormedGGD
 
 USE_NUTS = "or sample the model with NUTS and GGDReparam"
+NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
 MOST_LOCATIONS = 128  # A rule of thumb. Each costs a pass over the scores in every move.
 
 
@@ -43,24 +50,25 @@ def _answering(source: Callable[[Statement], jax.Array]) -> Iterator[None]:
 class _Given(Messenger):
     """Answers a model's call of `sparse_scores` with given scores, and hides the prior's sites.
 
-    The model's own handlers still see those sites, with the values `weights` and `q`. What they did
-    to them shows in `messages`.
+    The model's own handlers still see those sites, with the values `weights` and `q`. After a
+    run, `names` holds the name of the weights' site, and then that of q if it has one.
     """
 
     def __init__(
         self,
         model: Callable[..., Any],
         scores: jax.Array | None = None,
-        weights: jax.Array | None = None,
+        weights: jax.Array | Array | None = None,
         q: jax.Array | float = 1.0,
     ) -> None:
         super().__init__(model)
         self.scores, self.weights, self.q = scores, weights, q
         self.statement: Statement | None = None
-        self.messages: list[dict[str, Any]] = []
+        self.names: tuple[str, ...] = ()
         self._inside = False
 
     def __call__(self, *arguments: Any) -> None:
+        self.statement, self.names = None, ()
         with _answering(self._answer):
             super().__call__(*arguments)
 
@@ -71,24 +79,15 @@ class _Given(Messenger):
                 f"the columns or rows side by side in one X, {USE_NUTS}"
             )
         self.statement, (rows, columns) = statement, statement.X.shape
-        self.weights = jnp.ones(columns) if self.weights is None else self.weights
+        self.weights = np.ones(columns) if self.weights is None else self.weights
         self._inside = True
         weights, q = statement.sample()
         self._inside = False
-        fns = [message["fn"] for message in self.messages]
-        untouched = (
-            len(fns) == 1 + statement.prior.learns_q
-            and weights is self.weights
-            and isinstance(fns[-1], NormedGGD)
-            and (len(fns) == 1 or (q is self.q and fns[0] is statement.prior.q))
-            and all(message["scale"] is None for message in self.messages)
-        )
-        if not untouched:
-            raise InputError(
-                f"a plate or a handler (scale, mask, condition, reparam or the like) changes the "
-                f"prior of {statement.name!r}, which SparseGibbs needs as it is; call "
-                "sparse_scores outside it, and fix q by its argument q"
-            )
+        learns_q = statement.prior.learns_q
+        if len(self.names) != 1 + learns_q or weights is not self.weights:
+            raise self._changed()
+        if learns_q and q is not self.q:
+            raise self._changed()
         return jnp.zeros(rows) if self.scores is None else self.scores
 
     def process_message(self, msg: Any) -> None:
@@ -97,10 +96,22 @@ class _Given(Messenger):
                 f"the plate {msg['name']!r} is subsampled, and MCMC needs every row; remove its "
                 "subsample_size"
             )
-        if self._inside and msg["type"] == "sample" and msg["value"] is None:
-            msg["value"] = self.weights if isinstance(msg["fn"], NormedGGD) else self.q
-            msg["stop"] = True
-            self.messages.append(msg)
+        if self._inside and msg["type"] == "sample":
+            assert self.statement is not None
+            is_weights = isinstance(msg["fn"], NormedGGD)
+            own = is_weights or msg["fn"] is self.statement.prior.q
+            if not own or msg["value"] is not None or msg["scale"] is not None:
+                raise self._changed()
+            msg["value"], msg["stop"] = self.weights if is_weights else self.q, True
+            self.names = (msg["name"], *self.names)
+
+    @staticmethod
+    def _changed() -> InputError:
+        return InputError(
+            "a plate or a handler (scale, mask, condition, reparam or the like) changes the prior "
+            "of sparse_scores, which SparseGibbs needs as it is; make that call outside it, and "
+            "fix q by the argument q"
+        )
 
 
 def bound(
@@ -174,7 +185,7 @@ class Program:
         ends = np.cumsum([0, *(sizes[name] for name in unbounded)])
         program = cls(
             model,
-            names=tuple(message["name"] for message in reversed(given.messages)),
+            names=given.names,
             shapes=tuple((name, shapes[name]) for name in dict.fromkeys([*unbounded, *shapes])),
             locations=int(ends[ends <= MOST_LOCATIONS].max()),
         )
@@ -236,7 +247,10 @@ class Program:
             f"the model uses {preview(self.names)} other than through the scores, which "
             f"SparseGibbs cannot sample; use only what sparse_scores returns, {USE_NUTS}"
         )
-        of_density, of_settings = eval_provenance(outputs, **inputs)
+        try:
+            of_density, of_settings = eval_provenance(outputs, **inputs)
+        except NEEDS_VALUES as error:  # The model was traced once already, with constant weights.
+            raise InputError(outside) from error
         if of_density & {"weights", "q"}:
             raise InputError(outside)
         if latent := sorted(frozenset().union(*of_settings) - {"arguments"}):

@@ -81,7 +81,7 @@ class Sampler:
     ) -> None:
         X, prior = check_matrix(statement.X), statement.prior
         check_magnitude(X)
-        kind = _block_for(X, prior, kernel)
+        kind = block_for(statement, kernel)
         self.program, self.arguments = program, jax.device_put(arguments)
         self._first_position = _compiled(_first_position, program, strategy)
         self._gradient = _compiled(_gradient, program)
@@ -213,7 +213,9 @@ class Sampler:
         return Quadratic(centre, np.mean(slopes, axis=0), curvatures), shear
 
 
-def _block_for(X: Matrix, prior: Any, kernel: str) -> type[Block]:
+def block_for(statement: Statement, kernel: str = "auto") -> type[Block]:
+    """The sampler that the caller names, or else the one that `select` would choose."""
+    X, prior = check_matrix(statement.X), statement.prior
     if kernel == "ranked" and (lacking := ranked.obstacle(X, prior)):
         raise InputError(f"kernel 'ranked' needs {lacking}; use kernel='auto'")
     if kernel == "ranked" or (kernel == "auto" and ranked.suits(X, prior)):

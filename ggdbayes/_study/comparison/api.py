@@ -14,10 +14,14 @@ from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design, check_design
 from ggdbayes._data.folds import Fold, given_folds, stratified_folds
 from ggdbayes._model.families import family_of
-from ggdbayes._sampler import arviz_adapter, export
 from ggdbayes._sampler.runs import LEAST_DRAWS, short_run
 from ggdbayes._study.comparison import ranking
-from ggdbayes._study.comparison.candidates import BuiltIn, check_models, notes_on_priors
+from ggdbayes._study.comparison.candidates import (
+    BuiltIn,
+    check_models,
+    notes_on_own_models,
+    notes_on_priors,
+)
 from ggdbayes._study.comparison.elpd import Elpd, Fitter, estimate_elpd
 from ggdbayes._study.comparison.result import Comparison
 from ggdbayes._study.comparison.rows import Candidate, MaskedRows
@@ -70,11 +74,13 @@ def compare(
           `sample_posterior`. Without "lam", lam gets a prior that gives the scores the same typical
           size under every q, so that the comparison is one of shapes;
         - "learnt", or a dict with neither "q" nor "lam": the prior of `select`, which learns both;
-        - a NumPyro function ``model(X, y=None)`` that observes y, coded 0/1, at one Bernoulli
-          site. It receives X dense, encoded and scaled, with the held-out rows still in it.
+        - a NumPyro function ``model(X, y=None)`` with any likelihood that has a term for each row.
+          It receives X dense, encoded and scaled, with the held-out rows still in it. Classes are
+          coded 0, 1, … in sort order, other numbers are as given, and survival is a column of
+          times beside one of events.
     family : "binomial", "multinomial", "gaussian" or "cox", optional
-        By default it follows from y. A function of your own, `evidence` and `keep_fits` are for
-        two classes only.
+        By default it follows from y. For a function of your own, "gaussian" means only that y holds
+        numbers, and is the default for those where every model is your own.
     cv : int, scikit-learn splitter or iterable of (train, test) indices, optional
         Folds to use in place of PSIS-LOO. A number gives shuffled folds, balanced by class.
     covariates : list of column names or positions, optional
@@ -89,7 +95,8 @@ def compare(
     keep : list of column names, optional
         Columns to use although they look like identifiers.
     evidence : bool
-        Whether to add each model's log evidence and Bayes factor; see `log_evidence`.
+        Whether to add each model's log evidence and Bayes factor; see `log_evidence`. The built-in
+        models have one for two classes only.
     keep_fits : bool
         Whether the result's `fits` holds each model's draws on every row, for ArviZ.
     standardize : bool
@@ -129,11 +136,12 @@ def compare(
     diverged, and each held-out density has an effective sample size of at least 4. A model whose
     longest run still fails is marked unreliable, and is not ranked.
 
-    A function of your own is sampled by NUTS, with any GGD site reparameterised, in the precision
-    that JAX is set to. Its latent sites must be continuous, and its Bernoulli site may not be
-    scaled, masked or subsampled. It compiles again for each fit if it calls NumPy on X or y, so use
-    ``jax.numpy``. Its evidence is by bridge sampling only, and is refused if it has a
-    ``numpyro.factor`` or an improper prior.
+    A function of your own is sampled by `SparseGibbs` if that can serve it, and otherwise by NUTS
+    with any GGD site reparameterised, in the precision that JAX is set to. Its latent sites must be
+    continuous. Its likelihood is its one observed site, or else its one ``numpyro.factor`` with a
+    term for each row, and may not be scaled, masked or subsampled. It compiles again for each fit
+    if it calls NumPy on X or y, so use ``jax.numpy``. Its evidence is by bridge sampling of NUTS's
+    draws only, and is refused if it has any other factor or an improper prior.
 
     Examples
     --------
@@ -144,6 +152,8 @@ def compare(
     >>> list(result.table["method"])
     ['2-fold']
     """
+    if family is None and positive is None and _are_all_own(models) and _holds_amounts(y):
+        family = "gaussian"  # Counts and grades reach the functions as they are.
     design = check_design(
         X,
         y,
@@ -154,11 +164,13 @@ def compare(
         keep=keep,
         family=family,
     )
-    if design.family != "binomial" and (evidence or keep_fits):
+    if design.family == "cox" and (evidence or keep_fits) and not _are_all_own(models):
         raise InputError(
-            "evidence and keep_fits are for two classes only; leave them out, and get any draws "
-            "from sample_posterior"
+            "Cox's partial likelihood gives no evidence, and no density to keep; leave evidence "
+            "and keep_fits out, and get any draws from sample_posterior"
         )
+    if design.family != "binomial" and evidence and not _are_all_own(models):
+        raise InputError("the built-in models have an evidence for two classes only; leave it out")
     settings = short_run(
         check_count("chains", chains, 2), check_count("draws", draws, LEAST_DRAWS), check_seed(seed)
     )
@@ -166,7 +178,7 @@ def compare(
         raise InputError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
     folds = _check_folds(cv, design, seed)
     leave_one_out = cv is None and design.groups is None and len(design.classes) > 0
-    candidates = check_models(models, MaskedRows.of(design), fit_intercept)
+    candidates = check_models(models, MaskedRows.of(design), fit_intercept, keep_fits)
     fitter = Fitter(candidates, design, settings, n_jobs, progress)
     fits = fitter.full_fits(evidence, keep_fits) if leave_one_out or evidence or keep_fits else {}
     if leave_one_out:
@@ -183,12 +195,16 @@ def compare(
         for name, fit in fits.items()
         if fit.scores.fault
     ]
-    if lacking := [name for name, fit in fits.items() if fit.log_likelihood is None]:
+    if lacking := [name for name, fit in fits.items() if not fit.has_log_likelihood]:
         notes.append(
             f"The kept fits of {preview(lacking)} have no log_likelihood, because PSIS-LOO cannot "
             "be trusted on them, and ArviZ would rank them falsely; use this table's ranking."
         )
-    kept = {name: _to_arviz(candidates[name], fit, design) for name, fit in fits.items()}
+    for fit in fits.values():
+        fault = fit.scores.fault
+        verdict = f"Unreliable, because {fault}." if fault else "The rows' predictions have mixed."
+        fit.kept.attrs["verdict"] = fit.kept["posterior"].attrs["verdict"] = verdict
+    kept = {name: fit.kept for name, fit in fits.items()}
     return replace(result, fits=kept, notes=(*result.notes, *notes))
 
 
@@ -203,24 +219,16 @@ def _check_folds(cv: Any, design: Design, seed: int) -> list[Fold]:
     return folds
 
 
-def _to_arviz(model: Candidate, fit: FullFit, design: Design) -> Any:
-    """A fit that was kept, in ArviZ's container."""
-    assert fit.draws is not None
-    groups = {
-        "posterior": fit.draws.sites,
-        "sample_stats": fit.draws.stats,
-        "observed_data": {"y": design.y.astype(np.int64)},
-    }
-    if fit.log_likelihood is not None:
-        groups["log_likelihood"] = {"y": fit.log_likelihood}
-    coords, dims = {}, {} if "y" in fit.draws.sites else {"y": ["row"]}
-    if isinstance(model, BuiltIn):
-        coords["feature"] = export.coordinate_labels(design.encoder.feature_names)
-        dims["coef"] = ["feature"]
-    fault = fit.scores.fault
-    verdict = f"Unreliable, because {fault}." if fault else "The rows' predictions have mixed."
-    attrs = {"inference_library": "ggdbayes", "verdict": verdict}
-    return arviz_adapter.container(groups, coords, dims, attrs)
+def _are_all_own(models: Any) -> bool:
+    return isinstance(models, Mapping) and all(map(callable, models.values()))
+
+
+def _holds_amounts(y: Any) -> bool:
+    """Whether y is one column of numbers with more than two values."""
+    if np.shape(y)[1:] not in ((), (1,)) or str(getattr(y, "dtype", "")) == "category":
+        return False
+    values = np.asarray(y)
+    return values.dtype.kind in "iuf" and len(np.unique(values)) > 2
 
 
 def _report(
@@ -252,6 +260,7 @@ def _report(
     }
     table = table.join(pd.DataFrame.from_dict(details, orient="index"))
     notes = [how, *notes_on_priors(candidates, family_of(design).norm_scale), *design.notes]
+    notes += notes_on_own_models(candidates)
     own = [name for name, model in candidates.items() if not isinstance(model, BuiltIn)]
     unlike = design.groups is not None and 0 < len(own) < len(candidates)
     if len(pointwise) < len(groups):

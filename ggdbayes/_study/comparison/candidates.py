@@ -11,10 +11,17 @@ import numpyro.distributions as dist
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.text import preview
+from ggdbayes._data.design import Design
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.cox import Cox
+from ggdbayes._model.families.gaussian import Gaussian, log_density
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._model.prior import NormPrior, Prior, check_prior
+from ggdbayes._model.weights import StoredWeights
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.api import estimate_evidence
 from ggdbayes._sampler.evidence.bridge import LogEvidence
+from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.target import Target, check_magnitude
 from ggdbayes._study.comparison.rows import Candidate, MaskedRows
 from ggdbayes._study.comparison.user_model import UserModel
@@ -51,13 +58,33 @@ class BuiltIn:
     def lengthening(self, rows: MaskedRows, settings: Settings) -> Generator[Draws, None, None]:
         return self.target(rows).lengthening(settings)
 
-    def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        return Target(rows.X, rows.family, self.prior).scores(draws, at)
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        assert isinstance(rows.family, Binomial | Multinomial)
+        return rows.family.take(at).margins(draws.scores(rows.X[at]))
 
-    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        if draws.weights is None:
-            return draws.sites
-        return {"coef": draws.weights.take(np.arange(rows.X.shape[1])), **draws.sites}
+    def log_densities(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        family, scores = rows.family, draws.scores(rows.X)
+        assert isinstance(family, Gaussian | Cox)
+        if isinstance(family, Cox) or not rows.training[at].any():
+            return family.held_out(scores, at)
+        sigmas = family.sigmas(scores, np.random.default_rng(0))
+        return log_density(family.y[at], scores[..., at], sigmas)
+
+    def to_arviz(self, design: Design, draws: Draws, seed: int, log_likelihood: bool) -> Any:
+        target = self.target(MaskedRows.of(design))
+        sites: dict[str, Any] = {"intercept": None, "q": target.prior.q, "lam": target.prior.lam}
+        sites |= draws.sites
+        posterior = Posterior(
+            weights=draws.weights or StoredWeights.of(sites.pop("coef")),
+            **sites,
+            kernel=target.choose_kernel(),
+            thin=draws.thin,
+            seed=seed,
+            sample_stats=draws.stats,
+            design=design,
+            prior=target.prior,
+        )
+        return posterior.to_arviz(log_likelihood=log_likelihood, posterior_predictive=True)
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         target = self.target(rows)
@@ -86,7 +113,9 @@ def matched_lam_prior(rows: MaskedRows) -> NormPrior:
     return NormPrior(rows.family.norm_scale / float(np.sqrt(squares.mean() or 1.0)))
 
 
-def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str, Candidate]:
+def check_models(
+    models: Any, rows: MaskedRows, fit_intercept: bool, keep_fits: bool = False
+) -> dict[str, Candidate]:
     """Each model, checked against the data, by name."""
     models = DEFAULT_MODELS if models is None else models
     if not isinstance(models, Mapping) or not models or not all(isinstance(k, str) for k in models):
@@ -97,12 +126,39 @@ def check_models(models: Any, rows: MaskedRows, fit_intercept: bool) -> dict[str
     for name, model in models.items():
         try:
             if callable(model):
-                checked[name] = UserModel.checked(model, rows)
+                checked[name] = UserModel.checked(model, rows, keep_fits)
             else:
                 checked[name] = _built_in(model, rows, fit_intercept)
         except InputError as error:
             raise InputError(f"model {name!r}: {error}") from error.__cause__
+    if isinstance(rows.family, Cox) and len({type(model) for model in checked.values()}) > 1:
+        raise InputError(
+            "the built-in models score survival by a partial likelihood, which is not on the scale "
+            "of your own models' densities; compare each kind by itself"
+        )
     return checked
+
+
+def notes_on_own_models(models: Mapping[str, Candidate]) -> list[str]:
+    """Sentences on what limits the comparison of the user's functions."""
+    own = {name: model for name, model in models.items() if isinstance(model, UserModel)}
+    notes = [
+        f"{name!r} was sampled by NUTS alone, because {model.obstacle}."
+        for name, model in own.items()
+        if model.obstacle
+    ]
+    if factors := [name for name, model in own.items() if model.by_factor]:
+        notes.append(
+            f"The factor of {preview(factors)} was taken as each row's log density, so the elpd is "
+            "right only if it leaves out no constant."
+        )
+    counted = [name for name, model in own.items() if model.counts]
+    if 0 < len(counted) < len(models):
+        notes.append(
+            f"The elpd of {preview(counted)} sums probabilities of whole numbers, and the others "
+            "sum densities. These are comparable only where a prediction spans several numbers."
+        )
+    return notes
 
 
 def notes_on_priors(models: Mapping[str, Candidate], scale: float) -> list[str]:

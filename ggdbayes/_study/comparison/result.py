@@ -51,9 +51,10 @@ class Comparison(Result):
         Each row's Pareto k, if PSIS was tried; infinite where no tail could be fitted.
     fits : dict by the models' names, or None
         With ``keep_fits=True``, each model's fit on every row in ArviZ's container, over the
-        encoded columns. The variable "y" is 1 for the positive class. A fit has a log_likelihood
-        only if PSIS-LOO on it needs no refit and there are no `groups`. Otherwise ``arviz.compare``
-        would flatter it.
+        encoded columns, with the groups posterior_predictive and log_prior. The outcome is "y",
+        coded as in `Posterior.to_arviz`. Your own model keeps the names of its latent sites and
+        plates. A fit has a log_likelihood only if PSIS-LOO on it needs no refit and there are no
+        `groups`. Otherwise ``arviz.compare`` would flatter it.
     """
 
     table: pd.DataFrame

@@ -1,13 +1,15 @@
 """The rows as each of `compare`'s fits sees them, and what a comparison asks of a model."""
 
-from collections.abc import Generator, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Generator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._data.design import Design
 from ggdbayes._model.families import Family, family_of
+from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._model.families.multinomial import Multinomial
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.evidence.bridge import LogEvidence
 
@@ -16,6 +18,7 @@ class MaskedRows(NamedTuple):
     """Every row, with a weight of 0 for those held out. All fits thus have the same shapes."""
 
     X: Matrix
+    y: Array
     family: Family
     covariates: tuple[int, ...] = ()
 
@@ -24,7 +27,11 @@ class MaskedRows(NamedTuple):
         """With the rows `train` to fit to, or all of them."""
         training = 1 if train is None else np.isin(np.arange(len(design)), train)
         family = family_of(design).weighted(design.row_weights * training)
-        return cls(design.X, family, tuple(design.covariate_columns.tolist()))
+        return cls(design.X, design.y, family, tuple(design.covariate_columns.tolist()))
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.family, Binomial | Multinomial)
 
     @property
     def training(self) -> Array:
@@ -41,11 +48,14 @@ class Candidate(Protocol):
     def lengthening(self, rows: MaskedRows, settings: Settings) -> Generator[Draws, None, None]:
         """Draws given the training rows, and on each request as many from a longer run."""
 
-    def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        """The scores of the rows `at`, as (chain, draw, score)."""
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        """For classes, the log odds of the own class of the rows `at`, as (chain, draw, row)."""
 
-    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        """The draws under the names that a user knows."""
+    def log_densities(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        """For other outcomes, ln p(y | draw) of the rows `at`, as (chain, draw, row)."""
+
+    def to_arviz(self, design: Design, draws: Draws, seed: int, log_likelihood: bool) -> Any:
+        """A fit on every row in ArviZ's container, with the group log_likelihood if asked."""
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         """The log evidence, given draws from the posterior on every row."""

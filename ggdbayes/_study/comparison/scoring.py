@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,10 +11,7 @@ from ggdbayes._base.arrays import Array
 from ggdbayes._base.memory import check_fits
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold
-from ggdbayes._model.families.binomial import Binomial, log_loss
-from ggdbayes._model.families.cox import Cox
-from ggdbayes._model.families.gaussian import Gaussian
-from ggdbayes._model.families.multinomial import Multinomial
+from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._sampler.arviz_adapter import loo_weights, pareto_limit
 from ggdbayes._sampler.chains import Draws, Settings
 from ggdbayes._sampler.convergence import error_of_mean
@@ -51,8 +49,8 @@ class Scores:
 class FullFit:
     """PSIS-LOO. `scores` leaves out the rows in `refit`, on which it fails and that matter.
 
-    `draws` are there if the fit was kept. Their `log_likelihood`, as (chain, draw, row), is there
-    only if plain PSIS on it would be right, since that is what ArviZ ranks models by.
+    `kept` is ArviZ's container, if the fit was kept. It `has_log_likelihood` only if plain PSIS on
+    that would be right, since that is what ArviZ ranks models by.
     """
 
     scores: Scores
@@ -60,8 +58,8 @@ class FullFit:
     pareto_k: Array
     high_k: int
     evidence: LogEvidence | None = None
-    draws: Draws | None = None
-    log_likelihood: Array | None = None
+    kept: Any = None
+    has_log_likelihood: bool = False
 
 
 def score_fold(model: Candidate, settings: Settings, design: Design, fold: Fold) -> Scores:
@@ -74,13 +72,10 @@ def score_fold(model: Candidate, settings: Settings, design: Design, fold: Fold)
     seed = child_seed(settings.seed, zlib.crc32(indices.tobytes()))
 
     def measure(draws: Draws) -> Scores:
-        if not isinstance(family := rows.family, Gaussian | Cox):
-            return held_out(_margins(model, rows, draws, test), draws.diverging, test)
-        log_p = family.held_out(model.scores(rows, draws, np.arange(len(design))), test)
-        moving = np.ptp(log_p, axis=(0, 1)) > ROUNDING
-        watched = np.lexsort((log_p.mean(axis=(0, 1)), ~moving))[: min(moving.sum(), WATCHED_ROWS)]
-        values = log_p[..., watched] if moving.any() else model.scores(rows, draws, test[:1])
-        return _means(log_p, _mixing_of_densities(values, draws.diverging), test)
+        if rows.has_classes:
+            return held_out(model.margins(rows, draws, test), draws.diverging, test)
+        log_p = model.log_densities(rows, draws, test)
+        return _means(log_p, _mixing_of_rows(log_p, draws.diverging), test)
 
     runs = model.lengthening(rows, replace(settings, seed=seed))
     return lengthen_until(runs, measure, lambda scores: not scores.fault)[1]
@@ -91,29 +86,26 @@ def fit_all_rows(
 ) -> FullFit:
     """Fit on every row, for longer if need be, and estimate leave-one-out from that one fit."""
     rows, every = MaskedRows.of(design), np.arange(len(design))
-    size = 2 * settings.chains * settings.draws * len(every)
+    size = 3 * settings.chains * settings.draws * len(every)
     check_fits("the scores of every row and draw", size, "give cv, or ask for fewer draws")
 
-    def margins(draws: Draws) -> Array:
-        return _margins(model, rows, draws, every)
+    def measure(draws: Draws) -> FullFit:
+        if rows.has_classes:
+            return psis_loo(model.margins(rows, draws, every), draws.diverging)
+        log_p = model.log_densities(rows, draws, every)
+        return _psis(log_p, _mixing_of_rows(log_p, draws.diverging))
 
     def is_enough(fit: FullFit) -> bool:
         """A fit that folds will replace need not be sound."""
         return not fit.scores.fault or (len(fit.refit) > MOST_REFITS and not (evidence or keep))
 
     runs = model.lengthening(rows, settings)
-    draws, fit = lengthen_until(runs, lambda run: psis_loo(margins(run), run.diverging), is_enough)
+    draws, fit = lengthen_until(runs, measure, is_enough)
     if keep:
-        fit = replace(fit, draws=Draws(dict(model.sites(rows, draws)), draws.stats, draws.thin))
-        if design.groups is None and not len(fit.refit) and not fit.scores.fault:
-            fit = replace(fit, log_likelihood=-log_loss(margins(draws)))
+        trusted = design.groups is None and not len(fit.refit) and not fit.scores.fault
+        kept = model.to_arviz(design, draws, settings.seed, trusted)
+        fit = replace(fit, kept=kept, has_log_likelihood=trusted)
     return replace(fit, evidence=model.evidence(rows, draws, settings)) if evidence else fit
-
-
-def _margins(model: Candidate, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-    """The log odds of the own class of the rows `at`, as (chain, draw, row)."""
-    assert isinstance(rows.family, Binomial | Multinomial)
-    return rows.family.take(at).margins(model.scores(rows, draws, at))
 
 
 def held_out(margins: Array, diverging: Array, rows: Array) -> Scores:
@@ -132,22 +124,27 @@ def _means(log_p: Array, mixing: Diagnostics, rows: Array) -> Scores:
 
 
 def psis_loo(margins: Array, diverging: Array) -> FullFit:
-    """elpd_i = ln Σ_s weight_is·σ(margin_is), with weights ∝ 1/σ(margin_is), Pareto-smoothed."""
-    count = diverging.size
-    flat = margins.reshape(count, -1)
-    mixing = _mixing(margins, diverging)
+    """`_psis` for classes, where a row that is predicted almost surely needs no refit."""
+    return _psis(-log_loss(margins), _mixing(margins, diverging), margins)
+
+
+def _psis(log_densities: Array, mixing: Diagnostics, margins: Array | None = None) -> FullFit:
+    """elpd_i = ln Σ_s weight_is·p_is, with weights ∝ 1/p_is, Pareto-smoothed."""
+    shape = log_densities.shape[:2]
+    count, flat = shape[0] * shape[1], log_densities.reshape(-1, log_densities.shape[2])
     efficiency = min(mixing.min_ess_bulk / count, 1.0) if mixing.min_ess_bulk > 0 else 1.0
     weights = np.empty(flat.shape[::-1])
     elpd, pareto_k = np.empty((2, len(weights)))
-    for row, margin in enumerate(flat.T):
-        log_p = -log_loss(margin)
+    for row, log_p in enumerate(flat.T):
         log_weights, pareto_k[row] = loo_weights(log_p, efficiency)
         elpd[row], weights[row] = np.logaddexp.reduce(log_weights + log_p), np.exp(log_weights)
-    high = np.flatnonzero(pareto_k > pareto_limit(count))
-    refit = high[_matter(stakes(flat[:, high], elpd[high]))]
+    refit = high = np.flatnonzero(pareto_k > pareto_limit(count))
+    if margins is not None:
+        refit = high[_matter(stakes(margins.reshape(flat.shape)[:, high], elpd[high]))]
+        elpd = np.minimum(elpd, 0)
     kept = ~np.isin(np.arange(len(elpd)), refit)
-    error = _error_of_sum((kept @ weights).reshape(diverging.shape))
-    scores = Scores(np.flatnonzero(kept), np.minimum(elpd[kept], 0), error, mixing, mixing.fault)
+    error = _error_of_sum((kept @ weights).reshape(shape))
+    scores = Scores(np.flatnonzero(kept), elpd[kept], error, mixing, mixing.fault)
     return FullFit(scores, refit, pareto_k, len(high))
 
 
@@ -181,6 +178,15 @@ def _mixing(margins: Array, diverging: Array) -> Diagnostics:
         values = np.arcsinh(margins[..., lowest[:1]])
         return Diagnostics.of(values, "a row's score", diverging, ranked=False)
     return _mixing_of_densities(-log_loss(margins[..., watched]), diverging)
+
+
+def _mixing_of_rows(log_p: Array, diverging: Array) -> Diagnostics:
+    """That of the lowest densities that move. If none does, the draws cannot affect the elpd."""
+    moving = ~(np.ptp(log_p, axis=(0, 1)) <= ROUNDING)
+    if not moving.any():
+        return Diagnostics.of(np.zeros((*diverging.shape, 1)), "a row's density", diverging)
+    watched = np.lexsort((log_p.mean(axis=(0, 1)), ~moving))[: min(moving.sum(), WATCHED_ROWS)]
+    return _mixing_of_densities(log_p[..., watched], diverging)
 
 
 def _mixing_of_densities(log_p: Array, diverging: Array) -> Diagnostics:

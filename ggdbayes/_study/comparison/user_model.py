@@ -6,8 +6,8 @@ fail in the other precision.
 """
 
 import uuid
-from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -16,80 +16,47 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer import init_to_feasible
-from numpyro.primitives import Messenger
 
 from ggdbayes._base.arrays import Array
 from ggdbayes._base.errors import InputError
 from ggdbayes._base.memory import check_fits
 from ggdbayes._base.text import preview
+from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import dense
-from ggdbayes._ggd.ggd import GGD
-from ggdbayes._ggd.reparam import GGDReparam
-from ggdbayes._model.families.binomial import Binomial
+from ggdbayes._sampler import arviz_adapter, export
 from ggdbayes._sampler.chains import TRACING, Draws, Settings
+from ggdbayes._sampler.custom.program import NEEDS_VALUES, Program, find_statement
+from ggdbayes._sampler.custom.warmup import Sampler, block_for
 from ggdbayes._sampler.evidence.bridge import LogEvidence, bridge_evidence
-from ggdbayes._sampler.model import NormedGGD
 from ggdbayes._sampler.nuts import run_nuts
 from ggdbayes._sampler.runs import map_draws
+from ggdbayes._study.comparison import masking
+from ggdbayes._study.comparison.masking import MaskedModel
 from ggdbayes._study.comparison.rows import MaskedRows
 
-NEEDS_VALUES = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-    jax.errors.NonConcreteBooleanIndexError,
-)
-
-
-@dataclass(frozen=True)
-class MaskedModel:
-    """The user's function as a model of (X, y, mask), with its GGD sites reparameterised.
-
-    Compiled code is looked up by equality. A function that has been sent to a worker is a new
-    object each time, so `token` stands for it. `data`, if given, replaces X and y by constants.
-    """
-
-    token: str
-    function: Callable[..., Any] = field(compare=False)
-    data: tuple[Array, Array] | None = field(default=None, compare=False)
-
-    def __call__(self, X: Any, y: Any, mask: Any) -> None:
-        with _MaskLabels(mask), handlers.reparam(config=_reparam_for):
-            self.function(*(self.data or (X, y)))
-
-
-class _MaskLabels(Messenger):
-    """Drops rows from the observed Bernoulli site. NumPyro's `mask` would drop priors too."""
-
-    def __init__(self, mask: Any) -> None:
-        super().__init__()
-        self.mask = mask
-
-    def process_message(self, msg: Any) -> None:
-        if _is_data(msg):
-            labels = _innermost(msg["fn"])
-            if not isinstance(labels, dist.BernoulliLogits | dist.BernoulliProbs):
-                raise InputError(
-                    f"the observed site {msg['name']!r} is a {type(labels).__name__}; "
-                    "observe y through one Bernoulli site"
-                )
-            shapes = {jnp.shape(msg["value"]), labels.batch_shape} - {(), (1,)}
-            if shapes != {self.mask.shape} or msg["scale"] is not None:
-                raise InputError(
-                    f"the site {msg['name']!r} must have one unweighted term for each of the "
-                    f"{len(self.mask)} rows, but has shapes {sorted(shapes)} or a scale; correct it"
-                )
-            msg["labels"] = labels
-            msg["fn"] = labels.expand(self.mask.shape).mask(self.mask)
+MOST_INTEGER = 2**15  # A model may square an integer y, and JAX's integers have 32 bits.
+SAME_DENSITY = 1e-4  # Two compilations of one log density agree to this, in float32.
 
 
 @dataclass(frozen=True, eq=False)
 class UserModel:
     """A `Candidate` for a function ``model(X, y=None)``.
 
-    `traceable` is false if the function needs the values of X or y, as NumPy calls do. Then each
-    fit compiles afresh. `normalised` is false if its prior may not integrate to 1. `float64`
-    is the user's setting, which worker processes would not inherit.
+    Attributes
+    ----------
+    float64
+        The user's setting, which worker processes would not inherit.
+    traceable
+        False if the function needs the values of X or y, as NumPy calls do. Each fit then compiles
+        afresh.
+    normalised
+        False if its prior may not integrate to 1.
+    observes_y, by_factor, counts
+        Whether its likelihood is a site whose value is y; whether it is a factor; and whether it is
+        discrete, although y is not taken as classes.
+    program, obstacle, keeps_weights
+        The model as `SparseGibbs` reads it, or why that cannot serve a model with `sparse_scores`;
+        and whether its draws must hold the weights, which scoring does not need.
     """
 
     masked: MaskedModel
@@ -97,17 +64,26 @@ class UserModel:
     latent: tuple[str, ...] = ()
     traceable: bool = True
     normalised: bool = True
+    observes_y: bool = True
+    by_factor: bool = False
+    counts: bool = False
+    program: Program | None = None
+    obstacle: str = ""
+    keeps_weights: bool = False
     prior_text: str = "own model"
 
     @classmethod
-    def checked(cls, function: Callable[..., Any], rows: MaskedRows) -> "UserModel":
+    def checked(
+        cls, function: Callable[..., Any], rows: MaskedRows, keeps_weights: bool = False
+    ) -> "UserModel":
         check_fits("a dense copy of X", rows.X.shape[0] * rows.X.shape[1], "use built-in models")
-        model = cls(MaskedModel(uuid.uuid4().hex, function), jnp.result_type(float) == np.float64)
+        float64 = jnp.result_type(float) == np.float64
+        model = cls(MaskedModel(uuid.uuid4().hex, function), float64, keeps_weights=keeps_weights)
         try:
             try:
-                return model.inspected(rows)
+                return model.inspected(rows).with_program(rows)
             except NEEDS_VALUES:
-                return replace(model, traceable=False).inspected(rows)
+                return replace(model, traceable=False).inspected(rows).with_program(rows)
         except InputError:
             raise
         except Exception as error:
@@ -116,56 +92,115 @@ class UserModel:
 
     def lengthening(self, rows: MaskedRows, settings: Settings) -> Generator[Draws, None, None]:
         settings = replace(settings, float64=self.float64)
-        return run_nuts(*self._bound(rows), settings, keep=self.latent)
+        model, arguments = self._bound(rows)
+        if self.program is None:
+            yield from run_nuts(model, arguments, settings, keep=self.latent)
+            return
+        with jax.enable_x64(self.float64):
+            with TRACING:
+                statement = find_statement(model, arguments)
+            assert statement is not None
+            sampler = Sampler(self.program.on(model), arguments, statement)
+            yield from sampler.lengthening(settings, self.keeps_weights)
 
-    def scores(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
-        return np.asarray(self._mapped(_logits, rows, draws)[..., at])
+    def margins(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        if self.observes_y:
+            return np.asarray(self._mapped(masking.margins, rows, draws)[..., at])
+        return np.asarray(masking.log_odds(self.log_densities(rows, draws, at), np))
 
-    def sites(self, rows: MaskedRows, draws: Draws) -> Mapping[str, Array]:
-        return dict(self._mapped(_named_sites, rows, draws))
+    def log_densities(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        if self.observes_y:
+            return np.asarray(self._mapped(masking.log_densities, rows, draws)[..., at])
+        # Only the model knows how y enters such a likelihood, so it must now see the held-out rows.
+        fitted, whole = (self._mapped(masking.terms, rows, draws, shown) for shown in (False, True))
+        if not np.allclose(*(x[..., rows.training] for x in (fitted, whole)), *[SAME_DENSITY] * 2):
+            raise InputError(
+                f"in a model of your own, a row's term at {self.masked.likelihood!r} depends on "
+                "other rows' y, so no row can be held out; compute it from that row alone"
+            )
+        return np.asarray(whole[..., at])
+
+    def to_arviz(self, design: Design, draws: Draws, seed: int, log_likelihood: bool) -> Any:
+        rows, name = MaskedRows.of(design), str(self.masked.likelihood)
+        sites = self._mapped(masking.named_sites, rows, draws)
+        if self.program is not None:
+            own = (draws.sites[part].astype(float) for part in ("coef", "q"))
+            sites |= dict(zip(self.program.names, own, strict=False))
+        model, arguments = self._bound(rows)
+        with jax.enable_x64(self.float64):
+            groups, dims = export.program_groups(replace(model, plain=True), arguments, sites, seed)
+        drawn = groups.pop("posterior_predictive")
+        if self.observes_y:  # Draws of times without their events would mean nothing.
+            kind = np.int64 if self.counts or rows.has_classes else float
+            groups["posterior_predictive"] = {"y": drawn[name].astype(kind)}
+        groups["observed_data"], groups["sample_stats"] = {"y": arguments[1]}, draws.stats
+        if log_likelihood:
+            every = np.arange(len(design))
+            groups["log_likelihood"] = {"y": self.log_densities(rows, draws, every)}
+        if "y" not in groups["posterior"]:
+            dims["y"] = dims.pop(name, ["row"])
+        return arviz_adapter.container(groups, {}, dims, {"inference_library": "ggdbayes"})
 
     def evidence(self, rows: MaskedRows, draws: Draws, settings: Settings) -> LogEvidence:
         if not self.normalised:
             fault = "a factor or an improper prior leaves its prior without a known constant"
             return LogEvidence("bridge", np.nan, np.nan, fault)
+        if self.program is not None:
+            fault = "bridge sampling does not take the draws of SparseGibbs"
+            return LogEvidence("bridge", np.nan, np.nan, fault)
         with jax.enable_x64(self.float64):
             return bridge_evidence(*self._bound(rows), draws.sites, draws.diverging, settings.seed)
 
-    def _mapped(self, function: Callable[..., Any], rows: MaskedRows, draws: Draws) -> Any:
-        model, arguments = self._bound(rows)
+    def _mapped(
+        self, function: Callable[..., Any], rows: MaskedRows, draws: Draws, shown: bool = False
+    ) -> Any:
+        """``function(model, one draw, (the model's arguments, every row's y))`` for each draw."""
+        (model, arguments), sites = self._bound(rows, shown), draws.sites
+        if self.program is not None:
+            sites = {name: sites[name] for name in ("position", "scores")}
+        mapped = model if self.program is None else self.program.on(model)
         with jax.enable_x64(self.float64):
-            return map_draws(function, model, draws.sites, arguments)
+            return map_draws(function, mapped, sites, (arguments, _outcomes(rows)))
 
-    def _bound(self, rows: MaskedRows) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
-        if not isinstance(rows.family, Binomial):
-            raise InputError("a function of your own must model two classes; use built-in models")
-        X, y = dense(rows.X), (rows.family.signs > 0).astype(np.int64)
-        # A model may read y outside its likelihood, so training labels stand in for held-out ones.
-        y[~rows.training] = np.resize(y[rows.training], np.sum(~rows.training))
-        model = self.masked
+    def _bound(
+        self, rows: MaskedRows, shown: bool = False
+    ) -> tuple[MaskedModel, tuple[Array, Array, Array]]:
+        X, y, model = dense(rows.X), _outcomes(rows), self.masked
+        # A model may read y outside its likelihood, so training rows stand in for held-out ones.
+        if not shown:
+            y[~rows.training] = np.resize(y[rows.training], y[~rows.training].shape)
         if not self.traceable:
-            model = MaskedModel(uuid.uuid4().hex, model.function, (X.copy(), y.copy()))
+            model = replace(model, token=uuid.uuid4().hex, data=(X.copy(), y.copy()))
         return model, (X, y, rows.training)
 
     def inspected(self, rows: MaskedRows) -> "UserModel":
+        """The same model, with what a trace of it shows."""
         model, arguments = self._bound(rows)
         sites: list[dict[str, Any]] = []
 
-        def observed(*arguments: Any) -> list[Any]:
+        def observed(*arguments: Any) -> Any:
             started = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_feasible)
             trace = handlers.trace(started).get_trace(*arguments)
             sites.extend(site for site in trace.values() if site["type"] == "sample")
-            return [site["value"] for site in sites if _is_data(site)]
+            return masking.likelihood_site(sites, len(rows.y))["value"]
 
         with TRACING, jax.enable_x64(self.float64):
-            values = jax.jit(observed)(*arguments)
-        if len(values) != 1 or not np.array_equal(values[0], arguments[1]):
+            value = np.asarray(jax.jit(observed)(*arguments))
+        site, y = masking.likelihood_site(sites, len(rows.y)), arguments[1]
+        fn, by_factor = masking.innermost(site["fn"]), not masking.is_data(site)
+        # The outcome of survival is a time and an event, and a censored site observes the time.
+        if not by_factor and not np.allclose(value, y if y.ndim == 1 else y[:, 0], 1e-6, 0):
             raise InputError(
-                f"it must observe y as given at one Bernoulli site, and observes {len(values)} "
-                'sites; end it with numpyro.sample("y", dist.Bernoulli(logits=...), obs=y)'
+                f"the site {site['name']!r} must observe y as given, so that every model scores "
+                "the same numbers; transform the distribution, or the y that you give to compare"
             )
-        latent = {site["name"]: site["fn"] for site in sites if not site["is_observed"]}
-        if discrete := [name for name, fn in latent.items() if fn.support.is_discrete]:
+        if rows.has_classes and not (by_factor or fn.support.is_discrete):
+            raise InputError(
+                f"the site {site['name']!r} is a {type(fn).__name__}, but y holds classes; observe "
+                "them through a discrete distribution, or give family='gaussian'"
+            )
+        latent = {x["name"]: x["fn"] for x in sites if not x["is_observed"]}
+        if discrete := [name for name, prior in latent.items() if prior.support.is_discrete]:
             raise InputError(
                 f"NUTS cannot sample the discrete site {preview(discrete)}; sum it out"
             )
@@ -173,42 +208,37 @@ class UserModel:
             raise InputError("it has no latent site; give its weights a prior with numpyro.sample")
         unknown = dist.Unit | dist.ImproperUniform | dist.MaskedDistribution
         normalised = not any(
-            isinstance(_innermost(site["fn"]), unknown) or site["scale"] is not None
-            for site in sites
-            if not _is_data(site)
+            isinstance(masking.innermost(x["fn"]), unknown) or x["scale"] is not None
+            for x in sites
+            if x is not site
         )
-        return replace(self, latent=tuple(latent), normalised=normalised)
+        return replace(
+            self,
+            masked=replace(self.masked, likelihood=site["name"]),
+            latent=tuple(latent),
+            normalised=normalised,
+            observes_y=not by_factor and y.ndim == 1,
+            by_factor=by_factor,
+            counts=not (by_factor or rows.has_classes) and bool(fn.support.is_discrete),
+        )
+
+    def with_program(self, rows: MaskedRows) -> "UserModel":
+        """The same model, set to be sampled as `SparseGibbs` would if that can serve it."""
+        model, arguments = self._bound(rows)
+        model, masked = replace(model, sparse=True), replace(self.masked, sparse=True)
+        with TRACING, jax.enable_x64(self.float64):
+            if (statement := find_statement(model, arguments)) is None:
+                return self
+            try:
+                program = Program.checked(model, arguments)
+                block_for(statement)
+            except InputError as error:
+                return replace(self, obstacle=str(error).partition(";")[0])
+        return replace(self, masked=masked, program=program.on(masked))
 
 
-def _innermost(fn: Any) -> Any:
-    while isinstance(fn, dist.Independent | dist.ExpandedDistribution):
-        fn = fn.base_dist
-    return fn
-
-
-def _is_data(site: Mapping[str, Any]) -> bool:
-    """Whether a site is observed, and is not a `numpyro.factor`."""
-    observed = site["type"] == "sample" and site["is_observed"]
-    return bool(observed) and not isinstance(_innermost(site["fn"]), dist.Unit)
-
-
-def _reparam_for(site: Mapping[str, Any]) -> GGDReparam | None:
-    latent_ggd = not site["is_observed"] and isinstance(_innermost(site["fn"]), GGD | NormedGGD)
-    return GGDReparam() if latent_ggd else None
-
-
-def _named_sites(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:
-    """The latent and deterministic sites as the user named them, without `GGDReparam`'s own."""
-    trace = handlers.trace(handlers.substitute(model, data=sites)).get_trace(*arguments)
-    values = {
-        name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"
-    }
-    own = {f"{name}_base" for name in values} & set(sites)
-    own |= {name.removesuffix("_base") + "_norm" for name in own}
-    return values | {name: x for name, x in sites.items() if name not in own}
-
-
-def _logits(model: MaskedModel, sites: Mapping[str, Any], arguments: Any) -> Any:
-    trace = handlers.trace(handlers.substitute(model, data=sites)).get_trace(*arguments)
-    (labels,) = (site["labels"] for site in trace.values() if "labels" in site)
-    return jnp.broadcast_to(labels.logits, arguments[1].shape)
+def _outcomes(rows: MaskedRows) -> Array:
+    """A copy of y, in integers if it is one column of whole numbers."""
+    y = rows.y
+    whole = y.ndim == 1 and np.all(y % 1 == 0) and np.abs(y).max() <= MOST_INTEGER
+    return y.astype(np.int64 if whole else float)
