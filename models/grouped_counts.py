@@ -30,7 +30,7 @@ if __name__ == "__main__":
     X, truth = rng.normal(size=(120, 1500)), np.pad([0.8, -0.7], (0, 1498))
     site = np.arange(120) % 8
     y = rng.poisson(np.exp(1 + rng.normal(0, 0.5, 8)[site] + X @ truth))
-    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=200, num_samples=300, progress_bar=False)
+    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
     mcmc.run(jax.random.key(0), X, site, 8, y)
     draws = mcmc.get_samples()
     numpyro.diagnostics.print_summary(draws | {"coef": draws["coef"][:, :4]}, group_by_chain=False)

@@ -6,11 +6,9 @@ lam follows from it: a prior on lam itself would tie q to the weights' size.
 """
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from numpyro.infer import MCMC, NUTS
 
 import ggdbayes as gb
@@ -21,10 +19,10 @@ def model(X, y=None):
     q = numpyro.sample("q", dist.LogUniform(0.2, 2.0))
     # With standardised columns, a row's score has a prior sd of about 3.
     sd = numpyro.sample("sd", dist.LogNormal(np.log(3 / np.sqrt(features)), 1.5))
-    log_scale = jnp.log(sd) - (gammaln(3 / q) - gammaln(1 / q)) / 2
-    lam = numpyro.deterministic("lam", jnp.exp(-q * log_scale))
+    prior = gb.GGD(q=q, sd=sd)
+    numpyro.deterministic("lam", prior.lam)
     with numpyro.handlers.reparam(config={"coef": gb.GGDReparam()}):
-        coef = numpyro.sample("coef", gb.GGD(q=q, lam=lam).expand([features]).to_event(1))
+        coef = numpyro.sample("coef", prior.expand([features]).to_event(1))
     intercept = numpyro.sample("intercept", dist.Normal(0, 10))
     with numpyro.plate("row", rows):
         numpyro.sample("y", dist.Bernoulli(logits=X @ coef + intercept), obs=y)

@@ -25,9 +25,9 @@ def model(X, y=None, grades=4):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    X, truth = rng.normal(size=(120, 1500)), np.pad([2.0, -2.0], (0, 1498))
-    y = np.digitize(X @ truth + rng.logistic(size=120), [-2, 0, 2])
-    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=200, num_samples=300, progress_bar=False)
+    X, truth = rng.normal(size=(100, 400)), np.pad([2.0, -2.0], (0, 398))
+    y = np.digitize(X @ truth + rng.logistic(size=100), [-2, 0, 2])
+    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
     mcmc.run(jax.random.key(0), X, y)
     draws = mcmc.get_samples()
     numpyro.diagnostics.print_summary(draws | {"coef": draws["coef"][:, :4]}, group_by_chain=False)

@@ -24,10 +24,10 @@ def model(X, y=None, df=3.0):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    X, truth = rng.normal(size=(120, 1500)), np.pad([0.7, -0.5], (0, 1498))
-    y = X @ truth + rng.normal(0, 0.4, 120)
+    X, truth = rng.normal(size=(100, 400)), np.pad([0.7, -0.5], (0, 398))
+    y = X @ truth + rng.normal(0, 0.4, 100)
     y[:8] += 30  # These rows were recorded wrongly.
-    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=200, num_samples=300, progress_bar=False)
+    mcmc = MCMC(gb.SparseGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
     mcmc.run(jax.random.key(0), X, y)
     draws = mcmc.get_samples()
     numpyro.diagnostics.print_summary(draws | {"coef": draws["coef"][:, :4]}, group_by_chain=False)

@@ -13,6 +13,7 @@ from numpyro.infer.util import log_density
 import ggdbayes as gb
 from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._model.prior import check_prior
+from ggdbayes._sampler.custom import kernel
 from ggdbayes._sampler.model import normal_model
 from ggdbayes._sampler.target import Target
 
@@ -29,11 +30,13 @@ def quick_compile():
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
-def test_program_runs_and_recovers_its_truth(path, capsys):
+def test_program_runs_and_recovers_its_truth(path, capsys, monkeypatch):
+    monkeypatch.setattr(kernel, "PILOT_WARMUP", 0)  # It would double the time spent compiling.
     names = runpy.run_path(str(path), run_name="__main__")
     assert "Use it" in names["__doc__"]
     assert "coef[0" in capsys.readouterr().out
     coef, truth = np.asarray(names["mcmc"].get_samples()["coef"]), names["truth"]
+    assert np.mean(coef[:, truth != 0] * truth[truth != 0] > 0) > 0.99
     assert np.all(np.abs(coef.mean(axis=0) - truth) < 3.5 * coef.std(axis=0))
     assert np.all(coef.std(axis=0) < np.abs(truth).max() / 2)
     assert np.mean(names["mcmc"].get_extra_fields()["diverging"]) <= 0.01

@@ -129,7 +129,8 @@ def learnt_q(features: int, expected_features: Any = None) -> dist.LogUniform:
         low = min(least, high / LEAST_Q_RANGE)
         high = max(most, low * LEAST_Q_RANGE)
     # NumPyro would take the logarithms in float32. NumPy's arrays then serve either precision.
-    with jax.enable_x64(True):
+    # They must be constants, even in a model that JAX is tracing.
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
         prior: dist.LogUniform = jax.device_get(dist.LogUniform(float(low), float(high)))
     return prior
 

@@ -19,7 +19,7 @@ from scipy import stats
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.memory import blocks, check_fits
 from ggdbayes._ggd.formulas import log_normaliser
-from ggdbayes._model.families.gaussian import PRIOR_ROWS, PRIOR_SQUARES, Gaussian, log_density
+from ggdbayes._model.families.gaussian import PRIOR_SQUARES, Gaussian, log_density
 from ggdbayes._model.prior import COVARIATE_SD, NormPrior, value_range
 from ggdbayes._sampler.chains import TRACING, Draws
 from ggdbayes._sampler.model import NormedGGD, prior_model
@@ -67,12 +67,14 @@ def prior_draws(target: Target, count: int, seed: int) -> dict[str, Array]:
 
 
 def log_prior(target: Target, sites: Mapping[str, Array]) -> dict[str, Array]:
-    """Each site's log prior density as (chain, draw), in the units that the prior is stated in."""
+    """Each site's log prior density as (chain, draw), in the units that the prior is stated in.
+
+    That of sigma is improper, and so lacks a constant.
+    """
     prior, family, centre, unit, found = target.prior, target.family, 0.0, 1.0, {}
     if isinstance(family, Gaussian):
         family, centre, unit = family.standardized(prior.intercept is not None)
-        variances, scale = (sites["sigma"] / unit) ** 2, PRIOR_SQUARES * family.variance / 2
-        found["sigma"] = stats.invgamma.logpdf(variances, PRIOR_ROWS / 2, scale=scale)
+        found["sigma"] = -PRIOR_SQUARES * family.variance / (2 * (sites["sigma"] / unit) ** 2)
     for name in ("q", "lam", "intercept"):
         if isinstance(fn := getattr(prior, name), dist.Distribution):
             values = (sites[name] - centre) / unit if name == "intercept" else sites[name]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn.model_selection import GroupKFold, KFold
 
 import ggdbayes as gb
@@ -87,7 +87,8 @@ def test_copies_in_a_group_add_nothing_to_a_kept_fit_or_its_evidence(grid_model,
     assert abs(row.log_evidence - np.log(likelihood.mean())) < 4 * row.evidence_se < 0.05
     draws = fit["posterior"]["coef"].sel(feature="x").to_numpy()
     assert abs(draws.mean() - np.average(nodes, weights=likelihood)) < 4 * mcse_mean(draws)
-    assert not hasattr(fit, "log_likelihood")
+    assert not hasattr(fit, "log_likelihood") and fit["posterior_predictive"]["y"].shape[2] == 30
+    np.testing.assert_allclose(fit["log_prior"]["coef"], stats.norm.logpdf(draws, 0, 2), atol=1e-6)
 
 
 def test_an_identifier_that_repeats_gives_the_groups(compare_candidates, grid_model, line):

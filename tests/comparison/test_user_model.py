@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from joblib.externals.loky.backend.reduction import dumps
 from numpyro.infer.util import log_density
@@ -16,8 +17,10 @@ from scipy import special, stats
 from sklearn.model_selection import LeaveOneOut
 
 import ggdbayes as gb
+from ggdbayes._data.design import check_design
 from ggdbayes._model.families.binomial import Binomial
 from ggdbayes._sampler import chains
+from ggdbayes._sampler.arviz_adapter import is_legacy, load_arviz
 from ggdbayes._study.comparison.rows import MaskedRows
 from ggdbayes._study.comparison.user_model import UserModel
 
@@ -159,3 +162,83 @@ def test_a_model_that_closes_over_an_index_works_after_the_user_s_own_run(line, 
         before = own(np.zeros(3))
         result = gb.compare(*line, {"own": model}, cv=2, draws=200, progress=False)
         assert result.table.reliable["own"] and own(np.zeros(3)) == before
+
+
+COUNTS = np.array([0, 1, 1, 2, 0, 3, 5, 2, 1, 0, 4, 7, 2, 1, 3, 0])
+
+
+def counts(X, y=None):
+    scores = gb.sparse_scores("coef", X, scale=1.0, q=2)
+    with numpyro.plate("patient", X.shape[0]):
+        numpyro.sample("visits", dist.Poisson(2 * jax.numpy.exp(scores)), obs=y)
+
+
+def test_counts_under_the_sparse_prior_match_quadrature_and_export_for_arviz_s_checks():
+    X = np.log1p(COUNTS)[:, None] - 1 + np.random.default_rng(0).normal(0, 0.5, (16, 1))
+    folds, before = [(np.arange(4, 16), np.arange(4))], chains._compile.cache_info().misses
+    options = {"standardize": False, "keep_fits": True, "chains": 2, "progress": False}
+    result = gb.compare(X, COUNTS, {"own": counts}, cv=folds, **options)
+    assert chains._compile.cache_info().misses == before + 1
+    nodes = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)  # One weight is a signed norm.
+    chances = stats.poisson.pmf(COUNTS, 2 * np.exp(nodes[:, None] * X[:, 0]))
+    exact = np.log(np.average(chances[:, :4], 0, chances[:, 4:].prod(axis=1)))
+    row, fit = result.table.loc["own"], result.fits["own"]
+    assert row.reliable and abs(row.elpd - exact.sum()) < 4 * row.mcse < 0.2
+    assert "tree_depth" not in fit["sample_stats"]  # NUTS did not move the weights.
+    coef, drawn = fit["posterior"]["coef"].to_numpy(), fit["posterior_predictive"]["y"]
+    assert drawn.dims == ("chain", "draw", "patient")
+    rates = 2 * np.exp(coef * X[:, 0])
+    np.testing.assert_allclose(drawn.mean(("chain", "draw")), rates.mean((0, 1)), atol=0.25)
+    expected = stats.halfnorm.logpdf(abs(coef[..., 0]))
+    np.testing.assert_allclose(fit["log_prior"]["coef"], expected, atol=1e-5)
+    sensitivity = (load_arviz().psens if is_legacy() else load_arviz().psense)(fit)
+    assert 0 < sensitivity["coef"].item() < 0.1
+
+
+def censored(X, y):
+    rates = jax.numpy.exp(numpyro.sample("w", dist.Normal()) * X[:, 0])
+    lifetimes = dist.RightCensoredDistribution(dist.Exponential(rates), y[:, 1] == 0)
+    numpyro.sample("time", lifetimes, obs=y[:, 0])
+
+
+def by_factor(X, y, unit=lambda y: 1.0):
+    rates = jax.numpy.exp(numpyro.sample("w", dist.Normal()) * X[:, 0]) / unit(y)
+    numpyro.factor("time", y[:, 1] * jax.numpy.log(rates) - rates * y[:, 0])
+
+
+def test_survival_is_scored_on_the_held_out_rows_own_times_and_events(line):
+    times, events = np.arange(1.0, 31) / 10, np.arange(30) % 4 > 0
+    design = check_design(
+        line[0], pd.DataFrame({"time": times, "event": events}), family=None, standardize=False
+    )
+    rows, test = MaskedRows.of(design, np.arange(21)), np.arange(21, 30)
+    draws = chains.Draws({"w": np.full((1, 2), 0.7)}, {}, 1)
+    rates = np.exp(0.7 * line[0][:, 0])
+    expected = (events * np.log(rates) - rates * times)[test]
+    for function in (censored, by_factor):
+        found = UserModel.checked(function, rows).log_densities(rows, draws, test)
+        np.testing.assert_allclose(found[0, 0], expected, rtol=1e-4)
+    leaking = UserModel.checked(partial(by_factor, unit=lambda y: y[:, 0].mean()), rows)
+    with pytest.raises(gb.InputError, match="other rows' y"):
+        leaking.log_densities(rows, draws, test)
+
+
+def test_grades_are_scored_as_classes(line):
+    def grades(X, y=None):
+        slope(X, y, lambda scores: dist.OrderedLogistic(scores, np.array([-1.0, 1.0])))
+
+    codes = np.arange(30) % 3
+    design = check_design(line[0], np.array(list("abc"))[codes], family=None, standardize=False)
+    rows, draws = MaskedRows.of(design, np.arange(20)), chains.Draws({"w": np.ones((1, 2))}, {}, 1)
+    found = UserModel.checked(grades, rows).margins(rows, draws, np.arange(30))
+    chances = np.diff(special.expit([-np.inf, -1, 1, np.inf] - line[0]))[np.arange(30), codes]
+    np.testing.assert_allclose(found[0, 0], special.logit(chances), atol=1e-4)
+
+
+def test_a_sparse_model_that_the_kernel_cannot_serve_goes_to_nuts(line):
+    def model(X, y=None):
+        scores = gb.sparse_scores("coef", X, numpyro.sample("scale", dist.LogNormal()))
+        numpyro.sample("y", dist.Bernoulli(logits=scores), obs=y)
+
+    own, _ = checked(model, line)
+    assert own.program is None and "latent 'scale'" in own.obstacle and "coef_base" in own.latent

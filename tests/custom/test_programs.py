@@ -45,9 +45,9 @@ def test_the_prior_is_that_of_the_built_in_model():
 
 
 def test_prior_draws_have_the_stated_norm_and_q():
-    model = partial(regression, np.ones((6, 400)), scale=2.0, expected_features=5)
-    draws = Predictive(model, num_samples=1000)(jax.random.key(0))
-    norms, qs = np.linalg.norm(draws["coef"], axis=1), value_range(learnt_q(400, 5))
+    model = partial(regression, np.ones((6, 40)), scale=2.0, expected_features=2)
+    draws = jax.jit(Predictive(model, num_samples=1000, parallel=True))(jax.random.key(0))
+    norms, qs = np.linalg.norm(draws["coef"], axis=1), value_range(learnt_q(40, 2))
     assert stats.kstest(norms, stats.halfnorm(0, 2).cdf).pvalue > 1e-3
     assert stats.kstest(norms, stats.halfnorm(0, 2.5).cdf).pvalue < 1e-3
     assert stats.kstest(draws["coef_q"], stats.loguniform(*qs).cdf).pvalue > 1e-3 and qs[1] < 1

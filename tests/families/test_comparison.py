@@ -31,6 +31,16 @@ def test_a_continuous_outcome_scores_as_least_squares_does():
     np.testing.assert_allclose(found, expected, atol=0.1)
 
 
+def test_a_kept_fit_of_a_continuous_outcome_has_its_prior_in_standard_units():
+    models = {"wide": MODELS["wide"]}
+    fit = gb.compare(X, AMOUNTS, models, cv=2, keep_fits=True, chains=2, progress=False).fits[
+        "wide"
+    ]
+    coef = fit["posterior"]["coef"].to_numpy() / AMOUNTS.std()
+    np.testing.assert_allclose(fit["log_prior"]["coef"], stats.norm.logpdf(coef, 0, 5).sum(axis=2))
+    assert abs(fit["posterior_predictive"]["y"].mean() - AMOUNTS.mean()) < 1
+
+
 def test_a_null_model_of_several_classes_scores_their_shares():
     y = pd.qcut(AMOUNTS, 3, labels=["low", "middle", "high"]).astype(str)
     # With a row left out, its own class has 14 of the 44 rows.

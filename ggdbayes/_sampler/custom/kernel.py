@@ -26,7 +26,9 @@ from ggdbayes._sampler.custom.warmup import TARGET_ACCEPT, Sampler
 from ggdbayes._sampler.ranked.run import SWEEPS
 
 KERNELS = ("auto", "gibbs", "ranked")
-PILOT_CHAINS, MOST_PILOT_WARMUP = 2, 150  # A rule of thumb. A longer pilot mixed no better.
+# A rule of thumb. The pilot ignores the length of warm-up and the key, so that a run which goes on
+# from an earlier one's state has the same tuning.
+PILOT_CHAINS, PILOT_WARMUP = 2, 100
 STARTS = 32  # A chain's key picks one of these, since a key that JAX is tracing cannot seed NumPy.
 
 
@@ -223,7 +225,7 @@ class SparseGibbs(MCMCKernel):  # type: ignore[misc]
             program = Program.checked(model, ())
         sampler = Sampler(program, (), statement, self._kernel, self._strategy)
         run = Settings(STARTS, 0, warmup, SWEEPS, 1, self._accept, float64=float64)
-        pilot = replace(run, chains=PILOT_CHAINS, warmup=min(warmup, MOST_PILOT_WARMUP), seed=0)
+        pilot = replace(run, chains=PILOT_CHAINS, warmup=PILOT_WARMUP, seed=0)
         with sampler.warmed(pilot) as (_, tuning_for):
             tuning = tuning_for(run)
         starts = jax.tree.map(_stacked, *sampler.starts(run))
@@ -282,7 +284,7 @@ def _draw(prepared: _Prepared, step: Step, state: SparseGibbsState) -> SparseGib
 
 def _key(key: jax.Array) -> jax.Array:
     """A key of the kind that the moves take."""
-    return noise.key_from(jnp.resize(jax.random.key_data(key), noise.KEY_WORDS))
+    return noise.key_from(jnp.resize(jax.random.key_data(key), (noise.KEY_WORDS,)))
 
 
 def _for_each(function: Callable[..., Any], keys: jax.Array) -> Callable[..., Any]:

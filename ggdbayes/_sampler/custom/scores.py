@@ -104,13 +104,12 @@ def sparse_scores(
         scale = check_number("scale", scale, 0)
     if q is not None and expected_features is not None:
         raise InputError("q and expected_features both say how sparse the weights are; give one")
-    with jax.ensure_compile_time_eval():  # The default prior on q is a constant of a traced model.
-        prior = check_prior(
-            q=q,
-            lam=None,
-            fit_intercept=False,
-            columns=X.shape[1],
-            expected_features=expected_features,
-            norm_scale=scale,
-        )
+    prior = check_prior(
+        q=q,
+        lam=None,
+        fit_intercept=False,
+        columns=X.shape[1],
+        expected_features=expected_features,
+        norm_scale=scale,
+    )
     return SOURCE.get()(Statement(name, X, prior))

@@ -19,6 +19,7 @@ from scipy import sparse
 from ggdbayes._base.arrays import Array, Matrix
 from ggdbayes._base.errors import InputError
 from ggdbayes._data.inputs import check_matrix
+from ggdbayes._model.prior import NormPrior
 from ggdbayes._sampler.chains import (
     COMPILED_KEPT,
     TRACING,
@@ -80,6 +81,7 @@ class Sampler:
         strategy: Any = init_to_uniform,
     ) -> None:
         X, prior = check_matrix(statement.X), statement.prior
+        assert isinstance(prior.lam, NormPrior)
         check_magnitude(X)
         kind = block_for(statement, kernel)
         self.program, self.arguments = program, jax.device_put(arguments)
@@ -90,8 +92,9 @@ class Sampler:
         self._entry_size = float(np.sqrt((X**2).sum() / np.prod(X.shape))) or 1.0
         self._scale, (self._length, self._columns) = float(prior.lam.scale), X.shape
         points = self._first_points(POINTS, np.random.default_rng(0))[:2]
-        self._family: Any = self._fitted(*points, sheared=0)[0]
-        self.block: Block = kind(X, self._family, prior)
+        family: Any = self._fitted(*points, sheared=0)[0]
+        self._family = family
+        self.block: Block = kind(X, family, prior)
 
     def step(self, settings: Settings, keeps_weights: bool = False) -> Step:
         """The transition for a run, of which `settings.thin` make a draw."""
@@ -104,7 +107,7 @@ class Sampler:
         positions, _, spread = self._first_points(settings.chains, rng)
         scale = min(self._scale, spread / self._entry_size)
         nuts = jax.device_get(first_adaptation(self.program.size))
-        rest = np.zeros(self._length), np.zeros(()), np.zeros((), int)
+        rest: Any = np.zeros(self._length), np.zeros(()), np.zeros((), int)
         weights = self.block.starts(self._family, settings, scale)
         return [State(own, nuts, x, *rest) for own, x in zip(weights, positions, strict=True)]
 

@@ -23,6 +23,7 @@ from ggdbayes._base.memory import check_fits
 from ggdbayes._base.text import preview
 from ggdbayes._data.design import Design
 from ggdbayes._data.matrices import dense
+from ggdbayes._model.families.binomial import log_loss
 from ggdbayes._sampler import arviz_adapter, export
 from ggdbayes._sampler.chains import TRACING, Draws, Settings
 from ggdbayes._sampler.custom.program import NEEDS_VALUES, Program, find_statement
@@ -109,6 +110,8 @@ class UserModel:
         return np.asarray(masking.log_odds(self.log_densities(rows, draws, at), np))
 
     def log_densities(self, rows: MaskedRows, draws: Draws, at: Array) -> Array:
+        if self.observes_y and rows.has_classes:
+            return -log_loss(self.margins(rows, draws, at))
         if self.observes_y:
             return np.asarray(self._mapped(masking.log_densities, rows, draws)[..., at])
         # Only the model knows how y enters such a likelihood, so it must now see the held-out rows.
