@@ -189,7 +189,7 @@ class Program:
             shapes=tuple((name, shapes[name]) for name in dict.fromkeys([*unbounded, *shapes])),
             locations=int(ends[ends <= MOST_LOCATIONS].max()),
         )
-        program._check_dependence(arguments, *given.statement.X.shape)
+        program.check_dependence(arguments, *given.statement.X.shape)
         return program
 
     @property
@@ -231,7 +231,8 @@ class Program:
         energy = potential_energy(self.given(scores), arguments, {}, sites)
         return -jnp.asarray(energy, float)
 
-    def _check_dependence(self, arguments: tuple[Any, ...], rows: int, columns: int) -> None:
+    def check_dependence(self, arguments: tuple[Any, ...], rows: int, columns: int) -> None:
+        """Refuse a density that reads the weights or q, and an X or a prior that is not fixed."""
         inputs = {"arguments": arguments, "weights": np.ones(columns), "q": np.ones(())}
         inputs["the scores"] = np.zeros(rows)
         inputs |= {repr(name): np.zeros(shape) for name, shape in self.shapes}
