@@ -22,9 +22,9 @@ START_MULTIPLES = (1.0, 1 / 3)
 # The second start is skipped if the first ends with more weights than this. On large supports it
 # gains a fraction of a percent for twice the time.
 LARGEST_RESTARTED = 50
-# From this q on, and with more rows than weights, one rough start is enough. A second gained at
-# most 0.4% on five such data sets, against up to 23% on two sets of genes.
-MILD_Q, ROUGH_TOL = 0.5, 0.1
+# From this q on, and with more rows than weights, the weaker lasso is the only start. In 80 fits to
+# five such data sets it did as well as both. On two sets of genes it was up to 23% worse.
+MILD_Q = 0.5
 # From more than this multiple of the objective at zero, Newton steps only crawl.
 ABSURD_START = 10.0
 START_SHRINKAGE = 10  # Such a start is divided by this until it is within reach.
@@ -46,12 +46,11 @@ def solve(
     if start is None:
         lasso, found = zero, [search.descend(objective, zero, SEARCH_TOL)]
         is_mild = q >= MILD_Q and len(objective.family.weights) > len(zero)
-        rough = ROUGH_TOL if is_mild else SEED_TOL
-        for multiple in START_MULTIPLES:
-            lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, rough).w
-            w = search.descend(rescaled.objective((1 + q) / 2, multiple * lam), lasso, rough).w
+        for multiple in START_MULTIPLES[-1:] if is_mild else START_MULTIPLES:
+            lasso = search.descend(rescaled.objective(1.0, multiple * lam), lasso, SEED_TOL).w
+            w = search.descend(rescaled.objective((1 + q) / 2, multiple * lam), lasso, SEED_TOL).w
             found.append(search.improve(w, with_jumps=False))
-            if is_mild or np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
+            if np.count_nonzero(found[-1].w) > LARGEST_RESTARTED:
                 break
         start = min(found, key=lambda point: point.objective).w
     for _ in range(max_iter):
