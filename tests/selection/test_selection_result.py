@@ -174,7 +174,8 @@ def test_correlated_features_form_a_set_whatever_their_signs(selection, design):
     left = design.X[:, 1:4] - fixed @ np.linalg.lstsq(fixed, design.X[:, 1:4])[0]
     least = np.abs(np.corrcoef(left.T)).min()
     assert selection.set_table.loc[1, "least_correlation"] == pytest.approx(least)
-    assert summarize(selection.posterior, 0.7).sets == [["g1", "g2"]]
+    assert summarize(selection.posterior, 0.55).sets == [["g1", "g2"]]
+    assert summarize(selection.posterior, 0.7).sets == selection.sets  # It grows towards 0.85.
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

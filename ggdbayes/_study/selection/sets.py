@@ -54,7 +54,11 @@ def find_sets(
             signs = np.sign(np.cumsum(by_column[members] * factors[:, None, None, None], axis=0))
             by_class = np.abs(signs.mean(axis=(2, 3)))
             chances = probability(by_class.max(axis=1))
-            for size in [end for end in ends if end > 1 and chances[end - 1] >= threshold][:1]:
+            # A set that stopped just at the threshold would often leave out the member that
+            # matters. So where it can, it grows until half of that doubt is gone.
+            enough = [end for end in ends if end > 1 and chances[end - 1] >= threshold]
+            surer = [end for end in enough if chances[end - 1] >= (1 + threshold) / 2]
+            for size in (surer or enough)[:1]:
                 chosen = np.sort(members[:size])
                 least = float(min(closeness[np.ix_(chosen, chosen)].min(), 1))
                 one = FeatureSet(tuple(chosen.tolist()), float(chances[size - 1]), least)
