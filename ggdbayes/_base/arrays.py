@@ -9,6 +9,8 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A finite float64 matrix: a NumPy array or a canonical ``scipy.sparse.csr_array``."""
 
+MOST_SINGLE_TERMS = 4096  # A longer running sum in float32 could be out by over 0.01.
+
 
 def weighted_total(values: Any, weights: Array) -> Any:
     """Σ values·weights along the last axis, in the library and the precision of the values.
@@ -16,4 +18,7 @@ def weighted_total(values: Any, weights: Array) -> Any:
     XLA computes whatever feeds a matrix product one number at a time, and a sum in vectors.
     """
     weights = weights.astype(values.dtype, copy=False)
-    return values @ weights if isinstance(values, np.ndarray) else (values * weights).sum(axis=-1)
+    if isinstance(values, np.ndarray):
+        return values @ weights
+    precision = float if values.shape[-1] > MOST_SINGLE_TERMS else None
+    return (values * weights).sum(axis=-1, dtype=precision).astype(values.dtype)

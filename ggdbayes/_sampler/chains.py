@@ -58,8 +58,8 @@ caller sets for each stretch of it. It is hashable.
 class Sweep:
     """The `Transition` that makes each move in turn. Its data are ``(family, data)``.
 
-    ``record(state, data)`` gives the values to keep, by name. `cells` is the size of the arrays
-    that a sweep works on, if that is far less than the size of the data.
+    ``record(state, data)`` gives the values to keep, by name. A sweep of few weights gives the
+    size of the arrays that it works on as `cells`, and is compiled as one on small arrays.
     """
 
     moves: tuple[Move, ...]

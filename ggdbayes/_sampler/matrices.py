@@ -19,6 +19,8 @@ SINGLE_SIZES = (1e-12, 1e12)  # Columns of these sizes, and their weights, are f
 # A block of columns should move the scores only a little, so there is one for each row, within
 # these limits. They are a rule of thumb.
 LEAST_BLOCKS, MOST_BLOCKS = 64, 256
+# Each block costs a pass over the rows. Beyond this many rows in all, it holds this many columns.
+BLOCK_ROWS, COLUMNS_A_BLOCK = 100_000, 12
 STATIC = {"static": True}
 
 
@@ -166,7 +168,9 @@ def device_matrix(
 ) -> DeviceMatrix:
     """X in the form with the fastest product. With `single`, in float32 where that is safe."""
     (rows, columns), cells = X.shape, X.shape[0] * X.shape[1]
-    block_size = -(-columns // (blocks or int(np.clip(rows, LEAST_BLOCKS, MOST_BLOCKS))))
+    affordable = max(BLOCK_ROWS // rows, columns // COLUMNS_A_BLOCK, 1)
+    blocks = blocks or min(max(rows, LEAST_BLOCKS), MOST_BLOCKS, affordable)
+    block_size = -(-columns // blocks)
     layout = rows, columns, width, block_size
     if sparse.issparse(X) and cells > SINGLE_CELLS and X.nnz < SPARSE_SHARE * cells:
         X = sparse.csc_array(X)

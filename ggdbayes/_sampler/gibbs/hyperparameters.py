@@ -24,6 +24,7 @@ from ggdbayes._sampler.gibbs.state import (
     log_abs,
     log_hyperprior,
     log_norm_prior,
+    quick_log_likelihood,
     select,
 )
 
@@ -62,7 +63,7 @@ def move(state: State, key: jax.Array, family: Family, data: Data, tuning: Tunin
     log_cut = jnp.log(anchor.astype(float)) + constant(LOG_CUTS)[cut] + for_jitter - 0.5
 
     proposal, log_ratio = _propose(state, data, steps, log_cut)
-    before, after = family.log_likelihood(jnp.stack([state.scores, proposal.scores]))
+    before, after = quick_log_likelihood(family, jnp.stack([state.scores, proposal.scores]))
     chance = noise.metropolis_chance(log_ratio + after - before)
     gain = jnp.where(state.age < tuning.warm_sweeps, STEP_GAIN, 0)
     log_steps = state.log_steps.at[cut, axis].add(gain * (chance - STEP_ACCEPT))

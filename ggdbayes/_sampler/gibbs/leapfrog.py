@@ -159,6 +159,9 @@ def _follow(
 ) -> tuple[State, jax.Array]:
     """The end of a leapfrog path with unit mass in θ, and the energy that it lost."""
     start, features = jnp.append(state.coef, state.free) / sds, len(state.coef)
+    # Both are about `step`. With these, a path on a standard normal is an exact rotation by it.
+    angle = jnp.minimum(step, PATH_LENGTH)
+    kick, drift = 2 * jnp.tan(angle / 2), jnp.sin(angle)
 
     def position(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The weights in units of `sds`, and their scores."""
@@ -172,8 +175,8 @@ def _follow(
         # Without the barrier, each row's derivative is computed anew for each of its entries.
         slopes = jax.lax.optimization_barrier(family.derivatives(scores)[0])
         share = jnp.where((index == 0) | (index == steps), 0.5, 1)
-        momenta += share * step * pull_back((-standard, slopes))[0]
-        return theta + step * momenta, momenta, standard, scores
+        momenta += share * kick * pull_back((-standard, slopes))[0]
+        return theta + drift * momenta, momenta, standard, scores
 
     first = jnp.zeros_like(start), momenta, start, state.scores
     _, last_momenta, end, scores = jax.lax.fori_loop(0, steps + 1, integrate, first)

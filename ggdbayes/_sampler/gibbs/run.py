@@ -41,7 +41,7 @@ from ggdbayes._sampler.gibbs import (
 )
 from ggdbayes._sampler.gibbs.local_scales import is_halved
 from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
-from ggdbayes._sampler.matrices import SparseMatrix, device_matrix
+from ggdbayes._sampler.matrices import DenseMatrix, SparseMatrix, device_matrix
 
 # The limits below are rules of thumb. benchmarks/sampler_mixing.py runs each kind of sweep.
 SPARSE_Q = 0.2  # Below this, draws can be sparse, and chains must jump between sets of features.
@@ -74,6 +74,8 @@ ROUNDS, ROUNDS_WITH_LEAPFROG = 6, 3
 # time of a weight's size is then about 2/q. That keeps the largest R-hat of thousands of weights
 # below 1.01. Warm-up, and a run that its caller will lengthen if need be, take 1/q.
 SWEEPS = 3
+LONG_ROWS = 2000  # So many rows fix the weights, and one sweep with jumps is enough for a draw.
+NARROW_WEIGHTS = 200  # So few are compiled as small arrays, which on 50,000 × 50 is also faster.
 TARGET_ACCEPT = 0.9
 
 
@@ -281,7 +283,8 @@ def sweep_for(problem: Problem, normal: bool = False) -> tuple[Sweep, Data, bool
         heavy = value_range(prior.q)[0] < HEAVY_Q
         moves = [leapfrog.Leapfrog(halved=is_halved(prior.q))]
         moves += [problem.jumps()] * heavy + [lines.move] * prior.learns_lam
-        return _sweep(moves), problem.data(ranked=heavy), True
+        data = problem.data(ranked=heavy)
+        return _sweep(moves, data), data, True
     data = problem.data(ranked=True)
     tall = problem.features.shape[0] > FEW_ROWS and not problem.wide
     rounds: tuple[Move, ...] = (hyperparameters.move,) * (prior.learns_q or prior.learns_lam)
@@ -294,7 +297,7 @@ def sweep_for(problem: Problem, normal: bool = False) -> tuple[Sweep, Data, bool
         moves = [small, leapfrog.Leapfrog(alone=False), problem.jumps()]
     else:
         moves = [Repeated((*rounds, small_weights.move), ROUNDS), problem.jumps()]
-    return _sweep([*moves, lines.move]), data, tall and not in_turn
+    return _sweep([*moves, lines.move], data), data, tall and not in_turn
 
 
 def _must_jump(problem: Problem, normal: bool) -> bool:
@@ -305,7 +308,8 @@ def _must_jump(problem: Problem, normal: bool) -> bool:
 
 def _run_jumps(problem: Problem, settings: Settings) -> Iterator[Draws]:
     sweep, data, smooth = sweep_for(problem)
-    starts, thin = problem.starts(data, settings, smooth), settings.thin or SWEEPS
+    starts = problem.starts(data, settings, smooth)
+    thin = settings.thin or (1 if data.X.rows >= LONG_ROWS else SWEEPS)
     with running(sweep, starts, (problem.family, data), settings) as chains:
         tuning = tuning_for(settings, thin)
         chains.run(tuning, settings.warmup, thin)
@@ -352,8 +356,9 @@ def _met_walls(X: Matrix, family: Family, late: Draws) -> bool:
     )
 
 
-def _sweep(moves: list[Move]) -> Sweep:
-    return Sweep((*moves, _count_sweep), _record)
+def _sweep(moves: list[Move], data: Data | None = None) -> Sweep:
+    narrow = data and isinstance(data.X, DenseMatrix) and data.X.shape[1] <= NARROW_WEIGHTS
+    return Sweep((*moves, _count_sweep), _record, data.X.values.size if data and narrow else None)
 
 
 def _count_sweep(state: State, *_: object) -> Moved:
