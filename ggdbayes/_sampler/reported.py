@@ -19,6 +19,8 @@ from ggdbayes._sampler.ranked.weights import RankedWeights
 from ggdbayes._sampler.signs import Signs, conditional_signs, shared_among_copies
 
 SCORED_ROWS = 20  # Evenly spaced. All scores move with the same weights, so more add little.
+# The mean predictions read about this many scores, and at least this many draws of each chain.
+PREDICTED_SCORES, LEAST_DRAWS = 2_000_000, 50
 LEADING = 10  # Features kept for each of three reasons: probability, error and disagreement.
 
 
@@ -46,11 +48,13 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, weights: Weights, intercept: Array | float) -> "Fit":
-        family, count = family_of(design), weights.shape[0] * weights.shape[1]
+        family, (chains, draws, _) = family_of(design), weights.shape
+        step = max(min(chains * draws * len(design) // PREDICTED_SCORES, draws // LEAST_DRAWS), 1)
         rows = np.unique(np.linspace(0, len(design) - 1, SCORED_ROWS).astype(int))
         fits, totals, kept, separated = [], [], [], 0
-        for _, scores in score_blocks(design.X, weights, intercept):
-            predictions = family.predict(scores)
+        count = chains * len(range(0, draws, step))
+        for part, scores in score_blocks(design.X, weights, intercept):
+            predictions = family.predict(scores[:, -part.start % step :: step])
             fits.append(family.log_likelihood(scores))
             totals.append(predictions.sum(axis=(0, 1)))
             if family.width > 1:

@@ -31,6 +31,9 @@ from ggdbayes._model.weights import less_mean
 REMAINDER = 8 / 6 / (6 * np.sqrt(3))
 NEGLIGIBLE_ERROR = 1e-4  # Below this bound in nats, the exact value would add nothing.
 TOLERABLE_ERROR = 0.02  # Above it, a weight that is not flipped exactly counts by its own sign.
+# Where fewer flips than this are affordable, none is spent on a weight whose flip would cost about
+# this many nats, since its own sign is as good.
+FEW_FLIPS, SURE_DROP = 32, 50.0
 EXACT_ENTRIES = 30_000  # A draw's largest weights are flipped exactly, up to this many entries.
 BATCHES = 8  # Of each chain, for the Monte Carlo error.
 WORK_ARRAYS = 6  # About how many arrays the size of a block of draws are held at once.
@@ -95,13 +98,15 @@ class _Flips:
         self._squares = self._columns**2
         # For each feature, the s for which (s·|w|)^power bounds the error of the expansion. For
         # any other likelihood than that of two classes, it is the whole second-order term.
+        curvatures = family.derivatives(typical)[1].reshape(family.width, -1).max(axis=0)
+        flip_scales = np.sqrt(2 * (self._squares @ curvatures))
         if isinstance(family, Binomial):
             self._error_scales = np.cbrt(REMAINDER * (abs(self._columns) ** 3 @ family.weights))
             self._least, self._most = np.cbrt([NEGLIGIBLE_ERROR, TOLERABLE_ERROR])
         else:
-            curvatures = family.derivatives(typical)[1].reshape(family.width, -1).max(axis=0)
-            self._error_scales = np.sqrt(2 * (self._squares @ curvatures))
+            self._error_scales = flip_scales
             self._least = self._most = np.sqrt(TOLERABLE_ERROR)
+        self._sure_sizes = np.sqrt(SURE_DROP) / np.maximum(flip_scales, np.finfo(float).tiny ** 0.5)
         self._by_entry = sparse.issparse(X) and isinstance(family, Binomial)
         entries = max(X.size, 1) / X.shape[1] if self._by_entry else family.width * X.shape[0]
         self._most_exact = int(EXACT_ENTRIES / entries)
@@ -122,8 +127,10 @@ class _Flips:
         leanings = halves[:, 0] if single else halves.sum(axis=1)
         np.tanh(leanings, out=leanings)
         reach = np.abs(coef[:, 0]) if single else np.linalg.norm(coef, axis=1)
+        sure = reach > self._sure_sizes
         reach *= self._error_scales
         leanings[reach > self._most] = 1
+        reach[sure & (self._most_exact < FEW_FLIPS)] = 0
         draws, columns = np.divmod(np.flatnonzero(reach > self._exact_cut(reach)), coef.shape[2])
         drops = self._drops(scores, draws, columns, coef[draws, :, columns])
         leanings[draws, columns] = np.tanh(drops / 2)
@@ -140,7 +147,7 @@ class _Flips:
     def _drops(self, scores: Array, draws: Array, columns: Array, weights: Array) -> Array:
         """ℓ(w) − ℓ(w with one column's `weights` negated), for each listed draw and column."""
         family, drops = self._family, np.empty(len(draws))
-        before = family.log_likelihood(scores)
+        before = family.log_likelihood(scores) if len(draws) else drops
         for part in blocks(len(draws), WORK_ARRAYS * scores.shape[1]):
             entries, draw, weight = self._columns[columns[part]], draws[part], weights[part]
             if self._by_entry:
