@@ -96,12 +96,11 @@ def without_unknown(labels: Labels, positive: str | None, notes: list[str]) -> L
 
 def _check_varies(target: _Target) -> None:
     if len(target.names) < 2:
-        held = f"only one class, {quote(*target.names)}" if target.names else "no labels"
+        held = f"is constant, with only one class, {quote(*target.names)}"
+        held = held if target.names else "has no labels"
         if target.names and (target.labels.codes < 0).any():
             held += ", beside cells that are empty or marked as missing, as NA is"
-        raise InputError(
-            f"{target.title} is constant, with {held}; give rows that differ, or another --target"
-        )
+        raise InputError(f"{target.title} {held}; give rows that differ, or another --target")
 
 
 def _two_classes(target: _Target, positive: str | None, notes: list[str]) -> Outcome:
