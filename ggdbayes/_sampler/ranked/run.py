@@ -24,6 +24,9 @@ LEAST_COLUMNS_A_RANK, COLUMNS_A_RANK = 5, 10
 # The approximation was checked on data with at least this many columns for each row.
 WIDE_RATIO = 1
 MOST_ROWS = 2000  # A leapfrog step costs rows², and warm-up begins with a product that costs more.
+# The exact sampler's cost follows the stored entries. On the pcmac texts, where rows² is 40 times
+# those, its sweeps are five times as fast. With few rows, either is quick.
+SPARSE_ROWS, SQUARED_ROWS_AN_ENTRY = 500, 10
 
 # These gave the most effective draws a second on the colon, leukemia and prostate data, and on 500
 # rows with 20 real effects. Many rows make a candidate dear, and leave many ranks to move.
@@ -57,7 +60,8 @@ def suits(X: Matrix, prior: Prior) -> bool:
     """Whether the ranked sampler applies, and the data are wide enough for it to be the better."""
     rows, features = X.shape[0], X.shape[1] - len(prior.covariates)
     wide = features >= max(WIDE_RATIO * rows, COLUMNS_A_RANK * LEAST_RANKS)
-    return wide and rows <= MOST_ROWS and not obstacle(X, prior)
+    too_sparse = rows > SPARSE_ROWS and rows**2 > SQUARED_ROWS_AN_ENTRY * X.size
+    return wide and rows <= MOST_ROWS and not too_sparse and not obstacle(X, prior)
 
 
 def ranks_for(rows: int, features: int) -> int:
