@@ -10,7 +10,7 @@ from scipy import optimize, sparse, special
 import ggdbayes as gb
 from ggdbayes._data.design import check_design
 from ggdbayes._model.weights import StoredWeights
-from ggdbayes._study.selection.api import summarize
+from ggdbayes._study.selection.api import _is_precise, summarize
 from ggdbayes._study.selection.probabilities import Background
 from ggdbayes.plots import _selection as plots
 
@@ -209,6 +209,16 @@ def test_chains_that_stay_with_different_features_are_unreliable_everywhere(stuc
 def test_slow_switching_is_caught_even_where_whole_chains_agree(design, weights_with, posterior_of):
     slow = posterior_of(design, weights_with(np.repeat([1, 2], 100)))
     assert summarize(slow, 0.9).diagnostics.max_probability_error > 0.1
+
+
+def test_a_run_is_lengthened_only_for_errors_that_thinning_can_lower(selection):
+    def precise(probability, ess):
+        found = replace(selection.diagnostics, features=())
+        found = replace(found, ess_bulk=np.full(len(found.names), ess))
+        batches = probability + 0.08 * np.tile(np.repeat([1, -1], 4), (4, 1))  # An error of 0.03.
+        return _is_precise(found.with_probabilities(["g"], batches[..., None]))
+
+    assert precise(0.1, 700) and not precise(0.6, 700) and not precise(0.1, 200)
 
 
 def test_a_chain_with_its_own_q_fails(selection):

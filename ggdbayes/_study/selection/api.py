@@ -20,7 +20,7 @@ from ggdbayes._model.predictor import linear_scores
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.selected import Findings
 from ggdbayes._sampler.chains import Settings
-from ggdbayes._sampler.diagnostics import PREDICTIONS, REPORTED, Diagnostics, Limits
+from ggdbayes._sampler.diagnostics import PREDICTIONS, REPORTED, Diagnostics, Limits, batch_errors
 from ggdbayes._sampler.result import Posterior
 from ggdbayes._sampler.sampling import KERNELS, can_pass, posteriors
 from ggdbayes._sampler.signs import batch_shares
@@ -31,9 +31,10 @@ from ggdbayes._study.selection.result import Selection
 
 CHAINS, DRAWS, WARMUP = 4, 500, 100
 AIMED_ERROR = 0.025  # With this error in each, two runs differ by under 0.1 in 99.5% of cases.
+MINOR = 0.25  # As a rule of thumb, a smaller probability decides nothing for the reader.
 # A run goes on until it is precise enough, but to at most this many times its length, and only
-# while its thinning times the entries of X is within a limit of about a minute.
-MOST_GROWTH, MOST_WORK = 32, 16_000_000
+# while its thinning times the entries of X is within a limit of a few minutes.
+MOST_GROWTH, MOST_WORK = 96, 16_000_000
 SPARSE_COST = 14  # A stored entry of a sparse matrix costs as much as this many dense ones.
 RANKED_COST = 1000  # A sweep of the ranked sampler costs as much as this many entries for each row.
 FOLD_CHAINS, FOLD_DRAWS, FOLD_WARMUP, FOLD_GROWTH = 2, 200, 60, 8
@@ -270,7 +271,15 @@ def _runs(
 
 
 def _is_precise(diagnostics: Diagnostics) -> bool:
-    return diagnostics.ok and diagnostics.max_probability_error <= AIMED_ERROR
+    """Whether a run passed with the aimed error, in all that thinning can still improve.
+
+    Where a tiny weight's sign is ±1 at random, even independent draws leave nearly that error. So
+    minor features are excused once the printed weights have the ESS that the aim calls for.
+    """
+    errors = batch_errors(diagnostics.batches)
+    if min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail) >= (0.5 / AIMED_ERROR) ** 2:
+        errors = errors[np.abs(diagnostics.batches.mean(axis=(0, 1))) >= MINOR]
+    return diagnostics.ok and bool((errors <= AIMED_ERROR).all())
 
 
 def _too_long(posterior: Posterior) -> bool:
