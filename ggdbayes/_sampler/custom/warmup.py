@@ -43,8 +43,9 @@ POINTS = 16  # The draws at which the log density's curvature is measured.
 SECANT, LEAST_SECANT = 0.1, 1e-3  # A difference spans this share of an sd, or else of the value.
 LEAST_CURVATURE = 0.01  # In units of the sds, where a posterior's mean curvature is near 1 or more.
 LEARNING_SHARE = 0.8  # Of warm-up. In the rest, the step sizes adapt to the final tuning.
-# Starts are tried with scores of these sizes, in case the model is undefined for large ones.
-START_SPREADS, START_TRIES = (1.0, 0.1, 0.01, 1e-4), 25
+# A chain cannot leave a start at which the model is undefined. So scores start at an ordinary size
+# only if the model is defined wherever it is tried with a margin, and otherwise next to 0.
+START_SPREAD, SAFE_SPREAD, START_MARGIN, START_TRIES = 1.0, 1e-3, 4.0, 25
 
 
 class Quadratic(NamedTuple):
@@ -104,8 +105,8 @@ class Sampler:
     def starts(self, settings: Settings) -> list[State]:
         """A dispersed start for each chain."""
         rng = np.random.default_rng([settings.seed, 2])
-        positions, _, spread = self._first_points(settings.chains, rng)
-        scale = min(self._scale, spread / self._entry_size)
+        positions, _, spread = self._first_points(max(settings.chains, POINTS), rng)
+        positions, scale = positions[: settings.chains], spread / self._entry_size
         nuts = jax.device_get(first_adaptation(self.program.size))
         rest: Any = np.zeros(self._length), np.zeros(()), np.zeros((), int)
         weights = self.block.starts(self._family, settings, scale)
@@ -156,18 +157,19 @@ class Sampler:
 
     def _first_points(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, float]:
         """Positions and random scores at which the model is defined, and the size of the scores."""
-        for spread in START_SPREADS:
-            positions, scores = [], []
-            for _ in range(count + START_TRIES * count):
+        for spread, tries in ((START_SPREAD, count), (SAFE_SPREAD, START_TRIES * count)):
+            positions, scores, size = [], [], spread * min(1, self._scale * self._entry_size)
+            for _ in range(tries):
                 words = rng.integers(2**32, size=2, dtype=np.uint32)
                 with TRACING:
                     position = np.asarray(self._first_position(self.arguments, words))
-                tried = rng.normal(0, min(spread, self._scale * self._entry_size), self._length)
-                if np.isfinite(self._slopes(np.append(position, tried))).all():
+                tried = rng.normal(0, size, self._length)
+                points = (np.append(position, x * tried) for x in (-START_MARGIN, START_MARGIN))
+                if all(np.isfinite(self._slopes(point)).all() for point in points):
                     positions.append(position)
                     scores.append(tried)
                 if len(positions) == count:
-                    return np.array(positions), np.array(scores), spread
+                    return np.array(positions), np.array(scores), size
         raise InputError(
             "the model's log density or its gradient is not finite where the chains start; check "
             "that the data lie in their distribution's support and have no gaps, or give an "
