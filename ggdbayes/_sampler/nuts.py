@@ -16,6 +16,7 @@ from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.hmc import HMCState, hmc
+from numpyro.infer.hmc_util import euclidean_kinetic_energy
 from numpyro.infer.util import constrain_fn, potential_energy
 
 from ggdbayes._base.arrays import Array
@@ -38,6 +39,14 @@ TARGET_ACCEPT = 0.95  # At 0.9, a few paths in 4000 diverge on the breast-cancer
 CAREFUL_ACCEPT = 0.99  # For a run that must be lengthened, if too many of its paths diverged.
 FIRST_STEP = 0.05  # Where the search for the step size starts.
 DENSE_SIZE = 50  # With more parameters, a warm-up of 300 draws is too short for a dense metric.
+
+
+def kinetic_energy(inverse_mass: jax.Array, momentum: jax.Array) -> jax.Array:
+    """NumPyro's own, but never negative.
+
+    Under a dense mass, that of a diverging path can overflow to −∞, which NUTS would then accept.
+    """
+    return jnp.abs(euclidean_kinetic_energy(inverse_mass, momentum))
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,7 @@ class NutsTransition:
         def potential(z: jax.Array) -> jax.Array:
             return potential_energy(self.model, arguments, {}, self._unflatten(z * units))
 
-        begin, sample = hmc(potential)
+        begin, sample = hmc(potential, kinetic_fn=kinetic_energy)
         state = begin(
             position,
             self.warmup,

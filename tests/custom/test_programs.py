@@ -19,6 +19,7 @@ from scipy import sparse, stats
 import ggdbayes as gb
 from ggdbayes._model.prior import learnt_q, value_range
 from ggdbayes._sampler.custom.program import Program
+from ggdbayes._sampler.nuts import kinetic_energy
 
 X = np.random.default_rng(0).normal(size=(6, 3))
 Y = 2 * X[:, 0]
@@ -173,3 +174,11 @@ def test_scopes_masks_and_scales_outside_the_prior_reach_the_density():
     assert program.names == ("a/coef", "a/coef_q") and not program.size
     found = jax.jit(partial(program.log_density, (), {}))(np.ones(6))
     assert float(found) == pytest.approx(stats.norm.logpdf(Y[:4], 1, 0.5).sum() / 2, rel=1e-5)
+
+
+def test_a_diverging_path_never_has_a_negative_kinetic_energy():
+    """A log link gives such momenta in float32, and NUTS would accept an energy of −∞."""
+    rng = np.random.default_rng(0)
+    root, momenta = rng.normal(size=(10, 10)), 1e20 * rng.normal(size=(50, 10))
+    energy = jax.jit(kinetic_energy)
+    assert not any(energy(root @ root.T, momentum) < 0 for momentum in momenta)

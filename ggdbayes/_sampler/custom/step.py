@@ -29,7 +29,7 @@ from ggdbayes._sampler import noise
 from ggdbayes._sampler.chains import Info
 from ggdbayes._sampler.custom.blocks import Moves
 from ggdbayes._sampler.custom.program import Program
-from ggdbayes._sampler.nuts import DENSE_SIZE, DEPTHS, FIRST_STEP
+from ggdbayes._sampler.nuts import DENSE_SIZE, DEPTHS, FIRST_STEP, kinetic_energy
 
 
 class State(NamedTuple):
@@ -108,8 +108,8 @@ class Conditional:
 class Step:
     """The `Transition`. Its data are the model's arguments and the block's data.
 
-    Both samplers adapt during the first `warmup` steps. The step records "position" and "scores",
-    then "coef" and "q" if it `keeps_weights`, and what the block needs for its tuning.
+    Both samplers adapt during the first `warmup` steps. It records "position", "scores" and
+    "log_density"; "coef" and "q" if it `keeps_weights`; and what the block needs for its tuning.
     """
 
     program: Program
@@ -160,7 +160,7 @@ class Step:
             stats |= {"acceptance_rate": moved.accept_prob, "n_steps": moved.num_steps}
         stats["diverging"] |= ~jnp.isfinite(value)
         position = program.position(program.sites(base, tuning.shifts(scores)))
-        sites = info.sites | {"position": position, "scores": scores}
+        sites = info.sites | {"position": position, "scores": scores, "log_density": value}
         if self.keeps_weights:
             sites["coef"], sites["q"] = self.moves.weights(weights, data, noise.fold_in(key, 2))
         return State(weights, nuts, position, scores, value, state.age + 1), Info(sites, stats)
@@ -209,7 +209,7 @@ def _nuts(
     log_density: Callable[[jax.Array], jax.Array], start: jax.Array, warmup: int, accept: float
 ) -> tuple[HMCState, Callable[[HMCState], HMCState]]:
     """A first state and the step, which takes its settings as that state is made."""
-    begin, sample = hmc(lambda position: -log_density(position))
+    begin, sample = hmc(lambda position: -log_density(position), kinetic_fn=kinetic_energy)
     state = begin(
         start,
         warmup,

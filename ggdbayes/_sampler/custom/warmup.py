@@ -132,10 +132,14 @@ class Sampler:
         with running(step, self.starts(settings), inputs, settings) as chains:
             for length in ranked.stage_lengths(learning) if learning else ():
                 found = chains.run(tuning(settings), length, thin).sites
-                # The first half of a stage is still settling.
-                positions, scores = (
-                    np.concatenate(found[name][:, length // 2 :]) for name in ("position", "scores")
+                # The first half of a stage is still settling, and a slow chain may be for longer.
+                positions, scores, values = (
+                    np.concatenate(found[name][:, length // 2 :])
+                    for name in ("position", "scores", "log_density")
                 )
+                good = np.quantile(np.nan_to_num(values, nan=-np.inf), 0.75, method="higher")
+                settled = ~(values < good - self._length)  # Within a nat for each row.
+                positions, scores = positions[settled], scores[settled]
                 self._family, shear = self._fitted(positions, scores, len(shear), shear)
             yield chains, tuning
 
