@@ -28,6 +28,7 @@ from ggdbayes._sampler.gibbs import (
     quantiles,
     run,
     small_weights,
+    swaps,
 )
 from ggdbayes._sampler.gibbs.local_scales import draw_by_halves, draw_log_stable
 from ggdbayes._sampler.gibbs.state import State, Tuning
@@ -44,6 +45,7 @@ MOVES = {
     "hyperparameters": hyperparameters.move,
     "small": small_weights.move,
     "each": each_weight.move,
+    "swaps": swaps.move,
     "large": large_weights.Jumps(2),
     "lines": lines.move,
     "leapfrog": leapfrog.Leapfrog(),
@@ -85,6 +87,7 @@ def error_after(name, prior, draws):
     kept = np.random.default_rng(3).random(len(q)) < chances  # Rejection sampling.
     start = [x[kept] for x in (coef, free, scores, q, log_scale)]
     data = run.Problem.of(X, family, prior).data(ranked=True)
+    data = data._replace(matchings=swaps.matchings_of(abs(X)))
     learnt = leapfrog.first_adaptation(data, np.ones(5))._replace(block=np.eye(7) + 0.1)
 
     @jax.jit
@@ -118,6 +121,8 @@ def test_each_move_keeps_the_default_posterior_and_no_other_in_float32(name):
     prior = check_prior(q=None, lam=None, columns=FEATURES, **OPTIONS)
     error = error_after(name, prior, from_prior(60_000, FEATURES))
     assert error(prior) < MOST_ERRORS < error(prior, np.array([1.0, 0, 0, 0, 0]))
+    if name == "swaps":  # They leave the norm as it is.
+        return
     # The first two change the norm very little, so they need a prior that is further out.
     wrong = NORM_SCALE / (10 if name in ("hyperparameters", "small") else 1.5)
     assert error(type(prior)(prior.q, NormPrior(wrong), prior.intercept)) > MOST_ERRORS

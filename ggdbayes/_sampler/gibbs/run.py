@@ -8,7 +8,8 @@ likelihood is smooth, and `billiard` where the rows act as hard walls.
 Where q is small or inferred, chains must jump between sets of features. A sweep then moves q and
 the scale (`hyperparameters`) and redraws the `small_weights`, for some rounds, since q can move on
 only once the weights have. Where many rows bind the weights together, it adds a `leapfrog` move,
-or for sparse rows a pass over `each_weight`. It ends with the `large_weights` and the `lines`.
+or for sparse rows a pass over `each_weight` and some `swaps`. It ends with the `large_weights` and
+the `lines`.
 """
 
 import math
@@ -38,6 +39,7 @@ from ggdbayes._sampler.gibbs import (
     lines,
     quantiles,
     small_weights,
+    swaps,
 )
 from ggdbayes._sampler.gibbs.local_scales import is_halved
 from ggdbayes._sampler.gibbs.state import Data, Free, Moved, State, Tuning
@@ -290,8 +292,9 @@ def sweep_for(problem: Problem, normal: bool = False) -> tuple[Sweep, Data, bool
     rounds: tuple[Move, ...] = (hyperparameters.move,) * (prior.learns_q or prior.learns_lam)
     in_turn = tall and isinstance(data.X, SparseMatrix) and each_weight.serves(family)
     if in_turn:  # The pass leaves the jumps little to do.
-        data = data._replace(batches=each_weight.batches_of(problem.features, family))
-        moves = [Repeated(rounds, ROUNDS), each_weight.move, large_weights.Jumps(1)]
+        batches = each_weight.batches_of(problem.features, family)
+        data = data._replace(batches=batches, matchings=swaps.matchings_of(problem.features))
+        moves = [Repeated(rounds, ROUNDS), each_weight.move, swaps.move, large_weights.Jumps(1)]
     elif tall:
         small = Repeated((*rounds, small_weights.move), ROUNDS_WITH_LEAPFROG)
         moves = [small, leapfrog.Leapfrog(alone=False), problem.jumps()]

@@ -116,8 +116,8 @@ class Data(NamedTuple):
         Where each entry of the site "coef" is among those weights, laid end to end.
     correlated
         The weights in `coef` whose correlations the leapfrog's mass matrix follows.
-    ranking, batches
-        For `large_weights` and `each_weight`, if the sweep has them.
+    ranking, batches, matchings
+        For `large_weights`, `each_weight` and `swaps`, if the sweep has them.
     """
 
     X: DeviceMatrix
@@ -127,6 +127,7 @@ class Data(NamedTuple):
     correlated: Array
     ranking: Ranking | None = None
     batches: Batches | None = None
+    matchings: Array | None = None
 
     def scores(self, coef: jax.Array, free: jax.Array) -> jax.Array:
         return self.X @ coef + free @ self.free.columns
