@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ggdbayes as gb
 from ggdbayes._app.analysis import job
-from ggdbayes._app.cli import saving
 from ggdbayes._model.prior import check_prior
 from ggdbayes._model.weights import StoredWeights
 from ggdbayes._sampler.result import Posterior
@@ -62,7 +61,6 @@ def quick(monkeypatch, tmp_path):
 
     monkeypatch.setattr(job, "select_features", scattered)
     monkeypatch.setattr(job, "evaluate_design", of_map)
-    monkeypatch.setattr(saving, "_save_sheet", lambda *_: None)  # The page draws the same pictures.
     monkeypatch.chdir(tmp_path)
 
 

@@ -12,7 +12,7 @@ from ggdbayes._base.spreadsheets import write_csv
 from ggdbayes._bounds.methods import METHODS
 
 if TYPE_CHECKING:
-    from ggdbayes._app.report.parts import Picture
+    from ggdbayes._app.report.parts import Gallery, Picture
 
 MOST_WEIGHTS = 2_000_000  # Of the draws in posterior.nc, which is 8 MB in single precision.
 SELECTION_FILES = (
@@ -36,7 +36,7 @@ def json_text(content: dict[str, Any]) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def save_selection(result: "gb.Selection", folder: Path) -> None:
+def save_selection(result: "gb.Selection", folder: Path, gallery: "Gallery | None" = None) -> None:
     """The model that `predict` opens, and its findings."""
     from ggdbayes._app.report.sections import features
 
@@ -49,10 +49,12 @@ def save_selection(result: "gb.Selection", folder: Path) -> None:
     write_csv(table, folder / "selection.csv")
     stem, effects = features.effects_file(result.effects(), result.positive)
     write_csv(effects, folder / f"{stem}.csv")
-    _save_sheet(features.pictures(result), folder / "selection.png")
+    _save_sheet(features.pictures(result), folder / "selection.png", gallery)
 
 
-def save_evaluation(result: "gb.Evaluation", folder: Path) -> None:
+def save_evaluation(
+    result: "gb.Evaluation", folder: Path, gallery: "Gallery | None" = None
+) -> None:
     """The estimates, and each row's prediction. Rows and folds count from 1, as in `predict`."""
     from ggdbayes._app.report.sections import prediction
 
@@ -66,25 +68,26 @@ def save_evaluation(result: "gb.Evaluation", folder: Path) -> None:
         predictions["probability_of"] = result.positive
     predictions[["row", "fold"]] += 1
     write_csv(predictions, folder / "out-of-fold.csv")
-    _save_sheet(prediction.pictures(result), folder / "evaluation.png")
+    _save_sheet(prediction.pictures(result), folder / "evaluation.png", gallery)
 
 
 def save_analysis(result: "gb.Analysis", folder: Path, *, command: str, notes: str) -> None:
     """The report, and the files of each stage that ran."""
     from ggdbayes._app.report import export, page
+    from ggdbayes._app.report.parts import Gallery
     from ggdbayes._app.report.sections import features, guarantee, paper
 
     (folder / "analysis.json").write_text(json_text(result.to_dict()))
     if result.map is not None:
         write_csv(result.to_frame(), folder / "weights.csv")
     export.write_text(result.methods, folder / "methods.txt")
-    tables = []
+    tables, gallery = [], Gallery()
     if result.selection is None:
         tables.append(features.effects_table(result))
     else:
-        save_selection(result.selection, folder)
+        save_selection(result.selection, folder, gallery)
     if result.evaluation is not None:
-        save_evaluation(result.evaluation, folder)
+        save_evaluation(result.evaluation, folder, gallery)
     if isinstance(result.guarantee, gb.Certificate):
         result.guarantee.save(folder / "guarantee.json")
         tables += guarantee.tables(result.guarantee)
@@ -92,21 +95,20 @@ def save_analysis(result: "gb.Analysis", folder: Path, *, command: str, notes: s
         save_draws(result.posterior, folder / "posterior.nc")
     if result.checks is not None:
         write_csv(result.checks.table, folder / "checks.csv")
-        _save_sheet(paper.pictures(result.checks), folder / "checks.png")
+        _save_sheet(paper.pictures(result.checks), folder / "checks.png", gallery)
     if result.certificates is not None:
         tables.append(paper.bounds(result.certificates))
         for name, certificate in result.certificates.items():
             certificate.save(folder / f"certificate-{name}.json")
     for table in tables:
         write_csv(table.values, folder / f"{table.name}.csv")
-    page.write_report(result, folder / "report.html", command=command, notes=notes)
+    page.write_report(result, folder / "report.html", command=command, notes=notes, gallery=gallery)
 
 
-def _save_sheet(pictures: "list[Picture]", path: Path) -> None:
-    from ggdbayes._app.report.parts import SHEET_WIDTH, save_pictures
+def _save_sheet(pictures: "list[Picture]", path: Path, gallery: "Gallery | None") -> None:
+    from ggdbayes._app.report.parts import Gallery
 
-    if pictures:
-        save_pictures(pictures, path, width=SHEET_WIDTH)
+    (gallery or Gallery()).save_sheet(pictures, path)
 
 
 def save_draws(posterior: "gb.Posterior", path: Path) -> None:

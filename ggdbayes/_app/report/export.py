@@ -9,7 +9,7 @@ import numpy as np
 from ggdbayes._app.folder import Folder
 from ggdbayes._app.report import methods
 from ggdbayes._app.report.contents import Contents
-from ggdbayes._app.report.parts import METADATA, PRINT_DPI, Picture, Table, save_pictures
+from ggdbayes._app.report.parts import METADATA, PRINT_DPI, Picture, Table, save_picture
 from ggdbayes._app.report.sections import sections
 from ggdbayes._base.arguments import check_choice
 from ggdbayes._base.errors import warn
@@ -48,7 +48,7 @@ def export(
         for name, frame in frames.items():
             write_csv(frame, scratch / name)
         for name, (picture, kind) in drawings.items():
-            save_pictures([picture], scratch / name, kind, dpi=PRINT_DPI)
+            save_picture(picture, scratch / name, kind, PRINT_DPI)
     if stale := [name for name in folder.results() if name not in names]:
         warn(
             f"these files in {str(folder.path)!r} are not from this export: {', '.join(stale)}; "

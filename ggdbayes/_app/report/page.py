@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 import os
 import platform
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from importlib.metadata import version
 from ggdbayes import __version__
 from ggdbayes._app.report import methods
 from ggdbayes._app.report.contents import Contents
-from ggdbayes._app.report.parts import Folded, Picture, Section, Table, save_pictures
+from ggdbayes._app.report.parts import Folded, Gallery, Picture, Section, Table
 from ggdbayes._app.report.sections import sections
 from ggdbayes._app.report.summary import block_html
 from ggdbayes._base.files import replacing
@@ -70,6 +69,7 @@ def write_report(
     title: str = TITLE,
     command: str = "",
     notes: str = "",
+    gallery: Gallery | None = None,
 ) -> None:
     """Write the page, whole or not at all. It has no script, and loads nothing from anywhere.
 
@@ -77,11 +77,13 @@ def write_report(
     """
     parts, heading = sections(result), html.escape(plain(title))
     read = _folded(Folded("How the file was read", notes)) if notes else ""
+    gallery = gallery or Gallery()
+    details = "".join(_details(part, gallery) for part in parts)
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{heading}</title><style>{STYLE}</style></head><body><h1>{heading}</h1>"
-        f"{''.join(map(_answer, parts))}{read}{''.join(map(_details, parts))}{_methods(parts)}"
+        f"{''.join(map(_answer, parts))}{read}{details}{_methods(parts)}"
         f"{_provenance(result, command)}</body></html>\n"
     )
     with replacing(path) as temporary:
@@ -95,21 +97,19 @@ def _answer(part: Section) -> str:
     return f'<div class="{LOOKS[part.good]}"><h3>{title}</h3>{text_html(part.answer)}</div>'
 
 
-def _details(part: Section) -> str:
+def _details(part: Section, gallery: Gallery) -> str:
     """Text and tables in their order, then the pictures in a grid, and then what is folded."""
     if not part.details:
         return ""
     body = "".join(block_html(one) for one in part.details if isinstance(one, str | Table))
-    drawn = "".join(_embedded(one) for one in part.details if isinstance(one, Picture))
+    drawn = "".join(_embedded(one, gallery) for one in part.details if isinstance(one, Picture))
     folded = "".join(_folded(one) for one in part.details if isinstance(one, Folded))
     grid = f'<div class="pictures">{drawn}</div>' if drawn else ""
     return f'<h2 id="{part.key}">{html.escape(part.title)}</h2>{body}{grid}{folded}'
 
 
-def _embedded(picture: Picture) -> str:
-    file = io.BytesIO()
-    save_pictures([picture], file)
-    source = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+def _embedded(picture: Picture, gallery: Gallery) -> str:
+    source = "data:image/png;base64," + base64.b64encode(gallery.png(picture)).decode()
     name, text = html.escape(picture.name), html.escape(picture.caption)
     image = f'<img src="{source}" alt="Plot: {name}">'
     return f"<figure>{image}<figcaption>{text}</figcaption></figure>"

@@ -1,15 +1,18 @@
 """The parts from which the summary, the page and the exported files are all put together."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import matplotlib
+import numpy as np
 import pandas as pd
+from matplotlib import image
 from matplotlib.figure import Figure
 
 # At this width in inches, the text is legible on a phone, and two pictures fit across a page.
-WIDTH, SHEET_WIDTH = 4.8, 7.0
+WIDTH = 4.8
 SCREEN_DPI, PRINT_DPI = 150, 300
 NAMED_ROWS = 12  # The most features that one plot names.
 # Without dates and random identifiers, the same result gives the same file. Journals ask for
@@ -89,19 +92,28 @@ def height_for(rows: int) -> float:
     return 1.4 + 0.3 * rows
 
 
-def save_pictures(
-    pictures: Sequence[Picture],
-    target: Path | IO[bytes],
-    kind: str = "png",
-    *,
-    width: float = WIDTH,
-    dpi: int = SCREEN_DPI,
-) -> None:
-    """Draw the pictures one above another, without pyplot's global state, and write them."""
-    heights = [picture.height for picture in pictures]
-    sheet = Figure(figsize=(width, sum(heights)), layout="constrained")
-    axes = sheet.subplots(len(pictures), height_ratios=heights, squeeze=False)
-    for picture, ax in zip(pictures, axes.flat, strict=True):
-        picture.draw(ax=ax)
+def save_picture(picture: Picture, target: Path | IO[bytes], kind: str, dpi: int) -> None:
+    """Draw a picture without pyplot's global state, and write it."""
+    figure = Figure(figsize=(WIDTH, picture.height), layout="constrained")
+    picture.draw(ax=figure.subplots())
     with matplotlib.rc_context(SETTINGS):
-        sheet.savefig(target, format=kind, dpi=dpi, metadata=METADATA[kind])
+        figure.savefig(target, format=kind, dpi=dpi, metadata=METADATA[kind])
+
+
+class Gallery:
+    """The pictures of one result as PNG. Drawing is slow, so the page and the files share them."""
+
+    def __init__(self) -> None:
+        self._drawn: dict[str, bytes] = {}
+
+    def png(self, picture: Picture) -> bytes:
+        """A picture at the resolution of a screen."""
+        if picture.name not in self._drawn:
+            save_picture(picture, file := io.BytesIO(), "png", SCREEN_DPI)
+            self._drawn[picture.name] = file.getvalue()
+        return self._drawn[picture.name]
+
+    def save_sheet(self, pictures: Sequence[Picture], path: Path) -> None:
+        """Write any pictures one above another, as one PNG."""
+        if pixels := [image.imread(io.BytesIO(self.png(picture))) for picture in pictures]:
+            image.imsave(path, np.vstack(pixels), dpi=SCREEN_DPI, metadata=METADATA["png"])
