@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ggdbayes as gb
-from ggdbayes._app.report import export, page
+from ggdbayes._app.report import export, parts
 
 HOSTILE = ["=1+1", "<script>$a_{$"]
 
@@ -154,8 +154,8 @@ def test_a_failure_leaves_earlier_files_as_they_were(result, tmp_path, monkeypat
     result.export(tmp_path, figures=[])
     (tmp_path / "page.html").write_text("earlier")
     before = contents(tmp_path)
-    for module in (export, page):
-        monkeypatch.setattr(module, "save_pictures", full)
+    for module in (export, parts):
+        monkeypatch.setattr(module, "save_picture", full)
     for write, target in ((result.export, tmp_path), (result.to_html, tmp_path / "page.html")):
         with pytest.raises(OSError, match="No space"):
             write(target)

@@ -17,7 +17,7 @@ SCREEN_DPI, PRINT_DPI = 150, 300
 NAMED_ROWS = 12  # The most features that one plot names.
 # Without dates and random identifiers, the same result gives the same file. Journals ask for
 # TrueType fonts in a PDF.
-METADATA = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+METADATA: Any = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 SETTINGS: Any = {"svg.hashsalt": "ggdbayes", "pdf.fonttype": 42}
 
 
