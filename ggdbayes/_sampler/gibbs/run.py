@@ -219,7 +219,7 @@ class Problem:
         learnt = leapfrog.first_adaptation(data, self.curvatures) if smooth else None
         widths = np.minimum(free.sds, start_sizes(free.columns.T))
         # No jump gets past a wall, so such chains start where every row is fitted, if they can.
-        fitted = 0.0
+        fitted = np.zeros(())
         if _makes_walls(self.features, self.prior) and needs_jumps(self.features, self.prior):
             wanted = FITTED_SCORE * np.sign(self.slopes).reshape(self.family.width, -1)
             fitted = np.array([lsqr(self.features, scores)[0] for scores in wanted])

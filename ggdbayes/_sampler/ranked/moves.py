@@ -1,7 +1,6 @@
 """The ranked sampler's moves. Each leaves the density of `model` exactly as it is."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -193,11 +192,14 @@ class Trade:
             traded = jnp.where(
                 ranks == pair[0], own[1], jnp.where(ranks == pair[1], own[0], signed)
             )
-            chosen = partial(jnp.where, log_uniform < new_fit - fit)
-            return tuple(map(chosen, (tried, traded, new_fit), old)), None
+            accept, both = (
+                log_uniform < new_fit - fit,
+                zip((tried, traded, new_fit), old, strict=True),
+            )
+            return tuple(jnp.where(accept, *values) for values in both), None
 
         inputs = pairs, sizes[pairs[:, 0]] - sizes[pairs[:, 1]], jnp.log(uniforms[2])
-        start: tuple[jax.Array, ...]
-        start = state.effects, state.signed, log_fit(family, model, state.effects)
+        start: tuple[jax.Array, ...] = state.effects, state.signed
+        start += (log_fit(family, model, state.effects),)
         (effects, signed, _), _ = jax.lax.scan(step, start, inputs)
         return state._replace(effects=effects, signed=signed), {}
