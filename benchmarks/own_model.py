@@ -1,6 +1,6 @@
 """`SparseGibbs` beside NUTS with `GGDReparam`, on wide counts with a random intercept.
 
-    python benchmarks/own_model.py [--likelihood poisson|negative-binomial] [--draws 1000 500]
+    python benchmarks/own_model.py [--likelihood poisson|negative-binomial] [--draws 4000 1000]
 
 The data are 120 x 1500 with two true features. Each kernel runs one chain after 300 draws of
 warm-up, in float32. Times are CPU seconds, and include compiling and the pilot run.
@@ -69,7 +69,7 @@ def measure(name, kernel, draws, data, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--likelihood", choices=["poisson", "negative-binomial"], default="poisson")
-    parser.add_argument("--draws", type=int, nargs=2, default=[1000, 500], help="ours, and NUTS's")
+    parser.add_argument("--draws", type=int, nargs=2, default=[4000, 1000], help="ours, and NUTS's")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     jax.config.update("jax_enable_compilation_cache", False)

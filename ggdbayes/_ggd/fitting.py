@@ -41,7 +41,7 @@ def best_log_scale(x: Array, loc: Array, q: Array) -> Array:
     return top + np.log(q * np.exp(q[:, None] * logs).mean(axis=1)) / q
 
 
-def _best_q(x: Array, loc: Array, q: Array, limits: tuple[float, float]) -> Array:
+def _best_q(x: Array, loc: Array, q: Array, limits: tuple[float, float], tolerance: float) -> Array:
     """Climb the profile likelihood from q, by Newton's method in ln q.
 
     With K(q) = ln mean|x − loc|^q, its slope has the sign of ψ(1 + 1/q) + ln q + K − q·K′.
@@ -57,12 +57,12 @@ def _best_q(x: Array, loc: Array, q: Array, limits: tuple[float, float]) -> Arra
         curvature = special.polygamma(1, 1 + 1 / q) / q - 1 + q**2 * second
         step = np.clip(score / np.maximum(curvature, TOLERANCE), -LONGEST_STEP, LONGEST_STEP)
         previous, q = q, np.clip(q * np.exp(step), *limits)
-        if np.abs(q / previous - 1).max() < TOLERANCE:
+        if np.abs(q / previous - 1).max() < tolerance:
             break
     return q
 
 
-def _convex_loc(x: Array, q: Array) -> Array:
+def _convex_loc(x: Array, q: Array, tolerance: float) -> Array:
     """The minimiser of Σ|x − loc|^q for q > 1, where its slope crosses 0."""
 
     def slope(loc: Array, rows: Array) -> Array:
@@ -72,7 +72,7 @@ def _convex_loc(x: Array, q: Array) -> Array:
         return np.vecdot(np.sign(gaps), sizes ** (q[rows, None] - 1))
 
     bracket, rows = (x[:, 0], x[:, -1]), np.arange(len(x))
-    tolerances = {"xatol": TOLERANCE / 10}
+    tolerances = {"xatol": tolerance / 10}
     return np.asarray(elementwise.find_root(slope, bracket, args=(rows,), tolerances=tolerances).x)
 
 
@@ -106,41 +106,45 @@ def _sample_loc(x: Array, q: Array, incumbent: Array) -> Array:
     return np.where(cost(x[rows, best]) < cost(incumbent), x[rows, best], incumbent)
 
 
-def _fit_rows(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array:
+def _fit_rows(x: Array, loc: Array | None, limits: tuple[float, float], tolerance: float) -> Array:
     """Rows loc, log scale and q. `x` is sorted along each row."""
     origin = np.median(x, axis=1) if loc is None else loc
     gaps = np.abs(x - origin[:, None])
     unit = np.exp(np.log(gaps, out=np.zeros_like(x), where=gaps > 0).sum(1) / (gaps > 0).sum(1))
     x = (x - origin[:, None]) / unit[:, None]
     centre = np.zeros(len(x))
-    q = _best_q(x, centre, np.full(len(x), np.clip(1.0, *limits)), limits)
+    q = _best_q(x, centre, np.full(len(x), np.clip(1.0, *limits)), limits, tolerance)
 
     moving = np.full(len(x), loc is None)
     for _ in range(MOST_ROUNDS):
         before = centre.copy()
         convex, concave = moving & (q > 1), moving & (q <= 1)
         if convex.any():
-            centre[convex] = _convex_loc(x[convex], q[convex])
+            centre[convex] = _convex_loc(x[convex], q[convex], tolerance)
         if concave.any():
             centre[concave] = _sample_loc(x[concave], q[concave], centre[concave])
-        moving = np.abs(centre - before) > np.where(concave, 0, TOLERANCE)
+        moving = np.abs(centre - before) > np.where(concave, 0, tolerance)
         if not moving.any():
             break
         previous = q.copy()
-        q[moving] = _best_q(x[moving], centre[moving], q[moving], limits)
-        moving &= q != previous
+        q[moving] = _best_q(x[moving], centre[moving], q[moving], limits, tolerance)
+        moving &= np.abs(q / previous - 1) > tolerance
     log_scale = best_log_scale(x, centre, q) + np.log(unit)
     return np.stack([origin + unit * centre, log_scale, q])
 
 
-def fit_sorted(x: Array, loc: Array | None, limits: tuple[float, float]) -> Array:
+def fit_sorted(
+    x: Array, loc: Array | None, limits: tuple[float, float], tolerance: float = TOLERANCE
+) -> Array:
     """The core of `fit_ggd`: rows of loc, log scale and q, with q kept within `limits`.
 
     Each row of `x` holds one variable's samples, sorted and not all equal.
     """
     size = max(1, BLOCK_VALUES // x.shape[1])
     blocks = [slice(start, start + size) for start in range(0, len(x), size)]
-    return np.hstack([_fit_rows(x[at], None if loc is None else loc[at], limits) for at in blocks])
+    return np.hstack(
+        [_fit_rows(x[at], None if loc is None else loc[at], limits, tolerance) for at in blocks]
+    )
 
 
 def _check_samples(samples: Any, axis: int | tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:

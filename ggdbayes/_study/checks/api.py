@@ -62,6 +62,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Checks", "check_approximations", "run_checks"]
 
+CHANCE_ROWS = 4.5  # Rescaling columns that are nearly standard can flip up to four rows by chance.
 CHECK_DRAWS = 4000  # As many as a default posterior holds.
 FROM_DRAWS = ("fitted", "correlated", "draws")
 AXES = ("q", "lam", "features")
@@ -188,7 +189,8 @@ def check_approximations(
     if centre is not None:
         name = "fit" if Q is None else "Q's centre"
         error, raw = errors_in_both_units(design, centre[:features], centre[features:].sum())
-        if standardize is None and raw < min(error, 1 - error) - MISMATCH:
+        chance = max(MISMATCH, CHANCE_ROWS / len(design))
+        if standardize is None and raw < min(error, 1 - error) - chance:
             raise InputError(
                 f"{name} is wrong on {error:.0%} of the rows when they are standardised, and on "
                 f"{raw:.0%} as given; say which it is for, with standardize=False or True"

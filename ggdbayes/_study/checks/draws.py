@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from ggdbayes._data.design import Design
     from ggdbayes._sampler.result import Posterior
 
-# The fit passes over the draws hundreds of times, so a wide posterior is thinned to about this
+# The fit passes over the draws about a hundred times, so a wide posterior is thinned to about this
 # many numbers, though never to fewer draws than pin each q to about a tenth.
-FIT_VALUES, LEAST_FIT_DRAWS = 2_000_000, 500
+FIT_VALUES, LEAST_FIT_DRAWS = 1_000_000, 500
 WORK_ARRAYS = 8  # About how many copies of a block of draws the fit holds at once.
 # The exact error builds a table for each distinct q, so a fitted q is rounded in its logarithm to
 # this step, which is far below its sampling error.
@@ -98,7 +98,7 @@ def _fit(draws: Array) -> Array:
     samples = np.sort(np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T, dtype=float))
     if (samples[:, 0] == samples[:, -1]).any():
         return np.full((3, len(samples)), np.nan)
-    loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q))
+    loc, _, q = fit_sorted(samples, None, (LEAST_FITTED_Q, MOST_Q), Q_STEP)
     rounded = MOST_Q * np.exp(Q_STEP * np.round(np.log(q / MOST_Q) / Q_STEP))
     q = np.maximum(rounded, LEAST_FITTED_Q)
     return np.array([loc, best_log_scale(samples, loc, q), q])
