@@ -46,7 +46,7 @@ def _draw_noise(rng: np.random.Generator, q: Array, draws: int) -> tuple[Array, 
 
     U is uniform on (−1, 1), and L = ln(G)/q with G ~ Gamma(1 + 1/q).
     """
-    shape, usual = (draws, len(q)), np.median(q)
+    shape, usual = (draws, len(q)), np.median(q) if len(q) else 1.0
     uniform, others = rng.uniform(-1, 1, shape), np.flatnonzero(q != usual)
     if 2 * len(others) > len(q):
         gammas = rng.standard_gamma(1 + 1 / q, shape)
