@@ -89,6 +89,23 @@ def test_a_likelihood_and_its_gradient_are_as_defined_in_numpy_and_jax(name):
     assert_allclose(make(np.ones(ROWS)).weighted(WEIGHTS).log_likelihood(scores), fits)
 
 
+@pytest.mark.parametrize("gap", [45.0, 900.0])
+def test_an_outlier_with_the_first_event_leaves_the_other_rows_as_they_were(gap):
+    """Its own term is then 0, and it is in no other row's risk set."""
+    scores = np.random.default_rng(1).normal(size=ROWS)
+    rest = cox.Cox.of(TIMES, EVENTS, WEIGHTS)
+    family = cox.Cox.of(np.append(TIMES, -1), np.append(EVENTS, 1), np.append(WEIGHTS, 1))
+    wanted = rest.log_likelihood(scores) - rest.offset, np.append(rest.derivatives(scores)[0], 0)
+
+    def terms(family, s):
+        return family.log_likelihood(s) - family.offset, family.derivatives(s)[0]
+
+    scores = np.append(scores, gap)
+    for found in (terms(family, scores), jax.jit(terms)(family, scores.astype(np.float32))):
+        assert_allclose(found[0], wanted[0], atol=0.02)
+        assert_allclose(found[1], wanted[1], atol=2e-3)
+
+
 def test_with_equal_scores_the_baseline_is_the_tie_corrected_nelson_aalen_estimate():
     hazard = cox.Cox.of(TIMES, EVENTS, np.ones(ROWS)).hazard(np.full(ROWS, 3.0))
     steps = [

@@ -5,6 +5,7 @@ censored rows before the events of their time. The risk set of an event is then 
 the rows' hazards. Of d tied events, Efron's rule takes l/d of their own total from the l-th's.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,10 @@ from ggdbayes._base.arrays import Array, weighted_total
 
 MOST_PRODUCT_ROWS = 160  # Up to here, a product with a matrix is faster than running totals.
 BLOCK = 24  # Of a running total in compiled code. The time hardly changes from 8 to 32.
+# Scores that span more than this share of the floats' range of exponents, which is 30 in float32,
+# are summed as logarithms. That is slow, but one outlying row can hold nearly all of the hazard.
+SAFE_SPAN = 0.35
+LOG_ZERO = -1e30  # It is finite, so that gradients are.
 MOST_TIMES = 200  # A baseline hazard keeps at most this many steps, evenly spaced in the events.
 
 
@@ -103,28 +108,16 @@ class Cox(NamedTuple):
         return None
 
     def log_likelihood(self, scores: Any) -> Any:
-        xp, dtype = scores.__array_namespace__(), scores.dtype
-        scores = scores - scores.max(axis=-1, keepdims=True)
+        xp, scores = scores.__array_namespace__(), scores - scores.max(axis=-1, keepdims=True)
+        logs = _by_span(scores, lambda s: xp.log(self._at_risk(xp.exp(s))), self._log_at_risk)
         own = weighted_total(scores, self.weights * self.events)
-        sets = weighted_total(xp.log(self._at_risk(xp.exp(scores))), self.shares)
-        return own - sets + self.offset.astype(dtype)
+        return own - weighted_total(logs, self.shares) + self.offset.astype(scores.dtype)
 
     def derivatives(self, scores: Any) -> tuple[Any, Any]:
         """Each row's expected number of events is a diagonal bound on minus the Hessian."""
-        xp, dtype = scores.__array_namespace__(), scores.dtype
-        hazards = xp.exp(scores - scores.max(axis=-1, keepdims=True))
-        steps = self.shares.astype(dtype) / self._at_risk(hazards)
-        if self.matrix is not None:
-            expected = hazards * (steps @ self.matrix.astype(dtype, copy=False).T)
-        else:
-            # Totals from the earliest time on: of all the steps, and of the part that a tied event
-            # is spared.
-            count, spared = scores.shape[-1], steps * self.fractions.astype(dtype)
-            whole, part = (_running_totals(x[..., ::-1]) for x in (steps, spared))
-            first, last = count - self.starts[self.places], count - self.ends[self.places]
-            exposure = whole[..., first] - part[..., first] + part[..., last]
-            expected = hazards * exposure * self.weights.astype(dtype)
-        return (self.weights * self.events).astype(dtype) - expected, expected
+        scores = scores - scores.max(axis=-1, keepdims=True)
+        expected = _by_span(scores, self._expected, self._expected_by_logs)
+        return (self.weights * self.events).astype(scores.dtype) - expected, expected
 
     @staticmethod
     def predict(scores: Array) -> Array:
@@ -144,8 +137,6 @@ class Cox(NamedTuple):
 
     def hazard(self, scores: Array) -> Hazard:
         """Breslow's estimate given the scores, with Efron's rule for ties."""
-        greatest = scores.max(axis=-1, keepdims=True)
-        steps = self.shares / self._at_risk(np.exp(scores - greatest))
         times, present = self.times[self.order][::-1], self.weights > 0
         kept = np.quantile(
             events := self.times[present & (self.events > 0)],
@@ -153,8 +144,50 @@ class Cox(NamedTuple):
             method="nearest",
         )
         kept = np.append(np.unique(kept), self.times[present].max())
-        totals = _running_totals(steps[..., ::-1])[..., np.searchsorted(times, kept, side="right")]
-        return Hazard(kept, np.log(totals) - greatest)
+        totals = _running_logs(self._log_steps(scores)[..., ::-1])
+        return Hazard(kept, totals[..., np.searchsorted(times, kept, side="right")])
+
+    def _expected(self, scores: Any) -> Any:
+        dtype, hazards = scores.dtype, scores.__array_namespace__().exp(scores)
+        steps = self.shares.astype(dtype) / self._at_risk(hazards)
+        if self.matrix is not None:
+            return hazards * (steps @ self.matrix.astype(dtype, copy=False).T)
+        first, last = (
+            _running_totals((steps * share.astype(dtype))[..., ::-1])[..., at]
+            for share, at in self._exposures()
+        )
+        return hazards * (first + last) * self.weights.astype(dtype)
+
+    def _expected_by_logs(self, scores: Any) -> Any:
+        xp, steps = scores.__array_namespace__(), self._log_steps(scores)
+        first, last = (
+            _running_logs((steps + _log(share, scores))[..., ::-1])[..., at]
+            for share, at in self._exposures()
+        )
+        return xp.exp(scores + xp.logaddexp(first, last) + _log(self.weights, scores))
+
+    def _exposures(self) -> tuple[tuple[Array, Array], ...]:
+        """Two shares of each step of the baseline, and how many steps of each a row is exposed to.
+
+        They count from the earliest time. An event is spared the second share of its own ties'.
+        """
+        count, places = len(self.places), self.places
+        return (
+            (1 - self.fractions, count - self.starts[places]),
+            (self.fractions, count - self.ends[places]),
+        )
+
+    def _log_steps(self, scores: Any) -> Any:
+        """For each place, ln of its step of the baseline's cumulative hazard."""
+        return _log(self.shares, scores) - self._log_at_risk(scores)
+
+    def _log_at_risk(self, scores: Any) -> Any:
+        """ln `_at_risk`, for scores however far apart. It is 0 at a place with no event."""
+        xp = scores.__array_namespace__()
+        totals = _running_logs((scores + _log(self.weights, scores))[..., self.order])
+        before = totals[..., self.starts] + _log(self.fractions, scores)
+        within = totals[..., self.ends] + _log(1 - self.fractions, scores)
+        return xp.where(self.shares > 0, xp.logaddexp(before, within), 0)
 
     def _at_risk(self, hazards: Any) -> Any:
         """For each place, the total hazard of its risk set, which is kept above 0."""
@@ -167,6 +200,29 @@ class Cox(NamedTuple):
         return (
             fractions * totals[..., self.starts] + (1 - fractions) * totals[..., self.ends] + least
         )
+
+
+def _by_span(scores: Any, quick: Callable[[Any], Any], safe: Callable[[Any], Any]) -> Any:
+    """`quick` of scores whose greatest is 0, unless some hazard would underflow; then `safe`."""
+    close = scores.min(initial=0) > SAFE_SPAN * np.log(np.finfo(scores.dtype).tiny)
+    if isinstance(scores, np.ndarray):
+        return quick(scores) if close else safe(scores)
+    import jax  # Compiled code has imported it already, and the solver never does.
+
+    return jax.lax.cond(close, quick, safe, scores)
+
+
+def _log(values: Any, like: Any) -> Any:
+    """The logarithms, in the library and precision of `like`, with `LOG_ZERO` for 0."""
+    xp = like.__array_namespace__()
+    return xp.where(values > 0, xp.log(values + (values <= 0)), LOG_ZERO).astype(like.dtype)
+
+
+def _running_logs(logs: Any) -> Any:
+    """ln of `_running_totals`, given the values' logarithms."""
+    xp = logs.__array_namespace__()
+    padded = xp.concatenate([xp.full_like(logs[..., :1], LOG_ZERO), logs], axis=-1)
+    return xp.logaddexp.accumulate(padded, axis=logs.ndim - 1)
 
 
 def _running_totals(values: Any) -> Any:
