@@ -48,9 +48,8 @@ def normal(scores, weights):
 def conditional(scores, weights):
     total = 0.0
     for rows in (np.flatnonzero((k == SETS) & (weights > 0)) for k in range(6)):
-        rare, common = sorted((rows[SIGNS[rows] > 0], rows[SIGNS[rows] < 0]), key=len)
-        for i in rare:
-            total += special.log_softmax(SIGNS[i] * scores[[i, *common]])[0] / len(rare)
+        gaps = np.subtract.outer(scores[rows[SIGNS[rows] > 0]], scores[rows[SIGNS[rows] < 0]])
+        total += special.log_expit(gaps).sum() / max(gaps.size, 1)
     return total
 
 
@@ -104,6 +103,14 @@ def test_an_outlier_with_the_first_event_leaves_the_other_rows_as_they_were(gap)
     for found in (terms(family, scores), jax.jit(terms)(family, scores.astype(np.float32))):
         assert_allclose(found[0], wanted[0], atol=0.02)
         assert_allclose(found[1], wanted[1], atol=2e-3)
+
+
+@pytest.mark.parametrize("copies", [(3, 3), (1, 4)])
+def test_replicates_of_a_matched_pair_add_no_evidence(copies):
+    signs, sets = np.resize([1.0, -1], ROWS), np.arange(ROWS) // 2
+    scores, at = np.random.default_rng(1).normal(size=ROWS), np.repeat(np.arange(ROWS), copies * 12)
+    found = Matched.of(signs[at], sets[at], np.ones(len(at))).log_likelihood(scores[at])
+    assert_allclose(found, special.log_expit(scores[::2] - scores[1::2]).sum())
 
 
 def test_with_equal_scores_the_baseline_is_the_tie_corrected_nelson_aalen_estimate():

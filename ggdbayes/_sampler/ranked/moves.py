@@ -23,6 +23,10 @@ STEP_GAIN = 3.0  # The acceptance rate falls by about a third for each factor of
 # A trade's partner lies this many ranks down on average, plus this share of the rank. Sizes lie
 # ever closer together down the ranks.
 LEAST_REACH, REACH_SHARE = 0.6, 0.25
+# A large weight for one class fits as well as the opposite weight for all the others. The prior all
+# but rules out the second form, yet a chain that falls into it stays. So for this many sweeps of
+# warm-up, a column may take only one large weight.
+SINGLE_SWEEPS = 120
 
 
 class Tuning(NamedTuple):
@@ -141,6 +145,7 @@ class Place:
             key, shape[:1], shape, (2, *shape), dtype=sizes.dtype
         )
         log_chances = jnp.asarray(tuning.offers.log_chances)
+        early = (tuning.adapting > 0) & (state.age < SINGLE_SWEEPS)
 
         def step(
             old: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, ...]
@@ -152,7 +157,11 @@ class Place:
             tried = effects + sizes[rank] * (options - options[0])
             gumbels -= log_chances.at[offers].get(mode="promise_in_bounds")
             pick = jnp.argmax(log_fit(family, model, tried) + gumbels)
-            pick = jnp.where((offers[pick] >> 1 == signed >> 1).any(), 0, pick)
+            held = offers[pick] >> 1 == signed >> 1
+            if width > 1:
+                same = (offers[pick] >> 1) % model.columns == (signed >> 1) % model.columns
+                held |= early & same & (np.arange(len(signed)) != rank)
+            pick = jnp.where(held.any(), 0, pick)
             return (tried[pick], signed.at[rank].set(offers[pick])), None
 
         inputs = (

@@ -28,7 +28,7 @@ from ggdbayes._base.memory import blocks
 from ggdbayes._base.results import Result, json_values
 from ggdbayes._data.design import Design
 from ggdbayes._data.folds import Fold
-from ggdbayes._model.predictor import Predictor
+from ggdbayes._model.predictor import Predictor, linear_scores
 from ggdbayes._model.storage import conformal as storage
 from ggdbayes._study.evaluation.held_out import INTERVAL
 from ggdbayes._study.evaluation.models import Fitted
@@ -169,8 +169,10 @@ def from_folds(
             "belong together, or groups=False if equal rows are independent draws"
         )
     rng, residuals = np.random.default_rng([seed, 11]), []
-    for fold, fit in zip(folds, fits, strict=True):
-        errors = np.abs(design.y[fold.test] - fit.predictions.predicted)
+    for fold, model in zip(folds, models, strict=True):
+        # The proof needs the very function that will predict new rows.
+        X = model.encoder.encode(design.table.take(fold.test))
+        errors = np.abs(design.y[fold.test] - linear_scores(X, model.weights, model.intercept))
         if design.groups is not None:
             order = rng.permutation(len(errors))
             errors = errors[order[np.unique(design.groups[fold.test][order], return_index=True)[1]]]
