@@ -1,9 +1,14 @@
 import os
+from importlib.metadata import version
 
 # Two test workers share two cores; BLAS threads on top of them only fight.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")  # Leave the user's cache alone.
+# Much of the suite's time is compiling, which these halve. A later XLA would abort on them.
+if version("jaxlib").startswith("0.10."):
+    flags = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    os.environ.setdefault("XLA_FLAGS", flags)
 
 import numpy as np
 import pytest

@@ -282,7 +282,8 @@ def test_the_typical_norm_of_many_normal_weights_is_their_root_mean_square():
         (None, None, "gibbs", True),
         (0.05, None, "gibbs", True),
         (0.05, 22.0, "gibbs", True),
-        (0.05, 1.0, "gibbs", False),  # Weights of 1e26 make every row a wall.
+        (0.05, 1.0, "gibbs", True),
+        (0.1, 1.0, "gibbs", False),  # Weights of 1e10 make every row a wall.
         (0.5, None, "gibbs", False),
         (dist.Uniform(0.05, 1.0), dist.LogNormal(2.0, 1.0), "gibbs", True),
         (dist.Uniform(0.5, 2.0), 1.0, "nuts", False),

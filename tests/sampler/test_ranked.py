@@ -163,7 +163,8 @@ def test_it_refuses_a_model_that_it_would_get_wrong(options, width, cause):
         ((60, 400), None, "ranked"),
         ((60, 400), 1, "gibbs"),
         ((60, 200), None, "gibbs"),
-        ((300, 400), None, "gibbs"),
+        ((300, 400), None, "ranked"),
+        ((401, 400), None, "gibbs"),
     ],
 )
 def test_it_is_the_default_for_wide_data_under_the_default_prior(shape, lam, kernel):
