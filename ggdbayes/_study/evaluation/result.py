@@ -81,8 +81,8 @@ class Evaluation(Result):
 
         Two classes have the rows "error", "sensitivity", "specificity", "ppv", "npv", "auc",
         "log_loss", "brier", "calibration_intercept" and "calibration_slope". Several have "error",
-        "log_loss", "brier", and "recall_" with each label. A continuous outcome has "rmse", "mae",
-        "r2", and the "coverage" and "interval_width" of the 90% intervals. Survival has
+        "log_loss", "brier", and "recall_LABEL" for each class. A continuous outcome has "rmse",
+        "mae", "r2", and the "coverage" and "interval_width" of the 90% intervals. Survival has
         "concordance", and at `horizon`, "brier" and "observed_to_expected".
 
         One that is not defined is NaN, and `notes` says why. An interval is for the mean
