@@ -1,14 +1,12 @@
 """Data and tables that the benchmark scripts share."""
 
 import argparse
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-RELEASE = "558ec51"  # The commit that changes are measured against.
 ROWS, NEW_ROWS, TRUE_NORM = 100, 2000, 10.0  # Of Ng's problem.
 
 
@@ -17,14 +15,6 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", type=Path, help="folder of NAME.npz files")
     return result
-
-
-def release_tree(folder: Path) -> Path:
-    """Unpack the package as it was at `RELEASE` into a folder, to put on PYTHONPATH."""
-    root = Path(__file__).parents[1]
-    archive = subprocess.check_output(["git", "archive", RELEASE, "ggdbayes"], cwd=root)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
 
 
 def load(folder: Path, name: str) -> tuple[Any, np.ndarray]:

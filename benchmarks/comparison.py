@@ -72,21 +72,6 @@ def colon(folder):
     against_refits(*load(folder, "colon"), StratifiedKFold(10, shuffle=True, random_state=0))
 
 
-def time_colon(folder):
-    """The three default models."""
-    print(gb.compare(*load(folder, "colon"), **QUIET))
-
-
-def time_wdbc(folder):
-    """The three default models, in this process and in two others."""
-    X, y = load(folder, "wdbc")
-    with clock("one process"):
-        print(alone := gb.compare(X, y, **QUIET))
-    with clock("n_jobs=2"):
-        shared = gb.compare(X, y, n_jobs=2, **QUIET)
-    print("Largest difference in elpd:", (alone.table.elpd - shared.table.elpd).abs().max())
-
-
 def sparsity(_):
     """150 rows and 60 features, of which 2 or all matter."""
     models = {f"q = {q:g}": {"q": q} for q in (0.25, 1, 2)}
@@ -147,7 +132,7 @@ def evidence_colon(folder):
 
 
 if __name__ == "__main__":
-    every = (loo, colon, time_colon, time_wdbc, sparsity, evidence_wdbc, evidence_colon)
+    every = (loo, colon, sparsity, evidence_wdbc, evidence_colon)
     parts = {part.__name__: part for part in every}
     command = parser(__doc__)
     command.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")

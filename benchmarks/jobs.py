@@ -2,7 +2,8 @@
 
 "table" runs each job for each outcome that it takes, from Python and from the command line, on
 simulated data of each shape and again at ten times the size. It takes hours in full, so the options
-choose a part; "predict" loads what "select" saved. "release" runs named cases beside the release.
+choose a part; "predict" loads what "select" saved. "cases" runs `select` and `analyze` on larger
+and real data, beside millipede if --peer gives a Python that has it.
 """
 
 import itertools
@@ -17,11 +18,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import load, ng_problem, parser, print_header, print_row, release_tree
+from common import TRUE_NORM, load, ng_problem, parser, print_header, print_row, standardised
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-CURRENT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
 FAMILIES = ["binomial", "multinomial", "gaussian", "cox"]
 JOBS = {
     **dict.fromkeys(["select", "predict", "evaluate", "compare", "analyze"], FAMILIES),
@@ -36,26 +37,32 @@ SHAPES = {
     "sparse": (240, 1800, 0.015),
 }
 REAL_FEATURES = 6
-# A job, its data, its arguments in Python, and the share of the release's time that is aimed at.
-CASES = {
-    "colon": ("analyze", "colon", "", 1 / 3),
-    "ng-20000": ("analyze", "ng-20000", "", 1 / 3),
-    "leukemia": ("analyze", "leukemia", "", 0.5),
-    "prostate": ("analyze", "prostate", "", 0.5),
-    "wdbc": ("analyze", "wdbc", "", 1.0),
-    "tall-50000": ("analyze", "tall-50000", "", 0.5),
-    "sms_spam": ("analyze", "sms_spam", "", 0.5),
-    "pcmac": ("select", "pcmac", "", None),
-    "shuffled": ("select", "shuffled-colon", "", 0.25),
-    "learnt": ("compare", "colon", "{'learnt': 'learnt', 'ridge': {'q': 2}}", 0.25),
-}
+# The largest case is last, since a process's peak memory is at least that of the one that made it.
+CASES = [f"analyze:{name}" for name in ("colon", "leukemia", "prostate", "wdbc", "sms_spam")]
+CASES += ["analyze:ng-20000", "analyze:tall-50000"]
+CASES += [f"select:{name}" for name in ("colon", "leukemia", "prostate", "lung_gordon", "pcmac")]
+CASES += ["select:shuffled-colon"]
+CASES += [f"select:planted-{shape}" for shape in ("100x10000", "500x2000x20", "100x1000000")]
+WITH_PEER = ["select:leukemia", "select:planted-100x10000"]
 PROGRAM = """
 import pickle, sys
 import ggdbayes as gb
-X, y = pickle.loads(open(sys.argv[1], "rb").read())
+X, y = pickle.load(open(sys.argv[1], "rb"))
 result = {call}
+listed = list(getattr(getattr(result, "selection", result), "features", []))
+print(len(listed), "listed", *listed[:3])
 parts = [result, *(getattr(result, name, None) for name in ("selection", "posterior"))]
 sys.exit(0 if all(getattr(getattr(x, "diagnostics", None), "ok", True) for x in parts) else 3)
+"""
+MILLIPEDE = """
+import pickle, sys
+import pandas as pd
+from millipede import BernoulliLikelihoodVariableSelector
+X, y = pickle.load(open(sys.argv[1], "rb"))
+frame = pd.DataFrame(X).add_prefix("x").assign(y=(y > 0).astype(float))
+selector = BernoulliLikelihoodVariableSelector(frame, "y", S=5.0, precision="double")
+selector.run(T=10000, T_burnin=1000, verbosity=None, seed=0)
+print(*(f"{name} {p:.2f}" for name, p in selector.pip.nlargest(3).items()), sep=", ")
 """
 
 
@@ -82,10 +89,18 @@ def simulated(shape: str, factor: int, family: str):
 
 
 def named(name: str, folder: Path):
-    """A set in the folder, "shuffled-SET", "ng-FEATURES", or "tall-ROWS" with 50 features."""
+    """A set in the folder, "shuffled-SET", "ng-FEATURES", or "tall-ROWS" with 50 features.
+
+    "planted-ROWSxFEATURES" has Ng's three weights, and a third number gives that many weights of 1.
+    """
     (kind, _, rest), rng = name.partition("-"), np.random.default_rng(0)
     if kind == "ng":
         return ng_problem(int(rest), 3, 0)[:2]
+    if kind == "planted":
+        rows, features, *real = map(int, rest.split("x"))
+        weights = np.ones(real[0]) if real else np.full(3, TRUE_NORM / np.sqrt(3))
+        X = rng.normal(size=(rows, features))
+        return X, X[:, : len(weights)] @ weights > rng.logistic(size=rows)
     if kind == "tall":
         X = rng.normal(size=(int(rest), 50))
         return X, X[:, :5].sum(axis=1) > rng.logistic(size=len(X))
@@ -104,26 +119,27 @@ def data_file(X, y, scratch: Path) -> list[str]:
     return [str(scratch / "data.csv"), "--target", "y", *["--time", "time"] * (y.ndim > 1)]
 
 
-def in_python(call: str, X, y, scratch: Path) -> list[str]:
-    (scratch / "data.pickle").write_bytes(pickle.dumps((X, y)))
-    return ["-c", PROGRAM.format(call=call), str(scratch / "data.pickle")]
+def in_python(program: str, X, y, scratch: Path, python: str = sys.executable) -> list[str]:
+    with (scratch / "data.pickle").open("wb") as file:
+        pickle.dump((X, y), file, protocol=5)
+    return [python, "-c", program, str(scratch / "data.pickle")]
 
 
-def measure(tree: Path, arguments: list[str], limit: float) -> tuple[float, float, float, str]:
-    """Seconds, CPU seconds, peak GB and how it ended, for the package in the folder `tree`."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as errors:
+def measure(command: list[str], limit: float) -> tuple[float, float, float, str, str]:
+    """Seconds, CPU seconds, peak GB, how the command ended, and the last line that it printed."""
+    with tempfile.TemporaryDirectory() as cache:
         settings = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
-        settings |= {"XDG_CACHE_HOME": cache, "PYTHONPATH": str(tree)}
-        streams, start = {"stdout": subprocess.DEVNULL, "stderr": errors}, time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], cwd=tree, env=settings, **streams)
+        settings |= {"XDG_CACHE_HOME": cache, "PYTHONPATH": str(ROOT)}
+        logs, start = [Path(cache, name) for name in ("out", "errors")], time.perf_counter()
+        with logs[0].open("w") as out, logs[1].open("w") as errors:
+            process = subprocess.Popen(command, env=settings, stdout=out, stderr=errors)
         (timer := threading.Timer(limit, process.kill)).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         timer.cancel()
-        errors.seek(0)
-        ends = {0: "done", 3: "failed its checks", -9: "stopped"}
-        ending = ends.get(process.returncode) or errors.read().strip().rpartition("\n")[2]
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, ending
+        printed, error = (log.read_text().strip().rpartition("\n")[2] for log in logs)
+    ending = {0: "done", 3: "failed its checks", -9: "stopped"}.get(process.returncode, error)
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, ending, printed
 
 
 def table(args, scratch: Path) -> None:
@@ -144,36 +160,39 @@ def table(args, scratch: Path) -> None:
                     call, options = f"gb.load({model!r}).predict(X)", [model, data[0]]
                 elif job == "check_approximations":  # It has no command of its own.
                     call, options = f"gb.{job}(X, y, q=0.5, lam=2)", []
-                shell = way == "shell" and options
-                command = (
-                    ["-m", "ggdbayes", job, *options] if shell else in_python(call, X, y, scratch)
-                )
-                ending = measure(CURRENT, command, args.limit)
-                print_row(job, family, size, way if shell else "python", *ending)
+                if shell := way == "shell" and options:
+                    command = [sys.executable, "-m", "ggdbayes", job, *options]
+                else:
+                    command = in_python(PROGRAM.format(call=call), X, y, scratch)
+                found = measure(command, args.limit)[:4]
+                print_row(job, family, size, way if shell else "python", *found)
 
 
-def release(args, scratch: Path) -> None:
-    print_header("Case", "Run", "Seconds", "CPU s", "Peak GB", "Ending", "Of the release", "Aim")
-    old = release_tree(scratch)
-    for name in args.cases:
-        job, data, options, aim = CASES[name]
-        arguments = in_python(f"gb.{job}(X, y, {options})", *named(data, args.data), scratch)
-        print_row(name, "release", *(before := measure(old, arguments, args.limit)), "", "")
-        now = measure(CURRENT, arguments, args.limit)
-        print_row(name, "ggdbayes", *now, now[0] / before[0], aim or "")
+def cases(args, scratch: Path) -> None:
+    print_header("Case", "Program", "Seconds", "CPU s", "Peak GB", "Ending", "Found")
+    for case in args.cases:
+        job, name = case.split(":")
+        X, y = named(name, args.data)
+        command = in_python(PROGRAM.format(call=f"gb.{job}(X, y)"), X, y, scratch)
+        print_row(case, "ggdbayes", *measure(command, args.limit))
+        if args.peer and case in WITH_PEER:
+            command = in_python(MILLIPEDE, standardised(X), y, scratch, args.peer)
+            print_row(case, "millipede", *measure(command, args.limit))
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("part", choices=["table", "release"])
-    lists = {"jobs": JOBS, "families": FAMILIES, "shapes": SHAPES, "cases": CASES}
+    options.add_argument("part", choices=["table", "cases"])
+    lists = {"jobs": JOBS, "families": FAMILIES, "shapes": SHAPES}
     for name, choices in (lists | {"ways": ["python", "shell"]}).items():
         options.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
+    options.add_argument("--cases", nargs="+", default=CASES, help="each as JOB:DATA")
+    options.add_argument("--peer", help="a Python that has millipede")
     options.add_argument("--factors", nargs="+", type=int, default=[1, 10])
     options.add_argument("--limit", type=float, default=900, help="seconds for each run")
     args = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"table": table, "release": release}[args.part](args, Path(scratch))
+        {"table": table, "cases": cases}[args.part](args, Path(scratch))
 
 
 if __name__ == "__main__":

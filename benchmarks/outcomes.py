@@ -1,10 +1,10 @@
 """`select` on several classes, continuous outcomes, survival and matched sets.
 
     python benchmarks/outcomes.py clinical planted dense
-    python benchmarks/outcomes.py fine-mapping real --data DATA
+    python benchmarks/outcomes.py fine-mapping --data OUTCOMES
 
-"clinical" and "fine-mapping" need R with survival and susieR. DATA holds NAME.npz files, each with
-X and either y, y and classes, or time and event.
+"clinical" and "fine-mapping" need R with survival and susieR. OUTCOMES holds n3finemapping.npz,
+with X, y and true_coef.
 """
 
 import argparse
@@ -66,8 +66,6 @@ PLANTED = {
     "matched": (150, 2),
 }
 DENSE = {"multinomial": 0.6, "gaussian": 0.2, "cox": 0.2}  # The size of 20 weights among 40.
-REAL = ["sorlie", "christensen", "su", "tox171", "nki70", "mcl", "aml", "dlbcl"]
-REAL += ["riboflavin", "gasoline", "wheat"]
 
 
 def run_r(args, code: str) -> str:
@@ -163,18 +161,10 @@ def dense(args):
         print_row(family, int(totals[0]), int(totals[1]), f"{totals[2]:.1f}")
 
 
-def load(folder: Path, name: str):
-    with np.load(folder / f"{name}.npz") as file:
-        X = file["X"].astype(float)
-        if "time" in file:
-            return X, pd.DataFrame({"time": file["time"], "event": file["event"]})
-        return X, file["classes"][file["y"]].astype(str) if "classes" in file else file["y"]
-
-
 def fine_mapping(args):
     """susieR's simulated trait on real genotypes: the size of the set with each true column."""
-    X, y = load(args.data, "n3finemapping")
-    true = np.flatnonzero(np.load(args.data / "n3finemapping.npz")["true_coef"])
+    with np.load(args.data / "n3finemapping.npz") as file:
+        X, y, true = file["X"].astype(float), file["y"], np.flatnonzero(file["true_coef"])
     found, seconds = timed_select(X, y)
     ours = [[int(name[1:]) for name in one] for one in (*zip(found.features), *found.sets)]
     with tempfile.TemporaryDirectory() as folder:
@@ -192,31 +182,18 @@ def fine_mapping(args):
         print_row(name, *sizes, sum(not set(one) & set(true) for one in sets))
 
 
-def real(args):
-    """What is found on real data, and its cost. The first of each shape includes compiling."""
-    print_header("Data", "Outcome", "Listed", "Sets", "Signal", "Signature", "Passed", "CPU s")
-    for name in args.names:
-        found, seconds = timed_select(*load(args.data, name))
-        counts = len(found.features), len(found.sets), found.sparsity, found.signature().size
-        print_row(name, found.family, *counts, found.reliable, f"{seconds:.0f}")
-        if args.show:
-            print(found)
-
-
 def main() -> None:
-    studies = (clinical, planted, dense, fine_mapping, real)
+    studies = (clinical, planted, dense, fine_mapping)
     jobs = {job.__name__.replace("_", "-"): job for job in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=jobs)
     parser.add_argument("--runs", type=int, default=10, help="simulated data sets for each outcome")
     parser.add_argument("--families", nargs="+", choices=PLANTED, help="simulate only these")
     parser.add_argument("--data", type=Path, help="folder of NAME.npz files")
-    parser.add_argument("--names", nargs="+", default=REAL, help="the real data sets")
-    parser.add_argument("--show", action="store_true", help="print each real selection")
     parser.add_argument("--rscript", default="Rscript")
     args = parser.parse_args()
-    if {"real", "fine-mapping"} & set(args.studies) and args.data is None:
-        parser.error("real and fine-mapping need --data")
+    if "fine-mapping" in args.studies and args.data is None:
+        parser.error("fine-mapping needs --data")
     warnings.simplefilter("ignore", gb.ConvergenceWarning)  # The tables count the failed checks.
     for name in args.studies:
         print(f"\n{jobs[name].__doc__}\n", flush=True)

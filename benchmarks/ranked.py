@@ -16,14 +16,10 @@ PLANTED = {
     "sparse": (100, 1000, 3, 5.0),
     "middling": (100, 1000, 20, 5.0),
     "dense": (100, 1000, 1000, 5.0),
-    "narrow sparse": (80, 320, 3, 5.0),
     "narrow middling": (160, 320, 20, 4.0),
     "narrow dense": (80, 320, 320, 5.0),
-    "square middling": (320, 320, 20, 4.0),
-    "square dense": (320, 320, 320, 4.0),
-    "many rows": (300, 1000, 10, 4.0),
 }
-GENE_SETS = ["colon", "leukemia", "prostate", "lung_gordon"]
+GENE_SETS = ["colon", "leukemia"]
 NEW_ROWS = 30
 
 
@@ -43,7 +39,7 @@ def problem(folder, name, seed):
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--sets", nargs="+", default=[*GENE_SETS, *PLANTED])
-    options.add_argument("--thin", type=int, default=12, help="of the exact run's 4 × 1000 draws")
+    options.add_argument("--thin", type=int, default=4, help="of the exact run's 4 × 1000 draws")
     options.add_argument("--seed", type=int, default=100)
     args = options.parse_args()
     print_header(

@@ -60,12 +60,6 @@ def report(data: str, sampler: str, seconds: float, found: Diagnostics) -> np.nd
     return rates
 
 
-def print_columns() -> None:
-    print_header(
-        "Data", "Sampler", "Seconds", "Least ESS/s", "Median ESS/s", "R-hat", "Divergences"
-    )
-
-
 def disagreement(first: tuple, second: tuple) -> float:
     """The largest gap between two runs' posterior means, in Monte Carlo standard errors."""
     (_, coef_a, found_a), (_, coef_b, found_b) = first, second
@@ -82,7 +76,9 @@ def main() -> None:
     options.add_argument("--long", type=int, metavar="DRAWS", help="add a run with more draws")
     options.add_argument("--seed", type=int, default=0)
     args = options.parse_args()
-    print_columns()
+    print_header(
+        "Data", "Sampler", "Seconds", "Least ESS/s", "Median ESS/s", "R-hat", "Divergences"
+    )
     notes = []
     for name in args.sets:
         X, y = load(args.data, name)

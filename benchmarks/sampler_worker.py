@@ -1,4 +1,4 @@
-"""One timed run for sampler.py or sampler_gpu.py: DATA.npz RESULT.npz OPTIONS_AS_JSON.
+"""One timed run for sampler.py: DATA.npz RESULT.npz OPTIONS_AS_JSON.
 
 Each sampler imports only what it needs, since bayesbridge lives in an environment of its own.
 Each returns the weights as (chain, draw, feature), and which draws diverged.
@@ -37,30 +37,9 @@ def bayesbridge(X, y, *, q, lam, method, warmup, draws, seed):
     return samples["coef"].T[None], np.zeros((1, draws), dtype=bool)
 
 
-def untuned_nuts(X, y, *, q, lam, chains, warmup, draws, seed):
-    """NumPyro's own NUTS at its defaults on the reparameterised model, vectorised, in float64."""
-    import jax
-    from numpyro import handlers, infer
-
-    import ggdbayes as gb
-
-    model = handlers.reparam(gb.logistic_model, config={"coef": gb.GGDReparam()})
-    with jax.enable_x64(True):
-        mcmc = infer.MCMC(
-            infer.NUTS(model),
-            num_warmup=warmup,
-            num_samples=draws,
-            num_chains=chains,
-            chain_method="vectorized",
-            progress_bar=False,
-        )
-        mcmc.run(jax.random.key(seed), X, y, q=q, lam=lam, fit_intercept=False)
-        return mcmc.get_samples(True)["coef"], mcmc.get_extra_fields(True)["diverging"]
-
-
 def main(data_file: str, result_file: str, options: str) -> None:
     run = json.loads(options)
-    samplers = {sampler.__name__: sampler for sampler in (ggdbayes, bayesbridge, untuned_nuts)}
+    samplers = {sampler.__name__: sampler for sampler in (ggdbayes, bayesbridge)}
     with np.load(data_file) as file:
         coef, diverging = samplers[run.pop("sampler")](file["X"], file["y"], **run)
     np.savez(result_file, coef=coef, diverging=diverging)

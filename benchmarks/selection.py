@@ -5,11 +5,10 @@ The method was tuned on seeds from 1000 up, so these start at 0.
 
 import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import load, ng_problem, print_header, print_row
+from common import ng_problem, print_header, print_row
 from scipy import stats
 
 import ggdbayes as gb
@@ -171,27 +170,14 @@ def tally(signs, coef) -> list:
     return [np.histogram(sureness, SURENESS_BINS, weights=w)[0] for w in (None, sureness, right)]
 
 
-def seeds(args) -> None:
-    """Two seeds' probabilities on the gene sets should agree within 0.1."""
-    print_header("Data", "Reliable", "Largest gap")
-    for name in ("colon", "leukemia", "prostate", "lung_gordon"):
-        X, y = load(args.data, name)
-        one, other = (gb.select(X, y, seed=seed, progress=False) for seed in (0, 1))
-        gaps = one.ranking["probability"] - other.ranking["probability"]
-        print_row(name, one.reliable and other.reliable, gaps.abs().max())
-
-
 def main() -> None:
-    studies = (false_entries, gaps, effects, ng, calibration, seeds)
+    studies = (false_entries, gaps, effects, ng, calibration)
     jobs = {job.__name__.replace("_", "-"): job for job in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=jobs)
     parser.add_argument("--runs", type=int, help="simulated data sets for each row of a table")
     parser.add_argument("--short", action="store_true", help=f"select with {SHORT} on planted data")
-    parser.add_argument("--data", type=Path, help="folder of NAME.npz files, for seeds")
     args = parser.parse_args()
-    if "seeds" in args.studies and args.data is None:
-        parser.error("seeds needs --data")
     warnings.simplefilter("ignore", gb.ConvergenceWarning)  # Short chains cannot pass the checks.
     for name in args.studies:
         print(f"\n{jobs[name].__doc__.splitlines()[0]}\n", flush=True)
