@@ -18,6 +18,7 @@ import ggdbayes as gb
 DELTA = 0.05
 HOLDOUT_SEEDS = range(5)
 METHODS = ("paper", "tight", "occam", "holdout")
+AS_GIVEN = {"standardize": False, "groups": False}  # Equal rows count as independent draws.
 SETS = ["colon", "leukemia", "prostate", "lung_gordon", "sonar", "ionosphere", "usvotes", "wdbc"]
 SETS += ["breast_wisconsin", "pcmac", "basehock", "madelon", "spambase", "sms_spam", "mushroom"]
 SETS += ["mnist_1v7", "adult"]
@@ -77,7 +78,7 @@ def priors(args):
     for name in args.sets:
         X, y = load(args.data, name)
         X = prepared(name, X)
-        ours = (measure(X, y, "tight", standardize=False, correlated=c) for c in (False, True))
+        ours = (measure(X, y, "tight", correlated=c, **AS_GIVEN) for c in (False, True))
         print_row(name, gaussian_bound(X, y), *ours)
 
 

@@ -50,8 +50,11 @@ def refitted_elpd(X, y, splitter):
 
 
 def raw_psis_elpd(X, y):
-    fit = gb.sample_posterior(standardised(X), y, **PRIOR, thin=1, **QUIET)
-    log_p = np.asarray(fit.to_arviz().log_likelihood["y"]).reshape(-1, len(y))
+    """`to_arviz` holds back the log-likelihood of wide data, so it is computed here."""
+    X = standardised(X)
+    fit = gb.sample_posterior(X, y, **PRIOR, thin=1, **QUIET)
+    scores = fit.coef @ X.T + fit.intercept[..., None]
+    log_p = special.log_expit(np.where(y > 0, scores, -scores)).reshape(-1, len(y))
     return special.logsumexp(loo_weights(log_p.T, 1.0)[0] + log_p.T, axis=1).sum()
 
 

@@ -85,7 +85,7 @@ def cross_validated(model, X, y, groups, new_X, new_y, seed):
         return table, np.array([fit.predict_proba(new_X)[:, 1] for fit in fits])
     result = gb.evaluate(X, y, model=model, **options)
     new, fold_of = len(y) + np.arange(len(new_y)), result.predictions["fold"]
-    groups = None if groups is None else np.append(groups, new)
+    groups = np.append(groups, new) if np.ndim(groups) else groups
     both = check_design(np.vstack([X, new_X]), np.append(y, new_y), standardize=True, groups=groups)
     procedure = Map(0.5, None, True) if model == "map" else Estimator(model)
     folds = (Fold(np.flatnonzero(fold_of != k), new) for k in range(result.n_folds))
@@ -98,7 +98,8 @@ def one_study(name, case, seed, ignore_groups=False):
     subjects, features, strength, most_rows, intercept = CASES[case]
     rng = np.random.default_rng([seed, list(CASES).index(case)])
     X, y, groups = study(rng, *CASES[case])
-    groups = None if most_rows == 1 or ignore_groups else groups
+    if ignore_groups or most_rows == 1:
+        groups = False if ignore_groups else None  # With None, `evaluate` finds the repeats itself.
     new_X, new_y, _ = study(rng, NEW_PER_SUBJECT * subjects, features, strength, 1, intercept)
     if name == "fitted":
         fit = gb.fit_map(*study(rng, subjects, features, strength, 1, intercept)[:2], q=1, lam=3)

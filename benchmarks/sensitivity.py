@@ -49,6 +49,7 @@ def trial(X, y, seed):
     new, given = np.split(order, [int(NEW_SHARE * len(y))])
     X_new, y_new, X, y = X[new], y[new], X[given], y[given]
     options = {"max_class_error": {1: ERROR}, "delta": DELTA, "seed": seed, "progress": False}
+    options["groups"] = False  # MAPIE too takes the equal rows of spambase as independent.
     c = gb.certify(X, y, method="holdout", **options)
     held, training = c.rows, np.setdiff1d(np.arange(len(y)), c.rows)
     # The same scores, with an intercept that gives even odds midway between the classes' medians.
