@@ -4,6 +4,8 @@
 simulated data of each shape and again at ten times the size. It takes hours in full, so the options
 choose a part; "predict" loads what "select" saved. "cases" runs `select` and `analyze` on larger
 and real data, beside millipede if --peer gives a Python that has it.
+
+An ending of "done" says that the checks passed only for `select` and `analyze`.
 """
 
 import itertools
